@@ -1,0 +1,3 @@
+from kitbuild.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""From a recipe file and options to a frozen plan."""

@@ -1,0 +1,65 @@
+"""What a tree holds: one entry per path. Modes and digests are git's, whatever the origin."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import posixpath
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+FILE = 0o100644
+EXECUTABLE = 0o100755
+LINK = 0o120000
+EMPTY_FOLDER = 0o040000
+
+
+class Entry(NamedTuple):
+    mode: int
+    digest: str  # git's blob id of the content or of a link's target; empty for a folder
+
+
+Index = dict[str, Entry]  # by relative path
+
+
+class Snapshot(Protocol):
+    """Fixed content that can be listed, and written out in part."""
+
+    def index(self) -> Index: ...
+
+    def export(self, files: Mapping[str, str], folder: Path) -> None:
+        """Writes `files` (path below `folder` -> path in the index) as new files that share nothing.
+
+        Makes parent folders. Modes are 644 or 755, whatever the umask.
+        """
+
+
+def blob_id(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
+
+
+def file_blob_id(path: str) -> str:
+    with open(path, "rb", 0) as file:
+        digest = hashlib.sha1(b"blob %d\0" % os.fstat(file.fileno()).st_size)
+        while chunk := file.read(1 << 18):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def parents(path: str) -> Iterator[str]:
+    """`a/b/c` gives `a/b`, then `a`."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def inside(path: str) -> str | None:
+    """`path` in normal form (the root is ""), or None when it leaves its root."""
+    normal = posixpath.normpath(path)
+    if normal.startswith(("/", "../")) or normal == "..":
+        return None
+    return "" if normal == "." else normal
+
+
+def join(folder: str, path: str) -> str:
+    return f"{folder}/{path}" if folder and path else folder or path
