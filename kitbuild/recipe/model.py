@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal, Optional, Union
 from msgspec import Meta, Struct, field
 
 FORMAT = 1
+ARCHES = ("x86_64", "aarch64")
 
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
@@ -67,6 +68,7 @@ class Requirement(Entry, frozen=True, kw_only=True):
     dnf: list[str] = []
     apt: list[str] = []
     runtime: bool = False  # the finished kit needs it too
+    stage: Literal["build", "verify"] = field(default="build", name="for")
 
 
 class ArchRequirement(Requirement, frozen=True, kw_only=True):

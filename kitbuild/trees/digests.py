@@ -6,7 +6,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from kitbuild.files import key_of, read_cached_json, write_atomically
 from kitbuild.home import Home
@@ -47,4 +47,5 @@ def remembered(home: Home, subject: str, hasher: Hasher) -> Iterator[Hasher]:
 
     yield digest
     if after != before:
-        write_atomically(record, json.dumps(after).encode())
+        with suppress(OSError):  # only a saving of time, so a read-only cache is no failure
+            write_atomically(record, json.dumps(after).encode())

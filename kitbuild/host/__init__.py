@@ -1,0 +1,1 @@
+"""Facts about this machine, and whether it has what a recipe requires."""

@@ -1,0 +1,89 @@
+"""The processor, memory and package manager of this machine."""
+
+from __future__ import annotations
+
+import math
+import os
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from kitbuild.errors import UsageError, nearest
+from kitbuild.recipe.model import ARCHES
+
+_ARCH_ALIASES = {"arm64": "aarch64", "amd64": "x86_64"}
+_HISILICON = "0x48"  # Arm's own cores reuse some of these part numbers
+_KUNPENG_PARTS = {
+    "0xd01": "Kunpeng 920 (TSV110, no SVE)",
+    "0xd02": "Kunpeng 920 new model (hip09: 7280Z, 7270Z, 7285F)",
+    "0xd03": "Kunpeng (hip10)",
+    "0xd45": "Kunpeng (hip10c)",
+    "0xd22": "Kunpeng with matrix unit (hip11)",
+    "0xd06": "Kunpeng 950 (hip12)",
+}
+
+
+class Processor(NamedTuple):
+    name: str
+    implementer: str
+    part: str
+    flags: frozenset[str]
+
+
+def arch() -> str:
+    return os.uname().machine
+
+
+def normal_arch(name: str) -> str:
+    return _ARCH_ALIASES.get(name, name)
+
+
+def target_arch(name: str | None) -> str:
+    target = normal_arch(name or arch())
+    if target not in (*ARCHES, arch()):
+        raise UsageError(f"unknown target '{name}'", nearest(target, ARCHES))
+    return target
+
+
+def processor(cpuinfo: Path = Path("/proc/cpuinfo")) -> Processor:
+    rows: dict[str, str] = {}
+    for line in cpuinfo.read_text(errors="replace").splitlines():
+        key, _, value = line.partition(":")
+        rows.setdefault(key.strip(), value.strip())
+    implementer, part = rows.get("CPU implementer", ""), rows.get("CPU part", "")
+    name = rows.get("model name") or f"implementer {implementer}, part {part}"
+    if implementer == _HISILICON:
+        name = _KUNPENG_PARTS.get(part, f"HiSilicon part {part}")
+    return Processor(name, implementer, part, frozenset(rows.get("Features", rows.get("flags", "")).split()))
+
+
+def jobs() -> int:
+    """The processors that this process may use: its affinity, within a container's quota."""
+    allowed = len(os.sched_getaffinity(0))
+    quota = _limit("cpu.max")
+    return min(allowed, math.ceil(quota[0] / quota[1])) if len(quota) == 2 else allowed
+
+
+def memory_gb() -> float:
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return min([total, *_limit("memory.max"), *_limit("memory/memory.limit_in_bytes")]) / 2**30
+
+
+def free_disk_gb(folder: Path) -> float:
+    return shutil.disk_usage(next(each for each in (folder, *folder.parents) if each.exists())).free / 2**30
+
+
+def package_manager() -> str | None:
+    """The requirement key, dnf or apt, that names this host's packages."""
+    return "apt" if shutil.which("apt-get") else "dnf" if shutil.which("dnf") or shutil.which("yum") else None
+
+
+def install_command(manager: str, packages: list[str]) -> list[str]:
+    return ["apt-get" if manager == "apt" else "dnf", "install", "-y", *packages]
+
+
+def _limit(name: str) -> list[int]:
+    try:
+        return [int(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
+    except (OSError, ValueError):  # no such controller, or "max"
+        return []

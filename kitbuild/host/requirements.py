@@ -1,0 +1,205 @@
+"""Checks all of a plan's requirements together, and says how to meet those that fail."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import resource
+import shlex
+from collections.abc import Callable, Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from kitbuild import process
+from kitbuild.errors import HostError, UsageError, nearest
+from kitbuild.files import sha256_file
+from kitbuild.home import Home
+from kitbuild.host import facts, tools
+from kitbuild.host.toolchain import Toolchain
+from kitbuild.recipe import model
+from kitbuild.recipe.model import AnyRequirement, Requirement
+from kitbuild.trees.digests import Hasher, remembered
+
+KINDS = [kind.kind for kind in get_args(AnyRequirement)]
+
+
+class Seen(NamedTuple):
+    ok: bool
+    wanted: str
+    found: str
+    identity: str = ""  # what keys hold of it; empty when it cannot change the result
+    version: str = ""
+
+
+class Finding(NamedTuple):
+    requirement: Requirement
+    seen: Seen
+    waived: bool
+
+    @property
+    def missing(self) -> bool:
+        return not self.seen.ok and not self.waived
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "kind": self.requirement.kind,
+            "wanted": self.seen.wanted,
+            "found": self.seen.found,
+            "status": "ok" if self.seen.ok else "waived" if self.waived else "missing",
+            "hint": self.requirement.hint,
+        }
+
+
+def check(
+    requirements: Iterable[Requirement], toolchain: Toolchain, home: Home, waive: Collection[str] = ()
+) -> list[Finding]:
+    for kind in waive:
+        if kind not in KINDS:
+            raise UsageError(f"cannot waive '{kind}'", nearest(kind, KINDS))
+    plan = toolchain.plan
+    seen: list[tuple[Requirement, Seen]] = []
+    with remembered(home, f"host {plan.loaded.file}", sha256_file) as digest:
+        inspector = _Inspector(toolchain, home, digest)
+        for requirement in requirements:
+            look: Callable[[Any], Seen] = getattr(inspector, requirement.kind)
+            seen.append((requirement, look(requirement)))
+    for option, places, hint in plan.unfound:
+        hint = f"{hint.rstrip('.')}. If" if hint else "If"
+        unfound = model.FileRequirement(
+            file=places[0], hint=f"{hint} it is elsewhere, give -o {option}=PATH."
+        )
+        seen.append((unfound, Seen(False, f"{option}, at {' or '.join(places)}", "not found")))
+    for activation, problem in toolchain.failed_activations:
+        script = model.FileRequirement(file=activation.script, hint=activation.hint)
+        seen.append((script, Seen(False, f"set-up script {activation.script}", problem)))
+    return [Finding(requirement, what, requirement.kind in waive) for requirement, what in seen]
+
+
+def install_line(findings: Sequence[Finding]) -> str:
+    """One command that installs every missing package that this host's manager has a name for."""
+    manager = facts.package_manager()
+    packages = [
+        name for each in findings if each.missing for name in getattr(each.requirement, manager or "", [])
+    ]
+    if not manager or not packages:
+        return ""
+    command = shlex.join(facts.install_command(manager, list(dict.fromkeys(packages))))
+    return command if os.geteuid() == 0 else f"sudo {command}"
+
+
+def insist(findings: Sequence[Finding], subject: str) -> None:
+    missing = [finding for finding in findings if finding.missing]
+    if not missing:
+        return
+    lines = [f"this host lacks what {subject} needs:"]
+    for finding in missing:
+        lines.append(f"  {finding.seen.wanted}: {finding.seen.found}")
+        if finding.requirement.hint:
+            lines.append(f"      {finding.requirement.hint}")
+    install = install_line(findings)
+    hint = (
+        f"Install the packages with: {install}" if install else "Provide these, then run the command again."
+    )
+    raise HostError("\n".join(lines), hint, missing=[each.report() for each in missing], install=install)
+
+
+class _Inspector:
+    """One method for each kind of requirement."""
+
+    def __init__(self, toolchain: Toolchain, home: Home, digest: Hasher) -> None:
+        self._toolchain, self._home, self._digest = toolchain, home, digest
+
+    def arch(self, need: model.ArchRequirement) -> Seen:
+        target = self._toolchain.plan.arch
+        return Seen(
+            target in map(facts.normal_arch, need.arch), f"architecture {' or '.join(need.arch)}", target
+        )
+
+    def cpu(self, need: model.CpuRequirement) -> Seen:
+        cpu, here = need.cpu, facts.processor()
+        parts = [f"implementer {cpu.implementer}"] if cpu.implementer else []
+        parts += [f"part {' or '.join(cpu.part)}"] if cpu.part else []
+        wanted = f"a processor with {', '.join([*parts, *cpu.flags])}"
+        if self._toolchain.is_cross:
+            return Seen(True, wanted, "left to the emulator")
+        ok = (
+            here.flags.issuperset(cpu.flags)
+            and cpu.implementer.lower() in ("", here.implementer)
+            and (not cpu.part or here.part in map(str.lower, cpu.part))
+        )
+        return Seen(ok, wanted, here.name)
+
+    def tool(self, need: model.ToolRequirement) -> Seen:
+        wanted = " ".join(filter(None, [need.tool, need.version, need.match and f"({need.match})"]))
+        tool = self._toolchain.find(need.tool)
+        if tool is None:
+            return Seen(False, wanted, "not on PATH")
+        identity = self._content(tool.path)
+        if not need.version and not need.match:
+            return Seen(True, wanted, tool.path, identity)
+        text = self._toolchain.version_text(tool)
+        version = tools.version_in(text)
+        ok = _satisfies(version, need.version) and re.search(need.match, text) is not None
+        said = text.partition("\n")[0] or "no version"
+        return Seen(ok, wanted, f"{tool.path} ({said})", f"{identity} {version}", version)
+
+    def file(self, need: model.FileRequirement) -> Seen:
+        path = str(self._toolchain.plan.folder / os.path.expanduser(need.file))
+        found = [path] if os.path.exists(path) else sorted(filter(os.path.exists, glob.glob(path)))
+        if not found:
+            return Seen(False, need.file, "not found")
+        if not os.access(found[0], os.R_OK):
+            return Seen(False, need.file, "not readable by this user")
+        return Seen(True, need.file, found[0], " ".join(map(self._content, found)))
+
+    def library(self, need: model.LibraryRequirement) -> Seen:
+        plan = self._toolchain.plan
+        env = {**self._toolchain.env, **plan.recipe.env}
+        folders = list(filter(os.path.isabs, env.get("LD_LIBRARY_PATH", "").split(os.pathsep)))
+        folders += [f"/usr/lib/{plan.arch}-linux-gnu", f"/usr/{plan.arch}-linux-gnu/lib"]
+        if not self._toolchain.is_cross:
+            folders += ["/usr/lib64", "/usr/lib", "/usr/local/lib64", "/usr/local/lib"]
+            for listing in sorted(glob.glob("/etc/ld.so.conf.d/*.conf")):
+                folders += filter(os.path.isabs, Path(listing).read_text(errors="replace").splitlines())
+        for path in (os.path.join(folder, need.library) for folder in folders):
+            if os.path.isfile(path):
+                return Seen(True, f"library {need.library}", path, self._content(path))
+        return Seen(False, f"library {need.library}", "not found")
+
+    def rpm(self, need: model.RpmRequirement) -> Seen:
+        wanted = f"RPM package {need.rpm} {need.version}".strip()
+        rpm = self._toolchain.find("rpm")
+        if rpm is None:
+            return Seen(False, wanted, "this host has no rpm")
+        asked = process.capture([rpm.path, "-q", "--queryformat", "%{VERSION}-%{RELEASE}\n", "--", need.rpm])
+        if asked.status:
+            return Seen(False, wanted, "not installed")
+        release = asked.stdout.decode(errors="replace").partition("\n")[0]
+        return Seen(_satisfies(tools.version_in(release), need.version), wanted, release, release, release)
+
+    def memory_gb(self, need: model.MemoryRequirement) -> Seen:
+        memory = facts.memory_gb()
+        # The kernel keeps a few percent of what the machine is sold with.
+        return Seen(memory >= need.memory_gb * 0.93, f"{need.memory_gb:g} GB of memory", f"{memory:.1f} GB")
+
+    def disk_gb(self, need: model.DiskRequirement) -> Seen:
+        free = facts.free_disk_gb(self._home.root)
+        return Seen(free >= need.disk_gb, f"{need.disk_gb:g} GB free in {self._home.root}", f"{free:.1f} GB")
+
+    def open_files(self, need: model.OpenFilesRequirement) -> Seen:
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        return Seen(
+            hard >= need.open_files, f"a limit of {need.open_files} open files", f"the hard limit is {hard}"
+        )
+
+    def _content(self, path: str) -> str:
+        return self._digest(path) if os.path.isfile(path) and os.access(path, os.R_OK) else "present"
+
+
+def _satisfies(version: str, specifiers: str) -> bool:
+    if not specifiers:
+        return True
+    from packaging.specifiers import SpecifierSet
+
+    return bool(version) and SpecifierSet(specifiers).contains(version)

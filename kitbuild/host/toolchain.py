@@ -1,0 +1,101 @@
+"""The compilers, tools and set-up scripts that a plan gets on this host."""
+
+from __future__ import annotations
+
+import functools
+import os
+import shlex
+from typing import NamedTuple
+
+from kitbuild.errors import HostError
+from kitbuild.host import environment, facts, tools
+from kitbuild.host.tools import Tool
+from kitbuild.recipe.model import Activation
+from kitbuild.recipe.plan import Plan
+from kitbuild.recipe.variables import placeholders_in
+
+COMPILER_NAMES = ("cc", "c++", "gcc", "g++", "clang", "clang++")
+
+
+class FailedActivation(NamedTuple):
+    activation: Activation
+    problem: str
+
+
+class Toolchain:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.activated: dict[str, str] = {}
+        self.failed_activations: list[FailedActivation] = []
+        self._base = {**environment.FIXED, "PATH": os.pathsep.join(environment.SYSTEM_PATH)}
+        for activation in plan.recipe.activate:
+            self._activate(activation)
+        self.path = self.env["PATH"].split(os.pathsep)
+        added = [folder for folder in self.path if folder not in environment.SYSTEM_PATH]
+        named = [entry.folder for entry in plan.recipe.path if os.path.isabs(entry.folder)]
+        self._search = [*named, *added, *filter(None, os.get_exec_path()), *environment.SYSTEM_PATH]
+        self.find = functools.cache(self._find)
+        self._version_of = functools.cache(self._ask_version)
+
+    @property
+    def env(self) -> dict[str, str]:
+        """Before the recipe's own `env`."""
+        return {**self._base, **self.activated}
+
+    @property
+    def is_cross(self) -> bool:
+        return self.plan.arch != facts.arch()
+
+    @functools.cached_property
+    def programs(self) -> dict[str, str]:
+        """CC, CXX and AR, as names on the step's PATH."""
+        if self.is_cross:
+            prefix = f"{self.plan.arch}-linux-gnu-"
+            default = {"CC": f"{prefix}gcc", "CXX": f"{prefix}g++", "AR": f"{prefix}ar"}
+        else:
+            default = {"CC": self._first("cc", "gcc"), "CXX": self._first("c++", "g++"), "AR": "ar"}
+        chosen = {**self.activated, **self.plan.recipe.env}
+        return {name: chosen.get(name) or program for name, program in default.items()}
+
+    def program(self, variable: str) -> str | None:
+        """The host tool behind CC, CXX or AR; None when the build brings its own."""
+        value = self.programs[variable]
+        own_folders = any(not os.path.isabs(entry.folder) for entry in self.plan.recipe.path)
+        name = value if os.path.isfile(value) else value.partition(" ")[0]
+        return None if placeholders_in(value) or (own_folders and not self.find(name)) else name
+
+    @property
+    def emulator(self) -> str:
+        return self._first(f"qemu-{self.plan.arch}-static", f"qemu-{self.plan.arch}")
+
+    @property
+    def runner(self) -> str:
+        if not self.is_cross:
+            return ""
+        libraries = f"/usr/{self.plan.arch}-linux-gnu"
+        found = [folder for folder in (f"{libraries}/sys-root", libraries) if os.path.isdir(folder)]
+        return shlex.join([self.emulator, *(["-L", found[0]] if found else [])])
+
+    def version_text(self, tool: Tool) -> str:
+        """What `--version` prints in the environment that a step will get."""
+        return self._version_of(tool)
+
+    def _ask_version(self, tool: Tool) -> str:
+        own = {name: value for name, value in self.plan.recipe.env.items() if not placeholders_in(value)}
+        return tools.version_text(tool, {**self.env, "HOME": os.path.expanduser("~"), **own})
+
+    def _find(self, name: str) -> Tool | None:
+        return tools.find(name, self._search)
+
+    def _first(self, *names: str) -> str:
+        return next((name for name in names if self.find(name)), names[0])
+
+    def _activate(self, activation: Activation) -> None:
+        script = self.plan.folder / os.path.expanduser(activation.script)
+        if not script.is_file():
+            self.failed_activations.append(FailedActivation(activation, "not found"))
+            return
+        try:
+            self.activated.update(environment.activate(script, activation.args, self.env))
+        except HostError as error:
+            self.failed_activations.append(FailedActivation(activation, error.message))

@@ -1,0 +1,105 @@
+"""Finds programs on the caller's PATH, and puts them on a step's."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kitbuild import process
+from kitbuild.recipe.model import ToolRequirement
+
+_VERSION = re.compile(r"(?<![\d.])\d+(?:\.\d+)+")
+# tool -> (dnf, apt), for those that a recipe need not spell out
+_PACKAGES = {
+    **dict.fromkeys(("cc", "gcc"), ("gcc", "gcc")),
+    **dict.fromkeys(("c++", "g++"), ("gcc-c++", "g++")),
+    **dict.fromkeys(("clang", "clang++"), ("clang", "clang")),
+    **dict.fromkeys(("ar", "nm", "strip"), ("binutils", "binutils")),
+    **{name: (name, name) for name in ("git", "patch", "make", "cmake", "patchelf", "perl", "zip", "unzip")},
+    "python3": ("python3", "python3"),
+    "ninja": ("ninja-build", "ninja-build"),
+    "bwrap": ("bubblewrap", "bubblewrap"),
+    **{
+        f"{arch}-linux-gnu-{tool}": (f"{dnf}-{arch}-linux-gnu", f"{apt}-{arch.replace('_', '-')}-linux-gnu")
+        for arch in ("aarch64", "x86_64")
+        for tool, dnf, apt in (
+            ("gcc", "gcc", "gcc"),
+            ("g++", "gcc-c++", "g++"),
+            ("ar", "binutils", "binutils"),
+        )
+    },
+    **{f"qemu-{arch}-static": ("qemu-user-static", "qemu-user-static") for arch in ("aarch64", "x86_64")},
+}
+
+
+class Tool(NamedTuple):
+    path: str
+    shadowed: str = ""  # the next program of that name
+
+
+def with_packages(requirement: ToolRequirement) -> ToolRequirement:
+    dnf, apt = _PACKAGES.get(requirement.tool, ("", ""))
+    if not dnf or requirement.hint:
+        return requirement
+    return replace(requirement, dnf=requirement.dnf or [dnf], apt=requirement.apt or [apt])
+
+
+def find(name: str, folders: Sequence[str]) -> Tool | None:
+    places = [name] if os.sep in name else [os.path.join(folder, name) for folder in folders]
+    found = [
+        os.path.abspath(place)
+        for place in dict.fromkeys(places)
+        if os.access(place, os.X_OK) and os.path.isfile(place)
+        # ccache's links stand for whichever compiler comes next on PATH.
+        if name == "ccache" or os.path.basename(os.path.realpath(place)) != "ccache"
+    ]
+    while found and re.fullmatch(r"python[\d.]*", name) and _is_script(found[0]):
+        # A version manager's shim chooses by the caller's variables and folder, and may lead nowhere.
+        asked = process.capture([found.pop(0), "-c", "import sys; print(sys.executable)"], timeout=60)
+        if not asked.status:
+            return Tool(os.fsdecode(asked.stdout).strip())
+    return Tool(*found[:2]) if found else None
+
+
+def version_text(tool: Tool, env: Mapping[str, str]) -> str:
+    return process.capture([tool.path, "--version"], env={**env, **_own_variables(tool)}, timeout=60).text
+
+
+def version_in(text: str) -> str:
+    # A distribution's own number comes first, in brackets: gcc (Debian 12.2.0-14) 12.2.0
+    match = _VERSION.search(re.sub(r"\(.*?\)", "", text)) or _VERSION.search(text) or re.search(r"\d+", text)
+    return match.group() if match else ""
+
+
+def write_launcher(file: Path, tool: Tool, before: Sequence[str] = (), flags: Sequence[str] = ()) -> None:
+    """A script, not a link: many programs find their own files by the path they were called by."""
+    lines = ["#!/bin/sh"]
+    lines += [f"export {name}={shlex.quote(value)}" for name, value in _own_variables(tool).items()]
+    if tool.shadowed and _is_script(tool.path):
+        # A shim that hands over to the next program on PATH comes back here, as the same process.
+        visit = f'"$$"{shlex.quote(tool.path)}'
+        lines.append(f'[ "${{KITBUILD_VIA-}}" != {visit} ] || exec {shlex.quote(tool.shadowed)} "$@"')
+        lines.append(f"export KITBUILD_VIA={visit}")
+    lines.append(f'exec {shlex.join([*before, tool.path, *flags])} "$@"\n')
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(os.fsencode("\n".join(lines)))
+    file.chmod(0o755)
+
+
+def _own_variables(tool: Tool) -> dict[str, str]:
+    """What `pip install --user` made cannot find its package under another HOME."""
+    user_base = os.path.expanduser("~/.local")
+    return {"PYTHONUSERBASE": user_base} if tool.path.startswith(f"{user_base}/bin/") else {}
+
+
+def _is_script(path: str) -> bool:
+    if not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        return file.read(2) == b"#!"

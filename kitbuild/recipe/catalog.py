@@ -1,0 +1,43 @@
+"""Finds recipes and series by name: in the project first, then among those shipped."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from kitbuild.errors import RecipeError, UsageError, nearest
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+# A wheel carries recipes/ and patches/ inside the package; a checkout has them beside it.
+SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
+
+
+def recipes(project: Path) -> dict[str, Path]:
+    found = {
+        file.parent.name: file for root in (SHIPPED, project) for file in root.glob("recipes/*/recipe.yaml")
+    }
+    return dict(sorted(found.items()))
+
+
+def find_recipe(name: str, project: Path) -> Path:
+    """`name` may also be the path of a recipe file or of its folder."""
+    known = recipes(project)
+    if name in known:
+        return known[name]
+    for path in (project / Path(name).expanduser(), Path(name)):
+        for file in (path / "recipe.yaml", path):
+            if name and file.is_file():
+                return file.resolve()
+    if (project / "recipes" / name / "recipe.yml").is_file():
+        raise UsageError(f"recipes/{name} has recipe.yml, not recipe.yaml", "Rename the file.")
+    raise UsageError(f"no recipe named '{name}'", f"{nearest(name, known)} `kitbuild list` shows them all.")
+
+
+def find_series(name: str, project: Path, recipe_folder: Path) -> Path:
+    """The folder of a series. A recipe from another project brings that project's series along."""
+    roots = [project / "patches", recipe_folder / "patches", recipe_folder.parent.parent / "patches"]
+    roots.append(SHIPPED / "patches")
+    for root in roots:
+        if (root / name / "series").is_file():
+            return root / name
+    known = {file.parent.name for root in roots for file in root.glob("*/series")}
+    raise RecipeError(f"no series named '{name}': there is no patches/{name}/series", nearest(name, known))

@@ -1,0 +1,155 @@
+"""YAML as nodes that know their line. Every scalar stays text, as written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, Union
+
+from kitbuild.errors import RecipeError
+
+MOST_BYTES = 1 << 20
+MOST_DEPTH = 40
+MOST_NODES = 100_000  # with every alias expanded
+
+
+class Node(NamedTuple):
+    value: Union[str, list[Node], dict[str, Node]]
+    file: str
+    line: int
+    key_line: int = 0  # for a value in a mapping
+    size: int = 1
+
+    def error(self, message: str, hint: str = "", *, at_key: bool = False) -> RecipeError:
+        return located(self.file, (at_key and self.key_line) or self.line, message, hint)
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: node.plain() for key, node in self.value.items()}
+        return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
+
+
+def located(file: str, line: int, message: str, hint: str = "") -> RecipeError:
+    return RecipeError(
+        f"{file}:{line}: {message}" if line else f"{file}: {message}", hint, file=file, line=line
+    )
+
+
+def from_plain(data: Any, file: str) -> Node:
+    """The reverse of `Node.plain`."""
+    if isinstance(data, dict):
+        return Node({key: from_plain(value, file) for key, value in data.items()}, file, 0)
+    if isinstance(data, list):
+        return Node([from_plain(item, file) for item in data], file, 0)
+    return Node(str(data), file, 0)
+
+
+def load(path: Path) -> Node:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise located(str(path), 0, f"cannot be read: {error.strerror}", "Check the path.") from None
+    if len(content) > MOST_BYTES:
+        raise located(
+            str(path), 0, "is larger than 1 MiB", "Move long scripts and data to files of their own."
+        )
+    try:
+        return parse(content.decode("utf-8-sig"), str(path))
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise located(str(path), line, "is not UTF-8 text", "Save the file as UTF-8.") from None
+
+
+def parse(text: str, file: str) -> Node:
+    import yaml
+
+    try:
+        return _Composer(
+            yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)), file
+        ).document()
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 0
+        shown = "".join(text.split("\n")[line - 1 : line])
+        raise located(file, line, f"not valid YAML: {error.problem}", _syntax_hint(shown)) from None
+    except yaml.YAMLError as error:
+        reason = str(error).splitlines()[0]
+        raise located(file, 0, f"not valid YAML: {reason}", "Save the file as plain UTF-8 text.") from None
+
+
+def _syntax_hint(line: str) -> str:
+    if "\t" in line[: len(line) - len(line.lstrip())]:
+        return "Indent with spaces, not tabs."
+    if any(character in line for character in "：\u3000\xa0"):
+        return "This line has a full-width colon or a special space; type the plain ASCII one."
+    if "${" in line:
+        return 'Inside [...] or {...}, put a value with a variable in quotes: "${name}".'
+    return "Check the indentation, and quote any value that holds ': ' or starts with one of * & ! % @ [ {."
+
+
+class _Composer:
+    """Works on the parser's events, so that limits hold before anything is built."""
+
+    def __init__(self, events: Iterator[Any], file: str) -> None:
+        self._events, self._file = events, file
+        self._anchors: dict[str, Node] = {}
+
+    def document(self) -> Node:
+        found = [self._node(next(self._events), 0) for event in self._events if _is(event, "DocumentStart")]
+        found = [node for node in found if node.value != ""]
+        if len(found) > 1:
+            raise found[1].error("a second YAML document starts here", "Keep one document in a file.")
+        return found[0] if found else Node("", self._file, 1)
+
+    def _node(self, event: Any, depth: int) -> Node:
+        here = Node("", self._file, event.start_mark.line + 1)
+        if _is(event, "Alias"):
+            if event.anchor not in self._anchors:
+                raise here.error(f"unknown alias *{event.anchor}", "Quote a value that starts with *.")
+            return self._anchors[event.anchor]
+        if event.tag is not None:
+            raise here.error(f"YAML tags are not allowed: {event.tag}", "Quote a value that starts with !.")
+        if depth > MOST_DEPTH:
+            raise here.error(f"nested more than {MOST_DEPTH} levels deep", "Check the brackets.")
+        if _is(event, "Scalar"):
+            if "\0" in event.value:
+                raise here.error("a value cannot hold the character NUL", "Use single quotes around \\0.")
+            node = here._replace(value=event.value)
+        else:
+            children = []
+            size = 1
+            while not _is(child := next(self._events), "SequenceEnd", "MappingEnd"):
+                children.append(self._node(child, depth + 1))
+                size += children[-1].size
+                if size > MOST_NODES:
+                    raise here.error(f"more than {MOST_NODES} values, aliases expanded", "Use fewer aliases.")
+            node = here._replace(
+                value=_mapping(children) if _is(event, "MappingStart") else children, size=size
+            )
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
+
+
+def _mapping(children: list[Node]) -> dict[str, Node]:
+    own: dict[str, Node] = {}
+    for key, value in zip(children[::2], children[1::2]):
+        if not isinstance(key.value, str):
+            raise key.error(
+                "a key must be plain text", "Variables are written ${name}, in quotes inside {...}."
+            )
+        if key.value in own:
+            first = own[key.value].key_line
+            raise key.error(f"duplicate key '{key.value}', first given on line {first}", "Keep one of them.")
+        own[key.value] = value._replace(key_line=key.line)
+    merged = own.pop("<<", None)
+    if merged is not None:
+        for other in merged.value if isinstance(merged.value, list) else [merged]:
+            if not isinstance(other.value, dict):
+                raise merged.error("<< merges mappings only", "Write <<: *anchor.")
+            own = {**own, **{key: value for key, value in other.value.items() if key not in own}}
+    return own
+
+
+def _is(event: Any, *kinds: str) -> bool:
+    return type(event).__name__.removesuffix("Event") in kinds

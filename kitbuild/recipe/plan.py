@@ -1,0 +1,144 @@
+"""A recipe with its options decided: variables replaced, inactive entries gone."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kitbuild.errors import UsageError, nearest
+from kitbuild.files import key_of
+from kitbuild.recipe.document import Node
+from kitbuild.recipe.loader import Loaded
+from kitbuild.recipe.model import Command, Condition, Recipe, RunCheck, RunStep, WheelCheck
+from kitbuild.recipe.reader import Scope, fields_of, mapping, read
+from kitbuild.recipe.variables import LATE, Variables, placeholder, placeholders_in
+
+# Options read in these decide which work folder a build gets.
+_BUILD_SECTIONS = ("sources", "prepare", "env", "path", "activate", "build")
+_LATE_VARIABLES = {
+    "prepare": ("WORK",),
+    "env": LATE,
+    "path": ("WORK", "OUT"),
+    "build": LATE,
+    "artifacts": ("WORK", "OUT"),
+    "verify": tuple(name for name in LATE if name != "WORK"),
+}
+
+
+class Unfound(NamedTuple):
+    option: str
+    places: list[str]
+    hint: str
+
+
+class Plan(NamedTuple):
+    loaded: Loaded
+    recipe: Recipe
+    arch: str
+    options: dict[str, str]  # every option that has a value
+    given: dict[str, str]
+    chosen: dict[str, str]  # those given that differ from their default
+    build_options: dict[str, str]  # those that the sources or the steps depend on
+    unfound: list[Unfound]
+    script_variables: dict[str, dict[str, str]]  # by script
+
+    @property
+    def folder(self) -> Path:
+        return self.loaded.file.parent
+
+    def variables_of(self, command: Command) -> dict[str, str]:
+        if isinstance(command, WheelCheck):
+            return self.script_variables.get(command.wheel.run, {})
+        return self.script_variables[command.run] if isinstance(command, (RunStep, RunCheck)) else {}
+
+    def source_definitions(self) -> dict[str, str]:
+        """A digest of each source as written, by which the lock knows an edit."""
+        sources = self.loaded.sections.get("sources")
+        return {name: key_of(node.plain()) for name, node in mapping(sources).items()} if sources else {}
+
+
+def resolve(loaded: Loaded, given: Mapping[str, str], *, arch: str, host_arch: str) -> Plan:
+    options = loaded.recipe.options
+    for name in given:
+        if name not in options:
+            raise UsageError(
+                f"the recipe {loaded.recipe.name} has no option '{name}'", nearest(name, options)
+            )
+    given = {
+        name: os.path.abspath(os.path.expanduser(value))
+        if value and (options[name].path or options[name].find)
+        else value
+        for name, value in given.items()
+    }
+    early = {"ARCH": arch, "HOST_ARCH": host_arch}
+    variables = Variables(loaded.definitions, given, early)
+    scripts: dict[str, dict[str, str]] = {}
+    values: dict[str, Any] = {"options": options}
+    used_by_build: set[str] = set()
+    used: set[str] = set()
+    for section, node in loaded.sections.items():
+        if section not in ("options", "variables"):
+            variables.used = set()
+            values[section] = read(
+                node, fields_of(Recipe)[section].type, _Section(section, variables, scripts)
+            )
+            used |= variables.used
+            if section in _BUILD_SECTIONS:
+                used_by_build |= variables.used
+    valued = [
+        name for name, each in options.items() if name in used or name in given or each.default is not None
+    ]
+    resolved = {name: str(variables.value(name)) for name in valued}
+
+    def is_default(name: str) -> bool:
+        others = Variables(loaded.definitions, {key: given[key] for key in given if key != name}, early)
+        return (options[name].default is not None or bool(options[name].find)) and others.value(
+            name
+        ) == given[name]
+
+    return Plan(
+        loaded=loaded,
+        recipe=Recipe(**values),
+        arch=arch,
+        options=resolved,
+        given=given,
+        chosen={name: given[name] for name in options if name in given and not is_default(name)},
+        build_options={name: value for name, value in resolved.items() if name in used_by_build},
+        unfound=[
+            Unfound(name, places, variables.expand(loaded.definitions[name].node, options[name].hint))
+            for name, places in list(variables.unfound.items())
+            if name in used
+        ],
+        script_variables=scripts,
+    )
+
+
+class _Section(Scope):
+    def __init__(self, name: str, variables: Variables, scripts: dict[str, dict[str, str]]) -> None:
+        self._name, self._variables, self._scripts = name, variables, scripts
+
+    def text(self, node: Node, written: str) -> str:
+        text = self._variables.expand(node, written)
+        for name in placeholders_in(text):
+            if name not in _LATE_VARIABLES.get(self._name, ()):
+                hint = (
+                    "Checks see only the kit, ${OUT}." if self._name == "verify" else "It has no value yet."
+                )
+                raise node.error(f"${{{name}}} cannot be used under '{self._name}'", hint)
+        return text
+
+    def script(self, written: str) -> None:
+        self._scripts[written] = self._variables.for_script(written)
+
+    def relative(self, path: str) -> str:
+        root = placeholder("OUT" if self._name in ("artifacts", "verify") else "WORK")
+        return "." + path[len(root) :] if path == root or path.startswith(root + "/") else path
+
+    def holds(self, condition: Node) -> bool:
+        return all(
+            self._variables.value(name)
+            in [self._variables.expand(condition, value) for value in values or [""]]
+            for name, values in read(condition, Condition, Scope()).items()
+        )

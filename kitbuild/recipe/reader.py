@@ -1,0 +1,199 @@
+"""Nodes to typed values. The field gives a scalar its type; every error has a file and a line."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
+
+from msgspec import Meta
+from msgspec.structs import FieldInfo, fields
+
+from kitbuild.errors import nearest
+from kitbuild.recipe.document import Node, load
+from kitbuild.recipe.model import Entry, Part
+from kitbuild.trees.index import inside
+
+P = TypeVar("P", bound=Part)
+
+TRUE, FALSE = ("true", "yes", "on"), ("false", "no", "off")
+DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(s|m|h|)")
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+
+
+class Scope:
+    """What `${name}` and `when` mean. This one knows no variables."""
+
+    def text(self, node: Node, written: str) -> str | None:
+        """`written` with variables replaced; None when their values are not known yet."""
+        return written
+
+    def script(self, written: str) -> None:
+        """Sees each script, which stays as it is."""
+
+    def relative(self, path: str) -> str:
+        """A path without the variable that names its root."""
+        return path
+
+    def holds(self, condition: Node) -> bool:
+        return True
+
+
+def read_typed(path: Path, kind: type[P]) -> P:
+    return cast(P, read(load(path), kind, Scope()))
+
+
+def read(node: Node, kind: Any, scope: Scope) -> Any:
+    meta = None
+    if get_origin(kind) is Annotated:
+        kind, meta = get_args(kind)
+    origin = get_origin(kind)
+    if origin is Union:
+        return _read_union(node, [each for each in get_args(kind) if each is not type(None)], scope)
+    if origin is list:
+        return _read_list(node, get_args(kind)[0], scope)
+    if origin is dict:
+        key_kind, value_kind = get_args(kind)
+        return {
+            read(Node(key, item.file, item.key_line), key_kind, scope): read(item, value_kind, scope)
+            for key, item in mapping(node).items()
+            if _active(item, value_kind, scope)
+        }
+    if is_part(kind):
+        return _read_part(node, kind, scope)
+    if not isinstance(node.value, str):
+        raise node.error(f"expected one value, found {_shape(node)}", "If it is meant as text, quote it.")
+    return _read_scalar(node, node.value, kind, meta, scope)
+
+
+def mapping(node: Node) -> dict[str, Node]:
+    if node.value == "":
+        return {}
+    if not isinstance(node.value, dict):
+        hint = "Write them as `key: value`, with a plain colon and a space after it."
+        raise node.error(f"expected keys and values, found {_shape(node)}", hint)
+    return node.value
+
+
+def is_part(kind: Any) -> bool:
+    return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, Part)
+
+
+def role(meta: Meta | None) -> str:
+    return str(meta.extra["is"]) if meta and meta.extra else ""
+
+
+@functools.cache
+def fields_of(kind: type[Part]) -> dict[str, FieldInfo]:
+    return {field.encode_name: field for field in fields(kind)}
+
+
+def _shape(node: Node) -> str:
+    if isinstance(node.value, str):
+        return f"the text '{node.value[:60]}'"
+    return "a list" if isinstance(node.value, list) else "keys and values"
+
+
+def _active(node: Node, kind: Any, scope: Scope) -> bool:
+    first = get_args(kind)[0] if get_origin(kind) is Union else kind
+    if isinstance(node.value, dict) and "when" in node.value and is_part(first) and issubclass(first, Entry):
+        return scope.holds(node.value["when"])
+    return True
+
+
+def _read_list(node: Node, kind: Any, scope: Scope) -> list[Any]:
+    items = node.value if isinstance(node.value, list) else [] if node.value == "" else [node]
+    values = ((item, read(item, kind, scope)) for item in items if _active(item, kind, scope))
+    # An item that is only an empty variable stands for no item.
+    return [value for item, value in values if value != "" or item.value == ""]
+
+
+def _read_union(node: Node, kinds: list[Any], scope: Scope) -> Any:
+    if len(kinds) == 1:
+        return read(node, kinds[0], scope)
+    if not is_part(kinds[0]):
+        return read(
+            node, next((kind for kind in kinds if get_origin(kind) is type(node.value)), kinds[0]), scope
+        )
+    keys = mapping(node)
+    named = [kind for kind in kinds if kind.kind in keys]
+    if len(named) == 1:
+        return _read_part(node, named[0], scope)
+    if named:
+        both = " and ".join(f"'{kind.kind}'" for kind in named)
+        raise node.error(f"one entry cannot have both {both}", "Make them separate entries.")
+    _refuse_unknown(keys, {key for kind in kinds for key in fields_of(kind)})
+    raise node.error("this entry has no kind", f"Give it one of: {', '.join(kind.kind for kind in kinds)}.")
+
+
+def _read_part(node: Node, kind: type[Part], scope: Scope) -> Part:
+    known = fields_of(kind)
+    keys = {kind.kind: node} if kind.shorthand and not isinstance(node.value, dict) else mapping(node)
+    _refuse_unknown(keys, set(known))
+    for key, field in known.items():
+        if field.required and key not in keys:
+            raise node.error(f"the key '{key}' is missing", "Add it; `kitbuild schema` lists the keys.")
+    return kind(**{known[key].name: read(item, known[key].type, scope) for key, item in keys.items()})
+
+
+def _refuse_unknown(keys: dict[str, Node], known: set[str]) -> None:
+    for key, item in keys.items():
+        if key not in known:
+            raise item.error(f"unknown key '{key}'", nearest(key, known), at_key=True)
+
+
+def _read_scalar(node: Node, written: str, kind: Any, meta: Meta | None, scope: Scope) -> Any:
+    if role(meta) == "script":
+        scope.script(written)
+        return written
+    text = scope.text(node, written)
+    if text is None:
+        return written
+
+    def refuse(expected: str, hint: str = "") -> Exception:
+        shown = text.replace("\0", "")
+        return node.error(f"expected {expected}, found '{shown}'", hint or f"Write {expected} here.")
+
+    if get_origin(kind) is Literal:
+        if text not in get_args(kind):
+            raise refuse(" or ".join(get_args(kind)), nearest(text, get_args(kind)))
+    elif kind is bool:
+        if text.lower() not in TRUE + FALSE:
+            raise refuse("true or false")
+        return text.lower() in TRUE
+    elif role(meta) == "duration":
+        duration = DURATION.fullmatch(text)
+        if not duration or not float(duration[1]):
+            raise refuse("a time such as 90s, 15m or 2h")
+        return float(duration[1]) * _SECONDS[duration[2]]
+    elif kind in (int, float):
+        least = meta.ge if meta and meta.ge else 0
+        digits = r"[0-9]{1,18}" if kind is int else r"[0-9]+(\.[0-9]+)?"
+        if not re.fullmatch(digits, text) or not least <= kind(text) < math.inf:
+            raise refuse(f"a {'whole ' if kind is int else ''}number of at least {least}")
+        return kind(text)
+    elif role(meta) == "inner":
+        path = inside(scope.relative(text))
+        if path is None or path.startswith("\0"):
+            raise refuse("a relative path that stays in its folder")
+        return path
+    elif role(meta) == "regex":
+        try:
+            re.compile(text)
+        except re.error as error:
+            raise refuse(
+                "a regular expression", f"{str(error).capitalize()}; \\ makes a sign literal."
+            ) from None
+    elif role(meta) == "versions" and text:
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+        text = f"=={text}.*" if text[0].isdigit() else text
+        try:
+            SpecifierSet(text)
+        except InvalidSpecifier:
+            raise refuse('versions such as ">=3.22,<4"') from None
+    elif meta and meta.pattern and not re.search(meta.pattern.replace("$", r"\Z"), text):
+        raise refuse(str(meta.description))
+    return text

@@ -1,0 +1,60 @@
+"""The JSON Schema of a file format, for editors. It accepts what the reader accepts."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from kitbuild.recipe.model import Part
+from kitbuild.recipe.reader import DURATION, FALSE, TRUE, fields_of, is_part, role
+
+_VARIABLE = {"type": "string", "pattern": r"\$\{"}
+_NOTHING = {"type": "null"}
+
+
+def schema(root: type[Part]) -> dict[str, Any]:
+    definitions: dict[str, Any] = {}
+
+    def describe(kind: Any) -> dict[str, Any]:
+        meta = None
+        if get_origin(kind) is Annotated:
+            kind, meta = get_args(kind)
+        origin, arguments = get_origin(kind), get_args(kind)
+        if origin is Union:
+            return _any_of(*(describe(each) for each in arguments if each is not type(None)))
+        if origin is list:
+            return _any_of(
+                {"type": "array", "items": describe(arguments[0])}, describe(arguments[0]), _NOTHING
+            )
+        if origin is dict:
+            return {"type": ["object", "null"], "additionalProperties": describe(arguments[1])}
+        if origin is Literal:
+            return _any_of({"enum": list(arguments)}, _VARIABLE)
+        if is_part(kind):
+            definitions[kind.__name__] = describe_part(kind)
+            return {"$ref": f"#/$defs/{kind.__name__}"}
+        if kind is bool:
+            return _any_of({"enum": [True, False, *TRUE, *FALSE]}, _VARIABLE)
+        if kind in (int, float):
+            number = {"type": "integer" if kind is int else "number", "minimum": (meta and meta.ge) or 0}
+            pattern = DURATION.pattern if role(meta) == "duration" else r"[0-9.]+"
+            return _any_of(number, {"type": "string", "pattern": f"^{pattern}$"}, _VARIABLE)
+        # An editor's YAML parser takes 1.10 for a number and `off` for a boolean.
+        return {"type": ["string", "number", "boolean", "null"]}
+
+    def describe_part(kind: type[Part]) -> dict[str, Any]:
+        fields = fields_of(kind)
+        whole = {
+            "type": "object",
+            "properties": {key: describe(field.type) for key, field in fields.items()},
+            "required": [key for key, field in fields.items() if field.required],
+            "additionalProperties": False,
+        }
+        return _any_of(whole, describe(fields[kind.kind].type)) if kind.shorthand else whole
+
+    top = describe_part(root)
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, "title": f"kitbuild {root.__name__.lower()}", **top, "$defs": definitions}
+
+
+def _any_of(*choices: dict[str, Any]) -> dict[str, Any]:
+    return choices[0] if len(choices) == 1 else {"anyOf": list(choices)}

@@ -1,0 +1,33 @@
+"""The kinds of build step. Each is a module with the members of `Kind`."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+from kitbuild.commands import Context
+from kitbuild.process import Ended
+from kitbuild.recipe.model import Step, ToolRequirement
+from kitbuild.steps import cmake, define, run
+
+
+class Kind(Protocol):
+    def title(self, step: Any) -> str:
+        """The name of a step that the recipe leaves unnamed."""
+
+    def needs(self, step: Any) -> list[ToolRequirement]:
+        """The host tools that it implies. `$CC` and `$CXX` stand for the compilers."""
+
+    def survives_kill(self, step: Any) -> bool:
+        """Whether it can go on from whatever a hard kill left."""
+
+    def extend(self, step: Any, env: dict[str, str]) -> None:
+        """Changes the environment of later steps. Called whether or not the step runs again."""
+
+    def run(self, step: Any, context: Context) -> Ended: ...
+
+
+_KINDS: dict[str, Kind] = {"run": run, "define": define, "cmake": cmake}
+
+
+def kind_of(step: Step) -> Kind:
+    return _KINDS[step.kind]

@@ -1,0 +1,69 @@
+"""`cmake`: configure, build and perhaps install."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+from kitbuild.commands import Context
+from kitbuild.process import Ended
+from kitbuild.recipe.model import CMakeStep, ToolRequirement
+
+_GENERATORS = {"ninja": "Ninja", "make": "Unix Makefiles"}
+
+
+def title(step: CMakeStep) -> str:
+    return f"cmake {step.cmake.source}"
+
+
+def needs(step: CMakeStep) -> list[ToolRequirement]:
+    return [
+        ToolRequirement(tool="cmake", version=">=3.15"),
+        *(ToolRequirement(tool=tool) for tool in (step.cmake.generator, "$CC", "$CXX")),
+    ]
+
+
+def survives_kill(step: CMakeStep) -> bool:
+    # Ninja logs each output once it is whole; make would trust a half-written one by its date.
+    return step.cmake.generator == "ninja"
+
+
+def extend(step: CMakeStep, env: dict[str, str]) -> None:
+    pass
+
+
+def run(step: CMakeStep, context: Context) -> Ended:
+    cmake, env = step.cmake, context.env
+    source, build = Path(env["WORK"], cmake.source), Path(env["WORK"], cmake.build)
+    # A cache would keep the old value of a default that a patch or an edit has changed. Objects stay.
+    (build / "CMakeCache.txt").unlink(missing_ok=True)
+    defines = {**_defaults(env), **cmake.defines}
+    configure = ["cmake", "-S", str(source), "-B", str(build), "-G", _GENERATORS[cmake.generator]]
+    targets = ["--target", *cmake.targets] if cmake.targets else []
+    commands = [
+        [*configure, "--no-warn-unused-cli", *(f"-D{name}={value}" for name, value in defines.items())],
+        ["cmake", "--build", str(build), "--parallel", env["JOBS"], *targets],
+        *([["cmake", "--install", str(build)]] if cmake.install else []),
+    ]
+    flags = {name: f"{env['CPPFLAGS']} {env[name]}".strip() for name in ("CFLAGS", "CXXFLAGS")}
+    for command in commands:
+        context.say(f"$ {shlex.join(command)}")
+        ended = context.run(command, env=flags)
+        if not ended.ok:
+            break
+    return ended
+
+
+def _defaults(env: dict[str, str]) -> dict[str, str]:
+    defaults = {
+        "CMAKE_BUILD_TYPE": "Release",
+        "CMAKE_INSTALL_PREFIX": env["OUT"],
+        "CMAKE_INSTALL_LIBDIR": "lib",
+        "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
+        "CMAKE_INSTALL_RPATH": "$ORIGIN/../lib",
+    }
+    if env["ARCH"] != env["HOST_ARCH"]:
+        defaults["CMAKE_SYSTEM_NAME"] = "Linux"
+        defaults["CMAKE_SYSTEM_PROCESSOR"] = env["ARCH"]
+        defaults["CMAKE_CROSSCOMPILING_EMULATOR"] = ";".join(shlex.split(env["RUNNER"]))
+    return defaults

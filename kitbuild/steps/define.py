@@ -1,0 +1,56 @@
+"""`define`: preprocessor macros for the later steps."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from pathlib import Path
+
+from kitbuild.commands import Context
+from kitbuild.files import key_of
+from kitbuild.process import Ended
+from kitbuild.recipe.model import DefineStep, ToolRequirement
+
+
+def title(step: DefineStep) -> str:
+    return "define"
+
+
+def needs(step: DefineStep) -> list[ToolRequirement]:
+    return []
+
+
+def survives_kill(step: DefineStep) -> bool:
+    return True
+
+
+def extend(step: DefineStep, env: dict[str, str]) -> None:
+    flags = _flags(step)
+    if any(shlex.quote(flag) != flag for flag in flags):
+        # No spelling of a quote or a space survives both `$CPPFLAGS` in bash and `$(CPPFLAGS)` in make.
+        flags = [f"@{_response_file(step, env)}"]
+    env["CPPFLAGS"] = " ".join([env["CPPFLAGS"], *flags]).strip()
+
+
+def run(step: DefineStep, context: Context) -> Ended:
+    flags = _flags(step)
+    quoted = (flag.replace("\\", "\\\\").replace('"', '\\"') for flag in flags)
+    _response_file(step, context.env).write_bytes(os.fsencode("".join(f'"{flag}"\n' for flag in quoted)))
+    context.say(shlex.join(flags))
+    return Ended(0)
+
+
+def preprocessor_flags(env: dict[str, str]) -> list[str]:
+    """`$CPPFLAGS` as separate arguments, for a build system that cannot read response files."""
+    flags = []
+    for word in env["CPPFLAGS"].split():
+        flags += shlex.split(os.fsdecode(Path(word[1:]).read_bytes())) if word.startswith("@") else [word]
+    return flags
+
+
+def _flags(step: DefineStep) -> list[str]:
+    return [f"-D{name}={value}" if value else f"-D{name}" for name, value in step.define.items()]
+
+
+def _response_file(step: DefineStep, env: dict[str, str]) -> Path:
+    return Path(env["HOME"], f"macros-{key_of(step.define)[:12]}")

@@ -1,0 +1,30 @@
+"""`run`: a bash script."""
+
+from __future__ import annotations
+
+import re
+
+from kitbuild.commands import Context
+from kitbuild.process import Ended
+from kitbuild.recipe.model import RunStep, ToolRequirement
+
+
+def title(step: RunStep) -> str:
+    return "run"
+
+
+def needs(step: RunStep) -> list[ToolRequirement]:
+    named = set(re.findall(r"\$\{?(CC|CXX|AR)\b", step.run)) - step.env.keys()
+    return [ToolRequirement(tool=f"${name}") for name in sorted(named)]
+
+
+def survives_kill(step: RunStep) -> bool:
+    return False
+
+
+def extend(step: RunStep, env: dict[str, str]) -> None:
+    pass
+
+
+def run(step: RunStep, context: Context) -> Ended:
+    return context.run(context.script(step.run))
