@@ -1,0 +1,20 @@
+"""Patches and quilt series, applied to a tree wholly or not at all."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from kitbuild.patching.patch import Applied, Patch
+from kitbuild.patching.series import read_series
+
+if TYPE_CHECKING:
+    from kitbuild.trees.tree import Tree
+
+__all__ = ["Applied", "Patch", "apply", "read_series"]
+
+
+def apply(tree: Tree, folder: str, patch: Patch) -> Applied:
+    """Applies `patch` in `folder` of the tree, or raises PatchError and leaves the tree as it was."""
+    from kitbuild.patching.application import apply_whole
+
+    return apply_whole(tree, folder, patch)

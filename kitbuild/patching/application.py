@@ -1,0 +1,146 @@
+"""Applying one patch: exactly, wholly and once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from kitbuild.errors import PatchError, nearest
+from kitbuild.patching import diagnosis
+from kitbuild.patching.attempt import attempted
+from kitbuild.patching.diff import SUBMODULE, Change, parse
+from kitbuild.patching.edits import Edit
+from kitbuild.patching.hunks import Malformed, split_lines
+from kitbuild.patching.matching import holds_result, places
+from kitbuild.patching.patch import Applied, Patch
+from kitbuild.trees.index import join
+from kitbuild.trees.tree import Tree
+
+
+def apply_whole(tree: Tree, folder: str, patch: Patch) -> Applied:
+    folder = _real_folder(tree, folder, patch)
+    changes, submodules = _read(patch)
+    _refuse_unclear_strip(tree, folder, patch, changes)
+    with attempted(tree, folder, patch, changes) as attempt:
+        for edit in attempt.edits:
+            _refuse_second_time(edit)
+        attempt.kept = not attempt.failed
+    if not attempt.kept:
+        raise diagnosis.explain(tree, folder, patch, changes, attempt.edits)
+    hunks = tuple(hunk for edit in attempt.edits for hunk in _moved(edit))
+    paths = {edit.target for edit in attempt.edits} | {edit.source for edit in attempt.edits if edit.removes}
+    return Applied(
+        sorted(paths - {""}),
+        offset=any(hunk["offset"] for hunk in hunks),
+        fuzz=max((hunk["fuzz"] for hunk in hunks), default=0),
+        notes=[
+            *map(_note, hunks),
+            *(f"{name}: a submodule's commit is left as it is" for name in submodules),
+        ],
+        hunks=hunks,
+    )
+
+
+def _real_folder(tree: Tree, folder: str, patch: Patch) -> str:
+    real = tree.resolve(folder)
+    if real is None or not tree.is_folder(real):
+        parent = folder.rpartition("/")[0]
+        siblings = {join(parent, path.split("/")[0]) for path in tree.below(parent) if "/" in path}
+        raise PatchError(
+            f"{patch.name} is to apply in '{folder}', which is not a folder of the prepared tree",
+            nearest(folder, siblings),
+            patch=patch.name,
+            file=None,
+            hunk=None,
+            cause="folder",
+        )
+    return real
+
+
+def _read(patch: Patch) -> tuple[list[Change], list[str]]:
+    """The changes to files, and the names of submodules, whose commits `git apply` also leaves alone."""
+    try:
+        changes = parse(patch.content)
+        files = [change for change in changes if SUBMODULE not in (change.old_mode, change.new_mode)]
+        if not files:
+            raise Malformed("it only moves a submodule", "Give that commit as a source of its own.")
+    except Malformed as error:
+        raise PatchError(
+            f"{patch.name}{f':{error.line}' if error.line else ''}: {error.problem}",
+            error.hint,
+            patch=patch.name,
+            file=None,
+            hunk=None,
+            cause="malformed",
+            line=error.line or None,
+        ) from None
+    return files, [change.new for change in changes if SUBMODULE in (change.old_mode, change.new_mode)]
+
+
+def _refuse_unclear_strip(tree: Tree, folder: str, patch: Patch, changes: list[Change]) -> None:
+    """A -p0 patch for `s/f` may fit `f` too, and the default of -p1 would then edit the wrong file."""
+    if patch.strip != 1:
+        return
+    for change in changes:
+        tops = {name.split("/")[0] for name in (change.old, change.new) if name}
+        if len(tops) != 1 or tops & {"", ".", "a", "b"} or not tree.is_folder(join(folder, *tops)):
+            return
+    if all(diagnosis.applies(tree, folder, patch._replace(strip=level), changes) for level in (0, 1)):
+        name = changes[0].new or changes[0].old
+        raise PatchError(
+            f"{patch.name} looks made for strip level 0: it names {name}, "
+            f"but level 1 would change {name.partition('/')[2]}",
+            f"{diagnosis.strip_hint(0)} If level 1 is meant, start the patch's names with a/ and b/.",
+            patch=patch.name,
+            file=name,
+            hunk=None,
+            cause="strip",
+            strip=0,
+        )
+
+
+def _refuse_second_time(edit: Edit) -> None:
+    """An applied hunk can match again: with fuzz, in a twin of its place, or for want of context."""
+    if edit.cause or not edit.node or not edit.hunks:
+        return
+    placements = {each.number: each for each in edit.placements}
+    if not placements and all(hunk.old for hunk in edit.hunks):
+        return
+    lines = split_lines(edit.before)
+    is_result = len(edit.change.new_id) >= 7 and edit.node.entry.digest.startswith(edit.change.new_id)
+    for number, hunk in enumerate(edit.hunks, 1):
+        placement = placements.get(number)
+        in_place = bool(hunk.new) and lines[hunk.new_at : hunk.new_at + len(hunk.new)] == hunk.new
+        if placement and placement.fuzz:
+            again = holds_result(lines, hunk)
+        else:
+            again = bool(placement or not hunk.old) and in_place and holds_result(lines, hunk)
+        if again or is_result:
+            edit.repeats.append(number)
+            # Only a twin leaves doubt: it may be the place that the hunk was meant for.
+            twin = placement and not placement.fuzz and not is_result
+            edit.fail("ambiguous" if twin or edit.cause == "ambiguous" else "conflict")
+
+
+def _moved(edit: Edit) -> list[dict[str, Any]]:
+    lines = split_lines(edit.before) if edit.placements else []
+    return [
+        {
+            "file": edit.name,
+            "hunk": each.number,
+            "line": edit.hunks[each.number - 1].old_at + each.offset + 1,
+            "offset": each.offset,
+            "fuzz": each.fuzz,
+            "matches": len(places(lines, edit.hunks[each.number - 1].old)),
+        }
+        for each in edit.placements
+        if each.offset or each.fuzz
+    ]
+
+
+def _note(hunk: dict[str, Any]) -> str:
+    remarks = [f"offset {hunk['offset']:+d}"] * bool(hunk["offset"]) + [f"fuzz {hunk['fuzz']}"] * bool(
+        hunk["fuzz"]
+    )
+    if hunk["matches"] > 1:
+        remarks.append(f"the nearest of {hunk['matches']} places that match")
+    return f"{hunk['file']}: hunk {hunk['hunk']} applied at line {hunk['line']} ({', '.join(remarks)})"

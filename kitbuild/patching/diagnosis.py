@@ -1,0 +1,222 @@
+"""Why a patch does not apply."""
+
+from __future__ import annotations
+
+import codecs
+import posixpath
+from typing import Any
+
+from kitbuild.errors import PatchError
+from kitbuild.patching.attempt import attempted
+from kitbuild.patching.diff import Change
+from kitbuild.patching.edits import Edit, locate
+from kitbuild.patching.hunks import Hunk, split_lines
+from kitbuild.patching.matching import closest, holds_result, places
+from kitbuild.patching.patch import Patch
+from kitbuild.trees.index import EXECUTABLE, FILE, blob_id
+from kitbuild.trees.tree import Tree
+
+Finding = dict[str, Any]  # file, hunk, cause, problem; for a hunk also line, expected and found
+
+_SHOWN_LINES = 12
+_SHOWN_FINDINGS = 10
+_REBASE = "Check the source's version. `kitbuild patch rebase` moves a series to another one."
+_HINTS = {
+    "already-applied": "Take the patch off the list: this source has its changes.",
+    "partly-applied": "Remove what this source has already; `kitbuild patch rebase` does that for a series.",
+    "ambiguous": "If the source has the change, drop the patch. If not, make it again with more context (-U10).",
+    "line-endings": "Make the patch from the file as it is, or save the whole patch with CRLF: "
+    "it then takes each file's own endings.",
+    "bom": "Make the patch again from the file as it is.",
+    "outside": "A patch changes files below its `in` folder only: no `..`, absolute path or link out of it.",
+    "missing": "Check the step's `in` folder, the strip level and the source's version.",
+    "malformed": "Download or make the patch again.",
+}
+
+
+def explain(tree: Tree, folder: str, patch: Patch, changes: list[Change], edits: list[Edit]) -> PatchError:
+    findings = [finding for edit in edits if edit.cause for finding in _findings(tree, folder, patch, edit)]
+    first = next((each for each in findings if each["cause"] != "already-applied"), findings[0])
+    causes = {finding["cause"] for finding in findings}
+    cause, headline, more = first["cause"], "does not apply", {}
+    hint = _HINTS.get(cause, _REBASE)
+    if (level := _right_strip(tree, folder, patch, changes, causes)) is not None:
+        cause, hint, more = "strip", strip_hint(level), {"strip": level}
+        headline += f": wrong strip level {patch.strip}; its files are found with level {level} (-p{level})"
+    elif "ambiguous" not in causes and _is_applied(tree, folder, patch, changes):
+        cause, hint, headline = "already-applied", _HINTS["already-applied"], "is already applied"
+        findings = [{**each, "cause": cause, "problem": "already applied"} for each in findings]
+        first = findings[0]
+    elif causes == {"already-applied"}:
+        cause, hint = "partly-applied", _HINTS["partly-applied"]
+        headline += ": a part of it is already applied"
+    elif cause == "missing" and (moved := _namesakes(tree, folder, first["file"])):
+        hint = f"There is {', '.join(moved[:3])}. {hint}"
+    lines = [f"{patch.name} {headline}"]
+    for finding in [first, *(each for each in findings if each is not first)][:_SHOWN_FINDINGS]:
+        lines.append(f"  {describe(finding)}")
+        if finding is first and cause != "strip" and finding["cause"] != "already-applied":
+            lines += _comparison(finding)
+    if len(findings) > _SHOWN_FINDINGS:
+        lines.append(f"  and {len(findings) - _SHOWN_FINDINGS} more")
+    details = {"patch": patch.name, "file": first["file"], "hunk": first["hunk"], "cause": cause, **more}
+    return PatchError("\n".join(lines), hint, **details, hunks=findings)
+
+
+def describe(finding: Finding) -> str:
+    hunk = f", hunk {finding['hunk']}" if finding["hunk"] else ""
+    return f"{finding['file']}{hunk}: {finding['problem']}"
+
+
+def applies(tree: Tree, folder: str, patch: Patch, changes: list[Change]) -> bool:
+    with attempted(tree, folder, patch, changes) as attempt:
+        return not attempt.failed
+
+
+def strip_hint(level: int) -> str:
+    return f"Put -p{level} after its name in the series file, or `strip: {level}` in the recipe."
+
+
+def _right_strip(
+    tree: Tree, folder: str, patch: Patch, changes: list[Change], causes: set[str]
+) -> int | None:
+    """Another level at which the patch applies, or failing that, at which its missing files are found."""
+    reading = [change for change in changes if not change.creates]
+    if not reading:
+        return None
+    deepest = max(name.count("/") for name in (reading[0].old, reading[0].new, reading[0].other)) + 1
+    levels = [
+        level
+        for level in range(deepest + 1)
+        if level != patch.strip and any(locate(tree, folder, change, level).node for change in reading[:20])
+    ]
+    for level in levels:
+        if applies(tree, folder, patch._replace(strip=level), changes):
+            return level
+    if "missing" in causes and not any(locate(tree, folder, change, patch.strip).node for change in reading):
+        # A bare name such as BUILD is found at the top of many trees, and proves nothing.
+        for level in levels:
+            edits = [locate(tree, folder, change, level) for change in reading]
+            if all(edit.node for edit in edits) and (
+                level < patch.strip or any("/" in e.name for e in edits)
+            ):
+                return level
+    return None
+
+
+def _is_applied(tree: Tree, folder: str, patch: Patch, changes: list[Change]) -> bool:
+    """The whole patch can be taken back exactly, and no part of it looks meant for another place."""
+    backward = [change.reversed() for change in reversed(changes)]
+    with attempted(tree, folder, patch._replace(fuzz=0), backward) as attempt:
+        if attempt.failed:
+            return False
+    return all(_was_done(tree, folder, patch, undone) for undone in attempt.edits)
+
+
+def _was_done(tree: Tree, folder: str, patch: Patch, undone: Edit) -> bool:
+    change = undone.change
+    if not undone.node:  # a file that was to be deleted may only have moved
+        digest = undone.result.entry.digest if undone.result else ""
+        same = (node for path, node in tree.below(folder).items() if _same_name(path, undone.name))
+        return undone.target in tree.nodes or all(node.entry.digest != digest for node in same)
+    mode, wanted = undone.node.entry.mode, change.old_mode
+    kept = patch.keep_modes and (mode, wanted) == (EXECUTABLE, FILE)
+    if wanted and wanted != change.new_mode and mode != wanted and not kept:
+        return False
+    if len(change.old_id) >= 7 and blob_id(undone.before).startswith(change.old_id):
+        return True
+    lines = split_lines(undone.before)
+    return all(holds_result(lines, hunk.reversed()) for hunk in undone.hunks)
+
+
+def _same_name(path: str, other: str) -> bool:
+    return posixpath.basename(path) == posixpath.basename(other)
+
+
+def _namesakes(tree: Tree, folder: str, name: str) -> list[str]:
+    """Files that a missing one may have become, the likeliest first."""
+    found = [path for path in tree.below(folder) if _same_name(path, name)]
+    return sorted(found, key=lambda path: (-len(posixpath.commonprefix([path[::-1], name[::-1]])), path))
+
+
+def _findings(tree: Tree, folder: str, patch: Patch, edit: Edit) -> list[Finding]:
+    numbers = sorted({each.number for each in edit.placements if each.failed} | set(edit.repeats))
+    if numbers:
+        lines = split_lines(edit.before)
+        return [_hunk_finding(edit, number, lines) for number in numbers]
+    if edit.cause == "exists" and _is_applied(tree, folder, patch, [edit.change]):
+        return [{"file": edit.name, "hunk": None, "cause": "already-applied", "problem": "already applied"}]
+    return [{"file": edit.name, "hunk": None, "cause": edit.cause, "problem": edit.problem}]
+
+
+def _hunk_finding(edit: Edit, number: int, lines: list[bytes]) -> Finding:
+    hunk = edit.hunks[number - 1]
+    cause, problem = _hunk_cause(hunk, lines)
+    if edit.cause == "ambiguous" and number in edit.repeats:
+        twins = ", ".join(str(at + 1) for at in places(lines, hunk.old)[:3])
+        cause, problem = (
+            "ambiguous",
+            f"seems already applied at line {hunk.new_at + 1}, yet matches at {twins}",
+        )
+    at = closest(lines, hunk)
+    return {
+        "file": edit.name,
+        "hunk": number,
+        "cause": cause,
+        "problem": problem,
+        "line": at + 1,
+        "expected": [_text(line) for line in hunk.old],
+        "found": [_text(line) for line in lines[at : at + len(hunk.old)]],
+    }
+
+
+def _hunk_cause(hunk: Hunk, lines: list[bytes]) -> tuple[str, str]:
+    old = hunk.old
+    if holds_result(lines, hunk):
+        return "already-applied", "already applied"
+    if hunk.padded:
+        return "malformed", "the patch is truncated: it ends inside this hunk"
+    if found := places(lines, old):
+        return "conflict", (
+            f"its lines are at line {found[0] + 1}, but its context ties it to an end of the file, "
+            "or it overlaps another hunk"
+        )
+    unix = [line.replace(b"\r\n", b"\n") for line in lines]
+    if found := places(unix, hunk.with_endings(b"\r\n", b"\n").old):
+        ours, theirs = _endings(lines[found[0] : found[0] + len(old)]), _endings(old)
+        return "line-endings", f"line endings differ: the file has {ours}, the patch has {theirs}"
+    if lines and old and lines[0] != old[0]:
+        bare = [[each[0].removeprefix(codecs.BOM_UTF8), *each[1 : len(old)]] for each in (lines, old)]
+        if bare[0] == bare[1]:
+            side = "file" if lines[0].startswith(codecs.BOM_UTF8) else "patch"
+            return "bom", f"only the {side} has a byte order mark (BOM) on the file's first line"
+    if places([b"".join(line.split()) for line in lines], [b"".join(line.split()) for line in old]):
+        return "whitespace", "the lines differ in white space only"
+    return "conflict", f"the file does not have the lines that the patch expects at line {hunk.old_at + 1}"
+
+
+def _endings(lines: list[bytes]) -> str:
+    kinds = {"CRLF" if line.endswith(b"\r\n") else "LF" for line in lines if line.endswith(b"\n")}
+    return " mixed with ".join(sorted(kinds))
+
+
+def _comparison(finding: Finding) -> list[str]:
+    """Both blocks around their first difference, with the lines that differ marked."""
+    expected, found = finding.get("expected", []), finding.get("found", [])
+    if not expected:
+        return []
+    differs = [expected[at : at + 1] != found[at : at + 1] for at in range(len(expected))]
+    start = max(differs.index(True) - _SHOWN_LINES // 2, 0) if any(differs) else 0
+
+    def shown(block: list[str]) -> list[str]:
+        rows = list(zip(differs, block))[start : start + _SHOWN_LINES]
+        return [f"    {'!' if marked else ' '} {line[:200]}" for marked, line in rows] or ["      (nothing)"]
+
+    return ["  expected:", *shown(expected), f"  found at line {finding['line'] + start}:", *shown(found)]
+
+
+def _text(line: bytes) -> str:
+    """Control characters are spelt out: they may be the difference, and must not reach a terminal."""
+    text = line.removesuffix(b"\n").decode(errors="backslashreplace")
+    shown = "".join(each if each.isprintable() or each == "\t" else ascii(each)[1:-1] for each in text)
+    return shown if line.endswith(b"\n") else f"{shown} (no newline at the end)"

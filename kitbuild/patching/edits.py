@@ -1,0 +1,95 @@
+"""A change tied to the files of a tree."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import dataclass, field
+
+from kitbuild.patching.diff import Change
+from kitbuild.patching.hunks import Hunk
+from kitbuild.patching.names import stripped
+from kitbuild.patching.tools import Placement
+from kitbuild.trees.index import EMPTY_FOLDER, inside, join, parents
+from kitbuild.trees.tree import Node, Tree
+
+
+@dataclass
+class Edit:
+    change: Change
+    name: str  # for people: the path below the patch's folder
+    source: str = ""  # paths in the tree; a new file has no source, and a deleted one no target
+    target: str = ""
+    named: str = ""  # the target before links are followed
+    candidates: list[str] = field(default_factory=list)  # every path that its names could mean
+    node: Node | None = None  # the source
+    before: bytes = b""  # the source's content, when there are hunks
+    hunks: list[Hunk] = field(default_factory=list)  # with the file's own line endings
+    placements: list[Placement] = field(default_factory=list)
+    repeats: list[int] = field(default_factory=list)  # hunks that would apply a second time
+    result: Node | None = None
+    cause: str = ""  # of its failure
+    problem: str = ""
+
+    def fail(self, cause: str, problem: str = "") -> Edit:
+        self.cause, self.problem = cause, problem
+        return self
+
+    @property
+    def removes(self) -> bool:
+        return self.change.deletes or self.change.move in ("rename", "uncopy")
+
+
+def file_at(tree: Tree, path: str) -> Node | None:
+    node = tree.nodes.get(path)
+    return node if node and node.entry.mode != EMPTY_FOLDER else None
+
+
+def locate(tree: Tree, folder: str, change: Change, strip: int) -> Edit:
+    """Picks the files that a change means, by git's rules for git's headers and otherwise by GNU patch's."""
+    level = max(strip - 1, 0) if change.move else strip
+    written = [name for name in (change.old, change.new) if name]
+    # Without a tab after it, GNU patch ends a name at its first space.
+    spare = [] if change.git else [change.other, *(name.split(" ")[0] for name in written)]
+    names = [name for each in written or [change.other] if (name := stripped(each, level))]
+    if not names or (change.move and len(names) < 2):
+        name = change.new or change.old or change.other
+        return Edit(change, name).fail("missing", f"-p{strip} leaves nothing of this name")
+    paths = {name: path for name in names if (path := _path(tree, folder, name))}
+    if not paths or (change.git and len(paths) < len(set(names))):
+        name = next(name for name in names if name not in paths)
+        return Edit(change, name).fail(
+            "outside", "this path leads out of the folder that the patch applies in"
+        )
+
+    if change.move:
+        edit = Edit(change, names[0], paths[names[0]], paths[names[1]])
+    else:
+        if not change.creates and not any(file_at(tree, path) for path in paths.values()):
+            others = {name: _path(tree, folder, name) for each in spare if (name := stripped(each, level))}
+            paths.update({name: path for name, path in others.items() if file_at(tree, path)})
+        name = min(paths, key=lambda name: _rank(tree, name, paths[name]))
+        edit = Edit(
+            change, name, "" if change.creates else paths[name], "" if change.deletes else paths[name]
+        )
+    edit.named = join(folder, posixpath.normpath(names[1] if change.move else edit.name))
+    edit.candidates = list(paths.values())
+    edit.node = file_at(tree, edit.source)
+    if not change.creates and not edit.node:
+        return edit.fail("missing", "there is no such file")
+    return edit
+
+
+def _path(tree: Tree, folder: str, name: str) -> str:
+    """Where `name` is in the tree, past links to folders; empty when that is outside `folder`."""
+    if ".." in name.split("/") or "\0" in name or not (normal := inside(name)):
+        return ""
+    parent, base = posixpath.split(normal)
+    real = tree.resolve(join(folder, parent))
+    if real is None or (folder and not f"{real}/".startswith(f"{folder}/")):
+        return ""
+    return join(real, base)
+
+
+def _rank(tree: Tree, name: str, path: str) -> tuple[int, ...]:
+    new_folders = sum(not tree.is_folder(each) for each in parents(path))
+    return not file_at(tree, path), new_folders, name.count("/"), len(posixpath.basename(name)), len(name)

@@ -1,0 +1,95 @@
+"""GNU patch and `git apply`, run on numbered copies of the files.
+
+Neither tool ever sees a name from a patch. So nothing is written outside the scratch folder, no
+.gitattributes or enclosing repository has a say, and the tools' differing rules for names do not matter.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from kitbuild import process
+from kitbuild.errors import HostError
+from kitbuild.patching.diff import Change
+from kitbuild.patching.hunks import Hunk
+
+_REPORT = re.compile(
+    r"^patching file (\d+)$"
+    r"|^Hunk #(\d+) (succeeded|FAILED) at -?\d+(?: with fuzz (\d+))?(?: \(offset (-?\d+) lines?\))?",
+    re.MULTILINE,
+)
+
+
+class Placement(NamedTuple):
+    """How a hunk fared, unless it applied exactly where it says."""
+
+    number: int
+    failed: bool = False
+    offset: int = 0
+    fuzz: int = 0
+
+
+def gnu_patch(folder: Path, files: Mapping[str, Sequence[Hunk]], fuzz: int) -> dict[str, list[Placement]]:
+    """Patches all of `files` in one run, going on past failed hunks."""
+    # --force never asks and never reverses; --binary leaves line endings alone.
+    flags = ["--force", "--binary", "--unified", "-p0", f"--fuzz={fuzz}", "--no-backup-if-mismatch"]
+    (folder / "input").write_bytes(b"".join(_unified(name, hunks) for name, hunks in files.items()))
+    ran = process.capture(
+        ["patch", *flags, "--reject-file=-", "--get=0", "--input=input"], cwd=folder, env=_environment(folder)
+    )
+    (folder / "input").unlink()
+    placements = _placements(ran.text, "")
+    failed = any(each.failed for its in placements.values() for each in its)
+    if ran.status != failed or placements.keys() - {""} != files.keys():
+        raise HostError(
+            f"patch could not do its work: {ran.text[-500:]}",
+            "Check that `patch --version` names GNU patch, and that the cache's disk has room.",
+        )
+    return placements
+
+
+def git_apply_text(folder: Path, name: str, hunks: Sequence[Hunk]) -> list[Placement] | None:
+    """Git takes exact matches that GNU patch does not: uneven context, and hunks out of order."""
+    ran = _git_apply(folder, _unified(name, hunks), "--verbose", "-p0")
+    return None if ran.status else _placements(ran.text, name)[name]
+
+
+def git_apply_binary(folder: Path, files: Mapping[str, Change]) -> str:
+    """Returns git's complaint, or nothing. A file that is to be made must not exist."""
+    text = b""
+    for name, change in files.items():
+        kind = "new file mode 100644\n" if change.creates else "deleted file mode 100644\n" * change.deletes
+        header = f"diff --git a/{name} b/{name}\n{kind}index {change.old_id}..{change.new_id}\n"
+        text += header.encode() + b"GIT binary patch\n" + b"".join(change.binary)
+    ran = _git_apply(folder, text)
+    return (ran.text or "git apply failed") if ran.status or "error:" in ran.text else ""
+
+
+def _git_apply(folder: Path, text: bytes, *flags: str) -> process.Captured:
+    argv = ["git", "apply", "--whitespace=nowarn", *flags]
+    return process.capture(argv, cwd=folder, env=_environment(folder), stdin=text)
+
+
+def _environment(folder: Path) -> dict[str, str]:
+    """With no HOME and no repository, no setting of the user's reaches either tool."""
+    kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
+    git = {"GIT_DIR": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+    return {**kept, **git, "LC_ALL": "C", "TMPDIR": str(folder)}
+
+
+def _unified(name: str, hunks: Sequence[Hunk]) -> bytes:
+    return f"--- {name}\n+++ {name}\n".encode() + b"".join(hunk.unified() for hunk in hunks)
+
+
+def _placements(output: str, name: str) -> dict[str, list[Placement]]:
+    found: dict[str, list[Placement]] = {name: []}
+    for file, number, outcome, fuzz, offset in _REPORT.findall(output):
+        if file:
+            name, found[file] = file, []
+        else:
+            found[name].append(Placement(int(number), outcome == "FAILED", int(offset or 0), int(fuzz or 0)))
+    return found
