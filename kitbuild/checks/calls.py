@@ -1,0 +1,129 @@
+"""`calls`: proof at run time that a library's function was called. probe.c does the counting."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+
+from kitbuild.checks.outcome import Findings, counted
+from kitbuild.commands import Context
+from kitbuild.errors import BuildError
+from kitbuild.files import remove
+from kitbuild.recipe.model import Call
+
+PROBE = "tests/kitbuild/probe.so"
+_WATCH = struct.Struct("=qQ1024s256s256s256s")  # struct watch of probe.c
+_STARTED, _LOADED, _EXPORTED, _CROWDED = 1, 2, 4, 8
+# Counting stops here, so that threads do not contend for the counter while a speed is measured.
+_MOST_COUNTED = 10_000
+_LIST_SEPARATORS = re.compile(r"[\s:,$]")  # LD_PRELOAD and QEMU_SET_ENV have no way to quote these
+
+
+def equip(kit: Path, context: Context) -> None:
+    probe = kit / PROBE
+    if probe.exists():
+        return
+    probe.parent.mkdir(parents=True, exist_ok=True)
+    # None of the recipe's flags, and nothing that records a path or a time.
+    flags = ["-std=gnu11", "-O1", "-shared", "-fPIC", "-s", "-Wl,-z,now", "-Wl,--build-id=none"]
+    source = Path(__file__).with_name("probe.c")
+    ended = context.run([*shlex.split(context.env["CC"]), *flags, source, "-o", probe], writable=[kit])
+    if not ended.ok:
+        raise BuildError(
+            f"cannot compile the probe for `calls`: {context.env['CC']} {ended}",
+            "It needs GCC or Clang for x86_64 or aarch64, with glibc's headers.",
+            log=str(context.log),
+        )
+
+
+class Tally:
+    """Counts calls in all processes that are started with `env`, through a file that they share."""
+
+    def __init__(self, calls: Sequence[Call], kit: Path, context: Context) -> None:
+        self.env: dict[str, str] = {}
+        self.writable: list[Path] = []
+        self._calls, self._probe, self._context = calls, kit / PROBE, context
+        self._file = context.scratch / ".calls"
+        self._link_folder: Path | None = None
+
+    def __enter__(self) -> Tally:
+        if self._calls and self._probe.is_file():
+            self._file.write_bytes(b"".join(_watch(call) for call in self._calls))
+            self.writable.append(self._context.scratch)
+            self.env = {"KITBUILD_CALLS": str(self._file), **self._preload(self._plain_path())}
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._link_folder:
+            remove(self._link_folder)
+
+    def _plain_path(self) -> Path:
+        if not _LIST_SEPARATORS.search(str(self._probe)):
+            return self._probe
+        import tempfile
+
+        parent = "/tmp" if _LIST_SEPARATORS.search(tempfile.gettempdir()) else None
+        self._link_folder = Path(tempfile.mkdtemp(prefix="kitbuild-", dir=parent))
+        self.writable.append(self._link_folder)
+        (self._link_folder / "probe.so").symlink_to(self._probe)
+        return self._link_folder / "probe.so"
+
+    def _preload(self, probe: Path) -> dict[str, str]:
+        env = self._context.env
+        preload = ":".join(filter(None, [env.get("LD_PRELOAD"), str(probe)]))
+        if not self._context.runner:
+            return {"LD_PRELOAD": preload}
+        # For the emulated programs alone: the host's loader would complain of a foreign library.
+        settings = [env.get("QEMU_SET_ENV"), f"LD_PRELOAD={preload}", "KITBUILD_CALLS_EMULATED=1"]
+        return {"QEMU_SET_ENV": ",".join(filter(None, settings))}
+
+    def judge(self, findings: Findings) -> None:
+        if not self._calls:
+            return
+        if not self.env or not self._file.is_file():
+            lost = "the script deleted their file" if self.env else f"the kit has no {PROBE}"
+            findings.problems.append(f"calls cannot be counted: {lost}")
+            return
+        findings.details["calls"] = []
+        for call, watch in zip(self._calls, _WATCH.iter_unpack(self._file.read_bytes())):
+            remaining, seen = watch[:2]
+            loaded, rival = (name.partition(b"\0")[0].decode(errors="replace") for name in watch[-2:])
+            count = _limit(call) - max(remaining, 0)
+            findings.details["calls"].append(
+                {"function": call.function, "library": call.library, "file": loaded or None, "count": count}
+            )
+            if count >= call.min:
+                times = ("at least " if remaining <= 0 else "") + counted(count, "time")
+                findings.proved.append(f"{call.function} of {loaded} called {times}")
+            else:
+                findings.problems.append(_shortfall(call, count, seen, loaded, rival))
+
+
+def _limit(call: Call) -> int:
+    return max(call.min, _MOST_COUNTED)
+
+
+def _watch(call: Call) -> bytes:
+    library = os.path.basename(call.library) + "*"
+    return _WATCH.pack(_limit(call), 0, call.function.encode()[:1023], library.encode()[:255], b"", b"")
+
+
+def _shortfall(call: Call, count: int, seen: int, loaded: str, rival: str) -> str:
+    if seen & _CROWDED:
+        return f"'{call.function}' matches too many functions of {loaded} to count their calls"
+    if count:
+        return f"{call.function} of {loaded} was called {counted(count, 'time')}, not at least {call.min}"
+    if not seen & _STARTED:
+        cause = "the probe was loaded into no program; start one that is dynamically linked, with $RUNNER"
+    elif not seen & _LOADED:
+        cause = "no such library was loaded"
+    elif not seen & _EXPORTED:
+        cause = f"{loaded} exports no such function"
+    else:
+        cause = f"{loaded} was only loaded"
+    also = f"; {rival} has a function of that name" if rival else ""
+    return f"{call.function} of {call.library} was never called: {cause}{also}"

@@ -1,0 +1,95 @@
+"""The `elf` check: a binary's architecture, symbols and libraries."""
+
+from __future__ import annotations
+
+import fnmatch
+import glob
+import os
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from kitbuild import elf
+from kitbuild.checks.calls import PROBE
+from kitbuild.checks.linkage import leaks_of
+from kitbuild.checks.outcome import Findings, Outcome, counted
+from kitbuild.commands import Context
+from kitbuild.recipe.model import Elf, ElfCheck
+
+
+def run(check: ElfCheck, kit: Path, context: Context, forbidden: Sequence[str]) -> Outcome:
+    findings = Findings()
+    examine(check.elf, kit, "the kit", context.env["ARCH"], forbidden, findings)
+    return findings.outcome()
+
+
+def files_matching(root: Path, pattern: str) -> list[str]:
+    """Paths below `root`, one for each file however many links lead to it."""
+    paths = glob.glob(os.path.join(glob.escape(str(root)), pattern), recursive=True)
+    files = {os.path.realpath(path): path for path in sorted(paths, reverse=True) if not os.path.isdir(path)}
+    return sorted({os.path.relpath(path, root) for path in files.values()} - {PROBE})
+
+
+def examine(
+    wanted: Elf, root: Path, place: str, arch: str, forbidden: Sequence[str], findings: Findings
+) -> None:
+    """Holds every file that matches to all of `wanted`. Messages call `root` `place`."""
+    names = files_matching(root, wanted.file)
+    if not names:
+        findings.problems.append(f"no binary in {place} matches '{wanted.file}'")
+        return
+    arch = elf.arch_name(wanted.arch or arch)
+    for name in names:
+        try:
+            binary = _read(root, name, place, symbols=bool(wanted.exports or wanted.imports))
+        except elf.NotElf as error:
+            findings.problems.append(f"{name} {error}")
+            continue
+        findings.problems += [f"{name} {fault}" for fault in faults(wanted, binary, arch)]
+        findings.problems += leaks_of(name, binary, forbidden)
+        findings.details.setdefault("files", {})[name] = {
+            "arch": ", ".join(sorted(binary.archs)),
+            "needed": list(binary.needed),
+            "runpath": [*binary.rpath, *binary.runpath],
+        }
+    claims = {"exports": wanted.exports, "imports": wanted.imports, "needs": wanted.needed}
+    proved = [f"{verb} {', '.join(items)}" for verb, items in claims.items() if items]
+    subject = names[0] if len(names) == 1 else counted(len(names), "file")
+    findings.proved.append("; ".join([f"{subject}: {arch}", *proved]))
+
+
+def _read(root: Path, name: str, place: str, symbols: bool) -> elf.Binary:
+    path = Path(os.path.realpath(root / name))
+    if not path.is_relative_to(root.resolve()) or not path.is_file():
+        raise elf.NotElf(f"is a link to no file of {place}")
+    with open(path, "rb") as file:
+        return elf.read(file, symbols=symbols)
+
+
+def faults(wanted: Elf, binary: elf.Binary, arch: str) -> list[str]:
+    """Each completes a sentence that starts with the file's name."""
+    found = []
+    if binary.archs != {arch}:
+        found.append(f"is built for {' and '.join(sorted(binary.archs))}, not {arch}")
+    for name in wanted.exports:
+        if not _has(binary.exports, name):
+            found.append(f"does not export {name}{_instead(name, binary.exports, binary.imports, 'imports')}")
+    for name in wanted.imports:
+        if not _has(binary.imports, name):
+            found.append(f"does not import {name}{_instead(name, binary.imports, binary.exports, 'defines')}")
+    needed = [os.path.basename(name) for name in binary.needed]
+    for name in wanted.needed:
+        # libfoo is libfoo.so.3 and a wheel's libfoo-1a2b3c.so, but not libfoobar.so.
+        if not any(_has(needed, name + suffix) for suffix in ("", ".*", "-[0-9a-f]" + "[0-9a-f.]" * 3 + "*")):
+            found.append(f"does not need {name}; it needs {', '.join(needed) or 'no library'}")
+    return found
+
+
+def _has(names: Collection[str], pattern: str) -> bool:
+    return pattern in names or (glob.has_magic(pattern) and bool(fnmatch.filter(names, pattern)))
+
+
+def _instead(name: str, sought: Collection[str], opposite: Collection[str], verb: str) -> str:
+    if _has(opposite, name):
+        return f": it {verb} it"
+    mangled = sorted(fnmatch.filter(sought, f"_Z*{len(name)}{name}*"))
+    return f"; it has the C++ name {mangled[0]}" if mangled else ""

@@ -1,0 +1,36 @@
+"""What a check found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+class Outcome(NamedTuple):
+    passed: bool
+    summary: str  # one line: what was proved, or the first problem
+    problems: list[str]
+    details: dict[str, Any]
+    figures: dict[str, float]
+
+
+@dataclass
+class Findings:
+    """Gathered while a check runs. It passes when there is no problem."""
+
+    proved: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+    figures: dict[str, float] = field(default_factory=dict)
+
+    def outcome(self) -> Outcome:
+        summary = self.problems[0] if self.problems else "; ".join(self.proved) or "exited with status 0"
+        return Outcome(not self.problems, summary, self.problems, self.details, self.figures)
+
+
+def failure(problem: str) -> Outcome:
+    return Findings(problems=[problem]).outcome()
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,53 @@
+"""A program's output in its log, read in flat memory however long it is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+WINDOW = 1 << 22
+LONGEST_MATCH = 1 << 18  # a longer one is found only when it lies within one window
+_LONGEST_LINE = 1 << 16
+
+
+class Output(NamedTuple):
+    """Bytes that are not UTF-8 read as U+FFFD, and a carriage return ends a line."""
+
+    log: Path
+    start: int
+
+    @classmethod
+    def upcoming(cls, log: Path) -> Output:
+        """What is added to `log` from now on."""
+        return cls(log, log.stat().st_size if log.exists() else 0)
+
+    def lines(self) -> Iterator[str]:
+        with self._open() as file:
+            while line := file.readline(_LONGEST_LINE):
+                yield line.rstrip("\n")
+
+    def matches(self, expression: str) -> Iterator[re.Match[str]]:
+        pattern = re.compile(expression, re.MULTILINE)
+        with self._open() as file:
+            text, position = file.read(WINDOW), 0
+            while more := file.read(WINDOW):
+                # A match that starts later may go on in the next window, so it is left to that one.
+                settled = len(text) - LONGEST_MATCH
+                for match in pattern.finditer(text, position):
+                    if match.start() >= settled:
+                        break
+                    position = match.end()
+                    yield match
+                # Text from before the next search's start is kept, for ^ and look-behinds.
+                dropped = settled - LONGEST_MATCH
+                text, position = text[dropped:] + more, max(position, settled) - dropped
+            yield from pattern.finditer(text, position)
+
+    @contextmanager
+    def _open(self) -> Iterator[TextIO]:
+        with open(self.log, encoding="utf-8", errors="replace") as file:
+            file.seek(self.start)
+            yield file

@@ -1,0 +1,92 @@
+"""What all checks that run a program share: its ending, `expect`, `reject`, `figures` and `calls`."""
+
+from __future__ import annotations
+
+import math
+import re
+import signal
+from collections import deque
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from kitbuild.checks import calls
+from kitbuild.checks.outcome import Findings
+from kitbuild.checks.output import Output
+from kitbuild.commands import Context
+from kitbuild.process import Ended
+from kitbuild.recipe.model import ProgramCheck
+from kitbuild.redaction import redact
+
+_SHELL_SIGNAL = 128
+_LONGEST_QUOTE = 200
+
+
+def run(
+    check: ProgramCheck,
+    kit: Path,
+    context: Context,
+    argv: Sequence[str],
+    findings: Findings,
+    *,
+    subject: str,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Output:
+    """Runs `argv` and adds to `findings`. Messages call the program `subject`."""
+    output = Output.upcoming(context.log)
+    with calls.Tally(check.calls, kit, context) as tally:
+        ended = context.run(argv, cwd=cwd, env={**(env or {}), **tally.env}, writable=tally.writable)
+        findings.details["status"] = ended.status
+        if not ended.ok:
+            findings.problems.append(f"{subject} {ending(ended, check.timeout)}")
+        _judge_text(check, output, findings)
+        _read_figures(check.figures, output, findings)
+        tally.judge(findings)
+    return output
+
+
+def ending(ended: Ended, timeout: float | None) -> str:
+    if ended.timed_out and timeout:
+        return f"{ended} of {timeout:g} s"
+    number = ended.status - _SHELL_SIGNAL
+    if 0 < number <= signal.SIGSYS:
+        return f"{ended}, as a shell reports signal {number} ({signal.strsignal(number)})"
+    return str(ended)
+
+
+def _judge_text(check: ProgramCheck, output: Output, findings: Findings) -> None:
+    for expression in check.expect:
+        if match := next(output.matches(expression), None):
+            findings.proved.append(_quote(match.group()) or f"matches '{expression}'")
+        else:
+            findings.problems.append(f"nothing in the output matches the expected '{expression}'")
+    for expression in check.reject:
+        if match := next(output.matches(expression), None):
+            findings.problems.append(f"the output matches the rejected '{expression}': {_line_of(match)}")
+
+
+def _read_figures(figures: Mapping[str, str], output: Output, findings: Findings) -> None:
+    for name, expression in figures.items():
+        last = deque(output.matches(expression), maxlen=1)
+        if not last:
+            findings.problems.append(f"the figure '{name}' was not printed: nothing matches '{expression}'")
+            continue
+        text = last[0].group(1 if last[0].re.groups else 0) or ""
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if math.isfinite(value):
+            findings.figures[name] = value
+        else:
+            findings.problems.append(f"the figure '{name}' is not a number: '{_quote(text)}'")
+
+
+def _line_of(match: re.Match[str]) -> str:
+    before = match.string[max(match.start() - _LONGEST_QUOTE // 2, 0) : match.start()]
+    rest = match.string[match.start() : match.start() + _LONGEST_QUOTE]
+    return _quote(before.rpartition("\n")[2] + rest.partition("\n")[0])
+
+
+def _quote(text: str) -> str:
+    return redact(" ".join(text.split()))[:_LONGEST_QUOTE]

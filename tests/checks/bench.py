@@ -1,0 +1,86 @@
+"""A kit folder to compile into, and the surroundings that the engine gives to a check."""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from kitbuild import checks
+from kitbuild.commands import Context
+from kitbuild.events import Task
+from kitbuild.home import Home
+
+HOST = platform.machine()
+FOREIGN = "aarch64" if HOST == "x86_64" else "x86_64"
+
+
+class Bench:
+    def __init__(self, root, emulated=False, kit="kit"):
+        self.root = root
+        self.kit, self.work = root / kit, root / "work"
+        for folder in (self.kit / "lib", self.kit / "tests", self.work):
+            folder.mkdir(parents=True, exist_ok=True)
+        prefix = f"{FOREIGN}-linux-gnu-" if emulated else ""
+        self.env = {
+            "PATH": f"{Path(os.path.realpath(sys.executable)).parent}:{os.environ['PATH']}",
+            "OUT": str(self.kit),
+            "ARCH": FOREIGN if emulated else HOST,
+            "HOST_ARCH": HOST,
+            "RUNNER": f"qemu-{FOREIGN}-static -L /usr/{FOREIGN}-linux-gnu" if emulated else "",
+            "CC": f"{prefix}gcc" if emulated else "cc",
+            "CXX": f"{prefix}g++" if emulated else "c++",
+            "LD_LIBRARY_PATH": f"{self.kit}/lib",
+        }
+        for tool in [self.env["CC"], *self.env["RUNNER"].split()[:1]]:
+            assert shutil.which(tool), f"this test needs {tool}"
+
+    def compile(self, name, source, flags="", cxx=False):
+        """Makes a shared library, an object or a program, as its name says."""
+        target = self.kit / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        kind = ["-shared"] if ".so" in target.name else ["-c"] if target.suffix == ".o" else []
+        compiler = [self.env["CXX"], "-xc++"] if cxx else [self.env["CC"], "-xc"]
+        search = [f"-L{self.kit}/lib", f"-Wl,-rpath-link,{self.kit}/lib", "-Wl,--no-as-needed"]
+        command = [*compiler, "-", "-xnone", "-fPIC", *kind, *search, *shlex.split(flags), "-o", target]
+        subprocess.run(command, input=source, text=True, check=True)
+        return target
+
+    def context(self, timeout=None, **fields):
+        scratch = Path(tempfile.mkdtemp(dir=self.root))
+        self.log = scratch.with_suffix(".log")
+        self.log.touch()
+        return Context(
+            cwd=scratch,
+            env=dict(self.env),
+            log=self.log,
+            task=Task("check", lambda event: None),
+            home=Home(self.root / "cache"),
+            scratch=scratch,
+            deadline=timeout and time.monotonic() + timeout,
+            **fields,
+        )
+
+    def run(self, check, **fields):
+        checks.equip(check, self.kit, self.context())
+        before = sorted(self.kit.rglob("*"))
+        outcome = checks.run(check, self.kit, self.context(check.timeout, **fields), [str(self.work)])
+        assert sorted(self.kit.rglob("*")) == before
+        assert outcome.passed == (not outcome.problems)
+        return outcome
+
+    def passes(self, check, **fields):
+        outcome = self.run(check, **fields)
+        assert outcome.passed, (outcome.problems, self.log.read_bytes()[-2000:])
+        return outcome
+
+    def fails(self, check, *phrases, **fields):
+        outcome = self.run(check, **fields)
+        assert not outcome.passed
+        for phrase in phrases:
+            assert phrase in "\n".join(outcome.problems)
+        return outcome

@@ -1,0 +1,13 @@
+import pytest
+
+from tests.checks.bench import Bench
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+@pytest.fixture(params=["native", pytest.param("qemu", marks=pytest.mark.full)])
+def any_bench(request, tmp_path):
+    return Bench(tmp_path, emulated=request.param == "qemu")

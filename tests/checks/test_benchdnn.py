@@ -1,0 +1,143 @@
+import shlex
+from pathlib import Path
+
+import pytest
+
+from kitbuild.recipe.model import Benchdnn, BenchdnnCheck
+from tests.support import write
+
+SAMPLES = Path(__file__).parent.parent / "data" / "benchdnn"
+INDEX = [line.split("\t") for line in (SAMPLES / "INDEX.tsv").read_text().splitlines() if ".txt\t" in line]
+VERDICTS = {
+    "all-passed": (True, "9 of 9 passed"),
+    "some-skipped": (True, "9 of 18 passed, 9 skipped"),
+    "verbose-impl": (True, "2 of 2 passed (gemm:jit:f32, gemm:jit)"),
+    "verbose-onednn": (True, "2 of 2 passed"),
+    "ref-only": (True, "9 of 9 passed"),  # only `implementation` or `calls` can object
+    "all-skipped": (False, "at least 1 case must pass: 0 of 9 passed, 9 skipped"),
+    "mistrusted": (False, "0 of 2 passed, 2 mistrusted"),
+    "zero-tests": (False, "0 of 0 passed"),
+    "unknown-driver": (False, "err: unknown driver"),
+    "listed": (False, "--mode=L"),
+    "perf": (False, "--mode=P"),
+    "perf-wrong-gemm": (False, "--mode=P"),
+    "failed": (False, "6 of 9 passed, 3 failed"),
+    "unimplemented": (False, "0 of 2 passed, 2 unimplemented, 2 failed"),
+    "crash": (False, "signal 11"),
+    "timeout": (False, "status 124"),
+    "missing-batch": (False, "cannot open file inputs/matmul/no_such_file"),
+    "bad-option": (False, "unknown option"),
+}
+
+
+def replay(bench, text, status=0, args=("--matmul", "1x1:1x1"), **fields):
+    program = f'#!/bin/sh\ncat "$0.txt"\nexit {status}\n'
+    write(bench.kit, {"tests/benchdnn": program, "tests/benchdnn.txt": text})
+    return BenchdnnCheck(benchdnn=Benchdnn(program="tests/benchdnn", args=list(args), **fields))
+
+
+def sample(name):
+    return (SAMPLES / f"{name}.txt").read_text()
+
+
+def case(implementation, state="PASSED", mode=""):
+    problem = f"{mode}--matmul 1x1:1x1"
+    return f"create: {problem}\noneDNN implementation: {implementation}\n0:{state} __REPRO: {problem}\n"
+
+
+def test_all_recordings_have_a_verdict():
+    assert sorted(name for name, _, _ in INDEX) == sorted(f"{name}.txt" for name in VERDICTS)
+
+
+@pytest.mark.parametrize(("name", "status", "command"), INDEX, ids=[row[0] for row in INDEX])
+def test_recorded_outcome(bench, name, status, command):
+    args = shlex.split(command.partition("./benchdnn")[2])
+    outcome = bench.run(replay(bench, sample(name[:-4]), status, args))
+    passed, phrase = VERDICTS[name[:-4]]
+    assert outcome.passed == passed
+    assert phrase in outcome.summary
+
+
+@pytest.mark.parametrize("name", [name for name, (passed, _) in VERDICTS.items() if not passed])
+def test_output_alone_condemns_a_bad_run(bench, name):
+    bench.fails(replay(bench, sample(name)))
+
+
+def test_exit_status_alone_condemns_a_run(bench):
+    bench.fails(replay(bench, sample("all-passed"), status=1), "exited with status 1")
+
+
+def test_failing_cases_come_with_their_repro_lines(bench):
+    outcome = bench.fails(replay(bench, sample("failed"), 1), "__REPRO: --matmul 100x1:1x1")
+    shapes = [line.split()[-1] for line in outcome.details["failing"]]
+    assert shapes == ["100x1:1x1", "10x30:30x20", "2x30:30x47"]
+    assert outcome.details["counts"]["failed"] == 3
+
+
+def test_min_passed(bench):
+    bench.passes(replay(bench, sample("some-skipped"), min_passed=9))
+    bench.fails(replay(bench, sample("some-skipped"), min_passed=10), "at least 10 cases")
+
+
+def test_counts_are_read_by_name(bench):
+    old = "tests:8 passed:{} skipped:0 mistrusted:0 unimplemented:{} failed:0 listed:0\n"
+    bench.passes(replay(bench, old.format(8, 0)))
+    bench.fails(replay(bench, old.format(7, 1)), "1 unimplemented")
+    bench.fails(replay(bench, old.format(8, 0), args=["--mode=P"]), "--mode=P")
+
+
+@pytest.mark.parametrize(
+    "switched",
+    [
+        case("gemm", mode="--mode=B "),
+        case("gemm", "EXECUTED", "--mode=R "),
+        "create: --mode=P --matmul 1x1:1x1\n",
+        "Output template: %-time%\n0.004\n",
+    ],
+)
+def test_a_mode_switched_in_a_batch_file(bench, switched):
+    bench.fails(replay(bench, case("gemm") + switched + "tests:2 passed:2 failed:0\n"), "compares no results")
+
+
+def test_correctness_with_timing_is_a_correctness_mode(bench):
+    text = case("gemm", mode="--mode=CP ") + "perf,cpu,gemm,,--mode=CP --matmul\ntests:1 passed:1 failed:0\n"
+    bench.passes(replay(bench, text, args=["--mode=cp"]))
+
+
+def test_the_implementation_must_have_run_a_passed_case(bench):
+    text = (
+        case("kdnn:a", "SKIPPED (Skip-impl option hit)")
+        + case("kdnn:b", "MISTRUSTED")
+        + case("ref:any\nCPU reference oneDNN implementation: kdnn:c\nSKIPPED: oneDNN implementation: kdnn:d")
+        + "tests:3 passed:1 skipped:1 mistrusted:1 failed:0\n"
+    )
+    bench.fails(replay(bench, text, implementation="kdnn"), "these did: ref:any")
+    assert bench.passes(replay(bench, text, implementation="^ref")).details["implementations"] == {
+        "ref:any": 1
+    }
+    bench.fails(replay(bench, sample("ref-only"), implementation="gemm"), "named none")
+
+
+def test_cases_created_in_parallel_lend_no_credit(bench):
+    text = (
+        "create: a\ncreate: b\noneDNN implementation: kdnn\noneDNN implementation: ref\n"
+        "0:PASSED __REPRO: a\n1:MISTRUSTED __REPRO: b\ntests:2 passed:1 mistrusted:1 failed:0\n"
+    )
+    bench.fails(replay(bench, text, implementation="kdnn"))
+
+
+def test_it_runs_verbosely_beside_its_inputs(bench):
+    check = replay(bench, "", args=["--matmul", "a b; $(c)"])
+    program = '#!/bin/sh\ncat inputs/batch\nprintf "[%s]" "$@"\n'
+    write(bench.kit, {"tests/benchdnn": program, "tests/inputs/batch": sample("all-passed")})
+    bench.passes(check)
+    assert bench.log.read_text().endswith("[-v5][--matmul][a b; $(c)]")
+
+
+def test_a_program_that_cannot_start(bench):
+    check = BenchdnnCheck(benchdnn=Benchdnn(program="tests/benchdnn", args=[]))
+    bench.fails(check, "the kit has no program tests/benchdnn")
+    write(bench.kit, {"tests/benchdnn": b"\x7fELF\0\0\0"})
+    bench.fails(check, "not executable")
+    (bench.kit / "tests/benchdnn").chmod(0o755)
+    bench.fails(check, "status 126")
