@@ -12,6 +12,7 @@ from kitbuild.patching.edits import Edit
 from kitbuild.patching.hunks import Malformed, split_lines
 from kitbuild.patching.matching import holds_result, places
 from kitbuild.patching.patch import Applied, Patch
+from kitbuild.patching.tools import Placement
 from kitbuild.trees.index import join
 from kitbuild.trees.tree import Tree
 
@@ -103,22 +104,20 @@ def _refuse_second_time(edit: Edit) -> None:
     if edit.cause or not edit.node or not edit.hunks:
         return
     placements = {each.number: each for each in edit.placements}
-    if not placements and all(hunk.old for hunk in edit.hunks):
+    is_result = len(edit.change.new_id) >= 7 and edit.node.entry.digest.startswith(edit.change.new_id)
+    if not placements and not is_result and all(hunk.old for hunk in edit.hunks):
         return
     lines = split_lines(edit.before)
-    is_result = len(edit.change.new_id) >= 7 and edit.node.entry.digest.startswith(edit.change.new_id)
+    twins = False
     for number, hunk in enumerate(edit.hunks, 1):
-        placement = placements.get(number)
-        in_place = bool(hunk.new) and lines[hunk.new_at : hunk.new_at + len(hunk.new)] == hunk.new
-        if placement and placement.fuzz:
-            again = holds_result(lines, hunk)
-        else:
-            again = bool(placement or not hunk.old) and in_place and holds_result(lines, hunk)
-        if again or is_result:
+        placement = placements.get(number, Placement(number))
+        in_place = lines[hunk.new_at : hunk.new_at + len(hunk.new)] == hunk.new
+        certain = is_result or placement.fuzz or (in_place and not hunk.old)
+        if (certain or (in_place and placement.offset)) and holds_result(lines, hunk):
             edit.repeats.append(number)
-            # Only a twin leaves doubt: it may be the place that the hunk was meant for.
-            twin = placement and not placement.fuzz and not is_result
-            edit.fail("ambiguous" if twin or edit.cause == "ambiguous" else "conflict")
+            twins |= not certain  # the twin may be the place that the hunk was meant for
+    if edit.repeats:
+        edit.fail("ambiguous" if twins else "conflict")
 
 
 def _moved(edit: Edit) -> list[dict[str, Any]]:

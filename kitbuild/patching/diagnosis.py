@@ -24,7 +24,7 @@ _REBASE = "Check the source's version. `kitbuild patch rebase` moves a series to
 _HINTS = {
     "already-applied": "Take the patch off the list: this source has its changes.",
     "partly-applied": "Remove what this source has already; `kitbuild patch rebase` does that for a series.",
-    "ambiguous": "If the source has the change, drop the patch. If not, make it again with more context (-U10).",
+    "ambiguous": "If the source has the change, drop the patch. If not, give it more context (-U10).",
     "line-endings": "Make the patch from the file as it is, or save the whole patch with CRLF: "
     "it then takes each file's own endings.",
     "bom": "Make the patch again from the file as it is.",
@@ -82,7 +82,8 @@ def _right_strip(
 ) -> int | None:
     """Another level at which the patch applies, or failing that, at which its missing files are found."""
     reading = [change for change in changes if not change.creates]
-    if not reading:
+    # Absolute names are a sign of a wrong level; `..` and links that lead out are not.
+    if not reading or ("outside" in causes and not reading[0].old.startswith("/")):
         return None
     deepest = max(name.count("/") for name in (reading[0].old, reading[0].new, reading[0].other)) + 1
     levels = [
@@ -98,7 +99,7 @@ def _right_strip(
         for level in levels:
             edits = [locate(tree, folder, change, level) for change in reading]
             if all(edit.node for edit in edits) and (
-                level < patch.strip or any("/" in e.name for e in edits)
+                level <= max(patch.strip, 1) or any("/" in e.name for e in edits)
             ):
                 return level
     return None

@@ -29,7 +29,7 @@ class Change:
     git: bool = False
     creates: bool = False
     deletes: bool = False
-    move: str = ""  # "rename" or "copy"; then the names lack git's a/ and b/
+    move: str = ""  # "rename", "copy" or its reverse, "uncopy"; then the names lack git's a/ and b/
     old_mode: int = 0
     new_mode: int = 0
     old_id: str = ""  # blob ids, often abbreviated
@@ -39,7 +39,7 @@ class Change:
     binary: list[bytes] = field(default_factory=list)  # git's forward block, then its reverse one
 
     def reversed(self) -> Change:
-        """Only for telling whether a patch is already applied. A reversed copy is a rename onto its source."""
+        """Only for telling whether a patch is already applied."""
         return replace(
             self,
             old=self.new,

@@ -102,6 +102,8 @@ class Reader:
                 return found
             if all(sign == b" " for sign, _ in found[-1].rows):
                 raise Malformed("a hunk changes nothing", line=self.at)
+            if not all(line.endswith(b"\n") for line in found[-1].old[:-1] + found[-1].new[:-1]):
+                raise Malformed("a hunk goes on after 'No newline at end of file'", line=self.at)
 
     def _unified(self, header: re.Match[bytes]) -> Hunk:
         old, new = int(header[2] or 1), int(header[4] or 1)

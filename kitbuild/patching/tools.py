@@ -12,11 +12,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kitbuild import process
+from kitbuild import git, process
 from kitbuild.errors import HostError
 from kitbuild.patching.diff import Change
 from kitbuild.patching.hunks import Hunk
 
+# Keeps all of the user's git configuration and attributes out.
+WITHOUT_SETTINGS = {
+    **dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"), os.devnull),
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_CONFIG_COUNT": "0",
+    "GIT_CONFIG_PARAMETERS": "",
+    "GIT_DIFF_OPTS": "",
+}
 _REPORT = re.compile(
     r"^patching file (\d+)$"
     r"|^Hunk #(\d+) (succeeded|FAILED) at -?\d+(?: with fuzz (\d+))?(?: \(offset (-?\d+) lines?\))?",
@@ -70,15 +79,14 @@ def git_apply_binary(folder: Path, files: Mapping[str, Change]) -> str:
 
 
 def _git_apply(folder: Path, text: bytes, *flags: str) -> process.Captured:
-    argv = ["git", "apply", "--whitespace=nowarn", *flags]
-    return process.capture(argv, cwd=folder, env=_environment(folder), stdin=text)
+    env = {**WITHOUT_SETTINGS, "GIT_DIR": os.devnull}  # so that it looks for no repository
+    return git.run(["apply", "--whitespace=nowarn", *flags], folder, stdin=text, env=env)
 
 
 def _environment(folder: Path) -> dict[str, str]:
-    """With no HOME and no repository, no setting of the user's reaches either tool."""
+    """GNU patch takes settings from many variables."""
     kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
-    git = {"GIT_DIR": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
-    return {**kept, **git, "LC_ALL": "C", "TMPDIR": str(folder)}
+    return {**kept, "LC_ALL": "C", "TMPDIR": str(folder)}
 
 
 def _unified(name: str, hunks: Sequence[Hunk]) -> bytes:
