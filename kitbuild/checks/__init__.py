@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from kitbuild.checks import benchdnn, calls, elf, script
+from kitbuild.checks import benchdnn, calls, elf, script, wheel
 from kitbuild.checks.linkage import host_libraries, leaks
 from kitbuild.checks.outcome import Outcome
 from kitbuild.commands import Context
-from kitbuild.recipe.model import Check, ProgramCheck, ToolRequirement
+from kitbuild.recipe.model import Check, ProgramCheck, ToolRequirement, WheelCheck
 
 __all__ = ["Outcome", "equip", "host_libraries", "leaks", "needs", "run"]
 
@@ -18,12 +18,13 @@ _KINDS: dict[str, Callable[[Any, Path, Context, Sequence[str]], Outcome]] = {
     "run": script.run,
     "elf": elf.run,
     "benchdnn": benchdnn.run,
+    "wheel": wheel.run,
 }
 
 
 def needs(check: Check) -> list[ToolRequirement]:
     """The host tools that running a check implies."""
-    return []
+    return wheel.needs(check) if isinstance(check, WheelCheck) else []
 
 
 def equip(check: Check, kit: Path, context: Context) -> None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kitbuild import elf, process
+from kitbuild import elf, process, wheels
 from kitbuild.commands import Context
 from kitbuild.files import sha256_file
 
@@ -144,11 +144,9 @@ def _read(path: str) -> elf.Binary | None:
 
 def _wheel_binaries(path: str, name: str) -> Iterator[_Found]:
     import tempfile
-    import zipfile
-    import zlib
 
     # What cannot be read cannot be loaded either; the wheel and elf checks report such files.
-    with suppress(zipfile.BadZipFile, zlib.error, EOFError), zipfile.ZipFile(path) as wheel:
+    with suppress(wheels.BadWheel), wheels.opened(Path(path)) as wheel:
         for member in wheel.infolist():
             with wheel.open(member) as packed:
                 if packed.read(len(elf.ELF_MAGIC)) != elf.ELF_MAGIC:

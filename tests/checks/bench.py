@@ -1,5 +1,7 @@
 """A kit folder to compile into, and the surroundings that the engine gives to a check."""
 
+import base64
+import hashlib
 import os
 import platform
 import shlex
@@ -8,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zipfile
 from pathlib import Path
 
 from kitbuild import checks
@@ -17,6 +20,41 @@ from kitbuild.home import Home
 
 HOST = platform.machine()
 FOREIGN = "aarch64" if HOST == "x86_64" else "x86_64"
+PYTHON = "{}.{}".format(*sys.version_info)
+
+
+def make_wheel(folder, name="demo", files=None, version="1.0", tag="py3-none-any", requires=(), after=None):
+    """`after` adds, replaces or (with None) drops files once RECORD is written."""
+    info = f"{name}-{version}.dist-info"
+    metadata = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    members = {
+        f"{name}/__init__.py": f"VERSION = '{version}'\n",
+        f"{info}/METADATA": "\n".join([*metadata, *(f"Requires-Dist: {other}" for other in requires), ""]),
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+        **(files or {}),
+    }
+    record = ""
+    for path, content in members.items():
+        data = content.encode() if isinstance(content, str) else content
+        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+        record += f"{path},sha256={digest},{len(data)}\n"
+    members = {**members, f"{info}/RECORD": f"{record}{info}/RECORD,,\n", **(after or {})}
+    folder.mkdir(parents=True, exist_ok=True)
+    wheel = folder / f"{name}-{version}-{tag}.whl"
+    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
+        for path, content in members.items():
+            if content is not None:
+                archive.writestr(path, content)
+    return wheel
+
+
+def local_index(folder, monkeypatch):
+    """Makes `folder` the only place where the caller's pip finds packages."""
+    folder.mkdir()
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", folder.as_uri())
+    return folder
 
 
 class Bench:
@@ -29,6 +67,7 @@ class Bench:
         self.env = {
             "PATH": f"{Path(os.path.realpath(sys.executable)).parent}:{os.environ['PATH']}",
             "OUT": str(self.kit),
+            "WORK": str(self.work),
             "ARCH": FOREIGN if emulated else HOST,
             "HOST_ARCH": HOST,
             "RUNNER": f"qemu-{FOREIGN}-static -L /usr/{FOREIGN}-linux-gnu" if emulated else "",
@@ -45,7 +84,7 @@ class Bench:
         target.parent.mkdir(parents=True, exist_ok=True)
         kind = ["-shared"] if ".so" in target.name else ["-c"] if target.suffix == ".o" else []
         compiler = [self.env["CXX"], "-xc++"] if cxx else [self.env["CC"], "-xc"]
-        search = [f"-L{self.kit}/lib", f"-Wl,-rpath-link,{self.kit}/lib", "-Wl,--no-as-needed"]
+        search = [f"-L{self.kit}/lib", "-Xlinker", f"-rpath-link={self.kit}/lib", "-Wl,--no-as-needed"]
         command = [*compiler, "-", "-xnone", "-fPIC", *kind, *search, *shlex.split(flags), "-o", target]
         subprocess.run(command, input=source, text=True, check=True)
         return target

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.checks.bench import Bench
+from tests.checks.bench import Bench, local_index
 
 
 @pytest.fixture
@@ -11,3 +11,8 @@ def bench(tmp_path):
 @pytest.fixture(params=["native", pytest.param("qemu", marks=pytest.mark.full)])
 def any_bench(request, tmp_path):
     return Bench(tmp_path, emulated=request.param == "qemu")
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    return local_index(tmp_path / "index", monkeypatch)

@@ -1,0 +1,173 @@
+"""The `wheel` check: tags, RECORD and libraries, then a script in a fresh environment."""
+
+from __future__ import annotations
+
+import fnmatch
+import glob
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kitbuild import elf, venvs, wheels
+from kitbuild.checks import program, script
+from kitbuild.checks.elf import examine, files_matching
+from kitbuild.checks.outcome import Findings, Outcome, failure
+from kitbuild.checks.output import Output
+from kitbuild.commands import Context
+from kitbuild.errors import BuildError, SourceError
+from kitbuild.files import remove
+from kitbuild.recipe.model import ARCHES, Elf, ToolRequirement, Wheel, WheelCheck
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile
+
+    from packaging.tags import Tag
+
+_MOST_SHOWN = 20
+
+
+def needs(check: WheelCheck) -> list[ToolRequirement]:
+    return [venvs.requirement(check.wheel.python)] if _installs(check.wheel) else []
+
+
+def run(check: WheelCheck, kit: Path, context: Context, forbidden: Sequence[str]) -> Outcome:
+    wanted = check.wheel
+    reads_output = check.expect or check.reject or check.calls or check.figures
+    if (wanted.run or reads_output) and script.is_empty(wanted.run):
+        return failure("the wheel's `run` script has no command, so it tests nothing")
+    names = files_matching(kit, wanted.file)
+    if len(names) != 1 or not (kit / names[0]).is_file():
+        return failure(
+            f"'{wanted.file}' must match one wheel in the kit; it matches {', '.join(names) or 'none'}"
+        )
+    path = kit / names[0]
+    findings = Findings(details={"wheel": names[0]})
+    try:
+        _inspect(wanted, path, context, forbidden, findings)
+        if _installs(wanted) and not findings.problems:
+            _try_out(check, path, kit, context, findings)
+    except (BuildError, SourceError) as error:
+        findings.problems += [error.message, error.hint]
+    return findings.outcome()
+
+
+def _installs(wanted: Wheel) -> bool:
+    return bool(wanted.run or wanted.install)
+
+
+def _inspect(
+    wanted: Wheel, path: Path, context: Context, forbidden: Sequence[str], findings: Findings
+) -> None:
+    from packaging.tags import parse_tag
+    from packaging.utils import parse_wheel_filename
+
+    arch = next(
+        (arch for arch in ARCHES if elf.arch_name(wanted.platform).endswith(arch)), context.env["ARCH"]
+    )
+    unpacked = context.scratch / ".binaries"
+    with wheels.opened(path) as wheel:
+        try:
+            tags = parse_wheel_filename(path.name)[3]
+            declared = {tag for text in wheels.fields(wheel, "WHEEL", "Tag") for tag in parse_tag(text)}
+        except ValueError as error:
+            raise wheels.BadWheel(path, error) from None
+        faults = wheels.record_faults(wheel)
+        binaries = _unpack_binaries(wheel, unpacked)
+    findings.details["tags"] = sorted(map(str, tags))
+    problems = _tag_problems(wanted, tags, arch, has_binaries=bool(binaries))
+    # Packagers often rename a wheel from linux to manylinux, which is harmless. Nothing else is.
+    if _essence(tags) != _essence(declared):
+        problems.append(
+            f"was renamed: its WHEEL file says {', '.join(sorted(map(str, declared))) or 'no tag'}"
+        )
+    findings.problems += [f"{path.name} {problem}" for problem in problems] + faults[:_MOST_SHOWN]
+    if len(faults) > _MOST_SHOWN:
+        findings.problems.append(f"RECORD is wrong for {len(faults) - _MOST_SHOWN} more files")
+    findings.proved.append(f"{path.name}: tags and RECORD are right")
+
+    inside = Findings()
+    for name, magic in binaries.items():
+        if magic == elf.ELF_MAGIC:
+            examine(Elf(file=glob.escape(name)), unpacked, "the wheel", arch, forbidden, inside)
+    for library in wanted.elf:
+        examine(library, unpacked, "the wheel", arch, forbidden, inside)
+    findings.problems += dict.fromkeys(inside.problems)
+    findings.details["binaries"] = len(binaries)
+    remove(unpacked)
+
+
+def _unpack_binaries(wheel: ZipFile, folder: Path) -> dict[str, bytes]:
+    """Their names below `folder`, each with the magic number of its kind."""
+    binaries = {}
+    for member in wheel.infolist():
+        with wheel.open(member) as file:
+            start = file.read(len(elf.ARCHIVE_MAGIC))
+        for magic in (elf.ELF_MAGIC, elf.ARCHIVE_MAGIC):
+            if start.startswith(magic):
+                binaries[str(Path(wheel.extract(member, folder)).relative_to(folder))] = magic
+    return binaries
+
+
+def _essence(tags: set[Tag] | frozenset[Tag]) -> set[tuple[str, str, str]]:
+    return {(tag.interpreter, tag.abi, _arch_of(tag)) for tag in tags}
+
+
+def _arch_of(tag: Tag) -> str:
+    return re.sub(r"^(manylinux(_\d+_)?\d+|linux)_", "", tag.platform)
+
+
+def _tag_problems(wanted: Wheel, tags: frozenset[Tag], arch: str, has_binaries: bool) -> list[str]:
+    problems = []
+    if wanted.python and not _suits_python(tags, wanted.python):
+        problems.append(
+            f"is for {', '.join(sorted({t.interpreter for t in tags}))}, not Python {wanted.python}"
+        )
+    if wanted.platform and elf.arch_name(wanted.platform) not in ARCHES:
+        suits = any(fnmatch.fnmatch(tag.platform, wanted.platform) for tag in tags)
+    else:
+        anywhere = not has_binaries and not wanted.platform
+        suits = any(_arch_of(tag) == arch or (anywhere and tag.platform == "any") for tag in tags)
+    if not suits:
+        platforms = ", ".join(sorted({tag.platform for tag in tags}))
+        problems.append(f"has the platform tag {platforms}, not {wanted.platform or arch}")
+    return problems
+
+
+def _suits_python(tags: frozenset[Tag], python: str) -> bool:
+    from packaging.tags import compatible_tags, cpython_tags
+
+    version = [int(number) for number in re.findall(r"\d+", python)[:2]]
+    if len(version) < 2:
+        return any(tag.interpreter[2:].startswith(python) for tag in tags)
+    name, platforms = f"cp{version[0]}{version[1]}", [tag.platform for tag in tags]
+    installable = [*cpython_tags(version, [name], platforms), *compatible_tags(version, name, platforms)]
+    return not tags.isdisjoint(installable)
+
+
+def _try_out(check: WheelCheck, path: Path, kit: Path, context: Context, findings: Findings) -> None:
+    environment = venvs.Environment(context.scratch / ".venv", check.wheel.python, context)
+    interpreter, arch = environment.interpreter, context.env["ARCH"]
+    if interpreter.arch != arch:
+        findings.problems.append(
+            f"a wheel for {arch} cannot be installed or run here, on a Python for {interpreter.arch}"
+        )
+        return
+    output = Output.upcoming(context.log)
+    ended = environment.create(with_pip=False)
+    if ended.ok:
+        ended = environment.install([str(path), *check.wheel.install], kit)
+    if not ended.ok:
+        errors = [line for line in output.lines() if line.lower().startswith("error")]
+        cause = (
+            errors[-1] if errors and not ended.timed_out else f"pip {program.ending(ended, check.timeout)}"
+        )
+        findings.problems.append(f"{path.name} does not install on Python {interpreter.version}: {cause}")
+        return
+    findings.details["python"] = interpreter.version
+    findings.proved = [f"{path.name} installs on Python {interpreter.version}"]
+    if check.wheel.run:
+        env = venvs.activated(environment.folder, context.env)
+        program.run(
+            check, kit, context, context.script(check.wheel.run), findings, subject="the script", env=env
+        )

@@ -1,0 +1,65 @@
+"""`venv`: a Python environment in ${WORK}/venv, first on PATH for the later steps."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from kitbuild import venvs
+from kitbuild.commands import Context
+from kitbuild.errors import RecipeError
+from kitbuild.files import read_cached_json, remove, write_json
+from kitbuild.process import Ended
+from kitbuild.recipe.model import ToolRequirement, VenvStep
+from kitbuild.wheelhouse import is_wheel_file
+
+_RECORD = "kitbuild.json"
+
+
+def title(step: VenvStep) -> str:
+    return "venv"
+
+
+def needs(step: VenvStep) -> list[ToolRequirement]:
+    return [venvs.requirement(step.venv.python)]
+
+
+def survives_kill(step: VenvStep) -> bool:
+    return True  # an environment that was not recorded as whole is made again
+
+
+def extend(step: VenvStep, env: dict[str, str]) -> None:
+    env.update(venvs.activated(_folder(env), env))
+
+
+def run(step: VenvStep, context: Context) -> Ended:
+    folder = _folder(context.env)
+    record = folder / _RECORD
+    if not record.exists() and any(folder.glob("[!.]*")):
+        raise RecipeError(
+            f"the venv step needs {folder}, which is taken", "Name that source or folder otherwise."
+        )
+    environment = venvs.Environment(folder, step.venv.python, context)
+    version = environment.interpreter.version
+    wanted = [str(context.cwd / entry) if is_wheel_file(entry) else entry for entry in step.venv.install]
+    before = read_cached_json(record) or {}
+    # Those of earlier venv steps, which do not run again when this one is resumed.
+    lists: list[list[str]] = before["lists"] if before.get("python") == version else []
+    if wanted in lists and before["whole"] and not any(map(is_wheel_file, wanted)):
+        context.say("The environment is up to date.")  # and its headers keep their dates
+        return Ended(0)
+
+    write_json(record, {"python": version, "lists": lists, "whole": False})
+    for entry in set(folder.iterdir()) - {record}:
+        remove(entry)
+    lists = lists if wanted in lists else [*lists, wanted]
+    ended = environment.create(with_pip=True)
+    for entries in lists:
+        if ended.ok:
+            ended = environment.install(entries, context.cwd)
+    if ended.ok:
+        write_json(record, {"python": version, "lists": lists, "whole": True})
+    return ended
+
+
+def _folder(env: dict[str, str]) -> Path:
+    return Path(env["WORK"], "venv")

@@ -1,0 +1,175 @@
+import shutil
+
+import pytest
+
+from kitbuild import checks, wheelhouse
+from kitbuild.home import Home
+from kitbuild.recipe.model import Call, Elf, Wheel, WheelCheck
+from tests.checks.bench import FOREIGN, HOST, PYTHON, Bench, make_wheel
+from tests.support import write
+
+BLAS = "int gemm(int x) { return x + 1; }"
+NATIVE = f"py3-none-linux_{HOST}"
+
+
+def wheel(**fields):
+    return WheelCheck(wheel=Wheel(file="*.whl", **fields))
+
+
+def library(bench, flags=""):
+    return {"demo/libblas-1a2b3c.so": bench.compile(bench.work / "libblas.so", BLAS, flags).read_bytes()}
+
+
+def test_the_pattern_must_match_one_wheel(bench):
+    bench.fails(wheel(), "it matches none")
+    make_wheel(bench.kit)
+    bench.passes(wheel())
+    make_wheel(bench.kit, version="2.0")
+    bench.fails(wheel(), "demo-1.0-py3-none-any.whl, demo-2.0-py3-none-any.whl")
+
+
+@pytest.mark.parametrize(
+    ("tag", "asked", "problem"),
+    [
+        (f"cp39-cp39-linux_{HOST}", {"python": "3.9"}, ""),
+        (f"cp311-cp311-linux_{HOST}", {"python": "3.9"}, "is for cp311, not Python 3.9"),
+        (f"cp310-cp310-linux_{HOST}", {"python": "3.1"}, "not Python 3.1"),
+        (f"cp39-cp39-linux_{HOST}", {"python": "3.11"}, "not Python 3.11"),
+        (f"cp38-abi3-manylinux2014_{HOST}.manylinux_2_17_{HOST}", {"python": "3.10.4"}, ""),
+        ("py3-none-any", {"python": "3.9"}, ""),
+        ("py3-none-any", {"platform": HOST}, f"platform tag any, not {HOST}"),
+        (f"py3-none-linux_{FOREIGN}", {}, f"linux_{FOREIGN}, not {HOST}"),
+        (f"py3-none-linux_{FOREIGN}", {"platform": FOREIGN}, ""),
+        (f"py3-none-macosx_11_0_{HOST}", {}, "macosx"),
+        (NATIVE, {"platform": f"linux_{HOST}"}, ""),
+        (NATIVE, {"platform": "manylinux*"}, "not manylinux*"),
+    ],
+)
+def test_tags(bench, tag, asked, problem):
+    make_wheel(bench.kit, tag=tag)
+    outcome = bench.run(wheel(**asked))
+    assert outcome.passed == (not problem)
+    assert problem in outcome.summary
+
+
+def test_a_new_name_does_not_make_another_python(bench):
+    path = make_wheel(bench.kit, tag=f"cp311-cp311-linux_{HOST}")
+    path = path.rename(bench.kit / f"demo-1.0-cp311-cp311-manylinux2014_{HOST}.whl")
+    bench.passes(wheel(python="3.11"))
+    path.rename(bench.kit / f"demo-1.0-cp39-cp39-linux_{HOST}.whl")
+    bench.fails(wheel(python="3.9"), "was renamed: its WHEEL file says cp311")
+
+
+@pytest.mark.parametrize(
+    ("after", "problem"),
+    [
+        ({"demo/__init__.py": "VERSION = '1.1'\n"}, "demo/__init__.py differs"),
+        ({"demo/extra.py": ""}, "demo/extra.py is not in RECORD"),
+        ({"demo/__init__.py": None}, "in RECORD but not in the wheel"),
+        ({"demo-1.0.dist-info/RECORD": None}, "not a valid wheel"),
+        ({"demo-1.0.dist-info/RECORD": "demo/__init__.py,,\n"}, "demo/__init__.py differs"),
+        ({"../outside.py": ""}, "outside its folder"),
+    ],
+)
+def test_record(bench, after, problem):
+    make_wheel(bench.kit, after=after)
+    bench.fails(wheel(), problem)
+
+
+def test_files_that_are_no_wheels(bench):
+    path = make_wheel(bench.kit)
+    path = path.rename(bench.kit / "demo.whl")
+    bench.fails(wheel(), "demo.whl is not a valid wheel")
+    path.write_bytes(b"<html>")
+    bench.fails(wheel(), "not a zip file")
+    assert checks.leaks(bench.kit, [str(bench.work)]) == []
+
+
+def test_libraries_inside(bench):
+    make_wheel(bench.kit, files=library(bench), tag=NATIVE)
+    bench.passes(wheel(elf=[Elf(file="**/libblas*", exports=["gemm"])]))
+    bench.fails(wheel(elf=[Elf(file="**/libblas*", imports=["kdnn"])]), "does not import kdnn")
+    bench.fails(wheel(elf=[Elf(file="demo/libkdnn.so")]), "no binary in the wheel matches")
+    make_wheel(bench.kit, files=library(bench, f"-Wl,-rpath,{bench.work}"), tag=NATIVE)
+    bench.fails(wheel(), "demo/libblas-1a2b3c.so has the R")
+
+
+def test_libraries_must_suit_the_tag(bench):
+    pure = make_wheel(bench.kit, files=library(bench))
+    bench.fails(wheel(), "platform tag any")
+    pure.unlink()
+    make_wheel(bench.kit, files=library(bench), tag=f"py3-none-linux_{FOREIGN}")
+    bench.fails(wheel(platform=FOREIGN), f"is built for {HOST}, not {FOREIGN}")
+
+
+def test_a_cross_built_wheel_is_inspected_but_not_run(bench):
+    bench.env["ARCH"] = FOREIGN
+    make_wheel(bench.kit, tag=f"py3-none-linux_{FOREIGN}")
+    bench.passes(wheel())
+    bench.fails(wheel(run="true"), "cannot be installed or run here")
+
+
+def test_expectations_need_a_script(bench):
+    make_wheel(bench.kit)
+    bench.fails(WheelCheck(wheel=Wheel(file="*.whl"), expect=["ok"]), "tests nothing")
+    bench.fails(wheel(run="# later"), "tests nothing")
+
+
+def test_python_is_needed_only_to_install():
+    assert checks.needs(wheel(python="3.9")) == []
+    assert [need.tool for need in checks.needs(wheel(python="3.9", run="true"))] == ["python3.9"]
+    assert [need.tool for need in checks.needs(wheel(install=["numpy"]))] == ["python3"]
+
+
+def test_the_script_runs_in_a_fresh_environment(tmp_path, index):
+    bench = Bench(tmp_path / "a b, 目录")
+    make_wheel(index, "dependency")
+    make_wheel(index, "extra")
+    make_wheel(index, "demo", version="9.0")
+    requires = ["dependency", 'absent; extra == "gpu"', 'absent; python_version < "3"']
+    make_wheel(bench.kit, files=library(bench), tag=NATIVE, requires=requires)
+    script = """python -c '
+import ctypes, demo, dependency, extra, importlib.util
+assert not importlib.util.find_spec("pytest")
+print(demo.VERSION, ctypes.CDLL(demo.__path__[0] + "/libblas-1a2b3c.so").gemm(41))'"""
+    check = WheelCheck(
+        wheel=Wheel(file="*.whl", python=PYTHON, install=["extra"], run=script),
+        expect=[r"\A1.0 42$"],
+        reject=["Successfully installed"],
+        calls=[Call(function="gemm", library="libblas")],
+    )
+    assert "gemm of libblas-1a2b3c.so called 1 time" in bench.passes(check).summary
+    assert "Successfully installed" in bench.log.read_text()
+
+
+def test_a_wheel_that_does_not_install(bench, index):
+    make_wheel(bench.kit, requires=["absent"])
+    bench.fails(wheel(run="true"), "cannot download packages", "absent")
+    make_wheel(bench.kit, requires=[]).unlink()
+    make_wheel(bench.kit, tag=f"cp36-cp36m-linux_{HOST}")
+    bench.fails(wheel(run="true"), "does not install on Python", "not a supported wheel")
+
+
+def test_offline_from_the_wheelhouse_of_its_install_list(bench, index):
+    make_wheel(index, "dependency")
+    make_wheel(bench.kit, requires=["dependency>=1"])
+    check = wheel(install=["dependency==1.0"], run="python -c 'import demo, dependency'")
+    bench.fails(check, "offline, and the cache has no wheels", offline=True)
+    wheelhouse.fill(Home(bench.root / "cache"), PYTHON, HOST, check.wheel.install)
+    shutil.rmtree(index)
+    bench.passes(check, offline=True)
+
+
+def test_a_wheelhouse_for_another_python_and_machine(tmp_path, index):
+    make_wheel(index, "top", requires=['old; python_version < "3.9"', f'near; platform_machine == "{HOST}"'])
+    for tag in (f"manylinux_2_28_{FOREIGN}", f"manylinux_2_28_{HOST}", f"manylinux_2_39_{FOREIGN}"):
+        make_wheel(index, "old", tag=f"cp38-cp38-{tag}")
+    home = Home(tmp_path / "cache")
+    folder = wheelhouse.fill(home, "3.8", FOREIGN, ["top"])
+    expected = [f"old-1.0-cp38-cp38-manylinux_2_28_{FOREIGN}.whl", "top-1.0-py3-none-any.whl"]
+    assert sorted(path.name for path in folder.glob("*.whl")) == expected
+    assert wheelhouse.fill(home, "3.8.18", FOREIGN, ["top"], offline=True) == folder
+
+    write(folder, {expected[1]: b"damaged"})
+    wheelhouse.fill(home, "3.8", FOREIGN, ["top"])
+    assert (folder / expected[1]).read_bytes() == (index / expected[1]).read_bytes()
