@@ -1,3 +1,20 @@
-"""Build, patch and verify vendor-tuned libraries from a recipe."""
+"""Build, patch and verify vendor-tuned libraries from a recipe. docs/api.md describes these names."""
+
+from typing import TYPE_CHECKING, Any
+
+from kitbuild.errors import KitbuildError
+
+if TYPE_CHECKING:
+    from kitbuild.api import build, doctor, list_recipes, verify
 
 __version__ = "0.1.0"
+__all__ = ["KitbuildError", "build", "doctor", "list_recipes", "verify"]
+
+
+def __getattr__(name: str) -> Any:
+    """Loads the engine only for those who use it."""
+    if name not in __all__:
+        raise AttributeError(f"module 'kitbuild' has no attribute '{name}'")
+    from kitbuild import api
+
+    return getattr(api, name)

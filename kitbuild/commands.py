@@ -33,6 +33,8 @@ class Context:
     mark: str = ""
     umask: int = 0o022
     confine: Confinement | None = None
+    plain_path: str = ""  # PATH with the compilers themselves, not the launchers that add ccache
+    on_output: Callable[[bytes], None] | None = None
 
     @property
     def runner(self) -> list[str]:
@@ -41,12 +43,19 @@ class Context:
 
     def script(self, text: str) -> list[str]:
         """The command that runs a recipe's script. Values are quoted assignments, never code."""
-        assignments = "".join(f"{name}={shlex.quote(value)}\n" for name, value in self.variables.items())
-        variables = self.scratch / ".variables"
-        variables.write_bytes(assignments.encode(errors="surrogateescape"))
         # On the script's own first line, so that bash's line numbers are the script's.
-        prologue = f". {shlex.quote(str(variables))}; " if assignments else ""
+        prologue = f". {shlex.quote(self._assignments())}; " if self.variables else ""
         return ["bash", "-euo", "pipefail", "-c", prologue + text, "run"]
+
+    def shell(self, text: str | None) -> list[str]:
+        """As `script`, or an interactive bash with the same variables."""
+        return self.script(text) if text is not None else ["bash", "--rcfile", self._assignments(), "-i"]
+
+    def _assignments(self) -> str:
+        lines = "".join(f"{name}={shlex.quote(value)}\n" for name, value in self.variables.items())
+        file = self.scratch / ".variables"
+        file.write_bytes(lines.encode(errors="surrogateescape"))
+        return str(file)
 
     def run(
         self,
@@ -68,9 +77,10 @@ class Context:
             env={**self.env, **(env or {})},
             log=self.log,
             timeout=max(self.deadline - time.monotonic(), 0.001) if self.deadline else None,
-            on_output=on_output,
+            on_output=on_output or self.on_output,
             mark=self.mark,
             umask=self.umask,
+            private=self.variables,
         )
 
     def say(self, line: str) -> None:

@@ -26,6 +26,7 @@ class Task:
     def __init__(self, name: str, listener: Listener) -> None:
         self.name = name
         self.outcome = ""  # shown beside the name when the task ends
+        self.failed = False  # for a failure that raises nothing
         self._listener = listener
         self._start = time.monotonic()
 
@@ -59,4 +60,4 @@ class Reporter:
         except BaseException:
             self.listener(Event("failed", name, seconds=task.seconds))
             raise
-        self.listener(Event("done", name, task.outcome, seconds=task.seconds))
+        self.listener(Event("failed" if task.failed else "done", name, task.outcome, seconds=task.seconds))

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from kitbuild.errors import HostError
-from kitbuild.files import locked, remove
+from kitbuild.errors import HostError, UsageError
+from kitbuild.files import locked, remove, write_atomically
 
 # Each area holds entries that can be deleted one by one, and made again.
 AREAS = {
@@ -42,6 +42,11 @@ class Home(NamedTuple):
         assert name in AREAS
         return self.root / name
 
+    @property
+    def tag(self) -> Path:
+        """Marks the folder as a cache, for kitbuild and for backup programs."""
+        return self.root / "CACHEDIR.TAG"
+
     def lock_file(self, name: str) -> Path:
         """Locks live apart from what they guard, so that deleting an entry frees nothing."""
         return self.root / "locks" / name
@@ -59,8 +64,19 @@ class Home(NamedTuple):
                 f"cannot write to the cache folder {self.root}: {problem}",
                 "Set KITBUILD_HOME to a folder that you can write to.",
             )
+        if not self.tag.exists():
+            self._claim()
         with locked(self.lock_file("cache"), shared=True):
             yield
+
+    def _claim(self) -> None:
+        """Pruning deletes whatever the areas hold, so they must never have been the user's."""
+        if not self.lock_file("").is_dir():
+            for name in AREAS:
+                if name != "digests" and self.area(name).exists() and not self.tag.exists():
+                    message = f"{self.root} is not kitbuild's cache, and already has a '{name}'"
+                    raise UsageError(message, "Set KITBUILD_HOME to a folder of its own.")
+        write_atomically(self.tag, b"Signature: 8a477f597d28d172789f06886806bc55\n")
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:

@@ -114,14 +114,20 @@ def run_logged(
     on_output: Callable[[bytes], None] | None = None,
     mark: str = "",
     umask: int = 0o022,
+    private: Mapping[str, str] | None = None,
 ) -> Ended:
-    """Runs a command with no input, appending both streams to `log`. Nothing it started outlives it."""
+    """Runs a command with no input, appending both streams to `log`. Nothing it started outlives it.
+
+    Credentials in `env`, `argv` and the values of `private` are masked in the log.
+    """
     import sh
 
     mark = mark or os.urandom(8).hex()
     arguments = [str(argument) for argument in argv]
     command = sh.Command(_program(argv[0], env, cwd))
-    secrets = secrets_in([*env.items(), *(("", argument) for argument in arguments)])
+    secrets = secrets_in(
+        [*env.items(), *(private or {}).items(), *(("", argument) for argument in arguments)]
+    )
     deadline = time.monotonic() + timeout if timeout else float("inf")
     read_end, write_end = os.pipe()
     with open(read_end, "rb", 0) as pipe, open(log, "ab") as file, open(os.devnull, "rb") as nothing:

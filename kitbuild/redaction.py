@@ -29,7 +29,10 @@ def redact_data(data: Any) -> Any:
     if isinstance(data, str):
         return redact(data)
     if isinstance(data, dict):
-        return {key: redact_data(value) for key, value in data.items()}
+        return {
+            key: "***" if value and isinstance(value, str) and is_secret_name(key) else redact_data(value)
+            for key, value in data.items()
+        }
     if isinstance(data, (list, tuple)):
         return [redact_data(item) for item in data]
     return data

@@ -12,7 +12,7 @@ from kitbuild.host import environment, facts, tools
 from kitbuild.host.tools import Tool
 from kitbuild.recipe.model import Activation
 from kitbuild.recipe.plan import Plan
-from kitbuild.recipe.variables import placeholders_in
+from kitbuild.recipe.variables import placeholder, placeholders_in
 
 COMPILER_NAMES = ("cc", "c++", "gcc", "g++", "clang", "clang++")
 
@@ -55,7 +55,9 @@ class Toolchain:
         else:
             default = {"CC": self._first("cc", "gcc"), "CXX": self._first("c++", "g++"), "AR": "ar"}
         chosen = {**self.activated, **self.plan.recipe.env}
-        return {name: chosen.get(name) or program for name, program in default.items()}
+        return {
+            name: (chosen.get(name) or own).replace(placeholder(name), own) for name, own in default.items()
+        }
 
     def program(self, variable: str) -> str | None:
         """The host tool behind CC, CXX or AR; None when the build brings its own."""

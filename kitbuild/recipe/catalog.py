@@ -18,6 +18,10 @@ def recipes(project: Path) -> dict[str, Path]:
     return dict(sorted(found.items()))
 
 
+def is_shipped(file: Path) -> bool:
+    return any(SHIPPED / folder in file.parents for folder in ("recipes", "patches"))
+
+
 def find_recipe(name: str, project: Path) -> Path:
     """`name` may also be the path of a recipe file or of its folder."""
     known = recipes(project)

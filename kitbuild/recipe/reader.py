@@ -149,9 +149,10 @@ def _read_scalar(node: Node, written: str, kind: Any, meta: Meta | None, scope: 
         scope.script(written)
         return written
     text = scope.text(node, written)
-    if text is None:
-        return written
+    return written if text is None else _convert(node, text, kind, meta, scope)
 
+
+def _convert(node: Node, text: str, kind: Any, meta: Meta | None, scope: Scope) -> Any:
     def refuse(expected: str, hint: str = "") -> Exception:
         shown = text.replace("\0", "")
         return node.error(f"expected {expected}, found '{shown}'", hint or f"Write {expected} here.")

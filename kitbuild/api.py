@@ -1,0 +1,67 @@
+"""The Python API. Each function returns what its command prints with `--json`, or raises KitbuildError."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Union
+
+from kitbuild.engine import insight
+from kitbuild.engine.build import Build
+from kitbuild.engine.job import Job
+from kitbuild.engine.request import Request
+from kitbuild.engine.verification import verify_kit
+from kitbuild.events import Listener, Reporter
+from kitbuild.recipe import library
+from kitbuild.report import Report, finished
+
+PathLike = Union[str, "os.PathLike[str]"]
+
+
+def build(
+    recipe: PathLike,
+    *,
+    project: PathLike = ".",
+    options: Mapping[str, str] | None = None,
+    out: PathLike | None = None,
+    sources: Mapping[str, PathLike] | None = None,
+    dry_run: bool = False,
+    on_event: Listener | None = None,
+    **flags: Any,
+) -> Report:
+    """`flags` are fields of `Request`, named as the command's flags are."""
+    request = Request(
+        os.fspath(recipe),
+        project=Path(project),
+        options={name: str(value) for name, value in (options or {}).items()},
+        out=None if out is None else Path(out),
+        sources={name: os.fspath(where) for name, where in (sources or {}).items()},
+        **flags,
+    )
+    planned = Build(Job(request, Reporter(on_event)))
+    return finished(planned.explain() if dry_run else planned.run())
+
+
+def verify(
+    kit: PathLike,
+    *,
+    options: Mapping[str, str] | None = None,
+    waive: Sequence[str] = (),
+    on_event: Listener | None = None,
+) -> Report:
+    return finished(verify_kit(Path(kit), Reporter(on_event), options, waive))
+
+
+def doctor(
+    recipe: PathLike,
+    *,
+    project: PathLike = ".",
+    options: Mapping[str, str] | None = None,
+    target: str | None = None,
+) -> Report:
+    return finished(insight.doctor(Request(os.fspath(recipe), Path(project), options or {}, target=target)))
+
+
+def list_recipes(project: PathLike = ".") -> Report:
+    return finished(library.listing(Path(project)))

@@ -1,0 +1,217 @@
+"""Commands that build a kit or look into a build."""
+
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated, Optional
+
+import typer
+
+from kitbuild.cli import common, reports
+from kitbuild.cli.common import (
+    AsJson,
+    Directory,
+    Jobs,
+    Locked,
+    Offline,
+    Options,
+    RecipeName,
+    Refs,
+    Sandbox,
+    Sources,
+    Target,
+    Waive,
+)
+from kitbuild.report import Report
+
+app = typer.Typer()
+
+Out = Annotated[
+    Optional[Path], typer.Option("--out", metavar="DIR", help="The kit's folder; default: out/NAME.")
+]
+StepName = Annotated[Optional[str], typer.Argument(metavar="[STEP]", help="A step's name or number.")]
+
+
+@app.command()
+def build(
+    context: typer.Context,
+    recipe: RecipeName,
+    options: Options = None,
+    out: Out = None,
+    sources: Sources = None,
+    refs: Refs = None,
+    jobs: Jobs = None,
+    target: Target = None,
+    clean: Annotated[bool, typer.Option("--clean", help="Start from a clean tree.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Keep the tree, whatever changed.")] = False,
+    offline: Offline = False,
+    locked: Locked = False,
+    sandbox: Sandbox = False,
+    waive: Waive = None,
+    no_ccache: Annotated[bool, typer.Option("--no-ccache", help="Compile without ccache.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would run, and why.")] = False,
+    as_json: AsJson = False,
+    directory: Directory = None,
+) -> None:
+    """Fetch, patch, build and verify a recipe."""
+    from kitbuild.engine.build import Build
+    from kitbuild.engine.job import Job
+
+    request = common.request_of(
+        context,
+        recipe,
+        options,
+        sources,
+        refs,
+        directory,
+        out=out,
+        jobs=jobs,
+        target=target,
+        clean=clean,
+        resume=resume,
+        offline=offline,
+        locked=locked,
+        sandbox=sandbox,
+        waive=waive,
+        ccache=not no_ccache,
+    )
+    context.obj.resume = request.command()
+    if dry_run:
+        common.report(as_json, lambda reporter: Build(Job(request, reporter)).explain(), reports.explanation)
+    else:
+        common.report(as_json, lambda reporter: Build(Job(request, reporter)).run(), reports.build)
+
+
+@app.command()
+def why(
+    context: typer.Context,
+    recipe: RecipeName,
+    options: Options = None,
+    out: Out = None,
+    sources: Sources = None,
+    refs: Refs = None,
+    target: Target = None,
+    locked: Locked = False,
+    sandbox: Sandbox = False,
+    waive: Waive = None,
+    as_json: AsJson = False,
+    directory: Directory = None,
+) -> None:
+    """Say what a build would run again, and why."""
+    from kitbuild.engine.build import Build
+    from kitbuild.engine.job import Job
+
+    more = {"out": out, "target": target, "locked": locked, "sandbox": sandbox, "waive": waive}
+    request = common.request_of(context, recipe, options, sources, refs, directory, **more)
+    common.report(as_json, lambda reporter: Build(Job(request, reporter)).explain(), reports.explanation)
+
+
+@app.command()
+def doctor(
+    context: typer.Context,
+    recipe: Annotated[
+        Optional[str], typer.Argument(metavar="[RECIPE]", help="A recipe's name or path.")
+    ] = None,
+    options: Options = None,
+    target: Target = None,
+    sandbox: Sandbox = False,
+    waive: Waive = None,
+    as_json: AsJson = False,
+    directory: Directory = None,
+) -> None:
+    """List what this host lacks for a recipe, and the command that installs it."""
+    from kitbuild.engine import insight
+
+    more = {"target": target, "sandbox": sandbox, "waive": waive}
+    request = common.request_of(context, recipe, options, None, None, directory, **more) if recipe else None
+    common.report(as_json, lambda reporter: insight.doctor(request), reports.doctor)
+
+
+@app.command()
+def logs(
+    context: typer.Context,
+    recipe: RecipeName,
+    step: StepName = None,
+    options: Options = None,
+    target: Target = None,
+    listing: Annotated[bool, typer.Option("--list", help="List the logs instead.")] = False,
+    as_json: AsJson = False,
+    directory: Directory = None,
+) -> None:
+    """Print the log of a step or check; by default, of the one that failed or ran last."""
+    from kitbuild.engine import insight
+
+    request = common.request_of(context, recipe, options, directory=directory, target=target)
+
+    def show(report: Report) -> None:
+        if listing:
+            reports.table([each["name"], each["path"]] for each in report["logs"])
+            return
+        print(f"log: {report['log']}", file=sys.stderr)
+        with open(report["log"], "rb") as file:
+            shutil.copyfileobj(file, sys.stdout.buffer)
+
+    common.report(as_json, lambda reporter: insight.logs(request, step), show)
+
+
+@app.command()
+def shell(
+    context: typer.Context,
+    recipe: RecipeName,
+    step: StepName = None,
+    options: Options = None,
+    target: Target = None,
+    command: Annotated[
+        Optional[str], typer.Option("-c", "--command", help="Run this instead of a prompt.")
+    ] = None,
+    directory: Directory = None,
+) -> None:
+    """Open bash in a step's folder and environment; by default, the unfinished step's."""
+    from kitbuild.engine import insight
+    from kitbuild.events import Reporter
+
+    request = common.request_of(context, recipe, options, directory=directory, target=target)
+    reporter = Reporter(lambda event: print(event.text, file=sys.stderr))
+    raise typer.Exit(insight.shell(request, reporter, step, command))
+
+
+@app.command()
+def verify(
+    kit: Annotated[Path, typer.Argument(metavar="KIT", help="A kit's folder.")],
+    options: Options = None,
+    waive: Waive = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare a kit's files with its manifest, then run its checks on this host."""
+    from kitbuild.engine.verification import verify_kit
+
+    given = common.pairs("-o", options)
+    common.report(as_json, lambda reporter: verify_kit(kit, reporter, given, waive or ()), reports.verified)
+
+
+@app.command()
+def lock(
+    context: typer.Context,
+    recipes: Annotated[
+        Optional[list[str]], typer.Argument(metavar="[RECIPE]...", help="Default: the project's recipes.")
+    ] = None,
+    update: Annotated[
+        bool, typer.Option("--update", help="Resolve the refs again, and show what moved.")
+    ] = False,
+    only: Annotated[
+        Optional[list[str]], typer.Option("--only", metavar="SOURCE", help="Update this one.")
+    ] = None,
+    options: Options = None,
+    target: Target = None,
+    as_json: AsJson = False,
+    directory: Directory = None,
+) -> None:
+    """Pin sources in kitbuild.lock without building."""
+    from kitbuild.engine import pinning
+
+    request = common.request_of(context, "", options, directory=directory, target=target)
+    common.report(
+        as_json,
+        lambda reporter: pinning.lock(request, recipes or (), reporter, update=update, only=only or ()),
+        reports.pins,
+    )

@@ -1,0 +1,44 @@
+"""`kitbuild cache`."""
+
+from typing import Annotated
+
+import typer
+
+from kitbuild.cli import common, reports
+from kitbuild.cli.common import AsJson
+
+app = typer.Typer(help="Inspect and prune the cache folder.")
+
+
+@app.callback(invoke_without_command=True)
+def _default(context: typer.Context, as_json: AsJson = False) -> None:
+    if context.invoked_subcommand is None:
+        info(as_json)
+
+
+@app.command()
+def info(as_json: AsJson = False) -> None:
+    """Show where the cache is and what it holds."""
+    from kitbuild.engine import pruning
+    from kitbuild.home import Home
+
+    common.report(as_json, lambda _: pruning.usage(Home.default()), reports.cache_usage)
+
+
+@app.command()
+def prune(
+    older_than: Annotated[float, typer.Option(metavar="DAYS", min=0, help="Keep what was used since.")] = 30,
+    everything: Annotated[bool, typer.Option("--all", help="Keep only what is in use now.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Delete entries that were not used lately. Safe while builds run."""
+    from kitbuild.engine import pruning
+    from kitbuild.home import Home
+
+    days = -1 if everything else older_than
+    common.report(
+        as_json,
+        lambda _: pruning.prune(Home.default(), older_than_days=days, dry_run=dry_run),
+        reports.pruned,
+    )

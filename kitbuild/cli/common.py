@@ -1,0 +1,155 @@
+"""The flags that commands share, and the one way in which a command reports and fails."""
+
+import errno
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Optional
+
+import typer
+
+from kitbuild.errors import HostError, KitbuildError, UsageError
+from kitbuild.events import Reporter
+from kitbuild.redaction import redact
+from kitbuild.report import Report, failed, finished
+
+if TYPE_CHECKING:
+    from kitbuild.engine.request import Request
+
+
+def _recipe_names(incomplete: str) -> list[str]:
+    from kitbuild.recipe import catalog
+
+    return [name for name in catalog.recipes(Path()) if name.startswith(incomplete)]
+
+
+RecipeName = Annotated[
+    str, typer.Argument(metavar="RECIPE", help="A recipe's name or path.", autocompletion=_recipe_names)
+]
+Options = Annotated[
+    Optional[list[str]], typer.Option("-o", "--option", metavar="NAME=VALUE", help="Set an option.")
+]
+Sources = Annotated[
+    Optional[list[str]],
+    typer.Option("--source", metavar="NAME=PATH_OR_URL", help="Replace a source for this run."),
+]
+Refs = Annotated[
+    Optional[list[str]], typer.Option("--ref", metavar="NAME=REF", help="Take another ref of a git source.")
+]
+Target = Annotated[Optional[str], typer.Option("--target", metavar="ARCH", help="aarch64 or x86_64.")]
+Waive = Annotated[
+    Optional[list[str]], typer.Option("--waive", metavar="KIND", help="Skip one kind of requirement.")
+]
+Jobs = Annotated[
+    Optional[int], typer.Option("-j", "--jobs", min=1, help="Parallel jobs; default: all processors.")
+]
+Offline = Annotated[bool, typer.Option("--offline", help="Fetch nothing; use only the cache.")]
+Locked = Annotated[bool, typer.Option("--locked", help="Require a pin for every source, and an exact kit.")]
+Sandbox = Annotated[bool, typer.Option("--sandbox", help="Run steps with a read-only host and no network.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, also on failure.")]
+Directory = Annotated[
+    Optional[Path], typer.Option("-C", metavar="DIR", help="The project; default: this folder.")
+]
+
+
+@dataclass
+class Invocation:
+    """What one run of the program knows beyond a command's own arguments; typer's `context.obj`."""
+
+    project: Path = Path()
+    as_json: bool = False
+    resume: str = ""  # the command that goes on after an interruption
+
+
+class Terminated(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+class Interrupted(KitbuildError):
+    kind = "interrupted"
+
+
+def project_of(context: typer.Context, directory: Optional[Path] = None) -> Path:
+    project = directory or context.ensure_object(Invocation).project
+    if not project.is_dir():
+        raise UsageError(f"the project folder {project} does not exist", "Check -C.")
+    return project
+
+
+def pairs(flag: str, given: Optional[list[str]]) -> dict[str, str]:
+    found = {}
+    for text in given or ():
+        name, equals, value = text.partition("=")
+        if not name or not equals or (not value and flag != "-o"):
+            raise UsageError(f"{flag} takes NAME=VALUE, not '{text}'", "Write it with = and no spaces.")
+        found[name] = value
+    return found
+
+
+def request_of(
+    context: typer.Context,
+    recipe: str,
+    options: Optional[list[str]] = None,
+    sources: Optional[list[str]] = None,
+    refs: Optional[list[str]] = None,
+    directory: Optional[Path] = None,
+    **more: Any,
+) -> "Request":
+    from kitbuild.engine.request import Request
+
+    return Request(
+        recipe,
+        project=project_of(context, directory),
+        options=pairs("-o", options),
+        sources=pairs("--source", sources),
+        refs=pairs("--ref", refs),
+        **{name: value for name, value in more.items() if value is not None},
+    )
+
+
+def report(as_json: bool, work: Callable[[Reporter], Report], show: Callable[[Report], None]) -> None:
+    """Runs a command's work with progress on stderr, then prints its report.
+
+    A report with a non-zero `exit_code` is a failure that still has a result to show.
+    """
+    from kitbuild.cli.progress import display
+
+    try:
+        with display() as listener:
+            result = finished(work(Reporter(listener)))
+    except KeyboardInterrupt as interruption:
+        raise interrupted(interruption) from None
+    (print_json if as_json else show)(result)
+    if result["exit_code"]:
+        raise typer.Exit(result["exit_code"])
+
+
+def interrupted(interruption: KeyboardInterrupt) -> Interrupted:
+    error = Interrupted("interrupted")
+    error.exit_code = 128 + getattr(interruption, "number", 2)
+    return error
+
+
+def explained(error: OSError) -> KitbuildError:
+    where = f": {error.filename}" if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        hint = "Free some space (`kitbuild cache prune` helps), then run the command again."
+    else:
+        hint = "Check the path and its permissions, then run the command again."
+    return HostError(f"{error.strerror or error}{where}", hint)
+
+
+def print_json(document: Report) -> None:
+    print(json.dumps(document, indent=2))
+
+
+def print_error(error: KitbuildError, as_json: bool) -> None:
+    lines = [f"error: {error.message}"]
+    lines += [f"  | {line}" for line in error.details.get("excerpt", ())]
+    lines += [f"log: {error.details['log']}"] if "log" in error.details else []
+    print(redact("\n".join([*lines, error.hint]).strip()), file=sys.stderr)
+    if as_json:
+        print_json(failed(error))

@@ -1,0 +1,94 @@
+"""The program: its commands, and the one place that exits."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from types import FrameType
+from typing import Annotated, Optional
+
+import typer
+
+from kitbuild import __version__
+from kitbuild.cli import building, cache, recipes
+from kitbuild.cli.common import (
+    Directory,
+    Invocation,
+    Terminated,
+    explained,
+    interrupted,
+    print_error,
+    print_json,
+)
+from kitbuild.errors import KitbuildError, UsageError
+from kitbuild.report import failed
+
+app = typer.Typer(
+    help="Build, patch and verify vendor-tuned libraries from a recipe.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for group in (building.app, recipes.app):
+    app.add_typer(group)
+app.add_typer(cache.app, name="cache")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"kitbuild {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    context: typer.Context,
+    directory: Directory = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    context.ensure_object(Invocation).project = directory or Path()
+
+
+def main() -> None:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
+            signal.signal(number, _terminate)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    invocation = Invocation(as_json="--json" in sys.argv)
+    try:
+        sys.exit(_run(invocation))
+    except KitbuildError as error:
+        failure = error
+    except KeyboardInterrupt as interruption:
+        failure = interrupted(interruption)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+    except OSError as error:
+        failure = explained(error)
+    if failure.kind == "interrupted" and invocation.resume:
+        failure.hint = f"Go on with: {invocation.resume}"
+    print_error(failure, invocation.as_json)
+    sys.exit(failure.exit_code)
+
+
+def _run(invocation: Invocation) -> int:
+    try:
+        code = app(prog_name="kitbuild", obj=invocation, standalone_mode=False)
+    except Exception as error:
+        # Which package defines the parser's errors depends on typer's version.
+        if not hasattr(error, "format_message") or not hasattr(error, "show"):
+            raise
+        error.show()
+        if invocation.as_json:
+            print_json(failed(UsageError(error.format_message(), "See --help.")))
+        return UsageError.exit_code
+    return code if isinstance(code, int) else 0
+
+
+def _terminate(number: int, frame: Optional[FrameType]) -> None:
+    raise Terminated(number)

@@ -1,0 +1,85 @@
+"""Commands that read and start recipes."""
+
+import json
+from typing import Annotated, Optional
+
+import typer
+
+from kitbuild.cli import common, reports
+from kitbuild.cli.common import AsJson, Directory, Options, RecipeName, Target
+
+app = typer.Typer()
+
+
+@app.command("list")
+def list_recipes(context: typer.Context, as_json: AsJson = False, directory: Directory = None) -> None:
+    """List the project's recipes and the shipped ones."""
+    from kitbuild.recipe import library
+
+    common.report(as_json, lambda _: library.listing(common.project_of(context, directory)), reports.recipes)
+
+
+@app.command()
+def show(
+    context: typer.Context,
+    recipe: RecipeName,
+    options: Options = None,
+    target: Target = None,
+    as_json: AsJson = False,
+    directory: Directory = None,
+) -> None:
+    """Show a recipe's options, and the plan that they give."""
+    from kitbuild.host import facts
+    from kitbuild.recipe import library
+
+    project, given, arch = (
+        common.project_of(context, directory),
+        common.pairs("-o", options),
+        facts.target_arch(target),
+    )
+    common.report(as_json, lambda _: library.show(recipe, project, given, arch, facts.arch()), reports.recipe)
+
+
+@app.command()
+def lint(
+    context: typer.Context,
+    recipes: Annotated[
+        Optional[list[str]], typer.Argument(metavar="[RECIPE]...", help="Default: the project's recipes.")
+    ] = None,
+    as_json: AsJson = False,
+    directory: Directory = None,
+) -> None:
+    """Check recipes under every choice of their options, without building."""
+    from kitbuild.recipe import library
+
+    project = common.project_of(context, directory)
+    common.report(as_json, lambda _: library.lint_all(recipes or (), project), reports.lint)
+
+
+@app.command()
+def schema(as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True) -> None:
+    """Print the JSON Schema of recipes, for editors."""
+    from kitbuild.recipe import schema as schemas
+    from kitbuild.recipe.model import Recipe
+
+    print(json.dumps(schemas.schema(Recipe), indent=2))
+
+
+@app.command()
+def new(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The new recipe's name.")],
+    model: Annotated[
+        Optional[str], typer.Option("--from", metavar="RECIPE", help="Start from a copy.")
+    ] = None,
+    as_json: AsJson = False,
+    directory: Directory = None,
+) -> None:
+    """Start recipes/NAME with a small recipe that builds as it stands."""
+    from kitbuild.recipe import library
+
+    common.report(
+        as_json,
+        lambda _: library.new(name, common.project_of(context, directory), model),
+        lambda made: print(f"wrote {made['file']}\nBuild it with: kitbuild build {made['name']}"),
+    )

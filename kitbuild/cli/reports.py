@@ -1,0 +1,191 @@
+"""Reports as people read them, on stdout."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from kitbuild.cli.progress import duration
+from kitbuild.report import Report
+
+_MOST_LISTED = 8  # files of one folder
+
+
+def table(rows: Iterable[Sequence[str]], indent: str = "") -> None:
+    rows = list(rows)
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for row in rows:
+        print(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip())
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 1000 or unit == "GB":
+            break
+        count /= 1000
+    return f"{count:.0f} {unit}" if unit == "B" else f"{count:.1f} {unit}"
+
+
+def short_path(path: str) -> str:
+    relative = os.path.relpath(path)
+    return path if relative.startswith("..") else relative
+
+
+def build(report: Report) -> None:
+    kit = short_path(report["kit"])
+    if report["action"] == "nothing":
+        print(f"{kit} is up to date")
+        return
+    print(f"\nkit: {kit}")
+    _artifacts(report["artifacts"])
+    _checks(report["checks"])
+    if report["steps"]:
+        print("steps:")
+        table(([step["name"], duration(step["seconds"])] for step in report["steps"]), "  ")
+    how = {"restore": "copied from the cache", "collect": "collected"}.get(
+        report["action"], f"{report['mode']} build"
+    )
+    print(f"{report['recipe']}: {how} in {duration(report['seconds'])}")
+
+
+def verified(report: Report) -> None:
+    _checks(report["checks"])
+    print(
+        f"{short_path(report['kit'])}: {report['files']} files intact, {len(report['checks'])} checks passed"
+    )
+
+
+def explanation(report: Report) -> None:
+    from kitbuild.engine.decision import HEADLINES
+
+    print(f"{report['recipe']}: {HEADLINES[report['action']]}")
+    for reason in report["reasons"]:
+        print(f"  {reason}")
+    if report["steps"]:
+        print(f"steps that would run: {', '.join(report['steps'])}")
+
+
+def doctor(report: Report) -> None:
+    host = report["host"]
+    print(f"host: {host['arch']}, {host['cpu']}, {host['jobs']} processors, {host['memory_gb']} GB")
+    print(f"cache: {host['cache']}")
+    for each in report["requirements"]:
+        print(f"  {each['status']:8} {each['wanted']}: {each['found']}")
+        if each["status"] == "missing" and each["hint"]:
+            print(f"  {'':8} {each['hint']}")
+    if report["install"]:
+        print(f"\n{report['install']}")
+    elif report["recipe"] and not report["exit_code"]:
+        print(f"this host can build {report['recipe']}")
+
+
+def pins(report: Report) -> None:
+    def state(pin: Report) -> str:
+        if not pin["changed"]:
+            return str(pin["new"])
+        return f"{pin['old'] or '(no pin)'} -> {pin['new']}"
+
+    table([pin["recipe"], pin["name"], state(pin)] for pin in report["pins"])
+    print(f"{len(report['pins'])} sources pinned in {short_path(report['lock'])}")
+
+
+def recipes(report: Report) -> None:
+    table(
+        [
+            row["name"],
+            row["version"],
+            "shipped" if row["shipped"] else "project",
+            row["error"] or row["summary"],
+        ]
+        for row in report["recipes"]
+    )
+
+
+def recipe(report: Report) -> None:
+    print(f"{report['name']} {report['version']}".strip(), report["summary"], report["file"], sep="\n")
+    if report["options"]:
+        print("\noptions:")
+        table(
+            (
+                [f"{name}={each['value'] or ''}", _option_help(each)]
+                for name, each in report["options"].items()
+            ),
+            "  ",
+        )
+    for section, content in report["plan"].items():
+        if isinstance(content, dict):
+            print(
+                f"\n{section}:", *(f"  {key}: {_inline(value)}" for key, value in content.items()), sep="\n"
+            )
+        elif isinstance(content, list):
+            print(f"\n{section}:", *(f"  - {_entry(entry)}" for entry in content), sep="\n")
+        else:
+            print(f"\n{section}: {_inline(content)}")
+
+
+def lint(report: Report) -> None:
+    for each in report["recipes"]:
+        for warning in each["warnings"]:
+            print(f"warning: {each['name']}: {warning}", file=sys.stderr)
+        if each["error"]:
+            print(f"error: {each['error']['message']}\n{each['error']['hint']}", file=sys.stderr)
+        else:
+            print(f"{each['name']}: ok")
+
+
+def cache_usage(report: Report) -> None:
+    print(f"{report['cache']}: {size(report['bytes'])}")
+    table(
+        ([area["name"], size(area["bytes"]), area["holds"]] for area in report["areas"] if area["entries"]),
+        "  ",
+    )
+
+
+def pruned(report: Report) -> None:
+    verb = "would delete" if report["dry_run"] else "deleted"
+    if report["dry_run"]:
+        table([size(each["bytes"]), each["path"]] for each in report["removed"])
+    print(f"{verb} {len(report['removed'])} entries, {size(report['bytes'])}")
+    if report["in_use"]:
+        print(f"kept {len(report['in_use'])} that a running build may use")
+
+
+def _artifacts(paths: list[str]) -> None:
+    counts = Counter(path.partition("/")[0] for path in paths)
+    for top, count in counts.items():
+        listed = [path for path in paths if path.partition("/")[0] == top] if count <= _MOST_LISTED else []
+        print("\n".join(f"  {line}" for line in listed or [f"{top}/ ({count} files)"]))
+
+
+def _checks(checks: list[Report]) -> None:
+    if checks:
+        print("checks:")
+    for check in checks:
+        print(f"  ok  {check['name']} ({duration(check['seconds'])}): {check['summary']}")
+        table(([name, f"{value:g}"] for name, value in check["figures"].items()), "        ")
+
+
+def _option_help(option: Report) -> str:
+    choices = f"[{'|'.join(option['choices'])}] " if option["choices"] else ""
+    return f"{choices}{option['help']}"
+
+
+def _entry(entry: Report) -> str:
+    script = entry.get("run", "").rstrip()
+    rest = {key: value for key, value in entry.items() if key not in ("when", "run")}
+    lines = [", ".join(f"{key}: {_inline(value)}" for key, value in rest.items())] if rest else []
+    return "\n      ".join([*lines, *script.splitlines()])
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return (
+            "{" + ", ".join(f"{key}: {_inline(item)}" for key, item in value.items() if key != "when") + "}"
+        )
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    return value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,1 @@
+"""From a plan to a verified kit. The engine knows no upstream."""

@@ -1,0 +1,238 @@
+"""One build, from a request to a verified kit, doing only what is not done yet."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from kitbuild import __version__
+from kitbuild.engine import keys, survey
+from kitbuild.engine.decision import Decision, decide, wants_exact
+from kitbuild.engine.executor import Executor, step_names
+from kitbuild.engine.job import Job
+from kitbuild.engine.keys import Inputs, Keyed
+from kitbuild.engine.kits import Destination, Store, write_documents
+from kitbuild.engine.manifest import Description, Manifest, Record, describe_files
+from kitbuild.engine.prepare import Preparer
+from kitbuild.engine.verification import Verifier, portable_part
+from kitbuild.engine.workfolder import State, WorkFolder
+from kitbuild.errors import UsageError
+from kitbuild.files import Busy, fresh_folder, key_of, locked, remove
+from kitbuild.host import requirements
+from kitbuild.redaction import redact_data
+
+
+class Build:
+    """Making one checks the request, the recipe and the host, in that order, and fetches nothing."""
+
+    def __init__(self, job: Job) -> None:
+        self._start = time.monotonic()
+        self.job, self.request, self.reporter = job, job.request, job.reporter
+        request = job.request
+        if request.resume and (request.clean or wants_exact(request)):
+            other = "--clean" if request.clean else "--locked"
+            raise UsageError(f"--resume and {other} exclude each other", "Leave one of them out.")
+        self.destination = Destination(job.home, job.out, is_default=request.out is None)
+        _ = job.sources  # refuses an unknown --source or --ref
+        # The room that a build needs is in use once it has started.
+        begun = job.work_folder.live.exists() or job.out.is_dir()
+        waive = [*request.waive, *(["disk_gb"] if begun else [])]
+        self.survey = survey.for_build(job.plan, job.home, waive, sandbox=request.sandbox)
+        requirements.insist(self.survey.findings, job.plan.recipe.name)
+        self.preparer = Preparer(job)
+        self._steps_run: list[Record] = []
+
+    def inputs(self, source_ids: Mapping[str, str | None]) -> Inputs:
+        plan = self.job.plan
+        sources = [Keyed(f"source {name}", key_of(name, source_ids[name])) for name in sorted(source_ids)]
+        step_keys = [keys.command_key(plan, step) for step in plan.recipe.build]
+        check_keys = [keys.command_key(plan, check) for check in plan.recipe.verify]
+        from_host = [
+            files.index() for each in plan.recipe.artifacts if (files := self.preparer.host_files(each))
+        ]
+        return Inputs(
+            surroundings={**self.survey.surroundings(), "--sandbox": str(self.request.sandbox)},
+            tree=[*sources, *(operation.keyed for operation in self.preparer.operations)],
+            steps=[Keyed(*pair) for pair in zip(step_names(plan), step_keys)],
+            artifacts=key_of([keys.substance(each) for each in plan.recipe.artifacts], from_host),
+            checks=key_of(check_keys, self.survey.identities("verify")),
+        )
+
+    def explain(self) -> Record:
+        """What `run` would do, and why. Fetches and writes nothing."""
+        ids = self.job.sources.known_ids()
+        inputs = self.inputs(ids)
+        if self._acceptable(self.destination.inspect(), inputs):
+            decision = Decision("nothing", ["the kit is up to date"], len(inputs.steps))
+        elif self._acceptable(Store(self.job.home, inputs.kit_key).find(), inputs):
+            decision = Decision("restore", ["the cache has this kit"], len(inputs.steps))
+        else:
+            decision = self._decide(self._choose_folder(inputs).load(), inputs)
+        unknown = {
+            f"source {name} changed": f"source {name} has no pin, and only a fetch can tell whether it changed"
+            for name, known in ids.items()
+            if known is None
+        }
+        return {
+            "recipe": self.job.plan.recipe.name,
+            "kit": str(self.job.out),
+            "action": decision.action,
+            "reasons": [unknown.get(reason, reason) for reason in decision.reasons],
+            "steps": [step.label for step in inputs.steps[decision.first_step :]],
+        }
+
+    def run(self) -> Record:
+        job = self.job
+        out_lock = job.home.lock_file(f"out-{key_of(str(job.out))[:16]}")
+        with job.home.in_use(), locked(out_lock, on_wait=self._note_wait):
+            present = self.destination.inspect()
+            if present is None:
+                self.destination.insist_writable()
+            inputs = self.inputs(job.sources.ids())
+            if present and self._acceptable(present, inputs):
+                manifest = self._described(present)
+                if manifest != present:
+                    self.destination.receive(job.out, manifest)
+                return self._report(Decision("nothing", []), manifest)
+            self.destination.insist_writable()
+            store = Store(job.home, inputs.kit_key)
+            if restored := self._restore(store, inputs):
+                return self._report(Decision("restore", ["the cache has this kit"]), restored)
+            folder = self._choose_folder(inputs)
+            if folder.root != job.work_folder.root:
+                with suppress(Busy), folder.held(wait=False):
+                    if self._may_borrow(folder, inputs):
+                        return self._build_in(folder, inputs, store)
+            with job.work_folder.held(on_wait=self._note_wait):
+                return self._build_in(job.work_folder, inputs, store)
+
+    def _acceptable(self, kit: Manifest | None, inputs: Inputs) -> bool:
+        if kit is None or self.request.clean or kit.key != inputs.kit_key:
+            return False
+        return kit.exact or not wants_exact(self.request)
+
+    def _restore(self, store: Store, inputs: Inputs) -> Manifest | None:
+        with store.held():
+            stored = store.find()
+            if not stored or not self._acceptable(stored, inputs):
+                return None
+            manifest = self._described(stored)
+            self.destination.receive(store.folder, manifest)
+            return manifest
+
+    def _decide(self, state: State | None, inputs: Inputs) -> Decision:
+        return decide(state, inputs, self.request, incremental=self.job.plan.recipe.incremental)
+
+    def _choose_folder(self, inputs: Inputs) -> WorkFolder:
+        """The build's own, unless that would start clean and another one need not."""
+        own = self.job.work_folder
+        if self.request.clean or self._decide(own.load(), inputs).action != "clean":
+            return own
+        others = self.job.work_folders(any_project=True)
+        return next((folder for folder in others if self._may_borrow(folder, inputs)), own)
+
+    def _may_borrow(self, folder: WorkFolder, inputs: Inputs) -> bool:
+        """Any project's finished tree with the same keys; with --resume, this project's latest."""
+        state = folder.load()
+        if state and state.complete and state.exact and state.inputs.build_key == inputs.build_key:
+            return True
+        same_project = self.job.owner in folder.root.name
+        same_target = state is not None and state.inputs.surroundings["the target"] == self.job.plan.arch
+        return self.request.resume and same_project and same_target
+
+    def _build_in(self, folder: WorkFolder, inputs: Inputs, store: Store) -> Record:
+        from kitbuild.engine import sandbox, staging
+
+        if self.request.sandbox and (bwrap := self.survey.toolchain.find("bwrap")):
+            sandbox.insist_it_works(bwrap.path)
+        old = folder.load()
+        state, decision = staging.stage(
+            self.job, self.preparer, folder, old, inputs, self._decide(old, inputs)
+        )
+        if not state.complete:
+            self._steps_run = Executor(self.job, self.survey, folder).run(state)
+        manifest = self._prove(folder, state)
+        with store.held():
+            store.take(folder.kit)
+            self.destination.receive(store.folder, manifest)
+        return self._report(decision, manifest)
+
+    def _prove(self, folder: WorkFolder, state: State) -> Manifest:
+        from kitbuild.engine import artifacts
+
+        with self.reporter.task("collect the artifacts"):
+            artifacts.collect(self.job.plan.recipe.artifacts, folder)
+        scratch = fresh_folder(folder.root / "checks")
+        verifier = Verifier(
+            self.survey, self.request, self.reporter, folder.kit, scratch, folder.logs, folder.mark
+        )
+        try:
+            with folder.out_of_reach():
+                verifier.equip()
+                results = verifier.run(
+                    f"The rejected kit is in {folder.kit}; the last good one is untouched."
+                )
+                libraries = verifier.host_libraries()
+        finally:
+            remove(scratch)
+        if not results:
+            self.reporter.warn("the recipe has no `verify` checks, so nothing proves this kit")
+        manifest = Manifest(
+            **msgspec.structs.asdict(self._description()),
+            kitbuild=__version__,
+            key=state.inputs.kit_key,
+            arch=self.job.plan.arch,
+            created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            mode=state.mode,
+            forced=state.forced,
+            sandbox=self.request.sandbox,
+            patches=state.patches,
+            tools=self.survey.tool_records(),
+            host_libraries=libraries,
+            checks=redact_data(results),
+            files=describe_files(folder.kit),
+        )
+        write_documents(folder.kit, manifest)
+        return manifest
+
+    def _description(self) -> Description:
+        plan, request = self.job.plan, self.request
+        overrides = {
+            "sources": self.job.replaced_sources,
+            "refs": dict(request.refs),
+            "waived": sorted({*request.waive}),
+        }
+        facts: dict[str, Any] = {
+            "name": plan.recipe.name,
+            "version": plan.recipe.version,
+            "summary": plan.recipe.summary,
+            "options": plan.options,
+            "overrides": overrides,
+            "sources": self.job.sources.records(),
+            "verification": portable_part(plan),
+        }
+        return Description(**redact_data(facts))
+
+    def _described(self, manifest: Manifest) -> Manifest:
+        return msgspec.structs.replace(manifest, **msgspec.structs.asdict(self._description()))
+
+    def _report(self, decision: Decision, manifest: Manifest) -> Record:
+        return {
+            "recipe": manifest.name,
+            "kit": str(self.job.out),
+            "key": manifest.key,
+            "action": decision.action,
+            "reasons": decision.reasons,
+            "mode": manifest.mode,
+            "steps": self._steps_run,
+            "artifacts": list(manifest.files),
+            "checks": manifest.checks,
+            "seconds": round(time.monotonic() - self._start, 3),
+        }
+
+    def _note_wait(self) -> None:
+        self.reporter.note(f"waiting for another build of {self.job.kit_name}")

@@ -1,0 +1,88 @@
+"""How much of an earlier build can stand (promise 3)."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from kitbuild.engine.keys import Inputs, changes, tree_changes
+from kitbuild.engine.request import Request
+from kitbuild.engine.workfolder import State
+
+Action = Literal["nothing", "restore", "collect", "resume", "incremental", "clean"]
+HEADLINES = {
+    "nothing": "nothing to do",
+    "restore": "copy the kit from the cache",
+    "collect": "collect and check, with no build step",
+    "resume": "resume",
+    "incremental": "incremental build",
+    "clean": "clean build",
+}
+
+
+class Decision(NamedTuple):
+    action: Action
+    reasons: list[str]
+    first_step: int = 0
+    forced: bool = False  # only --resume keeps the tree
+
+    @property
+    def headline(self) -> str:
+        return HEADLINES[self.action]
+
+
+def wants_exact(request: Request) -> bool:
+    return request.exact or request.locked
+
+
+def decide(state: State | None, inputs: Inputs, request: Request, *, incremental: bool) -> Decision:
+    if request.clean:
+        return Decision("clean", ["--clean was given"])
+    if state is None:
+        return Decision("clean", ["there is no earlier build with these options"])
+    old = state.inputs
+    in_tree = tree_changes(old.tree, inputs.tree) or ([] if state.prepared else ["preparing was interrupted"])
+    in_host = changes(old.surroundings, inputs.surroundings)
+    if not state.complete and old.surroundings.items() <= inputs.surroundings.items():
+        in_host = []  # only additions: the tool that the unfinished step missed
+    edited = _edited_steps(state, inputs)
+    in_steps = [_describe_step(index, old, inputs) for index in edited]
+    obstacles = [*in_host, *in_steps]
+    if state.torn:
+        obstacles.append(
+            f"step '{old.steps[state.done].label}' was killed and may have left half-written files"
+        )
+    if wants_exact(request) and not state.exact:
+        obstacles.append("the tree was updated in place, and this build must be exact")
+
+    if not obstacles and not in_tree:
+        if state.done == len(inputs.steps):
+            return Decision("collect", _after_steps(old, inputs), state.done)
+        return Decision("resume", [f"going on at step '{inputs.steps[state.done].label}'"], state.done)
+    if not obstacles and incremental and not wants_exact(request):
+        return Decision("incremental", in_tree)
+    reasons = [*in_tree, *obstacles]
+    if not request.resume:
+        return Decision("clean", reasons)
+    again = in_tree or (in_host and state.complete)
+    first = 0 if again else min([state.done, len(inputs.steps), *edited])
+    return Decision("resume", [*reasons, "--resume keeps the tree"], first, forced=True)
+
+
+def _edited_steps(state: State, inputs: Inputs) -> list[int]:
+    """The steps whose output is in the tree, and that are no longer what made it."""
+    old, new = state.inputs.step_keys, inputs.step_keys
+    count = max(len(old), len(new)) if state.reached == len(old) else state.reached
+    unfinished = None if state.done == len(old) else state.done
+    return [i for i in range(count) if i != unfinished and old[i : i + 1] != new[i : i + 1]]
+
+
+def _describe_step(index: int, old: Inputs, new: Inputs) -> str:
+    if index >= len(new.steps):
+        return f"step '{old.steps[index].label}' is gone"
+    return f"step '{new.steps[index].label}' {'changed' if index < len(old.steps) else 'is new'}"
+
+
+def _after_steps(old: Inputs, new: Inputs) -> list[str]:
+    reasons = ["the artifacts changed"] if old.artifacts != new.artifacts else []
+    reasons += ["the checks changed"] if old.checks != new.checks else []
+    return reasons or ["the steps are done, and there is no verified kit"]

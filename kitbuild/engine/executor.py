@@ -1,0 +1,78 @@
+"""Runs the build steps, recording each one as it ends."""
+
+from __future__ import annotations
+
+import signal
+from typing import Any
+
+from kitbuild import steps
+from kitbuild.engine.job import Job
+from kitbuild.engine.logs import first_error, log_path
+from kitbuild.engine.survey import Survey
+from kitbuild.engine.workbench import Workbench
+from kitbuild.engine.workfolder import State, WorkFolder
+from kitbuild.errors import BuildError
+from kitbuild.events import Task
+from kitbuild.recipe.model import Step
+from kitbuild.recipe.plan import Plan
+from kitbuild.recipe.variables import bind, shown
+
+
+def step_names(plan: Plan) -> list[str]:
+    names = [shown(step.name or steps.kind_of(step).title(step)) for step in plan.recipe.build]
+    return [name if names.count(name) == 1 else f"{name} {number}" for number, name in enumerate(names, 1)]
+
+
+class Executor:
+    def __init__(self, job: Job, survey: Survey, folder: WorkFolder) -> None:
+        self._job, self._folder = job, folder
+        self.bench = Workbench(
+            survey, job.request, folder.live, out=folder.out, work=folder.work, mark=folder.mark
+        )
+        self.steps = [bind(step, self.bench.values) for step in job.plan.recipe.build]
+        self.names = step_names(job.plan)
+
+    def go_to(self, index: int) -> None:
+        """Gives the environment what the steps before this one add to it."""
+        for step in self.steps[:index]:
+            steps.kind_of(step).extend(step, self.bench.env)
+
+    def run(self, state: State) -> list[dict[str, Any]]:
+        """Runs the steps from `state.done` on, and returns their names, times and logs."""
+        self.go_to(state.done)
+        records = []
+        for index in range(state.done, len(self.steps)):
+            step = self.steps[index]
+            with self._job.reporter.task(self.names[index]) as task:
+                log = self._run_step(index, step, state, task)
+            records.append({"name": task.name, "seconds": task.seconds, "log": log})
+            steps.kind_of(step).extend(step, self.bench.env)
+        return records
+
+    def _run_step(self, index: int, step: Step, state: State, task: Task) -> str:
+        folder, kind = self._folder, steps.kind_of(step)
+        log = log_path(folder.logs, "step", index + 1, task.name)
+        context = self.bench.context(step, folder.work / step.folder, log, task)
+        resume = self._job.request.command()
+        details = {"step": task.name, "log": str(log), "resume": resume}
+        if not context.cwd.is_dir():
+            message = f"step '{task.name}' cannot run in '{step.folder}': there is no such folder"
+            raise BuildError(message, f"Correct `in`, then go on with: {resume}", **details)
+        state.torn = not kind.survives_kill(step)
+        folder.save(state)
+        killed = False
+        try:
+            ended = kind.run(step, context)
+            killed = ended.status in (-signal.SIGKILL, 128 + signal.SIGKILL)
+            if ended.ok:
+                state.done = index + 1
+                state.reached = max(state.reached, state.done)
+        finally:
+            state.torn = state.torn and killed
+            folder.save(state)
+        if ended.ok:
+            return str(log)
+        hint = f"Fix the cause, then go on with: {resume}"
+        if killed:
+            hint = f"Memory may have run out; -j sets fewer jobs. Go on with: {resume}"
+        raise BuildError(f"step '{task.name}' {ended}", hint, excerpt=first_error(log), **details)

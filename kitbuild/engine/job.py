@@ -1,0 +1,103 @@
+"""A request resolved: its plan, its sources and its folders. Makes no demand on the host."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import cached_property
+from pathlib import Path
+
+from kitbuild.engine.request import Request
+from kitbuild.engine.workfolder import WorkFolder
+from kitbuild.errors import UsageError
+from kitbuild.events import Reporter
+from kitbuild.files import key_of
+from kitbuild.home import Home
+from kitbuild.host import facts
+from kitbuild.recipe import catalog, loader
+from kitbuild.recipe.plan import resolve
+from kitbuild.redaction import is_secret_name
+from kitbuild.sources import SourceSet
+
+_PLAIN_VALUE = re.compile(r"[A-Za-z0-9_.+-]{1,32}")
+_ADDRESS = re.compile(r"\w[\w+.-]*://|[\w.-]+@[\w.-]+:")
+
+
+class Job:
+    def __init__(
+        self,
+        request: Request,
+        reporter: Reporter | None = None,
+        home: Home | None = None,
+        host_arch: str | None = None,  # of the machine that will build, when it is not this one
+    ) -> None:
+        self.request = request
+        self.reporter = reporter or Reporter()
+        self.home = home or Home.default()
+        self.project = request.project.resolve()
+        if not self.project.is_dir():
+            raise UsageError(f"the project folder {request.project} does not exist", "Check -C.")
+        loaded = loader.load(catalog.find_recipe(request.recipe, self.project))
+        arch = facts.target_arch(request.target)
+        self.plan = resolve(loaded, request.options, arch=arch, host_arch=host_arch or facts.arch())
+        self.lock = self.project / "kitbuild.lock"
+
+    @cached_property
+    def kit_name(self) -> str:
+        """NAME, then each option that differs from its default, then a foreign target."""
+        parts = [self.plan.recipe.name]
+        for name, value in self.plan.chosen.items():
+            plain = _PLAIN_VALUE.fullmatch(value) and not is_secret_name(name)
+            parts += [name, value if plain else key_of(value)[:8]]
+        return "-".join(parts if self.plan.arch == facts.arch() else [*parts, self.plan.arch])
+
+    @cached_property
+    def out(self) -> Path:
+        return (self.request.out or self.project / "out" / self.kit_name).expanduser().resolve()
+
+    @cached_property
+    def owner(self) -> str:
+        """Tells this project's work folders for this recipe from others'."""
+        return key_of(str(self.project), str(self.plan.loaded.file))[:8]
+
+    @cached_property
+    def work_folder(self) -> WorkFolder:
+        variant = key_of(self.plan.arch, self.plan.build_options)[:8]
+        return WorkFolder(self.home, f"{self.plan.recipe.name}-{self.owner}-{variant}")
+
+    def work_folders(self, *, any_project: bool = False) -> list[WorkFolder]:
+        """This recipe's work folders, whatever the options, the latest first."""
+        pattern = f"{self.plan.recipe.name}-{'?' * 8 if any_project else self.owner}-{'?' * 8}"
+        found = [WorkFolder(self.home, path.name) for path in self.home.area("work").glob(pattern)]
+        return sorted(found, key=WorkFolder.last_used, reverse=True)
+
+    @cached_property
+    def replaced_sources(self) -> dict[str, str]:
+        return {
+            name: where if _ADDRESS.match(where) else os.path.abspath(os.path.expanduser(where))
+            for name, where in self.request.sources.items()
+        }
+
+    @cached_property
+    def sources(self) -> SourceSet:
+        request = self.request
+        return SourceSet(
+            self.plan.recipe.name,
+            self.plan.recipe.sources,
+            definitions=self.plan.source_definitions(),
+            lock=self.lock,
+            base=self.plan.folder,
+            home=self.home,
+            reporter=self.reporter,
+            arch=self.plan.arch,
+            replaced=self.replaced_sources,
+            refs=request.refs,
+            offline=request.offline,
+            locked=request.locked,
+            write_lock=request.write_lock,
+            skip=self._own_files(),
+        )
+
+    def _own_files(self) -> list[Path]:
+        """What a build writes, or keys in other ways, and a path source around it must leave out."""
+        return [self.home.root, self.project / "out", self.out, self.lock, self.plan.loaded.file]

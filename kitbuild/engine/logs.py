@@ -1,0 +1,74 @@
+"""Names logs, and reads progress and the first real error out of them in flat memory."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from kitbuild.events import Task
+
+# Ninja's [3/10], Bazel's [1,234 / 5,678] and CMake's [ 30%]
+_PROGRESS = re.compile(rb"(?:^|[\r\n])\[ *(\d[\d,]{0,12})(?: ?/ ?(\d[\d,]{0,12})|%)\] ?([^\r\n]*)")
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
+# The cause, as compilers, linkers, CMake, bash and Python print it. Build systems' own summaries come second.
+_CAUSES = (
+    rb"\berror(?:\[\w+\])?: |fatal: |undefined reference to|: cannot find |CMake Error|command not found|"
+    rb"unbound variable|No space left on device|Killed signal|^\w*(?:Error|Exception): |: not found$",
+    rb"^ERROR\b|^FAILED: |\*\*\* |No such file or directory|Permission denied|Read-only file system",
+)
+_CHUNK = 1 << 20
+_WIDTH = 400
+
+
+def log_path(folder: Path, stage: str, number: int, name: str) -> Path:
+    """Clears the place: a renamed step must not leave its old log beside the new one."""
+    prefix = f"{stage}-{number:02}-"
+    for old in folder.glob(f"{prefix}*.log"):
+        old.unlink()
+    return folder / f"{prefix}{slug(name)}.log"
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[^\w.+]+", "-", name).strip("-")[:60]
+
+
+def progress_reader(task: Task) -> Callable[[bytes], None]:
+    due = 0.0
+
+    def observe(chunk: bytes) -> None:
+        nonlocal due
+        if time.monotonic() >= due and (found := _PROGRESS.findall(chunk[-4096:])):
+            due = time.monotonic() + 0.1
+            done, total, text = found[-1]
+            task.progress(int(done.replace(b",", b"")), int(total.replace(b",", b"") or 100), readable(text))
+
+    return observe
+
+
+def first_error(log: Path, context: int = 4) -> list[str]:
+    """The first line that names a cause and those after it; failing that, the log's end."""
+    for cause in _CAUSES:
+        pattern = re.compile(cause, re.MULTILINE)
+        with open(log, "rb") as file:
+            while chunk := file.read(_CHUNK) + file.readline(_CHUNK):
+                if match := pattern.search(chunk):
+                    rest = chunk[chunk.rfind(b"\n", 0, match.start()) + 1 :] + file.read(4096)
+                    return _lines(rest.split(b"\n", context + 1)[: context + 1])
+    return tail(log, context * 2)
+
+
+def tail(log: Path, count: int) -> list[str]:
+    with open(log, "rb") as file:
+        file.seek(max(0, log.stat().st_size - 16384))
+        return _lines(file.read().split(b"\n"))[-count:]
+
+
+def readable(line: bytes) -> str:
+    text = _COLOUR.sub("", line.rstrip().rpartition(b"\r")[2].decode(errors="replace"))
+    return text if len(text) <= _WIDTH else f"{text[: _WIDTH // 2]} ... {text[-_WIDTH // 2 :]}"
+
+
+def _lines(lines: list[bytes]) -> list[str]:
+    return [text for text in map(readable, lines) if text.strip()]

@@ -1,0 +1,186 @@
+"""Makes the prepared tree: sources, then patches and copies in order. Runs none of the recipe's commands."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from kitbuild import patching
+from kitbuild.engine.job import Job
+from kitbuild.engine.keys import Keyed, substance
+from kitbuild.errors import KitbuildError, PatchError, nearest
+from kitbuild.files import key_of
+from kitbuild.patching import Patch
+from kitbuild.recipe import catalog
+from kitbuild.recipe.model import AnyPreparation, Copy, PatchStep, SeriesStep
+from kitbuild.recipe.variables import placeholder, shown
+from kitbuild.trees import folder
+from kitbuild.trees.copying import select_nodes
+from kitbuild.trees.digests import remembered
+from kitbuild.trees.index import file_blob_id, inside, join
+from kitbuild.trees.patterns import Pattern
+from kitbuild.trees.tree import Node, Tree
+
+T = TypeVar("T")
+
+
+class Operation(NamedTuple):
+    """One patch or one copy. What comes from outside the tree has been read, so the key holds for it."""
+
+    entry: AnyPreparation
+    keyed: Keyed
+    patch: Patch | None = None  # of a series or from a host file; None when it lies in the tree
+    host_files: folder.FolderSnapshot | None = None
+
+
+class Preparer:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self.operations = [each for entry in job.plan.recipe.prepare for each in self._operations(entry)]
+
+    def series_folder(self, entry: SeriesStep) -> Path:
+        return catalog.find_series(entry.series, self._job.project, self._job.plan.folder)
+
+    def host_files(self, entry: Copy) -> folder.FolderSnapshot | None:
+        """What a copy takes from this host; None when it takes from the tree."""
+        if not os.path.isabs(entry.copy):
+            return None
+        pattern = Pattern(shown(entry.copy), entry.exclude)
+        with remembered(self._job.home, f"copy {entry.copy}", file_blob_id) as hasher:
+            return folder.select(Path(pattern.base), pattern, hasher)
+
+    def source_tree(self, scratch: Path) -> Tree:
+        """The sources as upstream has them, fetched if need be."""
+        tree = Tree(scratch)
+        for name, snapshot in self._job.sources.snapshots().items():
+            tree.mount(name, snapshot)
+        return tree
+
+    def apply_all(self, tree: Tree) -> list[dict[str, Any]]:
+        """Returns the manifest's record of the patches."""
+        records = [self.apply(tree, operation) for operation in self.operations]
+        return [record for record in records if record]
+
+    def apply(self, tree: Tree, operation: Operation) -> dict[str, Any] | None:
+        entry = operation.entry
+        if isinstance(entry, Copy):
+            self._copy(tree, entry, operation.host_files)
+            return None
+        patch = self.patch_of(tree, operation)
+        applied = patching.apply(tree, self.folder_of(tree, entry), patch)
+        for note in applied.notes if applied.fuzz else ():
+            self._job.reporter.warn(f"{patch.name}: {note}")
+        return {
+            "name": patch.name,
+            "series": entry.series if isinstance(entry, SeriesStep) else None,
+            "in": entry.folder,
+            "sha256": hashlib.sha256(patch.content).hexdigest(),
+            "strip": patch.strip,
+            "offset": applied.offset,
+            "fuzz": applied.fuzz,
+            "notes": applied.notes,
+        }
+
+    def folder_of(self, tree: Tree, entry: SeriesStep | PatchStep) -> str:
+        """Where a patch applies: its `in`, with links followed."""
+        resolved = tree.resolve(entry.folder)
+        if resolved is None or not tree.is_folder(resolved):
+            raise PatchError(f"cannot patch in '{entry.folder}': no such folder", _hint(tree, entry.folder))
+        return resolved
+
+    def patch_of(self, tree: Tree, operation: Operation) -> Patch:
+        if operation.patch:
+            return operation.patch
+        entry = operation.entry
+        assert isinstance(entry, PatchStep)
+        name = _in_work(entry.patch)
+        path = tree.resolve(name)
+        if path is None or path not in tree.nodes or tree.is_folder(path):
+            raise PatchError(
+                f"the patch {name} is not in the sources, nor beside the recipe", _hint(tree, name)
+            )
+        return Patch(name, tree.read(path), entry.strip, entry.fuzz, entry.keep_modes)
+
+    def _operations(self, entry: AnyPreparation) -> list[Operation]:
+        if isinstance(entry, Copy):
+            return [self._copy_operation(entry)]
+        if isinstance(entry, SeriesStep):
+            series = self.series_folder(entry)
+            patches = patching.read_series(
+                series, strip=entry.strip, fuzz=entry.fuzz, keep_modes=entry.keep_modes
+            )
+        elif file := self._host_patch(entry):
+            patches = [Patch(file.name, file.read_bytes(), entry.strip, entry.fuzz, entry.keep_modes, file)]
+        else:
+            return [Operation(entry, Keyed(f"patch {shown(entry.patch)}", key_of(substance(entry))))]
+        return [
+            Operation(entry, Keyed(f"patch {each.name}", _patch_key(entry.folder, each)), each)
+            for each in patches
+        ]
+
+    def _host_patch(self, entry: PatchStep) -> Path | None:
+        name = _in_work(entry.patch)
+        if name != entry.patch or name.partition("/")[0] in self._job.plan.recipe.sources:
+            return None
+        places = (self._job.plan.folder / name, self._job.project / name)
+        return next((file for file in places if file.is_file()), None)
+
+    def _copy_operation(self, entry: Copy) -> Operation:
+        files = self.host_files(entry)
+        data = {**substance(entry), "copy": files.index() if files else entry.copy}
+        return Operation(entry, Keyed(f"copy {shown(entry.copy)}", key_of(data)), host_files=files)
+
+    def _copy(self, tree: Tree, entry: Copy, host_files: folder.FolderSnapshot | None) -> None:
+        text = _in_work(entry.copy)
+        if host_files:
+            nodes = {path: Node(each, host_files, path) for path, each in host_files.index().items()}
+        else:
+            nodes = select_nodes(tree, Pattern(text, entry.exclude))
+        if not nodes:
+            raise PatchError(f"nothing to copy: {text} matches no file", _hint(tree, text))
+        for name, node in renamed(nodes, entry, PatchError).items():
+            parent, _, last = join(entry.to, name).rpartition("/")
+            target = tree.resolve(parent)
+            try:
+                if target is None:
+                    raise NotADirectoryError(f"{parent} leads out of the work folder through a link")
+                tree.put(join(target, last), node)
+            except OSError as error:
+                raise PatchError(
+                    f"cannot copy {text} to '{entry.to}': {error}", "Choose another `to`."
+                ) from None
+
+
+def renamed(matches: dict[str, T], entry: Copy, error: type[KitbuildError]) -> dict[str, T]:
+    if not entry.rename:
+        return matches
+    tops = {name.partition("/")[0] for name in matches}
+    if len(matches) > 1 and len(tops) > 1:
+        raise error(f"cannot rename {shown(entry.copy)}: it has {len(tops)} matches", "Narrow the pattern.")
+    return {join(entry.rename, name.partition("/")[2]): match for name, match in matches.items()}
+
+
+def _patch_key(where: str, patch: Patch) -> str:
+    return key_of(where, hashlib.sha256(patch.content).hexdigest(), patch.strip, patch.fuzz, patch.keep_modes)
+
+
+def _in_work(path: str) -> str:
+    return shown(path.removeprefix(placeholder("WORK") + "/"))
+
+
+def _hint(tree: Tree, path: str) -> str:
+    """Names the first part of a path that does not exist."""
+    if os.path.isabs(path):
+        return "Check the path on this host."
+    if inside(path) is None:
+        return "A relative path stays in the work folder; give other files as a `path` source."
+    done = ""
+    for part in path.split("/"):
+        if not tree.is_folder(join(done, part)):
+            names = {name.partition("/")[0] for name in tree.below(done)}
+            where = f"'{done}' has no '{part}'." if done else "Paths start with a source's name."
+            return f"{where} {nearest(part, names)}"[:400]
+        done = join(done, part)
+    return "Check the path."

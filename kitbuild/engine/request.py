@@ -1,0 +1,51 @@
+"""What the user asked for."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kitbuild.redaction import redact, redact_data
+
+
+@dataclass(frozen=True)
+class Request:
+    recipe: str
+    project: Path = Path()
+    options: Mapping[str, str] = field(default_factory=dict)
+    out: Path | None = None
+    sources: Mapping[str, str] = field(default_factory=dict)
+    refs: Mapping[str, str] = field(default_factory=dict)
+    jobs: int | None = None
+    target: str | None = None
+    waive: Sequence[str] = ()
+    clean: bool = False
+    resume: bool = False
+    offline: bool = False
+    locked: bool = False
+    sandbox: bool = False
+    ccache: bool = True
+    exact: bool = False  # take no incremental or forced kit; `locked` implies it
+    write_lock: bool = True
+    umask: int = 0o022  # of the steps
+
+    def command(self, name: str = "build") -> str:
+        """The command line that goes on with this build, or names it to `logs` or `shell`."""
+        words = ["kitbuild"]
+        if self.project.resolve() != Path.cwd():
+            words += ["-C", str(self.project)]
+        words += [name, self.recipe]
+        pairs = [("-o", self.options)]
+        values: list[tuple[str, object]] = [("--target", self.target)]
+        if name == "build":
+            pairs += [("--source", self.sources), ("--ref", self.refs)]
+            values += [("--out", self.out), ("-j", self.jobs), *(("--waive", kind) for kind in self.waive)]
+        for flag, mapping in pairs:
+            values += [(flag, f"{key}={value}") for key, value in redact_data(dict(mapping)).items()]
+        words += [word for flag, value in values if value for word in (flag, redact(str(value)))]
+        if name == "build":
+            words += [f"--{switch}" for switch in ("offline", "locked", "sandbox") if getattr(self, switch)]
+            words += [] if self.ccache else ["--no-ccache"]
+        return shlex.join(words)

@@ -1,0 +1,35 @@
+"""`--sandbox`: a read-only host and no network, by bubblewrap."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from kitbuild import process
+from kitbuild.errors import HostError
+
+
+def confined(bwrap: str, writable: Sequence[Path], cwd: Path, *, network: bool, devices: bool) -> list[str]:
+    """What goes before a command. Checks get the host's `devices`, such as a GPU."""
+    words = [
+        bwrap,
+        "--ro-bind",
+        "/",
+        "/",
+        *(["--dev-bind", "/dev", "/dev"] if devices else ["--dev", "/dev"]),
+    ]
+    words += ["--proc", "/proc", "--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"]
+    words += [] if network else ["--unshare-net"]
+    for folder in writable:
+        folder.mkdir(parents=True, exist_ok=True)
+        words += ["--bind", str(folder), str(folder)]
+    return [*words, "--chdir", str(cwd), "--"]
+
+
+def insist_it_works(bwrap: str) -> None:
+    tried = process.capture([*confined(bwrap, [], Path("/"), network=False, devices=False), "true"])
+    if tried.status:
+        raise HostError(
+            f"bubblewrap cannot make a sandbox here: {tried.text}",
+            "Allow unprivileged user namespaces on this host, or build without --sandbox.",
+        )

@@ -1,0 +1,187 @@
+"""Runs a kit's checks: before it is published, and again for `kitbuild verify` on any host."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from kitbuild import checks
+from kitbuild.commands import Context
+from kitbuild.engine import manifest as manifests
+from kitbuild.engine.logs import log_path, tail
+from kitbuild.engine.manifest import Record
+from kitbuild.engine.request import Request
+from kitbuild.engine.survey import Survey, verify_requirements
+from kitbuild.engine.workbench import Workbench
+from kitbuild.errors import UsageError, VerifyError
+from kitbuild.events import Reporter, Task
+from kitbuild.files import fresh_folder, remove
+from kitbuild.home import Home
+from kitbuild.host import facts, requirements
+from kitbuild.host.toolchain import Toolchain
+from kitbuild.recipe import document, loader
+from kitbuild.recipe.model import Check, Command, ElfCheck
+from kitbuild.recipe.plan import Plan, resolve
+from kitbuild.recipe.variables import bind, shown
+from kitbuild.redaction import redact_data
+from kitbuild.trees.digests import stamp
+from kitbuild.trees.folder import walk
+
+_SECTIONS = ("format", "name", "options", "variables", "requires", "env", "path", "activate", "verify")
+
+
+def portable_part(plan: Plan) -> Record:
+    """What the manifest keeps of a recipe, so that its checks can run anywhere."""
+    sections = plan.loaded.sections
+    return {
+        "recipe": {name: sections[name].plain() for name in _SECTIONS if name in sections},
+        "given": plan.given,
+    }
+
+
+def check_names(plan: Plan) -> list[str]:
+    names = [shown(check.name or _title(check)) for check in plan.recipe.verify]
+    return [name if names.count(name) == 1 else f"{name} {number}" for number, name in enumerate(names, 1)]
+
+
+class Verifier:
+    """`scratch` is a folder of its own."""
+
+    def __init__(
+        self,
+        survey: Survey,
+        request: Request,
+        reporter: Reporter,
+        kit: Path,
+        scratch: Path,
+        logs: Path,
+        mark: str = "",
+    ) -> None:
+        self._reporter, self._kit, self._scratch, self._logs = reporter, kit, scratch, logs
+        self._bench = Workbench(survey, request, scratch, out=kit, work=None, mark=mark)
+        self._checks = [bind(check, self._bench.values) for check in survey.plan.recipe.verify]
+        self._names = check_names(survey.plan)
+        self._forbidden = [str(survey.home.area(area)) for area in ("work", "unpacked", "scratch")]
+
+    def equip(self) -> None:
+        """Adds to the kit what its checks need on a host with no compiler."""
+        for check in self._checks:
+            checks.equip(check, self._kit, self._quiet_context())
+
+    def host_libraries(self) -> list[Record]:
+        return checks.host_libraries(self._kit, self._quiet_context())
+
+    def run(self, hint: str) -> list[Record]:
+        """Runs every check, also after one has failed. Raises unless all pass."""
+        before = self._stamps()
+        for old in self._logs.glob("check-*.log"):
+            old.unlink()
+        results = [self._run_one(index) for index in range(len(self._checks))]
+        problems = checks.leaks(self._kit, self._forbidden)
+        if touched := sorted({path for path, _ in before.items() ^ self._stamps().items()}):
+            problems.append(f"a check wrote into the kit ({', '.join(touched[:5])}); use its current folder")
+        failed = [result for result in results if not result["passed"]]
+        if not failed and not problems:
+            return [{key: value for key, value in result.items() if key != "log"} for result in results]
+        lines = [
+            f"{len(failed)} of {len(results)} checks failed" if failed else "the kit failed verification"
+        ]
+        for result in failed:
+            lines += [f"  {result['name']}: {result['summary']}"]
+            lines += [
+                f"      {problem}" for problem in result["problems"][:20] if problem != result["summary"]
+            ]
+        lines += [f"  {problem}" for problem in problems if not any(problem in line for line in lines)]
+        if failed:
+            os.utime(failed[0]["log"], ns=(time.time_ns(),) * 2)  # `kitbuild logs` shows the latest
+        first = {"log": failed[0]["log"], "excerpt": tail(Path(failed[0]["log"]), 8)} if failed else {}
+        raise VerifyError("\n".join(lines), hint, checks=results, **first)
+
+    def _run_one(self, index: int) -> Record:
+        check, name = self._checks[index], self._names[index]
+        log = log_path(self._logs, "check", index + 1, name)
+        with self._reporter.task(f"check {name}") as task:
+            cwd = self._kit / check.folder if check.folder else fresh_folder(self._scratch / "here")
+            context = self._bench.context(check, cwd, log, task)
+            if cwd.is_dir():
+                outcome = checks.run(check, self._kit, context, self._forbidden)
+            else:
+                outcome = checks.Outcome(False, f"the kit has no folder '{check.folder}'", [], {}, {})
+            task.outcome, task.failed = outcome.summary, not outcome.passed
+        return {
+            "name": name,
+            "kind": check.kind,
+            **outcome._asdict(),
+            "seconds": task.seconds,
+            "log": str(log),
+        }
+
+    def _quiet_context(self) -> Context:
+        task = Task("", lambda event: None)
+        context = self._bench.context(Command(), self._scratch, self._scratch / "equip.log", task)
+        context.confine = None  # these run kitbuild's own commands
+        return context
+
+    def _stamps(self) -> dict[str, str]:
+        return {path: stamp(os.lstat(f"{self._kit}/{path}")) for path in walk(str(self._kit))}
+
+
+def verify_kit(
+    kit: Path, reporter: Reporter, options: Mapping[str, str] | None = None, waive: Sequence[str] = ()
+) -> Record:
+    """Needs no project, recipe or cache."""
+    kit = kit.resolve()
+    try:
+        manifest = manifests.read(kit)
+    except UsageError as error:
+        if (kit / manifests.SUMS).exists() and "later kitbuild" not in error.message:
+            raise VerifyError(error.message, "Build or copy the kit again.") from None
+        raise
+    with reporter.task("compare the files with the manifest") as task:
+        task.outcome = f"{len(manifest.files)} files"
+        if found := manifests.differences(kit, manifest):
+            message = f"{kit} differs from its manifest: {manifests.summarise(found, 10)}"
+            raise VerifyError(
+                message, "Copy the kit again with `cp -a` or tar, or build it again.", files=found
+            )
+    file = kit / manifests.MANIFEST
+    loaded = loader.from_node(document.from_plain(manifest.verification.get("recipe"), str(file)), file)
+    given = {**manifest.verification.get("given", {}), **(options or {})}
+    plan = resolve(loaded, given, arch=manifest.arch, host_arch=facts.arch())
+    # What only the build needed may be missing here.
+    toolchain = Toolchain(plan._replace(unfound=[]))
+    toolchain.failed_activations.clear()
+    scratch = Path(tempfile.mkdtemp(prefix="kitbuild-verify-"))
+    home = Home.default()
+    keep_logs = False
+    try:
+        findings = requirements.check(verify_requirements(toolchain), toolchain, Home(scratch), waive)
+        requirements.insist(findings, f"the kit {manifest.name}")
+        survey = Survey(toolchain, Home(scratch), findings)
+        survey.home = home if os.access(home.root, os.W_OK) else Home(scratch)
+        verifier = Verifier(
+            survey, Request(manifest.name), reporter, kit, scratch / "bench", scratch / "logs"
+        )
+        results = verifier.run(
+            "The files are intact, so compare this host with `host_libraries` in the manifest."
+        )
+    except VerifyError:
+        keep_logs = True
+        raise
+    finally:
+        remove(scratch / "bench" if keep_logs else scratch)
+    if not results:
+        reporter.warn("this kit has no checks: only its files were compared")
+    summary = {"kit": str(kit), "name": manifest.name, "key": manifest.key, "files": len(manifest.files)}
+    return {**summary, "checks": redact_data(results)}
+
+
+def _title(check: Check) -> str:
+    if isinstance(check, ElfCheck):
+        return f"elf {check.elf.file}"
+    program = re.search(r"\$\{?OUT\}?\"?/([\w./-]+)", getattr(check, "run", ""))
+    return f"run {program[1]}" if program else check.kind

@@ -1,0 +1,160 @@
+"""Gives each step or check its environment, its log and its limits."""
+
+from __future__ import annotations
+
+import os
+import resource
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from kitbuild import process
+from kitbuild.commands import Context
+from kitbuild.engine import sandbox
+from kitbuild.engine.logs import progress_reader
+from kitbuild.engine.request import Request
+from kitbuild.engine.survey import Survey
+from kitbuild.events import Task
+from kitbuild.files import fresh_folder, key_of
+from kitbuild.host import environment, facts, tools
+from kitbuild.host.toolchain import COMPILER_NAMES
+from kitbuild.recipe.model import Command, OpenFilesRequirement, ToolRequirement
+from kitbuild.recipe.variables import bind, placeholder
+
+
+class Workbench:
+    """`folder` gets home/, tmp/ and bin/. Checks have no `work`, and nothing that mentions it."""
+
+    def __init__(
+        self, survey: Survey, request: Request, folder: Path, *, out: Path, work: Path | None, mark: str = ""
+    ) -> None:
+        self._survey, self._request, self._folder, self._work, self._mark = (
+            survey,
+            request,
+            folder,
+            work,
+            mark,
+        )
+        toolchain, recipe = survey.toolchain, survey.plan.recipe
+        self.values = {
+            "OUT": str(out),
+            "JOBS": str(request.jobs or facts.jobs()),
+            "RUNNER": toolchain.runner,
+            **({"WORK": str(work)} if work else {}),
+            "CC": "cc", "CXX": "c++", "AR": "ar",
+        }
+        self.values.update(self._bound(toolchain.programs))
+        for name in ("home", "tmp"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        self.env = {
+            **toolchain.env,
+            **environment.passed_through(),
+            "HOME": str(folder / "home"),
+            "TMPDIR": str(folder / "tmp"),
+            "GIT_CEILING_DIRECTORIES": str(folder),
+            **self._bound(recipe.env),
+            **self.values,
+            "ARCH": survey.plan.arch,
+            "HOST_ARCH": facts.arch(),
+        }
+        self.env["PATH"] = os.pathsep.join(self._write_launchers())
+
+    def context(self, command: Command, cwd: Path, log: Path, task: Task) -> Context:
+        """For a command whose placeholders are bound."""
+        env = {**self.env, **command.env}
+        if not self._work:
+            kit = env["OUT"]
+            folders = [f"{kit}/lib", f"{kit}/lib64", env.get("LD_LIBRARY_PATH", "")]
+            env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
+        log.parent.mkdir(parents=True, exist_ok=True)
+        log.write_bytes(b"")
+        launchers = str(self._folder / "bin" / "compilers")
+        return Context(
+            cwd=cwd,
+            env=env,
+            log=log,
+            task=task,
+            home=self._survey.home,
+            scratch=fresh_folder(self._folder / "scratch"),
+            variables=bind(self._survey.plan.variables_of(command), {"WORK": "", **self.values}),
+            deadline=time.monotonic() + command.timeout if command.timeout else None,
+            offline=self._request.offline,
+            mark=self._mark,
+            umask=self._request.umask,
+            confine=lambda argv, writable, where: [*self._prefix(command, writable, where), *argv],
+            plain_path=os.pathsep.join(each for each in env["PATH"].split(os.pathsep) if each != launchers),
+            on_output=progress_reader(task),
+        )
+
+    def _bound(self, variables: dict[str, str]) -> dict[str, str]:
+        usable = {
+            name: text for name, text in variables.items() if self._work or placeholder("WORK") not in text
+        }
+        return bind(usable, self.values)
+
+    def _prefix(self, command: Command, writable: Sequence[Path], cwd: Path) -> list[str]:
+        words = []
+        wanted = [
+            need.open_files
+            for need in self._survey.plan.recipe.requires
+            if isinstance(need, OpenFilesRequirement)
+        ]
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if wanted and max(wanted) > soft:
+            words += ["/bin/sh", "-c", f'ulimit -Sn {min(max(wanted), hard)} && exec "$@"', "sh"]
+        bwrap = self._survey.toolchain.find("bwrap") if self._request.sandbox else None
+        if bwrap:
+            folders = [self._folder, *writable, *([self._survey.home.area("ccache")] if self._work else [])]
+            words += sandbox.confined(
+                bwrap.path, folders, cwd, network=command.network, devices=not self._work
+            )
+        return words
+
+    def _write_launchers(self) -> list[str]:
+        """Returns the folders of PATH."""
+        survey, toolchain = self._survey, self._survey.toolchain
+        bin_folder = fresh_folder(self._folder / "bin")
+        named = list(self._bound({each.folder: each.folder for each in survey.plan.recipe.path}).values())
+        own = [str(self._work / each) for each in named if self._work and not each.startswith("/")]
+        own += [each for each in named if each.startswith(str(self._folder))]
+        rest = [
+            *(each for each in named if each.startswith("/") and each not in own),
+            *self.env["PATH"].split(":"),
+        ]
+        stated = [need.tool for need in survey.plan.recipe.requires if isinstance(need, ToolRequirement)]
+        compilers = {*survey.compilers, *(name for name in stated if name in COMPILER_NAMES)}
+        for name in {*survey.tools(), *stated, *compilers}:
+            tool = toolchain.find(name)
+            if tool is None or os.sep in name:
+                continue
+            if shutil.which(name, path=os.pathsep.join(rest)) != tool.path:
+                tools.write_launcher(bin_folder / ("plain" if name in compilers else "tools") / name, tool)
+            if name in compilers and self._work:
+                tools.write_launcher(
+                    bin_folder / "compilers" / name, tool, self._ccache(tool), self._mapping(tool)
+                )
+        # A compiler that the build brings along goes before the host's.
+        return [f"{bin_folder}/tools", *own, f"{bin_folder}/compilers", f"{bin_folder}/plain", *rest]
+
+    def _ccache(self, compiler: tools.Tool) -> list[str]:
+        ccache = self._survey.toolchain.find("ccache") if self._request.ccache else None
+        if not ccache:
+            return []
+        identity = key_of(self._survey.compilers, self._survey.toolchain.version_text(compiler))
+        settings = [
+            f"CCACHE_DIR={self._survey.home.area('ccache')}",
+            f"CCACHE_COMPILERCHECK=string:{identity}",
+        ]
+        return ["/usr/bin/env", *settings, f"CCACHE_TEMPDIR={self._folder / 'tmp'}", ccache.path]
+
+    def _mapping(self, compiler: tools.Tool) -> list[str]:
+        """Keeps the work folder's path out of `__FILE__` and debug information, where the compiler can."""
+        flag = f"-ffile-prefix-map={self._folder}=/kitbuild"
+        version = tools.version_in(self._survey.toolchain.version_text(compiler))
+        if int(version.partition(".")[0] or 0) >= 10:
+            return [flag]
+        tried = process.capture(
+            [compiler.path, flag, "-E", "-x", "c", os.devnull], env=self._survey.toolchain.env
+        )
+        return [] if tried.status else [flag]

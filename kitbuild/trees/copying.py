@@ -1,0 +1,41 @@
+"""`copy` within a tree, with the same rules for links as `folder.select`."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+
+from kitbuild.trees.index import LINK, inside, join
+from kitbuild.trees.patterns import Pattern
+from kitbuild.trees.tree import Node, Tree
+
+
+def select_nodes(tree: Tree, pattern: Pattern) -> dict[str, Node]:
+    """The nodes that a pattern selects, by their path below its base."""
+    selected: dict[str, Node] = {}
+
+    def visit(folder: str, name: str, above: tuple[str, ...]) -> None:
+        for below, node in tree.below(folder).items():
+            path = join(name, below)
+            if (
+                node.entry.mode == LINK
+                and pattern.may_enter(path)
+                and not stays_inside(path, join(folder, below))
+            ):
+                target = tree.resolve(join(folder, below))
+                if target is not None and tree.is_folder(target):
+                    if not any(f"{each}/".startswith(f"{target}/") for each in above):
+                        visit(target, path, (*above, target))
+                    continue
+                node = tree.nodes.get(target or "", node)
+            if pattern.selects(path):
+                selected[path] = node
+
+    def stays_inside(path: str, link: str) -> bool:
+        target = inside(posixpath.join(posixpath.dirname(path), os.fsdecode(tree.read(link))))
+        return pattern.selects(path) and target is not None and pattern.selects(target)
+
+    base = tree.resolve(pattern.base)
+    if base is not None:
+        visit(base, "", (base,))
+    return selected
