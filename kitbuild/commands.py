@@ -30,6 +30,7 @@ class Context:
     variables: Mapping[str, str] = field(default_factory=dict)  # the options that its script reads
     deadline: float | None = None  # on the monotonic clock
     offline: bool = False
+    compiler_caches: bool = True
     mark: str = ""
     umask: int = 0o022
     confine: Confinement | None = None

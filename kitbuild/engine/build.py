@@ -73,7 +73,7 @@ class Build:
         else:
             decision = self._decide(self._choose_folder(inputs).load(), inputs)
         unknown = {
-            f"source {name} changed": f"source {name} has no pin, and only a fetch can tell whether it changed"
+            f"source {name} changed": f"source {name} has no pin, so it may have changed"
             for name, known in ids.items()
             if known is None
         }

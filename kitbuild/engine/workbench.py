@@ -80,6 +80,7 @@ class Workbench:
             variables=bind(self._survey.plan.variables_of(command), {"WORK": "", **self.values}),
             deadline=time.monotonic() + command.timeout if command.timeout else None,
             offline=self._request.offline,
+            compiler_caches=self._request.ccache,
             mark=self._mark,
             umask=self._request.umask,
             confine=lambda argv, writable, where: [*self._prefix(command, writable, where), *argv],
