@@ -1,0 +1,43 @@
+"""Where sources are: URLs, git's `host:path` form, and local paths."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+_REMOTE = re.compile(r"[A-Za-z][\w+.-]*://|[^/:]+:")
+_FILE_URL = re.compile(r"file://(?:localhost)?(?=/)")
+_ARCHIVE = re.compile(r"\.(tar(\.(gz|bz2|xz|lzma|zst))?|tgz|tbz2?|txz|zip|whl)$", re.IGNORECASE)
+
+
+def local_path(address: str) -> str | None:
+    """The file or folder that `address` names; None when it is on another machine."""
+    if url := _FILE_URL.match(address):
+        return unquote(address[url.end() :], errors="surrogateescape")
+    return None if _REMOTE.match(address) else address
+
+
+def anchored(address: str, base: Path) -> str:
+    """`address`, with a relative path taken from `base`."""
+    return address if _REMOTE.match(address) else os.path.join(base, os.path.expanduser(address))
+
+
+def file_name(address: str) -> str:
+    path = local_path(address) or unquote(re.split(r"[?#]", address)[0].partition("://")[2].partition("/")[2])
+    return path.rstrip("/").rpartition("/")[2]
+
+
+def names_archive(name: str) -> bool:
+    return _ARCHIVE.search(name) is not None
+
+
+def of_submodule(parent: str, written: str) -> str:
+    """The address in `.gitmodules`, where `../x` means beside the parent's own."""
+    if not written.startswith(("./", "../")):
+        return written
+    remote = re.match(r"[A-Za-z][\w+.-]*://[^/]*|[^/:]+:", parent)
+    host = remote.group() if remote else ""
+    path = os.path.normpath(f"{parent[len(host) :] or '/'}/{written}")
+    return host + re.sub(r"^//", "/", path)

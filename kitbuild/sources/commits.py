@@ -1,0 +1,131 @@
+"""A commit and its submodules as a snapshot, read straight from git's objects.
+
+No checkout takes part, so no attribute, filter, hook or setting can change a byte.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from kitbuild import git
+from kitbuild.sources.addresses import local_path, of_submodule
+from kitbuild.sources.fetching import Fetch
+from kitbuild.sources.repository import Repository
+from kitbuild.sources.stored import Damaged, StoredSnapshot, used_as_folder, write_checked
+from kitbuild.trees.index import EMPTY_FOLDER, EXECUTABLE, FILE, LINK, Entry, Index, join
+
+_MODES = {"100644": FILE, "100755": EXECUTABLE, "120000": LINK}
+_FORBIDDEN_PART = re.compile(r"/(?:\.\.?|\.[gG][iI][tT])?/")
+_DEEPEST = 20
+
+
+class Module(NamedTuple):
+    path: str  # "" for the top
+    repository: Repository
+    commit: str
+    ref: str
+    entries: Index
+    links: dict[str, str]  # the commits of its submodules, by path
+
+
+class CommitSnapshot(StoredSnapshot):
+    def __init__(self, repository: Repository, commit: str, ref: str, submodules: bool, fetch: Fetch) -> None:
+        top = _module("", repository, commit, ref, fetch)
+        self.modules = [top, *(_submodules(top, fetch) if submodules else ())]
+        index = dict(top.entries)
+        self._owners: dict[str, int] = {}  # of the paths in submodules
+        for number, module in enumerate(self.modules[1:], 1):
+            if module.entries:
+                del index[module.path]
+            for path, entry in module.entries.items():
+                index[f"{module.path}/{path}"] = entry
+                self._owners[f"{module.path}/{path}"] = number
+        super().__init__(index, fetch)
+
+    def _write(self, files: Mapping[str, str]) -> None:
+        wanted: dict[int, dict[str, Entry]] = {}
+        for target, origin in files.items():
+            wanted.setdefault(self._owners.get(origin, 0), {})[target] = self._index[origin]
+        for number, entries in wanted.items():
+            command = self.modules[number].repository.command("cat-file", "--batch=%(objectsize)", "--buffer")
+            ids = "".join(f"{entry.digest}\n" for entry in entries.values())
+            with git.output(command, stdin=ids.encode()) as blobs:
+                for target, entry in entries.items():
+                    size = blobs.readline().strip()
+                    if not size.isdigit():
+                        raise Damaged(target)
+                    write_checked(target, entry, int(size), blobs.read)
+                    blobs.read(1)
+
+    def _repair(self) -> None:
+        for module in self.modules:
+            module.repository.repair(module.commit, module.ref)
+
+
+def _module(path: str, repository: Repository, commit: str, ref: str, fetch: Fetch) -> Module:
+    repository.obtain(commit, ref)
+    listing = repository.read(commit, ref, "ls-tree", "-r", "-z", "--full-tree", commit)
+    index: Index = {}
+    links: dict[str, str] = {}
+    for line in os.fsdecode(listing).split("\0")[:-1]:
+        about, _, name = line.partition("\t")
+        if about[:6] in _MODES:
+            index[name] = Entry(_MODES[about[:6]], about[-40:])
+            links.pop(name, None)
+        else:
+            index[name], links[name] = Entry(EMPTY_FOLDER, ""), about[-40:]
+    unsafe = next((name for name in index if _FORBIDDEN_PART.search(f"/{name}/")), None) or used_as_folder(
+        index
+    )
+    if unsafe:
+        raise fetch.error(
+            f"commit {commit} of {repository.address} holds the unsafe path {unsafe!r}",
+            "git would not check it out either. Choose another commit.",
+        )
+    return Module(path, repository, commit, ref, index, links)
+
+
+def _submodules(parent: Module, fetch: Fetch, depth: int = 1) -> Iterator[Module]:
+    declared = _declared(parent) if parent.links else {}
+    for path, commit in parent.links.items():
+        full_path, settings = join(parent.path, path), declared.get(path, {})
+        if not settings.get("url"):
+            fetch.reporter.warn(
+                f"source {fetch.name}: .gitmodules has no address for {full_path}; it stays empty"
+            )
+            continue
+        if settings.get("update") == "none":
+            continue
+        address = of_submodule(parent.repository.address, settings["url"])
+        parent_folder = local_path(parent.repository.address)
+        if local_path(address) and not parent_folder:
+            raise fetch.error(
+                f"submodule {full_path} of a remote repository points at this host's {address}",
+                f"If you trust it, check it out yourself and use --source {fetch.name}=FOLDER.",
+            )
+        if depth > _DEEPEST:
+            raise fetch.error(
+                f"submodules nest more than {_DEEPEST} deep at {full_path}", "Choose another commit."
+            )
+        checkout = parent_folder and f"{parent_folder}/{path}"
+        nearby = checkout if checkout and os.path.exists(f"{checkout}/.git") else ""
+        module = _module(full_path, Repository(address, fetch, nearby), commit, "", fetch)
+        yield module
+        yield from _submodules(module, fetch, depth + 1)
+
+
+def _declared(module: Module) -> dict[str, dict[str, str]]:
+    """The settings in `.gitmodules`, by path."""
+    if ".gitmodules" not in module.entries:
+        return {}
+    command = ("config", "-z", "--list", "--no-includes", f"--blob={module.entries['.gitmodules'].digest}")
+    listing = module.repository.read(module.commit, module.ref, *command)
+    sections: dict[str, dict[str, str]] = {}
+    for item in os.fsdecode(listing).split("\0"):
+        key, _, value = item.partition("\n")
+        section, _, setting = key.rpartition(".")
+        sections.setdefault(section, {})[setting] = value
+    return {each["path"].rstrip("/"): each for each in sections.values() if "path" in each}

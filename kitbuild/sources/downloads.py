@@ -1,0 +1,40 @@
+"""The cache's downloaded files: `downloads/SHA256/NAME`."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+from kitbuild.files import remove, sha256_file
+from kitbuild.sources.fetching import Fetch, mark_used
+from kitbuild.trees.digests import remembered
+
+
+def entry_of(sha256: str, fetch: Fetch) -> Path:
+    return fetch.home.area("downloads") / sha256
+
+
+def cached(sha256: str, fetch: Fetch) -> Path | None:
+    """The file with this checksum, if the cache holds it undamaged."""
+    entry = entry_of(sha256, fetch)
+    try:
+        with remembered(fetch.home, str(entry), sha256_file) as digest:
+            found = next((file for file in sorted(entry.iterdir()) if digest(str(file)) == sha256), None)
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
+        return None
+    mark_used(entry)
+    return found
+
+
+def store(file: Path, sha256: str, fetch: Fetch) -> Path:
+    """Moves a finished file from the scratch area into the cache."""
+    entry = entry_of(sha256, fetch)
+    with fetch.holding(entry):
+        if not cached(sha256, fetch):
+            remove(entry)
+            entry.mkdir(parents=True)
+        # An existing name stays, since another process may be about to read it.
+        if not os.path.exists(entry / file.name):
+            shutil.move(file, entry / file.name)
+    return entry / file.name

@@ -1,0 +1,209 @@
+"""What fetching one source is given, and how several are fetched at once."""
+
+from __future__ import annotations
+
+import errno
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from kitbuild.config import Config, config_path
+from kitbuild.errors import HostError, KitbuildError, SourceError
+from kitbuild.events import Reporter, Task
+from kitbuild.files import Busy, locked
+from kitbuild.home import Home
+from kitbuild.process import Cancelled
+from kitbuild.redaction import redact, secrets_in
+from kitbuild.sources.addresses import local_path
+
+T = TypeVar("T")
+
+ARCHIVE_HINT = "Check that it is the right file and whole, and the source's `strip`, `only` and `unpack`."
+_AT_ONCE = 8
+_POLL_SECONDS = 0.1
+_FIRST_PAUSE_SECONDS = 0.25
+
+
+class Refused(Exception):
+    """One address did not deliver. `passing` says that asking it again may help."""
+
+    def __init__(self, reason: str, *, passing: bool = False, hint: str = "") -> None:
+        super().__init__(reason)
+        self.passing = passing
+        self.hint = hint
+
+
+class BadArchive(Exception):
+    """Its text completes "the archive ..."."""
+
+
+class Fetch:
+    """One source's surroundings. Its task starts with the first progress, so that cached work is silent."""
+
+    def __init__(
+        self,
+        name: str,
+        home: Home,
+        reporter: Reporter,
+        config: Callable[[], Config],
+        offline: bool,
+        cancel: threading.Event,
+    ) -> None:
+        self.name = name
+        self.home = home
+        self.reporter = reporter
+        self.config = config
+        self.offline = offline
+        self.cancel = cancel
+        self._ending = ExitStack()
+        self._task: Task | None = None
+        self._last_shown = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        try:
+            with self._ending:
+                yield
+        except BadArchive as error:
+            raise self.error(f"the archive {error}", ARCHIVE_HINT) from None
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise self.disk_full() from None
+            where = f"{error.filename}: " if error.filename else ""
+            raise self.error(
+                f"{where}{error.strerror or error}", "Check the path and its permissions."
+            ) from None
+        finally:
+            self._task = None
+
+    def stop_if_cancelled(self) -> None:
+        if self.cancel.is_set():
+            raise Cancelled
+
+    def progress(self, done: int, total: int, text: str) -> None:
+        self.stop_if_cancelled()
+        if self._task is None:
+            self._task = self._ending.enter_context(self.reporter.task(f"fetch {self.name}"))
+        if not done or time.monotonic() - self._last_shown > _POLL_SECONDS:
+            self._last_shown = time.monotonic()
+            self._task.progress(done, total, text)
+
+    @contextmanager
+    def holding(self, entry: Path) -> Iterator[None]:
+        """Keeps other threads and processes from writing a cache entry."""
+        with ExitStack() as held:
+            while True:
+                with suppress(Busy):
+                    lock = self.home.lock_file(f"{entry.parent.name}-{entry.name}")
+                    held.enter_context(locked(lock, wait=False))
+                    break
+                self.progress(0, 0, "waiting for another fetch of the same files")
+                time.sleep(_POLL_SECONDS)
+            yield
+
+    def reachable(self, address: str) -> list[str]:
+        """Mirrors, then the address itself; offline, only the local ones."""
+        return [each for each in self.config().addresses(address) if not self.offline or local_path(each)]
+
+    def from_any(self, address: str, attempt: Callable[[str], T], first: str = "") -> T:
+        """Asks `first`, the mirrors and the address in turn, then again those whose failure may pass."""
+        remaining = [*filter(None, [first]), *self.reachable(address)]
+        if not remaining:
+            raise self.not_offline(address)
+        failures: dict[str, Refused] = {}
+        for retry in range(self.config().retries + 1):
+            if retry and remaining and self.cancel.wait(min(_FIRST_PAUSE_SECONDS * 2 ** (retry - 1), 10)):
+                raise Cancelled
+            for each in remaining:
+                try:
+                    return attempt(each)
+                except Refused as failure:
+                    failures[each] = failure
+            remaining = [each for each in remaining if failures[each].passing]
+        reasons = [f"{each}: {without_secrets(str(failure), each)}" for each, failure in failures.items()]
+        hints = [failure.hint for failure in failures.values() if failure.hint]
+        raise self.error(
+            "cannot fetch " + "\n  nor ".join(reasons),
+            hints[-1]
+            if hints
+            else f"Check the address and the network, add a mirror to {config_path()}, "
+            f"or give a copy with --source {self.name}=PATH.",
+        )
+
+    def error(self, message: str, hint: str) -> SourceError:
+        return SourceError(redact(f"source {self.name}: {message}"), redact(hint), source=self.name)
+
+    def not_offline(self, what: str) -> SourceError:
+        return self.error(
+            f"{what} must be fetched (it is not pinned, or not whole in the cache), and this run is offline",
+            f"Run once without --offline, or give a copy with --source {self.name}=PATH.",
+        )
+
+    def disk_full(self) -> HostError:
+        return HostError(
+            f"source {self.name}: no space left for the cache folder {self.home.root}",
+            "Free some space (see `kitbuild cache`), or set KITBUILD_HOME to a larger disk.",
+        )
+
+
+def without_secrets(text: str, address: str) -> str:
+    """Libraries quote parts of an address in forms that no longer look like a URL."""
+    text = redact(text)
+    for secret in secrets_in([("", address)]):
+        text = text.replace(os.fsdecode(secret), "***")
+    return text
+
+
+def mark_used(entry: Path) -> None:
+    """Pruning goes by an entry's time."""
+    with suppress(OSError):
+        os.utime(entry)
+
+
+def concurrently(jobs: Mapping[str, Fetch], work: Callable[[Fetch], None]) -> None:
+    """Runs `work` for each. The first failure, or an interrupt, ends the others before it is raised."""
+    waiting = list(reversed(list(jobs.values())))
+    failures: list[BaseException] = []
+
+    def cancel_all() -> None:
+        for fetch in jobs.values():
+            fetch.cancel.set()
+
+    def serve(ended: threading.Event) -> None:
+        try:
+            while not failures:
+                try:
+                    fetch = waiting.pop()
+                except IndexError:
+                    return
+                with fetch.running():
+                    work(fetch)
+        except BaseException as failure:
+            failures.append(failure)
+            cancel_all()
+        finally:
+            ended.set()
+
+    # Events, because an interrupted Thread.join leaves the thread looking finished.
+    endings: list[threading.Event] = []
+    try:
+        for _ in range(min(len(jobs), _AT_ONCE)):
+            ended = threading.Event()
+            threading.Thread(target=serve, args=(ended,), daemon=True).start()
+            endings.append(ended)
+        for ended in endings:
+            while not ended.wait(_POLL_SECONDS):
+                pass
+    except BaseException as interrupt:
+        failures.append(interrupt)
+        cancel_all()
+        for ended in endings:
+            with suppress(KeyboardInterrupt):
+                ended.wait(5)
+        raise
+    if failures:
+        raise next((failure for failure in failures if isinstance(failure, KitbuildError)), failures[0])

@@ -1,0 +1,94 @@
+"""`git:` sources."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kitbuild.errors import UsageError
+from kitbuild.files import key_of
+from kitbuild.recipe.model import GitSource
+from kitbuild.redaction import redact
+from kitbuild.sources.addresses import anchored
+from kitbuild.sources.fetching import Fetch
+from kitbuild.sources.lock import Pin
+from kitbuild.sources.origin import Origin
+
+if TYPE_CHECKING:
+    from kitbuild.sources.commits import CommitSnapshot
+
+_NO_REF = re.compile(r"^[-+]|[\x00-\x20\x7f~^:?*[\\]|\.\.|@\{")
+
+
+class GitOrigin(Origin):
+    kind = "git"
+
+    def __init__(self, name: str, source: GitSource, base: Path) -> None:
+        if _NO_REF.search(source.ref):
+            raise UsageError(
+                f"source {name}: {source.ref!r} is not a valid git ref",
+                "Give a tag, a branch or a commit id.",
+            )
+        self.address = source.git
+        self._source = source
+        self._location = anchored(source.git, base)
+        self._ref, self._commit = source.ref, source.commit.lower()
+        if re.fullmatch(r"[0-9a-fA-F]{40}", source.ref):
+            if self._commit not in ("", source.ref.lower()):
+                raise UsageError(f"source {name}: `ref` and `commit` name two commits", "Keep one of them.")
+            self._ref, self._commit = "", source.ref.lower()
+        asked: dict[str, str | bool] = {
+            "ref": self._ref,
+            "commit": self._commit,
+            "submodules": source.submodules,
+        }
+        self.request = {"git": redact(source.git), **{key: value for key, value in asked.items() if value}}
+        self._loaded: CommitSnapshot | None = None
+
+    def stated(self) -> Pin | None:
+        return Pin(commit=self._commit) if self._commit and not self._source.submodules else None
+
+    def resolve(self, fetch: Fetch) -> Pin:
+        from kitbuild.sources.repository import Repository
+
+        commit = self._commit
+        # Offline, the recipe's commit is taken at its word.
+        if not commit or (self._ref and fetch.reachable(self._location)):
+            commit = Repository(self._location, fetch).look_up(self._ref or "HEAD", commit)
+        return _pin(self._load(commit, fetch))
+
+    def id(self, pin: Pin) -> str:
+        return key_of("git", pin.commit, pin.submodules)
+
+    def snapshot(self, pin: Pin, fetch: Fetch) -> CommitSnapshot:
+        snapshot = self._load(pin.commit, fetch)
+        if _pin(snapshot).submodules != pin.submodules:
+            raise fetch.error(
+                f"the submodules in the lock are not those of commit {pin.commit}",
+                "Restore the lock from version control, or pin again with `kitbuild lock --update`.",
+            )
+        return snapshot
+
+    def cache_entries(self, pin: Pin, fetch: Fetch) -> list[Path]:
+        modules = self.snapshot(pin, fetch).modules
+        for module in modules:
+            module.repository.repair(module.commit, module.ref)
+        return [module.repository.folder for module in modules]
+
+    def details(self) -> dict[str, Any]:
+        return {"ref": self._source.ref}
+
+    def _load(self, commit: str, fetch: Fetch) -> CommitSnapshot:
+        from kitbuild.sources.commits import CommitSnapshot
+        from kitbuild.sources.repository import Repository
+
+        if self._loaded is None or self._loaded.modules[0].commit != commit:
+            repository = Repository(self._location, fetch)
+            self._loaded = CommitSnapshot(repository, commit, self._ref, self._source.submodules, fetch)
+        return self._loaded
+
+
+def _pin(snapshot: CommitSnapshot) -> Pin:
+    top, *others = snapshot.modules
+    return Pin(commit=top.commit, submodules=dict(sorted((each.path, each.commit) for each in others)))

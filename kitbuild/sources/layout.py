@@ -1,0 +1,62 @@
+"""How one downloaded or local file becomes a tree: unpacked, or as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from kitbuild.files import key_of
+from kitbuild.recipe.model import UrlSource
+from kitbuild.sources.addresses import file_name, names_archive
+from kitbuild.sources.fetching import Fetch
+from kitbuild.trees.digests import remembered
+from kitbuild.trees.folder import FolderSnapshot
+from kitbuild.trees.index import EXECUTABLE, FILE, Entry, Index, Snapshot, file_blob_id, inside
+
+
+class Layout(NamedTuple):
+    file: str = ""  # the name of a file that is not unpacked
+    executable: bool = False
+    strip: int | None = None
+    only: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, source: UrlSource) -> Layout:
+        name = source.file or file_name(source.url)
+        # `only` and `strip` make sense for nothing but an archive.
+        implied = names_archive(name) or bool(source.only) or source.strip is not None
+        if implied if source.unpack is None else source.unpack:
+            return cls.archive(name, source.strip, source.only)
+        return cls(inside(name) or "download", source.executable)
+
+    @classmethod
+    def archive(cls, name: str, strip: int | None, only: list[str]) -> Layout:
+        if strip is None and name.endswith(".whl"):
+            strip = 0
+        return cls(strip=strip, only=tuple(sorted(set(only))))
+
+    def id(self, sha256: str) -> str:
+        return key_of("file", sha256, *self)
+
+    def snapshot(self, sha256: str, content: Callable[[], Path], fetch: Fetch) -> Snapshot:
+        """Raises BadArchive."""
+        if self.file:
+            return FileSnapshot(content(), self.file, self.executable, fetch)
+        from kitbuild.sources.unpacked import UnpackedSnapshot
+
+        return UnpackedSnapshot(self.id(sha256), content, self.strip, self.only, fetch)
+
+
+class FileSnapshot:
+    def __init__(self, file: Path, name: str, executable: bool, fetch: Fetch) -> None:
+        with remembered(fetch.home, str(file), file_blob_id) as digest:
+            entry = Entry(EXECUTABLE if executable else FILE, digest(str(file)))
+        self._name, self._entry, self._file = name, entry, file
+
+    def index(self) -> Index:
+        return {self._name: self._entry}
+
+    def export(self, files: Mapping[str, str], folder: Path) -> None:
+        alone = FolderSnapshot(self._file.parent, {self._file.name: self._entry})
+        alone.export(dict.fromkeys(files, self._file.name), folder)

@@ -1,0 +1,123 @@
+"""`kitbuild.lock`: what each request for a source resolved to."""
+
+import json
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Annotated, Optional, Union
+
+import msgspec
+from msgspec import Meta, Struct
+
+from kitbuild.errors import HostError, UsageError
+from kitbuild.files import key_of, locked, write_json
+from kitbuild.home import Home
+
+FORMAT = 1
+
+Request = dict[str, Union[str, bool, list[str]]]
+_Commit = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}\Z")]
+
+
+class Pin(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    commit: _Commit = ""
+    submodules: dict[str, _Commit] = {}  # by path, at every depth
+    sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")] = ""
+    file: Annotated[str, Meta(pattern=r"^[^/]+\.whl\Z")] = ""
+    version: str = ""
+
+
+class _Entry(Struct, frozen=True, forbid_unknown_fields=True):
+    request: Request
+    pin: Pin
+    definition: str  # tells when the source was edited
+
+    def __post_init__(self) -> None:
+        field = "commit" if "git" in self.request else "sha256"
+        value = getattr(self.pin, field)
+        if not value or self.request.get(field, value) != value:
+            raise ValueError(f"the pin's {field} is missing, or is not the one requested")
+        if "pypi" in self.request and not self.pin.file:
+            raise ValueError("the pin names no wheel")
+
+
+class _Document(Struct, forbid_unknown_fields=True):
+    format: int
+    recipes: dict[str, dict[str, list[_Entry]]] = {}
+
+
+class Lock:
+    """One recipe's part of the file. `definitions` has a digest for each source that the recipe names."""
+
+    def __init__(self, path: Path, recipe: str, definitions: Mapping[str, str], home: Home) -> None:
+        self.path = path
+        self._recipe = recipe
+        self._definitions = {name: digest[:16] for name, digest in definitions.items()}
+        self._home = home
+        self._entries = self._read().recipes.get(recipe, {})
+
+    def pin(self, name: str, request: Request) -> Optional[Pin]:
+        return next((entry.pin for entry in self._entries.get(name, []) if entry.request == request), None)
+
+    def save(self, pins: Mapping[str, tuple[Request, Pin]], overwrite: Collection[str] = ()) -> None:
+        """Adds pins. One that another process has written meanwhile stands, unless named in `overwrite`."""
+        if self._merged(self._entries, pins, overwrite) == self._entries:
+            return
+        real = Path(os.path.realpath(self.path))
+        with locked(self._home.lock_file(f"lock-{key_of(str(real))[:32]}")):
+            recipes = self._read().recipes
+            before = recipes.get(self._recipe, {})
+            self._entries = recipes[self._recipe] = self._merged(before, pins, overwrite)
+            if self._entries == before:
+                return
+            document = _Document(FORMAT, {name: recipes[name] for name in sorted(recipes) if recipes[name]})
+            try:
+                write_json(real, msgspec.to_builtins(document))
+            except OSError as error:
+                raise HostError(
+                    f"cannot write {self.path}: {error.strerror}",
+                    "Make its folder writable, or use --locked with a lock that is complete.",
+                ) from None
+
+    def _merged(
+        self,
+        before: Mapping[str, list[_Entry]],
+        pins: Mapping[str, tuple[Request, Pin]],
+        overwrite: Collection[str],
+    ) -> dict[str, list[_Entry]]:
+        after = {name: entries for name, entries in before.items() if name in self._definitions}
+        for name, (request, pin) in pins.items():
+            definition = self._definitions.get(name, "")
+            entries = before.get(name, [])
+            known = next((entry.pin for entry in entries if entry.request == request), None)
+            # An edit that left this request alone has left those of other options and targets alone too.
+            kept = [
+                _Entry(entry.request, entry.pin, definition)
+                for entry in entries
+                if entry.request != request and (known or entry.definition == definition)
+            ]
+            kept.append(_Entry(request, known if known and name not in overwrite else pin, definition))
+            after[name] = sorted(kept, key=lambda entry: json.dumps(entry.request, sort_keys=True))
+        return dict(sorted(after.items()))
+
+    def _read(self) -> _Document:
+        try:
+            data = json.loads(self.path.read_bytes().decode("utf-8-sig"))
+            number = data.get("format") if isinstance(data, dict) else None
+            if isinstance(number, int) and number != FORMAT:
+                raise UsageError(
+                    f"{self.path} has format {number}, and this kitbuild reads format {FORMAT}",
+                    "Upgrade kitbuild. The file was left as it is.",
+                )
+            return msgspec.convert(data, _Document)
+        except FileNotFoundError:
+            return _Document(FORMAT)
+        except OSError as error:
+            raise UsageError(
+                f"cannot read {self.path}: {error.strerror}", "Make it a readable file."
+            ) from None
+        except (ValueError, RecursionError, msgspec.ValidationError) as error:
+            raise UsageError(
+                f"{self.path} is damaged: {error}",
+                "Restore it from version control or finish its merge; or delete it to pin every source anew.",
+            ) from None

@@ -1,0 +1,84 @@
+"""Sources that are read where they lie on this host: `path:`, and local files given with --source."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from kitbuild.files import key_of, sha256_file
+from kitbuild.sources.fetching import Fetch
+from kitbuild.sources.layout import FileSnapshot, Layout
+from kitbuild.sources.lock import Pin
+from kitbuild.sources.origin import Origin
+from kitbuild.trees.digests import remembered
+from kitbuild.trees.folder import select
+from kitbuild.trees.index import Snapshot, file_blob_id
+
+_LEFT_OUT = ("/.git", "/__pycache__")
+
+
+class PathOrigin(Origin):
+    kind = "path"
+
+    def __init__(self, address: str, location: Path, skip: Sequence[Path]) -> None:
+        self.address = address
+        self._location = location
+        self._skip = skip
+        self._snapshot: Snapshot
+
+    def resolve(self, fetch: Fetch) -> Pin:
+        if self._location.is_dir():
+            skipped = {form(path) for path in self._skip for form in (os.path.abspath, os.path.realpath)}
+            with remembered(fetch.home, os.path.realpath(self._location), file_blob_id) as digest:
+
+                def left_out(path: str) -> bool:
+                    fetch.stop_if_cancelled()
+                    return path.endswith(_LEFT_OUT) or path in skipped
+
+                self._snapshot = select(self._location, None, digest, left_out)
+        elif self._location.is_file():
+            executable = bool(self._location.stat().st_mode & 0o100)
+            self._snapshot = FileSnapshot(self._location, self._location.name, executable, fetch)
+        else:
+            raise fetch.error(
+                f"there is no file or folder {self._location}",
+                f"Correct the path, or give another with --source {fetch.name}=PATH.",
+            )
+        return Pin()
+
+    def id(self, pin: Pin) -> str:
+        return key_of("path", self._snapshot.index())
+
+    def snapshot(self, pin: Pin, fetch: Fetch) -> Snapshot:
+        return self._snapshot
+
+
+class LocalFileOrigin(Origin):
+    """An archive, wheel or other file that stands in for a source."""
+
+    kind = "path"
+
+    def __init__(self, file: Path, layout: Layout) -> None:
+        self.address = str(file)
+        self._file = file
+        self._layout = layout
+
+    def resolve(self, fetch: Fetch) -> Pin:
+        with remembered(fetch.home, str(self._file), sha256_file) as digest:
+            return Pin(sha256=digest(str(self._file)))
+
+    def id(self, pin: Pin) -> str:
+        return self._layout.id(pin.sha256)
+
+    def snapshot(self, pin: Pin, fetch: Fetch) -> Snapshot:
+        def unchanged() -> Path:
+            if self.resolve(fetch) != pin:
+                raise fetch.error(f"{self._file} changed during this run", "Run the command again.")
+            return self._file
+
+        return self._layout.snapshot(pin.sha256, unchanged, fetch)
+
+    def details(self) -> dict[str, Any]:
+        return {"file": self._file.name}

@@ -1,0 +1,168 @@
+"""`pypi:` sources: one wheel, found by pip with the user's own settings."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from pathlib import Path
+
+from kitbuild import process
+from kitbuild.errors import RecipeError
+from kitbuild.files import key_of, sha256_file
+from kitbuild.recipe.model import PypiSource
+from kitbuild.redaction import redact
+from kitbuild.sources import downloads
+from kitbuild.sources.fetching import Fetch
+from kitbuild.sources.layout import Layout
+from kitbuild.sources.lock import Pin
+from kitbuild.sources.origin import Origin
+from kitbuild.trees.index import Snapshot
+
+_NEWEST_GLIBC = 50
+_OLD_TAGS = {5: "manylinux1", 12: "manylinux2010", 17: "manylinux2014"}
+_WHEEL = re.compile(r"([^-]+)-([^-]+)(?:-\d[^-]*)?-([^-]+)-([^-]+)-([^-]+)\.whl")
+
+
+class PypiOrigin(Origin):
+    kind = "pypi"
+
+    def __init__(self, source: PypiSource, arch: str) -> None:
+        self.address = source.pypi
+        self._source, self._arch = source, arch
+        self._sha256 = source.sha256.lower()
+        self._layout = Layout.archive(".whl", None, source.only)
+        self.request = {"pypi": redact(source.pypi)}
+        self.request.update({"platform": source.platform} if source.platform else {"arch": arch})
+        self.request.update(
+            {key: value for key, value in (("python", source.python), ("sha256", self._sha256)) if value}
+        )
+
+    def stated(self) -> Pin | None:
+        return Pin(sha256=self._sha256) if self._sha256 else None
+
+    def resolve(self, fetch: Fetch) -> Pin:
+        wheel = downloads.cached(self._sha256, fetch) if self._sha256 else None
+        if not wheel or not _WHEEL.fullmatch(wheel.name):
+            options = [f"--platform={each}" for each in self._source.platform or _platforms(self._arch)]
+            if self._source.python:
+                options.append(f"--python-version={self._source.python}")
+            wheel = self._download(self._requirement(fetch), options, self._sha256, fetch)
+        return Pin(sha256=wheel.parent.name, file=wheel.name, version=wheel.name.split("-")[1])
+
+    def id(self, pin: Pin) -> str:
+        return self._layout.id(pin.sha256)
+
+    def snapshot(self, pin: Pin, fetch: Fetch) -> Snapshot:
+        return self._layout.snapshot(pin.sha256, lambda: self._obtain(pin, fetch), fetch)
+
+    def cache_entries(self, pin: Pin, fetch: Fetch) -> list[Path]:
+        return [self._obtain(pin, fetch).parent]
+
+    def _requirement(self, fetch: Fetch) -> str:
+        from packaging.requirements import InvalidRequirement, Requirement
+
+        try:
+            parsed = Requirement(self._source.pypi)
+        except InvalidRequirement:
+            parsed = None
+        # pip would build anything but a named wheel, and so run its code.
+        if not parsed or parsed.url or parsed.marker or parsed.name.endswith((".whl", ".zip", ".gz", ".tar")):
+            raise RecipeError(
+                redact(f"source {fetch.name}: '{self._source.pypi}' is not a package name with a version"),
+                "Write it like `numpy==1.26.4`. For a file or an address, use `url:`.",
+            )
+        if not re.fullmatch(r"(\d+(\.\d+){0,2})?", self._source.python):
+            raise RecipeError(
+                f"source {fetch.name}: '{self._source.python}' is not a Python version",
+                "Write it like `3.11`.",
+            )
+        return f"{parsed.name}{parsed.specifier}"
+
+    def _obtain(self, pin: Pin, fetch: Fetch) -> Path:
+        """The pinned wheel, asked for by its own tags: the same file whichever Python and host ask."""
+        if wheel := downloads.cached(pin.sha256, fetch):
+            return wheel
+        parts = _WHEEL.fullmatch(pin.file)
+        if not parts:
+            raise fetch.error(f"the lock's {pin.file!r} is no wheel's name", "Run `kitbuild lock --update`.")
+        name, version, pythons, abis, platforms = parts.groups()
+        python = pythons.split(".")[-1]
+        options = [
+            "--ignore-requires-python",
+            f"--implementation={python[:2]}",
+            f"--python-version={python[2:]}",
+            *(f"--abi={abi}" for abi in abis.split(".")),
+            *(f"--platform={platform}" for platform in platforms.split(".")),
+        ]
+        return self._download(f"{name}=={version}", options, pin.sha256, fetch)
+
+    def _download(self, requirement: str, options: list[str], expected: str, fetch: Fetch) -> Path:
+        if fetch.offline:
+            raise fetch.not_offline(requirement)
+        with fetch.holding(downloads.entry_of(f"from-{key_of(requirement, options)}", fetch)):
+            wheel = downloads.cached(expected, fetch) if expected else None
+            if wheel and _WHEEL.fullmatch(wheel.name):
+                return wheel
+            with fetch.home.scratch() as scratch:
+                wheel = self._pip(requirement, options, scratch, fetch)
+                actual = sha256_file(wheel)
+                if expected and actual != expected:
+                    remedy = "correct `sha256`" if self._sha256 else "run `kitbuild lock --update`"
+                    raise fetch.error(
+                        f"the sha256 of {wheel.name} is {actual}, "
+                        f"and the {'recipe' if self._sha256 else 'lock'} says {expected}",
+                        f"The package index serves another file. If you trust it, {remedy}.",
+                    )
+                return downloads.store(wheel, actual, fetch)
+
+    def _pip(self, requirement: str, options: list[str], scratch: Path, fetch: Fetch) -> Path:
+        fetch.progress(0, 0, f"pip download {requirement}")
+        fixed = [
+            "--no-deps",
+            "--only-binary=:all:",
+            "--no-input",
+            "--disable-pip-version-check",
+            "--no-color",
+        ]
+        done = process.capture(
+            [
+                sys.executable,
+                "-m",
+                "pip",
+                "download",
+                *fixed,
+                *options,
+                "--dest",
+                scratch / "wheel",
+                requirement,
+            ],
+            env={**os.environ, "TMPDIR": str(scratch), "PIP_REQUIRE_VIRTUALENV": "0"},
+            cancel=fetch.cancel,
+        )
+        wheels = list(scratch.glob("wheel/*.whl"))
+        if not done.status and len(wheels) == 1:
+            return wheels[0]
+        if "No space left on device" in done.text:
+            raise fetch.disk_full()
+        last_lines = redact(done.stderr.decode(errors="replace")).splitlines()[-4:]
+        said = "".join(f"\n  {line[:300]}" for line in last_lines)
+        target = ", ".join(self._source.platform) or self._arch
+        python = self._source.python or "{}.{}".format(*sys.version_info)
+        raise fetch.error(
+            f"pip got no wheel of {requirement} for {target} and Python {python}{said}",
+            "Check the version, the source's `python` and `platform`, and `pip config list`; "
+            f"or give the wheel with --source {fetch.name}=FILE.",
+        )
+
+
+def _platforms(arch: str) -> list[str]:
+    """The oldest glibc first, as that wheel loads on most hosts; natively, none that this host cannot load."""
+    import platform
+
+    library, version = platform.libc_ver()
+    native = arch == platform.machine() and library == "glibc"
+    tags = []
+    for minor in range(5, (int(version.split(".")[1]) if native else _NEWEST_GLIBC) + 1):
+        tags += [f"manylinux_2_{minor}", *filter(None, [_OLD_TAGS.get(minor)])]
+    return [f"{tag}_{arch}" for tag in [*tags, "linux"]]

@@ -1,0 +1,166 @@
+"""One file from one address: http, https, ftp or this host."""
+
+from __future__ import annotations
+
+import base64
+import http.client
+import netrc
+import queue
+import socket
+import ssl
+import string
+import threading
+import urllib.error
+import urllib.request
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, NamedTuple, Union
+from urllib.parse import quote, unquote, urlsplit
+
+from kitbuild import __version__
+from kitbuild.sources.addresses import local_path
+from kitbuild.sources.fetching import Fetch, Refused
+
+_CHUNK = 1 << 18
+_POLL_SECONDS = 0.1
+
+
+class _Answer(NamedTuple):
+    resumed: bool
+    size: int  # of what follows; 0 when unknown
+    version: str  # tells the server, in a later request for the rest, which file is meant
+
+
+_Piece = Union[_Answer, bytes]
+
+
+class Transfer:
+    """Each `run` goes on where the last one broke off, if the server can."""
+
+    def __init__(self, address: str, target: Path, fetch: Fetch) -> None:
+        self._address, self._target, self._fetch = address, target, fetch
+        self._version = ""
+
+    def run(self) -> None:
+        done = self._target.stat().st_size if self._version and self._target.exists() else 0
+        total = 0
+        self._fetch.progress(0, 0, "downloading")
+        with open(self._target, "ab") as file, closing(self._pieces(done)) as pieces:
+            for piece in pieces:
+                if isinstance(piece, _Answer):
+                    done = done if piece.resumed else 0
+                    file.truncate(done)
+                    total, self._version = piece.size and done + piece.size, piece.version
+                else:
+                    file.write(piece)
+                    done += len(piece)
+                self._fetch.progress(done, total, f"{done / 1e6:.1f} MB")
+        if done < total:
+            raise Refused(f"the download broke off after {done:,} of {total:,} bytes", passing=True)
+
+    def _pieces(self, offset: int) -> Generator[_Piece, None, None]:
+        """Reads in a thread of its own: nothing can interrupt one that waits for a silent server."""
+        pieces: queue.Queue[_Piece | Exception | None] = queue.Queue(16)
+        abandoned = threading.Event()
+        timeout = self._fetch.config().timeout
+
+        def hand_over(piece: _Piece | Exception | None) -> bool:
+            while not abandoned.is_set():
+                with suppress(queue.Full):
+                    pieces.put(piece, timeout=_POLL_SECONDS)
+                    return True
+            return False
+
+        def read() -> None:
+            try:
+                if all(map(hand_over, self._read(offset, timeout))):
+                    hand_over(None)
+            except Exception as error:
+                hand_over(error)
+
+        threading.Thread(target=read, daemon=True).start()
+        try:
+            while True:
+                self._fetch.stop_if_cancelled()
+                with suppress(queue.Empty):
+                    piece = pieces.get(timeout=_POLL_SECONDS)
+                    if piece is None:
+                        return
+                    if isinstance(piece, Exception):
+                        raise self._refusal(piece, timeout)
+                    yield piece
+        finally:
+            abandoned.set()
+
+    def _read(self, offset: int, timeout: float) -> Iterator[_Piece]:
+        stream: Any
+        if path := local_path(self._address):
+            stream = open(path, "rb")  # noqa: SIM115
+            answer = _Answer(False, Path(path).stat().st_size, "")
+        else:
+            request = _request(self._address)
+            if offset:
+                request.add_header("Range", f"bytes={offset}-")
+                request.add_header("If-Range", self._version)
+            stream = urllib.request.build_opener().open(request, timeout=timeout)
+            headers = stream.headers
+            answer = _Answer(
+                stream.status == 206,
+                int(headers.get("Content-Length") or 0),
+                headers.get("ETag") or headers.get("Last-Modified") or "",
+            )
+        with stream:
+            yield answer
+            yield from iter(lambda: stream.read1(_CHUNK), b"")
+
+    def _refusal(self, error: Exception, timeout: float) -> Exception:
+        if isinstance(error, urllib.error.HTTPError):
+            error.close()
+            if error.code == 416:  # nothing was left to resume
+                self._version = ""
+            return Refused(
+                f"HTTP {error.code} {error.reason}",
+                passing=error.code in (408, 416, 429) or error.code >= 500,
+                hint="Put the host's login in ~/.netrc." if error.code == 401 else "",
+            )
+        cause = error.reason if isinstance(error, urllib.error.URLError) else error
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return Refused(
+                f"its certificate is not trusted: {cause.verify_message}",
+                hint="If a proxy signs your connections, set SSL_CERT_FILE to its certificate bundle.",
+            )
+        if isinstance(cause, (TimeoutError, socket.timeout)):
+            return Refused(f"timed out after {timeout:g} s without an answer", passing=True)
+        if isinstance(cause, (str, ValueError, http.client.InvalidURL)):
+            return Refused(f"{cause}")
+        if isinstance(cause, OSError):
+            return Refused(cause.strerror or str(cause), passing=not local_path(self._address))
+        if isinstance(cause, http.client.HTTPException):
+            return Refused(f"the download broke off ({type(cause).__name__})", passing=True)
+        return error
+
+
+def _request(address: str) -> urllib.request.Request:
+    parts = urlsplit(address)
+    if parts.scheme not in ("http", "https", "ftp"):
+        raise ValueError("only http, https, ftp, file:// and local paths can be downloaded")
+    login: tuple[str, str] | None = None
+    if parts.scheme != "ftp":
+        if parts.username is not None:
+            login = unquote(parts.username), unquote(parts.password or "")
+            parts = parts._replace(netloc=parts.netloc.rpartition("@")[2])
+        else:
+            with suppress(OSError, ValueError, KeyError, netrc.NetrcParseError):
+                user, _, password = netrc.netrc().hosts[parts.hostname or ""]
+                login = user, password or ""
+    parts = parts._replace(
+        path=quote(parts.path, safe=string.punctuation), query=quote(parts.query, safe=string.punctuation)
+    )
+    request = urllib.request.Request(parts.geturl(), headers={"User-Agent": f"kitbuild/{__version__}"})
+    if login:
+        # Never passed on to the host that a redirect names.
+        request.add_unredirected_header(
+            "Authorization", "Basic " + base64.b64encode(":".join(login).encode()).decode()
+        )
+    return request

@@ -1,0 +1,88 @@
+"""`url:` sources."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from kitbuild.files import key_of, sha256_file
+from kitbuild.recipe.model import UrlSource
+from kitbuild.redaction import redact
+from kitbuild.sources import downloads
+from kitbuild.sources.addresses import anchored, file_name
+from kitbuild.sources.fetching import ARCHIVE_HINT, BadArchive, Fetch, Refused
+from kitbuild.sources.layout import Layout
+from kitbuild.sources.lock import Pin
+from kitbuild.sources.origin import Origin
+from kitbuild.trees.index import Snapshot
+
+
+class UrlOrigin(Origin):
+    kind = "url"
+
+    def __init__(self, source: UrlSource, base: Path, layout: Layout | None = None) -> None:
+        self.address = source.url
+        self._location = anchored(source.url, base)
+        self._sha256 = source.sha256.lower()
+        self._layout = layout or Layout.of(source)
+        self._name = file_name(source.file or source.url)
+        self.request = {"url": redact(source.url), **({"sha256": self._sha256} if self._sha256 else {})}
+
+    def stated(self) -> Pin | None:
+        return Pin(sha256=self._sha256) if self._sha256 else None
+
+    def resolve(self, fetch: Fetch) -> Pin:
+        return Pin(sha256=self._obtain(self._sha256, fetch).parent.name)
+
+    def id(self, pin: Pin) -> str:
+        return self._layout.id(pin.sha256)
+
+    def snapshot(self, pin: Pin, fetch: Fetch) -> Snapshot:
+        return self._layout.snapshot(pin.sha256, lambda: self._obtain(pin.sha256, fetch), fetch)
+
+    def cache_entries(self, pin: Pin, fetch: Fetch) -> list[Path]:
+        return [self._obtain(pin.sha256, fetch).parent]
+
+    def details(self) -> dict[str, Any]:
+        return {"file": self._name}
+
+    def _obtain(self, expected: str, fetch: Fetch) -> Path:
+        if expected and (file := downloads.cached(expected, fetch)):
+            return file
+        with fetch.holding(downloads.entry_of(f"from-{key_of(expected or self._location)}", fetch)):
+            return (expected and downloads.cached(expected, fetch)) or self._download(expected, fetch)
+
+    def _download(self, expected: str, fetch: Fetch) -> Path:
+        from kitbuild.sources.transfer import Transfer
+
+        transfers: dict[str, Transfer] = {}
+        rejected: set[tuple[str, str]] = set()
+
+        def attempt(address: str) -> Path:
+            file = scratch / key_of(address) / "download"
+            file.parent.mkdir(exist_ok=True)
+            transfers.setdefault(address, Transfer(address, file, fetch)).run()
+            del transfers[address]
+            actual = sha256_file(file)
+            # The same wrong bytes twice are no accident of transfer.
+            passing = (address, actual) not in rejected
+            rejected.add((address, actual))
+            if expected and actual != expected:
+                raise Refused(self._mismatch(actual, expected), passing=passing, hint=self._mismatch_hint())
+            if not expected and not self._layout.file:
+                try:  # so that an error page or half an archive is never pinned
+                    self._layout.snapshot(actual, lambda: file, fetch)
+                except BadArchive as error:
+                    passing = passing and "damaged" in str(error)
+                    raise Refused(f"the archive {error}", passing=passing, hint=ARCHIVE_HINT) from None
+            return downloads.store(file, actual, fetch)
+
+        with fetch.home.scratch() as scratch:
+            return fetch.from_any(self._location, attempt)
+
+    def _mismatch(self, actual: str, expected: str) -> str:
+        return f"its sha256 is {actual}, and the {'recipe' if self._sha256 else 'lock'} says {expected}"
+
+    def _mismatch_hint(self) -> str:
+        remedy = "correct `sha256` in the recipe" if self._sha256 else "run `kitbuild lock --update`"
+        return f"The file has changed or was tampered with. If you trust the new one, {remedy}."
