@@ -128,12 +128,9 @@ artifacts:
   # TensorFlow's wheel has the header under this name too, with the same include guard.
   - copy: ${include}/tsl/framework/contraction/eigen_contraction_kernel.h
     to: include/tensorflow/tsl/framework/contraction
-  - {copy: "tensorflow/*.dist-info/LICENSE", to: licenses/tensorflow, rename: LICENSE}
-  - {copy: tensorflow/tensorflow/THIRD_PARTY_NOTICES.txt, to: licenses/tensorflow}
-  - copy: openblas/*.dist-info/licenses/LICENSE.txt
-    to: licenses/openblas
-    rename: LICENSE.txt
-    when: {blas: openblas}
+  - {copy: "tensorflow/*.dist-info/LICENSE", to: licenses}
+  - {copy: tensorflow/tensorflow/THIRD_PARTY_NOTICES.txt, to: licenses}
+  - {copy: "openblas/*.dist-info/licenses", to: licenses, when: {blas: openblas}}
 
 verify:
   - name: library
@@ -165,7 +162,7 @@ verify:
     calls: {function: "${blas_sgemm}", library: "lib${blas_library}"}
     timeout: 10m
   - name: speed
-    run: $RUNNER "$OUT/tests/speed"
+    run: $RUNNER "$OUT/tests/speed" ${RUNNER:+128}  # a smaller size under an emulator
     expect: ["^swapped: .*", "^stock: .*"]
     figures:
       gflops: "^swapped: ([0-9.]+)"

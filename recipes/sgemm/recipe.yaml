@@ -169,10 +169,7 @@ artifacts:
   - {copy: build/tests}
   - {copy: build/emulator, to: tests, when: {backend: openblas, ARCH: aarch64, HOST_ARCH: x86_64}}
   - {copy: "vendor/lib/*", to: lib, when: {backend: [openblas, kblas, kudnn]}}
-  - copy: openblas/*.dist-info/licenses/LICENSE.txt
-    to: licenses/openblas
-    rename: LICENSE.txt
-    when: {backend: openblas}
+  - {copy: "openblas/*.dist-info/licenses", to: licenses, when: {backend: openblas}}
 
 verify:
   - name: library
@@ -200,6 +197,9 @@ verify:
     calls: {function: "${vendor_function}", library: "${vendor_library}", min: 25}
     timeout: 10m
   - name: speed
-    run: $RUNNER "$OUT/tests/check" speed "$speed_size"
+    run: |
+      if [[ $RUNNER ]]; then speed_size=128; fi  # an emulator is a thousand times slower
+      $RUNNER "$OUT/tests/check" speed "$speed_size"
+    expect: ^${backend}, .* GFLOPS
     figures: {gflops: "([0-9.]+) GFLOPS"}
     timeout: 10m

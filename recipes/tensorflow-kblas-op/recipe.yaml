@@ -118,12 +118,9 @@ prepare:
   - {copy: shim/kblas.h, to: blas/include, when: {blas: openblas}}
   - {copy: "openblas/scipy_openblas32/include/*.h", to: blas/include, when: {blas: openblas}}
   - {copy: "openblas/scipy_openblas32/lib/*.so*", to: blas/lib, when: {blas: openblas}}
-  - {copy: "tensorflow/*.dist-info/LICENSE", to: licenses/tensorflow, rename: LICENSE}
-  - {copy: tensorflow/tensorflow/THIRD_PARTY_NOTICES.txt, to: licenses/tensorflow}
-  - copy: openblas/*.dist-info/licenses/LICENSE.txt
-    to: licenses/openblas
-    rename: LICENSE.txt
-    when: {blas: openblas}
+  - {copy: "tensorflow/*.dist-info/LICENSE", to: licenses}
+  - {copy: tensorflow/tensorflow/THIRD_PARTY_NOTICES.txt, to: licenses}
+  - {copy: "openblas/*.dist-info/licenses", to: licenses, when: {blas: openblas}}
 
 incremental: true
 

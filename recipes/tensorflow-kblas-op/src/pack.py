@@ -38,7 +38,7 @@ def main(arch, blas):
         f"{NAME}/__init__.py": Path("src/package.py"),
         f"{NAME}/{OP.name}": OP,
         **{f"{NAME}/lib/{name}": path for name, path in sorted(bundled_libraries().items())},
-        **{f"{info}/{path}": path for path in sorted(Path("licenses").glob("*/*"))},
+        **{f"{info}/{path}": path for path in sorted(Path("licenses").rglob("*")) if path.is_file()},
     }
     files = {name: path.read_bytes() for name, path in paths.items()}
     # TensorFlow is not a requirement: it goes by several names, and pip would add a second one.

@@ -23,6 +23,10 @@ def _gradient(op, upstream):
     a, b = op.inputs
     transpose_a, transpose_b = op.get_attr("transpose_a"), op.get_attr("transpose_b")
     return (
-        matmul(b, upstream, transpose_b, True) if transpose_a else matmul(upstream, b, False, not transpose_b),
-        matmul(upstream, a, True, transpose_a) if transpose_b else matmul(a, upstream, not transpose_a, False),
+        matmul(b, upstream, transpose_b, True)
+        if transpose_a
+        else matmul(upstream, b, False, not transpose_b),
+        matmul(upstream, a, True, transpose_a)
+        if transpose_b
+        else matmul(a, upstream, not transpose_a, False),
     )
