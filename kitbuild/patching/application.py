@@ -13,23 +13,33 @@ from kitbuild.patching.hunks import Malformed, split_lines
 from kitbuild.patching.matching import holds_result, places
 from kitbuild.patching.patch import Applied, Patch
 from kitbuild.patching.tools import Placement
-from kitbuild.trees.index import join
+from kitbuild.trees.index import Entry, join
 from kitbuild.trees.tree import Tree
 
 
 def apply_whole(tree: Tree, folder: str, patch: Patch) -> Applied:
+    return _apply(tree, folder, patch, keep=True)[0]
+
+
+def preview(tree: Tree, folder: str, patch: Patch) -> tuple[Applied, dict[str, Entry | None]]:
+    """Leaves the tree as it was, and also gives the entries that would differ; None for a deleted one."""
+    return _apply(tree, folder, patch, keep=False)
+
+
+def _apply(tree: Tree, folder: str, patch: Patch, keep: bool) -> tuple[Applied, dict[str, Entry | None]]:
     folder = _real_folder(tree, folder, patch)
     changes, submodules = _read(patch)
     _refuse_unclear_strip(tree, folder, patch, changes)
     with attempted(tree, folder, patch, changes) as attempt:
         for edit in attempt.edits:
             _refuse_second_time(edit)
-        attempt.kept = not attempt.failed
-    if not attempt.kept:
+        attempt.kept = keep and not attempt.failed
+        differences = attempt.differences()
+    if attempt.failed:
         raise diagnosis.explain(tree, folder, patch, changes, attempt.edits)
     hunks = tuple(hunk for edit in attempt.edits for hunk in _moved(edit))
     paths = {edit.target for edit in attempt.edits} | {edit.source for edit in attempt.edits if edit.removes}
-    return Applied(
+    applied = Applied(
         sorted(paths - {""}),
         offset=any(hunk["offset"] for hunk in hunks),
         fuzz=max((hunk["fuzz"] for hunk in hunks), default=0),
@@ -39,6 +49,7 @@ def apply_whole(tree: Tree, folder: str, patch: Patch) -> Applied:
         ],
         hunks=hunks,
     )
+    return applied, differences
 
 
 def _real_folder(tree: Tree, folder: str, patch: Patch) -> str:

@@ -9,7 +9,7 @@ from kitbuild.patching.batch import Batch
 from kitbuild.patching.diff import Change
 from kitbuild.patching.edits import Edit, locate
 from kitbuild.patching.patch import Patch
-from kitbuild.trees.index import parents
+from kitbuild.trees.index import Entry, parents
 from kitbuild.trees.tree import Node, Tree
 
 _LONGEST_NAME = 255  # bytes in one part of a path, on every Linux file system in use
@@ -36,6 +36,14 @@ class Attempt:
                 batch, edit = Batch(self._tree, patch), locate(self._tree, folder, change, patch.strip)
             batch.add(edit)
         self._finish(batch)
+
+    def differences(self) -> dict[str, Entry | None]:
+        found = {}
+        for path, earlier in self._earlier.items():
+            node = self._tree.nodes.get(path)
+            if (entry := node.entry if node else None) != (earlier.entry if earlier else None):
+                found[path] = entry
+        return found
 
     def undo(self) -> None:
         for path in self._earlier.keys() & self._tree.nodes.keys():

@@ -1,0 +1,173 @@
+"""Commands that keep a recipe's patches up to date."""
+
+import textwrap
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Optional
+
+import typer
+
+from kitbuild.cli import common
+from kitbuild.cli.common import AsJson, Directory, Offline, Options, RecipeName, Refs, Sources, Target
+from kitbuild.report import Report
+
+app = typer.Typer(help="Check, edit and rebase a recipe's patches.", no_args_is_help=True)
+
+Folder = Annotated[
+    Path, typer.Option("--dir", metavar="DIR", help="The repository to make; absent or empty.")
+]
+Series = Annotated[
+    Optional[str], typer.Option("--series", metavar="S", help="Default: the recipe's only one.")
+]
+Within = Annotated[
+    Optional[str],
+    typer.Option("--in", metavar="FOLDER", help="Where the series applies, if that is unclear."),
+]
+
+
+@app.command()
+def check(
+    context: typer.Context,
+    recipe: RecipeName,
+    options: Options = None,
+    sources: Sources = None,
+    refs: Refs = None,
+    target: Target = None,
+    offline: Offline = False,
+    as_json: AsJson = False,
+    directory: Directory = None,
+) -> None:
+    """Say which patches apply, without compiling."""
+    from kitbuild.upkeep.check import check
+
+    request = common.request_of(
+        context, recipe, options, sources, refs, directory, target=target, offline=offline
+    )
+    common.report(as_json, lambda reporter: check(request, reporter), _show_check)
+
+
+@app.command()
+def edit(
+    context: typer.Context,
+    recipe: RecipeName,
+    folder: Folder,
+    series: Series = None,
+    within: Within = None,
+    options: Options = None,
+    sources: Sources = None,
+    refs: Refs = None,
+    target: Target = None,
+    offline: Offline = False,
+    as_json: AsJson = False,
+    directory: Directory = None,
+) -> None:
+    """Make a git repository with one commit per patch, or start a series."""
+    from kitbuild.upkeep.edit import edit
+
+    request = common.request_of(
+        context, recipe, options, sources, refs, directory, target=target, offline=offline
+    )
+    common.report(as_json, lambda reporter: edit(request, reporter, folder, series, within), _show_edit)
+
+
+@app.command()
+def save(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder made by `patch edit` or `rebase`.")],
+    refresh: Annotated[
+        bool, typer.Option("--refresh", help="Also rewrite patches that apply at an offset or with fuzz.")
+    ] = False,
+    as_json: AsJson = False,
+    directory: Annotated[Optional[Path], typer.Option("-C", hidden=True)] = None,  # DIR knows its project
+) -> None:
+    """Write the commits back as the project's series."""
+    from kitbuild.upkeep.save import save
+
+    common.report(as_json, lambda reporter: save(folder, reporter, refresh=refresh), _show_save)
+
+
+@app.command()
+def rebase(
+    context: typer.Context,
+    recipe: RecipeName,
+    folder: Folder,
+    series: Series = None,
+    within: Within = None,
+    options: Options = None,
+    sources: Sources = None,
+    refs: Refs = None,
+    old_sources: Annotated[
+        Optional[list[str]],
+        typer.Option("--old-source", metavar="NAME=PATH_OR_URL", help="The source that the series fits now."),
+    ] = None,
+    old_refs: Annotated[
+        Optional[list[str]],
+        typer.Option("--old-ref", metavar="NAME=REF", help="The ref that the series fits now."),
+    ] = None,
+    no_save: Annotated[bool, typer.Option("--no-save", help="Leave the series as it is.")] = False,
+    target: Target = None,
+    offline: Offline = False,
+    as_json: AsJson = False,
+    directory: Directory = None,
+) -> None:
+    """Move a series to the upstream that --ref or --source names, and save it."""
+    from kitbuild.upkeep.rebase import rebase
+
+    request = common.request_of(
+        context, recipe, options, sources, refs, directory, target=target, offline=offline
+    )
+    from_sources, from_refs = common.pairs("--old-source", old_sources), common.pairs("--old-ref", old_refs)
+    common.report(
+        as_json,
+        lambda reporter: rebase(
+            request,
+            reporter,
+            folder,
+            series,
+            within,
+            old_sources=from_sources,
+            old_refs=from_refs,
+            then_save=not no_save,
+        ),
+        _show_rebase,
+    )
+
+
+def _show_check(report: Report) -> None:
+    for patch in report["patches"]:
+        _row(patch["verdict"], patch["name"])
+        if details := "\n".join(filter(None, [patch["message"], patch["hint"]])):
+            print(textwrap.indent(details, "    "))
+    counts = Counter(patch["verdict"] for patch in report["patches"])
+    totals = ", ".join(f"{count} {name}" for name, count in counts.items())
+    print(f"{report['recipe']}: {totals or 'no patches'}")
+
+
+def _show_edit(report: Report) -> None:
+    for patch in report["patches"]:
+        _row(patch["commit"][:12], patch["name"])
+    print(f"{report['dir']} holds {report['in'] or 'the sources'} with the series {report['series']}.")
+    print(report["next"])
+
+
+def _show_save(report: Report) -> None:
+    for patch in report["patches"]:
+        _row(patch["status"], patch["name"])
+    for name in report["removed"]:
+        _row("removed", name)
+    kept = f"; the files replaced are in {report['backup']}" if report["backup"] else ""
+    print(f"Saved to {report['folder']}{kept}\n{report['next']}".strip())
+
+
+def _show_rebase(report: Report) -> None:
+    remarks = {"dropped": " (upstream has it)", "conflicts": f" (in {', '.join(report['conflicts'])})"}
+    for patch in report["patches"]:
+        _row(patch["outcome"], patch["name"] + remarks.get(patch["outcome"], ""))
+    if report["saved"]:
+        print()
+        _show_save(report["saved"])
+    else:
+        print(report["next"])
+
+
+def _row(label: str, text: str) -> None:
+    print(f"{label:<16}{text}")

@@ -1,0 +1,104 @@
+"""`kitbuild patch rebase`: git's three-way rebase of a series onto another upstream."""
+
+from __future__ import annotations
+
+import dataclasses
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from kitbuild.engine.request import Request
+from kitbuild.errors import HostError, PatchError, UsageError
+from kitbuild.events import Reporter
+from kitbuild.redaction import redact
+from kitbuild.upkeep import edit
+from kitbuild.upkeep.choice import choose
+from kitbuild.upkeep.record import Record
+from kitbuild.upkeep.repository import Repository
+from kitbuild.upkeep.save import save
+from kitbuild.upkeep.upstream import Upstream
+
+
+def rebase(
+    request: Request,
+    reporter: Reporter,
+    folder: Path,
+    series: str | None = None,
+    within: str | None = None,
+    *,
+    old_sources: Mapping[str, str] | None = None,
+    old_refs: Mapping[str, str] | None = None,
+    then_save: bool = True,
+) -> dict[str, Any]:
+    """The request's sources and refs name the new upstream. The old one is the recipe's, unless given."""
+    old_request = dataclasses.replace(request, sources=old_sources or {}, refs=old_refs or {})
+    if old_request == request:
+        raise UsageError(
+            "there is nothing to rebase onto", "Give --ref NAME=REF or --source NAME=PATH_OR_URL."
+        )
+    # A mirror of a repository serves the new ref as well as the old one.
+    mirrors = {name: where for name, where in old_request.sources.items() if name in request.refs}
+    request = dataclasses.replace(request, sources={**mirrors, **request.sources})
+    old, new = Upstream(old_request, reporter), Upstream(request, reporter)
+    choice = choose(old, series, within)
+    if choice.origin is None:
+        raise UsageError(f"there is no series '{choice.step.series}'", "`kitbuild patch edit` starts one.")
+    with edit.new_repository(folder) as repository, reporter.task(f"make {folder}"):
+        # The new upstream first: a mistyped ref should not wait for the rest.
+        with edit.base_tree(new, choice) as (tree, where):
+            record = edit.commit_series(repository, old, choice)
+            draft = edit.base_draft(repository, new, tree, where)
+        repository.git("tag", "old-upstream", record.base)
+        repository.git("tag", "old-series", "main")
+        record.base = repository.write_history("refs/tags/upstream", [draft])[0].id
+        record.reminder = " ".join(filter(None, [record.reminder, _reminder(request)]))
+        ran = repository.run("rebase", "--merge", "--onto", "upstream", "old-upstream", "main")
+        conflicts = repository.conflicts()
+        if ran.status and not conflicts:
+            raise HostError(f"git rebase failed: {ran.text[-500:]}", "Rebasing needs git 2.26 or later.")
+        edit.adopt(choice, reporter)
+        record.write(repository)
+    patches = _outcomes(repository, record, conflicts)
+    report = {
+        **edit.summary(repository, record, choice),
+        "patches": patches,
+        "dropped": [each["name"] for each in patches if each["outcome"] == "dropped"],
+        "conflicts": conflicts,
+        "saved": None,
+        "next": f"Look it over, then run: {edit.save_command(repository)}",
+    }
+    if conflicts:
+        steps = f"Resolve it in {repository.root}, `git add` the files and run `git rebase --continue`"
+        return {
+            **report,
+            "next": f"{steps}. Then: {edit.save_command(repository)}",
+            "exit_code": PatchError.exit_code,
+        }
+    if then_save:
+        saved = save(repository.root, reporter)
+        report |= {"saved": saved, "next": saved["next"]}
+    return report
+
+
+def _outcomes(repository: Repository, record: Record, conflicts: list[str]) -> list[dict[str, str]]:
+    """Git drops a commit that changes nothing any more, which is to say that upstream took it."""
+    kept = {each.name for each in record.match(repository.commits("upstream..HEAD")).values()}
+    stopped = repository.git("rev-parse", "REBASE_HEAD").decode().strip() if conflicts else ""
+    outcomes, reached = [], True
+    for patch in record.patches:
+        outcome = "waiting" if not reached else "rebased" if patch.name in kept else "dropped"
+        if patch.commit == stopped:
+            outcome, reached = "conflicts", False
+        outcomes.append({"name": patch.name, "outcome": outcome})
+    return outcomes
+
+
+def _reminder(request: Request) -> str:
+    flags = [("--source", request.sources), ("--ref", request.refs)]
+    words = [
+        word for flag, given in flags for name, value in given.items() for word in (flag, f"{name}={value}")
+    ]
+    if not words:
+        return ""
+    return redact(f"Now put the new upstream in the recipe, or build with {shlex.join(words)}")
