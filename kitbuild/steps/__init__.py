@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from kitbuild.commands import Context
 from kitbuild.process import Ended
 from kitbuild.recipe.model import Step, ToolRequirement
-from kitbuild.steps import cmake, define, run
+from kitbuild.steps import bazel, cmake, define, run, venv
 
 
 class Kind(Protocol):
@@ -26,7 +26,7 @@ class Kind(Protocol):
     def run(self, step: Any, context: Context) -> Ended: ...
 
 
-_KINDS: dict[str, Kind] = {"run": run, "define": define, "cmake": cmake}
+_KINDS: dict[str, Kind] = {"run": run, "define": define, "cmake": cmake, "bazel": bazel, "venv": venv}
 
 
 def kind_of(step: Step) -> Kind:

@@ -1,0 +1,159 @@
+"""`bazel`: build targets, with kitbuild's caches and without a server."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from kitbuild import process
+from kitbuild.commands import Context
+from kitbuild.config import load_config
+from kitbuild.files import key_of, sha256_file
+from kitbuild.host import environment, facts
+from kitbuild.process import Ended
+from kitbuild.recipe.model import Bazel, BazelStep, ToolRequirement
+from kitbuild.recipe.variables import shown
+from kitbuild.steps.define import preprocessor_flags
+
+_FLAG_OPTIONS = {"CFLAGS": "--conlyopt", "CXXFLAGS": "--cxxopt", "LDFLAGS": "--linkopt"}
+# Bazel's own Java trusts a list of its own, without the authorities that this host's owner added.
+_TRUST_STORES = ("/etc/pki/ca-trust/extracted/java/cacerts", "/etc/ssl/certs/java/cacerts")
+_WEB = re.compile(r"https?://")
+
+
+def title(step: BazelStep) -> str:
+    return f"bazel {' '.join(step.bazel.targets[:1])}".strip()
+
+
+def needs(step: BazelStep) -> list[ToolRequirement]:
+    program = shown(step.bazel.program)
+    if os.sep in program and not os.path.isabs(program):  # the build brings its own
+        return [ToolRequirement(tool="$CC")]
+    hint = "Get Bazel from https://github.com/bazelbuild/bazel/releases and put it on PATH."
+    return [ToolRequirement(tool=program, hint=hint), ToolRequirement(tool="$CC")]
+
+
+def survives_kill(step: BazelStep) -> bool:
+    return True  # Bazel trusts an output by its recorded digest, not by its date
+
+
+def extend(step: BazelStep, env: dict[str, str]) -> None:
+    pass
+
+
+def run(step: BazelStep, context: Context) -> Ended:
+    area = context.home.area("bazel")
+    options = [*_job_options(step.bazel, context), *_cache_options(step.bazel, context, area / "disk")]
+    return _build(step.bazel, context, area / "repository", options, writable=[area / "disk"])
+
+
+def fetch(step: BazelStep, context: Context, repository_cache: Path) -> Ended:
+    """Downloads what the step's targets need into `repository_cache`, and compiles nothing.
+
+    Bazel keeps only downloads whose checksum is stated.
+    """
+    # An output root that has a repository unpacked already would not ask for its archive again.
+    root = context.scratch / "bazel"
+    options = ["--nobuild", "--experimental_convenience_symlinks=ignore"]
+    return _build(step.bazel, context, repository_cache.absolute(), options, root=root)
+
+
+def _build(
+    bazel: Bazel,
+    context: Context,
+    repository_cache: Path,
+    options: Sequence[str],
+    *,
+    root: Path | None = None,
+    writable: Sequence[Path] = (),
+) -> Ended:
+    work = Path(context.env["WORK"])
+    mirrors = [rule for rule in load_config().mirror_rules() if all(map(_WEB.match, rule))]
+    command = [
+        str(work / bazel.program) if os.sep in bazel.program else bazel.program,
+        *("--batch", "--nohome_rc", "--nosystem_rc", f"--output_user_root={root or work.parent / 'bazel'}"),
+        *_trust_options(),
+        *("build", "--color=no", "--curses=no", "--compilation_mode=opt"),
+        f"--repository_cache={repository_cache}",
+        *(["--experimental_repository_disable_download"] if context.offline else []),
+        *_mirror_options(mirrors, context.scratch / "downloader.cfg"),
+        *options,
+        *_compiler_options(context),
+        *(f"--define={name}={value}" for name, value in bazel.defines.items()),
+        *bazel.args,
+        *("--", *bazel.targets),
+    ]
+    context.say(f"$ {shlex.join(command)}")
+    env = {
+        "PATH": context.plain_path or context.env["PATH"],  # Bazel's sandbox would keep ccache from writing
+        # Bazel prints the addresses that fail, and the log masks the credentials that a command is given.
+        "KITBUILD_MIRRORS": " ".join(mirror for _, mirror in mirrors),
+    }
+    return context.run(command, env=env, writable=[repository_cache, *writable])
+
+
+def _job_options(bazel: Bazel, context: Context) -> list[str]:
+    jobs = local = int(context.env["JOBS"])
+    memory = facts.memory_gb()
+    if bazel.memory_per_job_gb * jobs > memory:
+        local = max(1, int(memory / bazel.memory_per_job_gb))
+        context.say(f"Jobs on this host: {local}, not {jobs}, since it has {memory:.0f} GB of memory.")
+    if bazel.remote_executor and not context.offline:
+        return [f"--jobs={jobs}", f"--local_cpu_resources={local}"]
+    return [f"--jobs={local}"]
+
+
+def _cache_options(bazel: Bazel, context: Context, disk_cache: Path) -> list[str]:
+    """An empty value switches off what the workspace's .bazelrc may have set."""
+    options = [f"--disk_cache={disk_cache if context.compiler_caches else ''}"]
+    if context.offline:
+        return [*options, "--remote_cache=", "--remote_executor="]
+    if bazel.remote_executor:
+        options.append(f"--remote_executor={bazel.remote_executor}")
+    if not context.compiler_caches:  # an executor is a cache too
+        return [*options, "--remote_cache=", "--noremote_accept_cached"]
+    return [*options, f"--remote_cache={bazel.remote_cache}"] if bazel.remote_cache else options
+
+
+def _compiler_options(context: Context) -> list[str]:
+    env = context.env
+    # Bazel's caches know the compiler by its path alone, and would serve the old objects after an upgrade.
+    identity = f"KITBUILD_COMPILER={_compiler_identity(context)}"
+    options = [f"--action_env={identity}", f"--host_action_env={identity}"]
+    options += [f"--copt={flag}" for flag in preprocessor_flags(env)]
+    for name, option in _FLAG_OPTIONS.items():
+        # The default, -O2, is also Bazel's, and here it would override a workspace's own -O3.
+        if env[name] != environment.FIXED[name]:
+            options += [f"{option}={flag}" for flag in shlex.split(env[name])]
+    return options
+
+
+def _compiler_identity(context: Context) -> str:
+    env = {**context.env, "PATH": context.plain_path or context.env["PATH"]}
+    compiler = shutil.which(env["CC"], path=env["PATH"])
+    if not compiler:
+        return "none"
+    said = process.capture([compiler, "--version"], env=env, timeout=60).text
+    return key_of(said, sha256_file(compiler))[:16]
+
+
+def _trust_options() -> list[str]:
+    stores = [store for store in _TRUST_STORES if os.access(store, os.R_OK)]
+    return [f"--host_jvm_args=-Djavax.net.ssl.trustStore={store}" for store in stores[:1]]
+
+
+def _mirror_options(mirrors: Sequence[tuple[str, str]], file: Path) -> list[str]:
+    """Bazel tries the result of every rule that matches an address without its scheme, in order."""
+    if not mirrors:
+        return []
+    lines = []
+    for prefix, mirror in mirrors:
+        pattern = re.escape(prefix.partition("://")[2].replace(" ", "%20"))
+        replacement = re.sub(r"[$\\]", r"\\\g<0>", mirror.replace(" ", "%20"))
+        lines.append(f"rewrite {pattern}(.*) {replacement}$1\n")
+    file.write_text("".join([*lines, "rewrite (.*) $1\n"]), encoding="utf-8")
+    return [f"--experimental_downloader_config={file}"]
