@@ -24,10 +24,9 @@ def check(request: Request, reporter: Reporter) -> dict[str, Any]:
     steps = upstream.recipe.prepare
     patch_steps = {at: step for at, step in enumerate(steps) if not isinstance(step, Copy)}
     folders = [step.folder for step in patch_steps.values()]
-    preparer = upstream.preparer(steps[: max(patch_steps, default=-1) + 1], folders)
     patches: list[dict[str, Any]] = []
     with upstream.job.home.in_use(), upstream.job.home.scratch() as scratch:
-        tree = preparer.source_tree(scratch)
+        preparer, tree = upstream.open(steps[: max(patch_steps, default=-1) + 1], folders, scratch)
         for operation in preparer.operations:
             if isinstance(step := operation.entry, Copy):
                 try:
@@ -106,7 +105,7 @@ def _with_likely_causes(
         each["name"] for each in earlier if each["verdict"] == "conflicts" and _files(each) & _files(verdict)
     ]
     if after:
-        verdict["hint"] = f"It may only depend on {', '.join(after)}, which did not apply."
+        verdict["hint"] += f" It may also just need {', '.join(after)}, which did not apply."
     for copy in left_out if verdict["cause"] in ("missing", "strip") else ():
         paths = _files(verdict) or {join(verdict["in"], "")}
         if any(f"{path}/".startswith(join(copy.to, "") + "/") or copy.to.startswith(path) for path in paths):

@@ -104,8 +104,7 @@ def commit_series(repository: Repository, upstream: Upstream, choice: Choice) ->
 def base_tree(upstream: Upstream, choice: Choice) -> Iterator[tuple[Tree, str]]:
     """The prepared tree just before the series, and the folder in which the series applies."""
     with upstream.job.home.in_use(), upstream.job.home.scratch() as scratch:
-        preparer = upstream.preparer(choice.earlier, [choice.step.folder])
-        tree = preparer.source_tree(scratch)
+        preparer, tree = upstream.open(choice.earlier, [choice.step.folder], scratch)
         preparer.apply_all(tree)
         yield tree, preparer.folder_of(tree, choice.step)
 

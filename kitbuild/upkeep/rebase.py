@@ -15,7 +15,7 @@ from kitbuild.redaction import redact
 from kitbuild.upkeep import edit
 from kitbuild.upkeep.choice import choose
 from kitbuild.upkeep.record import Record
-from kitbuild.upkeep.repository import Repository
+from kitbuild.upkeep.repository import Draft, Repository
 from kitbuild.upkeep.save import save
 from kitbuild.upkeep.upstream import Upstream
 
@@ -59,6 +59,7 @@ def rebase(
             raise HostError(f"git rebase failed: {ran.text[-500:]}", "Rebasing needs git 2.26 or later.")
         edit.adopt(choice, reporter)
         record.write(repository)
+    _warn_of_twins(repository, record, draft, reporter)
     patches = _outcomes(repository, record, conflicts)
     report = {
         **edit.summary(repository, record, choice),
@@ -92,6 +93,19 @@ def _outcomes(repository: Repository, record: Record, conflicts: list[str]) -> l
             outcome, reached = "conflicts", False
         outcomes.append({"name": patch.name, "outcome": outcome})
     return outcomes
+
+
+def _warn_of_twins(repository: Repository, record: Record, upstream: Draft, reporter: Reporter) -> None:
+    """Wheels hold some headers twice. When such a file moves, git follows it to just one of its copies."""
+    before = {path for patch in record.patches for path in repository.changes(patch.commit)}
+    now = {path for commit in repository.commits("upstream..HEAD") for path in repository.changes(commit.id)}
+    for path in sorted((now - before) & upstream.files.keys()):
+        same = (other for other, entry in upstream.files.items() if entry == upstream.files[path])
+        if twins := [other for other in same if other != path]:
+            reporter.warn(
+                f"git followed a moved file to {path}, but {', '.join(twins[:3])} is the same file; "
+                "check which one the build uses"
+            )
 
 
 def _reminder(request: Request) -> str:

@@ -7,15 +7,18 @@ import os
 import posixpath
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from kitbuild.engine.job import Job
 from kitbuild.engine.prepare import Preparer
 from kitbuild.engine.request import Request
+from kitbuild.errors import SourceError
 from kitbuild.events import Reporter
 from kitbuild.recipe.model import AnyPreparation, Copy, PatchStep, PathSource
 from kitbuild.recipe.variables import shown
+from kitbuild.trees.tree import Tree
 
 
 class Upstream:
@@ -26,8 +29,38 @@ class Upstream:
         self.recipe = self.job.plan.recipe
         self.left_out: list[Copy] = []  # copies of what this host lacks
 
-    def preparer(self, steps: Sequence[AnyPreparation], folders: Sequence[str]) -> Preparer:
-        """For those of `steps` that bear on what `folders` hold in the end. Call it once."""
+    def open(
+        self, steps: Sequence[AnyPreparation], folders: Sequence[str], scratch: Path
+    ) -> tuple[Preparer, Tree]:
+        """The sources, and those of `steps` that bear on what `folders` hold in the end. Call it once."""
+        kept, wanted = self._needed(steps, folders)
+        request = self.job.request
+        sources = {
+            name: source
+            for name, source in self.recipe.sources.items()
+            if name in (*request.sources, *request.refs) or any(_overlap(name, each) for each in wanted)
+        }
+        widened: set[str] = set()
+        while True:
+            self.job.plan = self.job.plan._replace(recipe=replace(self.recipe, sources=sources, prepare=kept))
+            preparer = Preparer(self.job)
+            try:
+                return preparer, preparer.source_tree(scratch)
+            except SourceError as error:
+                # The recipe's `only` lists the files of its own version, and another may have moved them.
+                name = error.details.get("source", "")
+                if name not in request.sources or name in widened or "`only: " not in error.message:
+                    raise
+                self.job.reporter.warn(f"{error.message}; going on, but a build needs `only` changed")
+                below = [each[len(name) :].strip("/") for each in wanted if _overlap(name, each)]
+                sources[name] = replace(sources[name], only=below if all(below) else [])
+                widened.add(name)
+                self.job = Job(request, self.job.reporter)
+
+    def _needed(
+        self, steps: Sequence[AnyPreparation], folders: Sequence[str]
+    ) -> tuple[list[AnyPreparation], list[str]]:
+        """The steps to run, and every path that they read."""
         wanted = list(folders)
         kept: list[AnyPreparation] = []
         for step in reversed(steps):
@@ -43,14 +76,7 @@ class Upstream:
                 wanted.append(_origin(step))
             else:
                 wanted += [step.folder, *([_in_work(step.patch)] if isinstance(step, PatchStep) else [])]
-        given = {*self.job.request.sources, *self.job.request.refs}
-        sources = {
-            name: source
-            for name, source in self.recipe.sources.items()
-            if name in given or any(_overlap(name, each) for each in wanted)
-        }
-        self.job.plan = self.job.plan._replace(recipe=replace(self.recipe, sources=sources, prepare=kept))
-        return Preparer(self.job)
+        return kept, wanted
 
     def _lacks(self, step: Copy) -> bool:
         origin = _origin(step)

@@ -74,3 +74,18 @@ def test_needs_a_new_upstream_that_exists(desk):
     with pytest.raises(SourceError, match="v9"):
         rebase(desk.request(refs={"app": "v9"}), desk.reporter, desk.dir)
     assert not desk.dir.exists()
+
+
+def test_follows_a_file_that_left_the_recipes_only_list(desk):
+    old = desk.archive("old.tar.gz", {f"inc/{name}": text for name, text in UPSTREAM.items()})
+    new = desk.archive("new.tar.gz", {"inc/xla/f": TEXT, "inc/g": TEXT, "inc/h": TEXT, "other": "x"})
+    desk.recipe("[{series: demo, in: app/inc}]", f'{{url: "file://{old}", only: [inc/f, inc/g, inc/h]}}')
+    assert "There is xla/f" in desk.check(sources={"app": str(new)})["patches"][0]["hint"]
+    assert "only: inc/f" in desk.warnings
+    rebase(desk.request(sources={"app": str(new)}), desk.reporter, desk.dir)
+    assert b"+++ b/xla/f\n" in desk.saved()["one.patch"]
+
+
+def test_says_when_a_moved_file_has_a_twin(desk):
+    desk.rebase({"f": None, "one/f": TEXT + "more\n", "two/f": TEXT + "more\n"})
+    assert "one/f" in desk.warnings and "two/f" in desk.warnings
