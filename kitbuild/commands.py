@@ -43,20 +43,10 @@ class Context:
         return shlex.split(self.env.get("RUNNER", ""))
 
     def script(self, text: str) -> list[str]:
-        """The command that runs a recipe's script. Values are quoted assignments, never code."""
+        """The command that runs a recipe's script. Values arrive as arguments, so they are never code."""
         # On the script's own first line, so that bash's line numbers are the script's.
-        prologue = f". {shlex.quote(self._assignments())}; " if self.variables else ""
-        return ["bash", "-euo", "pipefail", "-c", prologue + text, "run"]
-
-    def shell(self, text: str | None) -> list[str]:
-        """As `script`, or an interactive bash with the same variables."""
-        return self.script(text) if text is not None else ["bash", "--rcfile", self._assignments(), "-i"]
-
-    def _assignments(self) -> str:
-        lines = "".join(f"{name}={shlex.quote(value)}\n" for name, value in self.variables.items())
-        file = self.scratch / ".variables"
-        file.write_bytes(lines.encode(errors="surrogateescape"))
-        return str(file)
+        prologue = "".join(f"{name}=$1; shift; " for name in self.variables)
+        return ["bash", "-euo", "pipefail", "-c", prologue + text, "run", *self.variables.values()]
 
     def run(
         self,

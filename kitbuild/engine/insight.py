@@ -18,6 +18,7 @@ from kitbuild.errors import HostError, UsageError, nearest
 from kitbuild.events import Reporter, Task
 from kitbuild.home import Home
 from kitbuild.host import facts, requirements
+from kitbuild.recipe.variables import bind
 
 
 def doctor(request: Request | None) -> dict[str, Any]:
@@ -72,8 +73,15 @@ def shell(request: Request, reporter: Reporter, step: str | None, command: str |
         if command is None:
             reporter.note(f"step '{executor.names[index]}', in {cwd}")
         started = time.time_ns()
-        env = {**context.env, "TERM": os.environ.get("TERM", "dumb"), "PS1": r"(kitbuild) \W\$ "}
-        code = process.interact(context.shell(command), cwd=cwd, env=env)
+        context.variables = {**bind(job.plan.options, executor.bench.values), **context.variables}
+        env = {
+            **context.env,
+            **context.variables,
+            "TERM": os.environ.get("TERM", "dumb"),
+            "PS1": r"(kitbuild) \W\$ ",
+        }
+        argv = ["bash", "--norc", "-i"] if command is None else context.script(command)
+        code = process.interact(argv, cwd=cwd, env=env)
         if sync.was_edited(folder.work, sync.load_record(folder.tree_record) or {}, started):
             state.forced = True
             folder.save(state)

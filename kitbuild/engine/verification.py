@@ -31,7 +31,18 @@ from kitbuild.redaction import redact_data
 from kitbuild.trees.digests import stamp
 from kitbuild.trees.folder import walk
 
-_SECTIONS = ("format", "name", "options", "variables", "requires", "env", "path", "activate", "verify")
+_SECTIONS = (
+    "format",
+    "name",
+    "options",
+    "variables",
+    "requires",
+    "env",
+    "path",
+    "activate",
+    "verify",
+    "image",
+)
 
 
 def portable_part(plan: Plan) -> Record:

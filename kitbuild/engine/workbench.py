@@ -42,7 +42,9 @@ class Workbench:
             "JOBS": str(request.jobs or facts.jobs()),
             "RUNNER": toolchain.runner,
             **({"WORK": str(work)} if work else {}),
-            "CC": "cc", "CXX": "c++", "AR": "ar",
+            "CC": "cc",
+            "CXX": "c++",
+            "AR": "ar",
         }
         self.values.update(self._bound(toolchain.programs))
         for name in ("home", "tmp"):

@@ -1,0 +1,188 @@
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+
+import kitbuild
+from kitbuild.engine.logs import first_error
+from kitbuild.recipe import catalog
+from tests.support import KITBUILD, ROOT, commit, write
+
+FAILING = """
+    options: {word: plain}
+    build:
+      - {name: first, run: 'printf "one \\\\377\\\\n"; mkdir sub'}
+      - name: 链接
+        in: sub
+        run: |
+          seq 500; echo "a.c:3:1: error: the real cause $word"; seq 500
+          echo "make: *** [all] Error 1"; test -e mended
+"""
+
+
+def test_new_gives_a_recipe_that_lints_builds_and_verifies(project):
+    project.run("new", "mine")
+    project.run("new", "mine", status=2)
+    assert project.run("lint").stdout == "mine: ok\n"
+    built = project.run("build", "mine", "-o", "answer=7")
+    assert all(text in built.stdout for text in ("lib/libanswer.so", "the answer is 7", "compile"))
+    assert "\x1b" not in built.stdout + built.stderr
+    assert "2 checks passed" in project.run("verify", "out/mine-answer-7").stdout
+    assert "nothing to do" in project.run("why", "mine", "-o", "answer=7").stdout
+    assert project.run("show", "mine", "--json").json["plan"]["build"][0] == {"define": {"ANSWER": "42"}}
+
+
+def test_a_failure_names_the_step_the_error_the_log_and_the_way_on(project):
+    project.recipe(FAILING)
+    failed = project.run("build", "demo", "--clean", "-o", "word=two words", status=1)
+    assert "step '链接' exited with status 1\n  | a.c:3:1: error: the real cause two words" in failed.stderr
+    assert failed.stderr.endswith("go on with: kitbuild build demo -o 'word=two words'\n")
+    log = re.search("^log: (.*)", failed.stderr, re.MULTILINE)[1]
+    with open(log) as file:
+        assert project.run("logs", "demo").stdout == file.read()
+    assert (
+        project.run("logs", "demo", "first").stdout
+        == project.run("logs", "demo", "1").stdout
+        == "one \ufffd\n"
+    )
+    assert "Did you mean 'first'" in project.run("logs", "demo", "frist", status=2).stderr
+
+    shell = project.run(
+        "shell", "demo", "-o", "word=two words", "-c", 'touch mended; echo "$word in ${PWD##*/}"'
+    )
+    assert shell.stdout == "two words in sub\n"
+    assert [step["name"] for step in project.build("-o", "word=two words")["steps"]] == ["链接"]
+
+
+def test_an_edit_in_the_shell_marks_the_kit(project):
+    project.write({"app/file": "1"})
+    project.recipe("sources: {app: {path: ../../app}}\nbuild: [{run: grep 2 app/file}]")
+    project.build(status=1)
+    assert "forced" in project.run("shell", "demo", "-c", "sleep 0.02; echo 2 > app/file").stderr
+    project.build()
+    project.build("--locked", status=1)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["build", "nothing"],
+        ["build"],
+        ["build", "demo", "--no-such-flag"],
+        ["build", "demo", "-o", "word"],
+        ["build", "demo", "-j", "0"],
+        ["build", "demo", "--source", "none=x"],
+        ["build", "demo", "--target", "sparc"],
+        ["-C", "nowhere", "list"],
+        ["verify", "."],
+        ["logs", "demo"],
+        ["new", "../x"],
+    ],
+    ids=" ".join,
+)
+def test_bad_usage_is_exit_2_and_one_json_document(project, arguments):
+    project.recipe(FAILING)
+    report = project.run(*arguments, "--json", status=2).json
+    assert (report["format"], report["ok"], report["exit_code"]) == (1, False, 2)
+    assert report["error"]["message"] and report["error"]["hint"]
+
+
+def test_the_projects_recipe_comes_before_a_shipped_one(project, tmp_path):
+    project.recipe("summary: Mine", name="onednn")
+    project.recipe("sumary: Broken", name="broken")
+    listed = {row["name"]: row for row in project.run("-C", ".", "list", "--json").json["recipes"]}
+    assert (listed["onednn"]["summary"], listed["onednn"]["shipped"]) == ("Mine", False)
+    assert (listed["eigen-kblas"]["shipped"], "sumary" in listed["broken"]["error"]) == (True, True)
+    assert kitbuild.build(project.root / "recipes/onednn", project=tmp_path)["kit"] == str(
+        tmp_path / "out/onednn"
+    )
+
+
+def test_shipped_recipes_lint_clean(project):
+    report = project.run("lint", "--json").json
+    assert {each["name"]: each["warnings"] for each in report["recipes"]} == {
+        name: [] for name in catalog.recipes(ROOT)
+    }
+
+
+@pytest.mark.parametrize(
+    ("body", "says"),
+    [
+        ("options: {a: {default: x, choices: [x, y]}}\nprepare: [{series: none, when: {a: y}}]", "-o a=y"),
+        ("build: [{run: 'if true; then'}]", "recipe.yaml:3: bash cannot parse"),
+        ("sources: {app: {path: .}}\nprepare: [{patch: x, in: ap}]", "Did you mean 'app'"),
+    ],
+)
+def test_lint_finds_what_the_default_build_would_not(project, body, says):
+    project.recipe(body)
+    assert says in project.run("lint", status=2).stderr
+
+
+def test_lock_shows_old_against_new(project, tmp_path):
+    old = commit(tmp_path / "upstream", {"a": "1"})
+    project.recipe(f"sources: {{app: {{git: 'file://{tmp_path}/upstream'}}}}")
+    project.build("--locked", status=4)
+    assert old in project.run("lock").stdout
+    new = commit(tmp_path / "upstream", {"a": "2"})
+    assert new not in project.run("lock").stdout
+    assert f"{old} -> {new}" in project.run("lock", "--update").stdout
+
+
+def test_version_and_completion(project):
+    assert project.run("--version").stdout == f"kitbuild {kitbuild.__version__}\n"
+    env = {"_KITBUILD_COMPLETE": "complete_bash", "COMP_WORDS": "kitbuild build eig", "COMP_CWORD": "2"}
+    assert project.run(env=env).stdout.split() == ["eigen-kblas"]
+
+
+def test_a_terminal_shows_the_build_systems_progress(project):
+    project.recipe("build: [{name: compile, run: 'echo \"[1,234 / 5,678] Linking [bold]x\"; sleep 1'}]")
+    ours, theirs = pty.openpty()
+    env = {**os.environ, "TERM": "xterm", "COLUMNS": "120"}
+    with subprocess.Popen(
+        [*KITBUILD, "build", "demo"], cwd=project.root, stdout=theirs, stderr=theirs, env=env
+    ) as run:
+        os.close(theirs)
+        screen = b""
+        with pytest.raises(OSError):  # how a terminal says that it is closed
+            while True:
+                screen += os.read(ours, 4096)
+    os.close(ours)
+    assert run.returncode == 0
+    assert re.search(rb"compile.*0:00:0\d.*1234/5678 Linking \[bold\]x", screen)
+
+
+def test_a_build_with_nothing_to_do_loads_no_heavy_library(project, tmp_path):
+    commit(tmp_path / "upstream", {"a": "1"})
+    project.recipe(f"sources: {{app: {{git: 'file://{tmp_path}/upstream'}}}}\nverify: [{{run: 'true'}}]")
+    project.build()
+    imports = project.run("build", "demo", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    loaded = set(re.findall(r"\| +([\w.]+)$", imports, re.MULTILINE))
+    assert "yaml" in loaded
+    assert not loaded & {"sh", "git", "elftools", "jinja2", "urllib.request", "tarfile", "rich.progress"}
+
+
+@pytest.mark.parametrize(
+    ("log", "first"),
+    [
+        (
+            "cc -Werror=x -c error.c\nFAILED: a.o\na.c:1: \x1b[31mfatal error: \x1b[0mno.h\nninja: stop",
+            "a.c:1: fatal error: no.h",
+        ),
+        (
+            "ERROR: BUILD:3: Compiling failed\ng++: fatal error: Killed signal",
+            "g++: fatal error: Killed signal",
+        ),
+        (
+            "ld: a.o: undefined reference to `f'\ncollect2: error: ld returned 1",
+            "ld: a.o: undefined reference to `f'",
+        ),
+        ("Traceback (most recent call last):\n  File x\nImportError: no numpy", "ImportError: no numpy"),
+        ("x" * 3_000_000 + "\nCMake Error at a:1\n  why", "CMake Error at a:1"),
+        ("nothing special", "nothing special"),
+    ],
+    ids=range(6),
+)
+def test_the_first_real_error(tmp_path, log, first):
+    assert first_error(write(tmp_path, {"log": log}) / "log")[0] == first

@@ -1,0 +1,82 @@
+import os
+
+import pytest
+
+from kitbuild.host import facts, tools
+from tests.support import write
+
+FOREIGN = "aarch64" if os.uname().machine == "x86_64" else "x86_64"
+
+
+@pytest.mark.parametrize(
+    ("implementer", "part", "name"),
+    [
+        ("0x48", "0xd01", "Kunpeng 920 (TSV110"),
+        ("0x48", "0xd02", "Kunpeng 920 new model"),
+        ("0x48", "0xd06", "Kunpeng 950"),
+        ("0x48", "0xfff", "HiSilicon part 0xfff"),
+        ("0x41", "0xd03", "implementer 0x41, part 0xd03"),
+    ],
+)
+def test_names_kunpeng_processors(tmp_path, implementer, part, name):
+    rows = (
+        f"processor\t: 0\nFeatures\t: fp asimd sve\nCPU implementer\t: {implementer}\nCPU part\t: {part}\n\n"
+    )
+    processor = facts.processor(write(tmp_path, {"cpuinfo": rows * 2}) / "cpuinfo")
+    assert (processor.name.startswith(name), processor.flags) == (True, {"fp", "asimd", "sve"})
+
+
+@pytest.mark.parametrize(
+    ("text", "version"),
+    [
+        ("cc (Debian 12.2.0-14+deb12u1) 12.2.0", "12.2.0"),
+        ("aarch64-linux-gnu-g++ (GCC) 10.3.1 20210422", "10.3.1"),
+        ("bazel 6.5.0- (@non-git)", "6.5.0"),
+        ("\nThis is perl 5, version 36, subversion 0 (v5.36.0)", "5.36.0"),
+        ("tool 7", "7"),
+    ],
+)
+def test_versions(text, version):
+    assert tools.version_in(text) == version
+
+
+def test_everything_missing_is_listed_at_once_before_any_download(project, tmp_path):
+    host = write(tmp_path / "host", {"old": "#!/bin/sh\necho old 3.9.0\n", "broken.sh": "false\n"})
+    project.recipe(f"""
+        options:
+          lib: {{find: [/no/a, /no/b], hint: Install KDNN}}
+        requires:
+          - arch: {FOREIGN}
+          - cpu: [no_such_flag]
+          - {{tool: old, version: ">=3.22", dnf: newer, apt: newer}}
+          - {{tool: old, match: BiSheng}}
+          - {{tool: absent, dnf: [one, two], apt: [one, two]}}
+          - {{file: /no/kblas.h, hint: Install KML}}
+          - {{library: libnone.so.9}}
+          - rpm: no-such-package
+          - memory_gb: 99999
+          - disk_gb: 9999999
+          - open_files: 99999999999
+          - {{tool: sh, dnf: present, apt: present}}
+        activate: [/no/setvars.sh, {host}/broken.sh]
+        sources: {{app: {{git: "file:///no/upstream"}}}}
+        build: [{{run: echo $lib}}]
+    """)
+    env = {"PATH": f"{host}:{os.environ['PATH']}"}
+    run = project.run("build", "demo", "--json", status=3, env=env)
+    missing = run.json["error"]["missing"]
+    kinds = "arch cpu tool tool tool file library rpm memory_gb disk_gb open_files file file file"
+    assert [each["kind"] for each in missing] == kinds.split()
+    assert all(text in run.stderr for text in ("Install KML", "Install KDNN", "-o lib=PATH", "old 3.9.0"))
+
+    doctor = project.run("doctor", "demo", status=3, env=env)
+    [line] = [line for line in doctor.stdout.splitlines() if " install " in line]
+    assert line.endswith("install -y newer one two")
+    waivers = [word for kind in set(kinds.split()) for word in ("--waive", kind)]
+    project.run("build", "demo", *waivers, status=4, env=env)
+    assert "Did you mean 'arch'" in project.run("build", "demo", "--waive", "arc", status=2).stderr
+
+
+def test_steps_imply_their_tools(project):
+    project.recipe("env: {CC: no-such-cc}\nbuild: [{run: echo first}, {run: $CC a.c}]")
+    assert [each["wanted"] for each in project.build(status=3)["error"]["missing"]] == ["no-such-cc"]

@@ -1,0 +1,84 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+import kitbuild
+from tests.support import diff
+
+LISTS = """\
+cmake_minimum_required(VERSION 3.15)
+project(demo C)
+option(FAST "" OFF)
+add_library(answer SHARED answer.c other.c)
+if(FAST)
+  set_source_files_properties(answer.c PROPERTIES COMPILE_DEFINITIONS FAST)
+endif()
+add_executable(check check.c)
+target_link_libraries(check answer)
+install(TARGETS answer)
+"""
+SOURCES = {
+    "app/CMakeLists.txt": LISTS,
+    "app/answer.c": '#ifdef FAST\nconst char *answer = "fast " WORDS;\n#else\nconst char *answer = WORDS;\n#endif\n',
+    "app/other.c": "int other;\n",
+    "app/check.c": "#include <stdio.h>\nextern const char *answer;\nint main(void) { puts(answer); }\n",
+    "patches/demo/series": "# none yet\n",
+}
+
+
+@pytest.fixture(autouse=True)
+def cmake_from_the_test_extras(monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{os.path.dirname(sys.executable)}")
+
+
+@pytest.mark.parametrize("generator", ["ninja", "make"])
+def test_a_patched_default_takes_effect_in_place(project, tmp_path, generator):
+    project.write(SOURCES)
+    project.recipe(f"""
+        incremental: true
+        sources: {{app: {{path: ../../app}}}}
+        prepare: [{{series: demo, in: app}}]
+        build:
+          - define: {{WORDS: '"it''s $two words"'}}
+          - cmake: {{source: app, install: true, generator: {generator}}}
+        artifacts: [{{copy: build/check, to: tests}}]
+        verify: [{{run: $OUT/tests/check, expect: .+}}]
+    """)
+    events = []
+    first = kitbuild.build("demo", project=project.root, ccache=False, on_event=events.append)
+    assert first["checks"][0]["summary"] == "it's $two words"
+    assert any(event.kind == "progress" and event.total for event in events)
+    [other] = tmp_path.glob("cache/work/*/live/work/build/**/other.c.o")
+    compiled = other.stat().st_mtime_ns
+
+    patch = diff("CMakeLists.txt", LISTS, LISTS.replace("OFF", "ON"))
+    project.write({"patches/demo/series": "on.patch\n", "patches/demo/on.patch": patch})
+    second = kitbuild.build("demo", project=project.root, ccache=False)
+    assert (second["mode"], second["checks"][0]["summary"]) == ("incremental", "fast it's $two words")
+    assert other.stat().st_mtime_ns == compiled
+
+
+def test_a_failure_shows_the_compilers_error_not_ninjas_summary(project):
+    project.write({**SOURCES, "app/other.c": "int other = ;\n"})
+    project.recipe("sources: {app: {path: ../../app}}\nbuild: [{define: {WORDS: 0}}, {cmake: {source: app}}]")
+    error = project.build(status=1)["error"]
+    assert "other.c:1:13: error: expected expression" in error["excerpt"][0]
+
+
+@pytest.mark.full
+def test_cross_builds_and_checks_under_the_emulator(project):
+    foreign = "aarch64" if os.uname().machine == "x86_64" else "x86_64"
+    project.write(SOURCES)
+    project.recipe("""
+        sources: {app: {path: ../../app}}
+        build: [{define: {WORDS: '"far"'}}, {cmake: {source: app, install: true}}]
+        artifacts: [{copy: build/check, to: tests}]
+        verify: [{elf: {file: lib/libanswer.so}}, {run: $RUNNER "$OUT/tests/check", expect: far}]
+    """)
+    kit = project.build("--target", foreign)["kit"]
+    assert kit.endswith(f"demo-{foreign}")
+    header = subprocess.check_output(["readelf", "-h", f"{kit}/lib/libanswer.so"], text=True)
+    assert foreign.replace("_", "-") in header.lower()
+    project.run("verify", kit)
