@@ -40,7 +40,7 @@ options:
       - ${kml}/lib/${kml_isa}/kblas/multi
   wheel_arch:
     default: ${ARCH}
-    help: Follows --target; it selects the pinned wheels
+    help: Follows the host; it selects the pinned wheels
     choices:
       x86_64:
         tensorflow_package: tensorflow-cpu
@@ -52,6 +52,8 @@ options:
         openblas_sha256: 0e11bea60c54c595b3d0ca02111c6b12d93adcf46e7d8b6b599b85b451974e3e
 
 requires:
+  - arch: ${HOST_ARCH}
+    hint: The check installs TensorFlow beside the wheel, so build on the architecture that will run it
   - {tool: make, dnf: make, apt: make}
   - {tool: readelf, dnf: binutils, apt: binutils}
   - {tool: python3, dnf: python3, apt: python3}

@@ -8,7 +8,7 @@
 #else
 #include "tsl/framework/contraction/eigen_contraction_kernel.h"
 #if !defined(TENSORFLOW_CONTRACTION_KERNEL_IS_KBLAS)
-#error "An unpatched eigen_contraction_kernel.h came first: put the kit's -I before TensorFlow's"
+#error "An unpatched eigen_contraction_kernel.h came first: include this file before TensorFlow's headers"
 #endif
 #endif
 
