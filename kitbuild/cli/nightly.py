@@ -1,0 +1,87 @@
+"""`kitbuild nightly`, and the command that its Slurm jobs run."""
+
+from pathlib import Path
+from typing import Annotated, Optional
+
+import typer
+
+from kitbuild.cli import common, reports
+from kitbuild.cli.common import AsJson, Directory
+from kitbuild.cli.progress import duration
+from kitbuild.errors import UsageError
+from kitbuild.events import Reporter
+from kitbuild.report import Report
+
+app = typer.Typer()
+
+
+@app.command()
+def nightly(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="The builds, as in examples/nightly.yaml.")],
+    report: Annotated[
+        Optional[Path],
+        typer.Option("--report", metavar="DIR", help="Report, history and kits; default: out/nightly."),
+    ] = None,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Send each build to Slurm as a job.")] = False,
+    emit: Annotated[
+        Optional[str],
+        typer.Option("--emit", metavar="KIND", help="Only print a schedule: systemd, github or gitlab."),
+    ] = None,
+    to: Annotated[
+        Optional[Path], typer.Option("--to", metavar="DIR", help="Write the schedule's files here.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check FILE and list its builds.")] = False,
+    as_json: AsJson = False,
+    directory: Directory = None,
+) -> None:
+    """Rebuild what moved, and report what broke, what changed and what got slower."""
+    from kitbuild.deliver.nightly import matrix, night, schedules
+
+    if to and emit is None:
+        raise UsageError("--to goes with --emit", "For the report's folder, use --report.")
+    if dry_run and emit is not None:
+        raise UsageError("--emit and --dry-run exclude each other", "Leave one of them out.")
+    project = common.project_of(context, directory)
+    folder = (report or project / "out" / "nightly").expanduser()
+    plan = matrix.load(file, project)
+
+    def run(reporter: Reporter) -> Report:
+        return night.run(plan, folder, reporter, slurm=slurm)
+
+    if emit is not None:
+        common.report(as_json, lambda _: schedules.emit(emit, plan, folder, slurm=slurm, to=to), _schedule)
+    elif dry_run:
+        common.report(as_json, lambda _: plan.listing(), _listing)
+    else:
+        common.report(as_json, run, _summary)
+
+
+@app.command("nightly-job", hidden=True)
+def nightly_job(order: Path) -> None:
+    """One build of `nightly --slurm`, on the node."""
+    from kitbuild.deliver.nightly import slurm
+
+    common.report(False, lambda reporter: slurm.work(order, reporter), lambda report: None)
+
+
+def _listing(report: Report) -> None:
+    reports.table([build["name"], build["command"]] for build in report["builds"])
+
+
+def _schedule(report: Report) -> None:
+    print("\n".join(report["written"] or report["files"].values()).rstrip())
+
+
+def _summary(report: Report) -> None:
+    width = max(len(build["name"]) for build in report["builds"])
+    for build in report["builds"]:
+        status = "FAILED" if build["status"] == "failed" else build["status"]
+        print(f"{status:9}  {build['name']:{width}}  {duration(build['seconds'])}")
+        lines = build["failure"]["message"].splitlines()[:4] if build["failure"] else []
+        lines += [f"changed: {change['text']}" for change in build["changes"]]
+        lines += [f"slower: {regression['text']}" for regression in build["regressions"]]
+        lines += [f"image: {build['image']['tag']}"] if build["image"] else []
+        for line in lines:
+            print(f"{'':13}{line}")
+    print(f"{report['summary']}; see {reports.short_path(report['folder'] + '/index.html')}")

@@ -1,0 +1,1 @@
+"""`kitbuild nightly`: rebuilds what moved, and reports it night by night."""

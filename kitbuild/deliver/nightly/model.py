@@ -1,0 +1,105 @@
+"""The nightly file as types."""
+
+from typing import Annotated, Optional
+
+from msgspec import Meta
+
+from kitbuild.recipe.model import Name, Part, Positive, Seconds, Text
+
+FORMAT = 1
+
+Memory = Annotated[str, Meta(pattern=r"^[0-9]+[KMGT]$", description="an amount such as 500M or 64G")]
+TimeOfDay = Annotated[
+    str, Meta(pattern=r"^([01]?[0-9]|2[0-3]):[0-5][0-9]$", description="a time of day such as 02:30")
+]
+# A bare number is refused: Slurm would read it as minutes, and a recipe as seconds.
+SlurmTime = Annotated[
+    str,
+    Meta(
+        pattern=r"^([1-9][0-9]{0,5}[smhd]|([0-9]+-)?[0-9]+:[0-9]{2}:[0-9]{2})$",
+        description="a time such as 90m, 6h, 2d or 06:00:00",
+    ),
+]
+
+
+class Slurm(Part, frozen=True, kw_only=True):
+    """None leaves the choice to the file's own `slurm`, then to the cluster."""
+
+    partition: Optional[Text] = None
+    account: Optional[Text] = None
+    cpus: Optional[Positive] = None
+    memory: Optional[Memory] = None
+    time: Optional[SlurmTime] = None
+    wait: Optional[Seconds] = None  # in the queue
+    args: Optional[list[Text]] = None  # more for sbatch
+
+
+class Image(Part, frozen=True, kw_only=True):
+    kind = "tag"
+    shorthand = True
+
+    tag: Text
+    base: Optional[Text] = None
+    push: bool = False
+    tls_verify: bool = True
+
+
+class Entry(Part, frozen=True, kw_only=True):
+    kind = "recipe"
+    shorthand = True
+
+    recipe: Text
+    name: Optional[Name] = None
+    options: dict[str, str] = {}
+    matrix: dict[str, list[str]] = {}
+    exclude: list[dict[str, list[str]]] = []
+    track: dict[str, Text] = {}
+    sources: dict[str, Text] = {}
+    target: Optional[Text] = None
+    waive: list[Text] = []
+    jobs: Optional[Positive] = None
+    sandbox: bool = False
+    image: Optional[Image] = None
+    slurm: Slurm = Slurm()
+
+
+class Keep(Part, frozen=True, kw_only=True):
+    kind = "kits"
+    shorthand = True
+
+    kits: Positive = 3
+    nights: Positive = 30
+
+
+class Speed(Part, frozen=True, kw_only=True):
+    threshold_percent: float = 10.0
+
+
+class Webhook(Part, frozen=True, kw_only=True):
+    kind = "url"
+    shorthand = True
+
+    # Plain text to the reader, whose refusals would quote the secret.
+    url: str = ""
+    env: str = ""  # the variable that holds the address
+    link: str = ""  # where index.html is published
+
+
+class Schedule(Part, frozen=True, kw_only=True):
+    kind = "at"
+    shorthand = True
+
+    at: TimeOfDay = "02:00"
+    runner: list[Name] = []
+    install: str = ""  # what pip is given on a runner that has no kitbuild
+
+
+class Nightly(Part, frozen=True, kw_only=True):
+    format: int
+    name: Optional[Name] = None
+    builds: list[Entry]
+    keep: Keep = Keep()
+    speed: Speed = Speed()
+    webhook: Optional[Webhook] = None
+    schedule: Schedule = Schedule()
+    slurm: Slurm = Slurm()
