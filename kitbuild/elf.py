@@ -6,14 +6,16 @@ import io
 import os
 import struct
 from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING, NamedTuple
-
-if TYPE_CHECKING:
-    from elftools.elf.elffile import ELFFile
+from typing import IO, NamedTuple
 
 ELF_MAGIC = b"\x7fELF"
 ARCHIVE_MAGIC = b"!<arch>\n"
 _MEMBER_HEADER = 60
+_MACHINE_END = 20
+# By class (32 or 64 bits), the fields that are read: of the header (type, sections' offset, their number),
+# of a section (type, offset, size, link) and of a symbol (name, info, other, section).
+_LAYOUTS = {1: ("16xH14xI12xH", "4xI8xIII12x", "I8xBBH"), 2: ("16xH22xQ12xH", "4xI16xQQI20x", "IBBH16x")}
+_RELOCATABLE, _SYMTAB, _DYNSYM = 1, 2, 11
 _LOCAL, _UNDEFINED = 0, 0
 _HIDDEN = (1, 2)  # STV_INTERNAL, STV_HIDDEN
 _SPELLINGS = {"arm64": "aarch64", "amd64": "x86_64", "x86-64": "x86_64"}
@@ -42,25 +44,35 @@ def read(file: IO[bytes], *, symbols: bool = False) -> Binary:
     """`exports` and `imports` stay empty without `symbols`."""
     file.seek(0)
     magic = file.read(len(ARCHIVE_MAGIC))
-    if magic == ARCHIVE_MAGIC:
-        return _archive(file, symbols)
     if magic == b"!<thin>\n":
         raise NotElf("is a thin archive, which only points at object files elsewhere")
-    if not magic.startswith(ELF_MAGIC):
+    if not magic.startswith((ELF_MAGIC, ARCHIVE_MAGIC)):
         raise NotElf("is neither an ELF file nor a static library")
-    return _object(file, symbols)
+    from elftools.common.exceptions import ELFError
+
+    try:
+        return _archive(file, symbols) if magic == ARCHIVE_MAGIC else _object(file, symbols)
+    except (ELFError, ValueError, LookupError, OverflowError, AssertionError, struct.error) as error:
+        raise NotElf(f"is damaged ({error})") from None
 
 
 def _archive(file: IO[bytes], symbols: bool) -> Binary:
-    members = [_object(io.BytesIO(data), symbols) for data in _members(file) if data.startswith(ELF_MAGIC)]
-    if not members:
+    archs: dict[bytes, frozenset[str]] = {}  # by the start of the header, which most members share
+    exports: set[str] = set()
+    imports: set[str] = set()
+    for data in _members(file):
+        if not data.startswith(ELF_MAGIC):
+            continue
+        if data[:_MACHINE_END] not in archs:
+            archs[data[:_MACHINE_END]] = _linkage(io.BytesIO(data)).archs
+        if symbols:
+            defined, used = _symbols(io.BytesIO(data))
+            exports |= defined
+            imports |= used
+    if not archs:
         raise NotElf("is a static library with no ELF object in it")
-    exports = frozenset(name for member in members for name in member.exports)
-    return Binary(
-        frozenset(arch for member in members for arch in member.archs),
-        exports=exports,
-        imports=frozenset(name for member in members for name in member.imports) - exports,
-    )
+    every_arch = frozenset(arch for names in archs.values() for arch in names)
+    return Binary(every_arch, exports=frozenset(exports), imports=frozenset(imports - exports))
 
 
 def _members(file: IO[bytes]) -> Iterator[bytes]:
@@ -73,21 +85,18 @@ def _members(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _object(file: IO[bytes], symbols: bool) -> Binary:
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
-    try:
-        elf = ELFFile(file)
-        binary = _linkage(elf, file.seek(0, os.SEEK_END))
-        return _with_symbols(binary, elf) if symbols else binary
-    except (ELFError, ValueError, OverflowError, AssertionError, struct.error) as error:
-        raise NotElf(f"is a damaged ELF file ({error})") from None
+    binary = _linkage(file)
+    exports, imports = _symbols(file) if symbols else ((), ())
+    return binary._replace(exports=frozenset(exports), imports=frozenset(imports))
 
 
-def _linkage(elf: ELFFile, size: int) -> Binary:
+def _linkage(file: IO[bytes]) -> Binary:
     from elftools.elf.dynamic import DynamicSegment
+    from elftools.elf.elffile import ELFFile
     from elftools.elf.segments import InterpSegment
 
+    size = file.seek(0, os.SEEK_END)
+    elf = ELFFile(file)
     found: dict[str, list[str]] = {"needed": [], "rpath": [], "runpath": []}
     interpreter = ""
     for segment in elf.iter_segments():
@@ -108,20 +117,34 @@ def _linkage(elf: ELFFile, size: int) -> Binary:
     )
 
 
-def _with_symbols(binary: Binary, elf: ELFFile) -> Binary:
+def _symbols(file: IO[bytes]) -> tuple[set[str], set[str]]:
+    """Exports and imports. pyelftools makes an object of each symbol and section, which takes minutes."""
+
+    def part(offset: int, size: int) -> bytes:
+        if offset + size > file.seek(0, os.SEEK_END):
+            raise ValueError("cut short")
+        file.seek(offset)
+        return file.read(size)
+
+    bits, order = part(4, 2)
+    header, section, symbol = (struct.Struct("><"[order == 1] + layout) for layout in _LAYOUTS[bits])
+    file_type, start, count = header.unpack(part(0, header.size))
+    if start and not count:  # too many for the header's field
+        count = section.unpack(part(start, section.size))[2]
+    sections = list(section.iter_unpack(part(start, count * section.size)))
     # The static linker sees an object's hidden symbols too; the loader does not.
-    unlinked = elf["e_type"] == "ET_REL"
-    # pyelftools makes an object of each symbol, which takes minutes for TensorFlow's.
-    layout = ("<" if elf.little_endian else ">") + ("IBBH16x" if elf.elfclass == 64 else "I8xBBH")
+    unlinked = file_type == _RELOCATABLE
     exports, imports = set(), set()
-    for table in elf.iter_sections("SHT_SYMTAB" if unlinked else "SHT_DYNSYM"):
-        names = elf.get_section(table["sh_link"]).data()
-        for start, info, other, section in struct.iter_unpack(layout, table.data()):
+    for kind, offset, size, link in sections:
+        if kind != (_SYMTAB if unlinked else _DYNSYM):
+            continue
+        names = part(*sections[link][1:3])
+        for at, info, other, home in symbol.iter_unpack(part(offset, size)):
             if info >> 4 == _LOCAL:
                 continue
-            name = names[start : names.index(0, start)].decode(errors="replace")
-            if section == _UNDEFINED:
+            name = names[at : names.index(0, at)].decode(errors="replace")
+            if home == _UNDEFINED:
                 imports.add(name)
             elif unlinked or other & 3 not in _HIDDEN:
                 exports.add(name)
-    return binary._replace(exports=frozenset(exports), imports=frozenset(imports))
+    return exports, imports

@@ -1,38 +1,52 @@
-"""The checks of `verify`: one module for each kind."""
+"""The checks of `verify`: one module for each kind. They load late, as most builds have nothing to do."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from kitbuild.checks import benchdnn, calls, elf, script, wheel
-from kitbuild.checks.linkage import host_libraries, leaks
 from kitbuild.checks.outcome import Outcome
 from kitbuild.commands import Context
 from kitbuild.recipe.model import Check, ProgramCheck, ToolRequirement, WheelCheck
 
 __all__ = ["Outcome", "equip", "host_libraries", "leaks", "needs", "run"]
 
-_KINDS: dict[str, Callable[[Any, Path, Context, Sequence[str]], Outcome]] = {
-    "run": script.run,
-    "elf": elf.run,
-    "benchdnn": benchdnn.run,
-    "wheel": wheel.run,
-}
+# kind -> the module whose `run` has the signature of the one below
+_KINDS = {"run": "script", "elf": "elf", "benchdnn": "benchdnn", "wheel": "wheel"}
 
 
 def needs(check: Check) -> list[ToolRequirement]:
     """The host tools that running a check implies."""
-    return wheel.needs(check) if isinstance(check, WheelCheck) else []
+    if isinstance(check, WheelCheck) and (check.wheel.run or check.wheel.install):
+        from kitbuild import venvs
+
+        return [venvs.requirement(check.wheel.python)]
+    return []
 
 
 def equip(check: Check, kit: Path, context: Context) -> None:
     """Adds to a kit, before it is sealed, what lets the check run on a host with no compiler."""
     if isinstance(check, ProgramCheck) and check.calls:
+        from kitbuild.checks import calls
+
         calls.equip(kit, context)
 
 
 def run(check: Check, kit: Path, context: Context, forbidden: Sequence[str]) -> Outcome:
     """Writes nothing into the kit. No ELF file may name a path in the `forbidden` folders."""
-    return _KINDS[check.kind](check, kit, context, forbidden)
+    outcome: Outcome = import_module(f"{__name__}.{_KINDS[check.kind]}").run(check, kit, context, forbidden)
+    return outcome
+
+
+def leaks(kit: Path, forbidden: Sequence[str]) -> list[str]:
+    from kitbuild.checks import linkage
+
+    return linkage.leaks(kit, forbidden)
+
+
+def host_libraries(kit: Path, context: Context) -> list[dict[str, Any]]:
+    from kitbuild.checks import linkage
+
+    return linkage.host_libraries(kit, context)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-WINDOW = 1 << 22
+WINDOW = 1 << 20
 LONGEST_MATCH = 1 << 18  # a longer one is found only when it lies within one window
 _LONGEST_LINE = 1 << 16
 

@@ -48,13 +48,13 @@ __attribute__((visibility("hidden"))) extern const char trampolines[];
 
 /* Only registers that the ABI leaves to linker stubs are changed, so any signature passes through. */
 #if defined(__x86_64__)
-#define IS_ADDRESS(type) (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64)
+#define IS_ADDRESS(t) (t == R_X86_64_JUMP_SLOT || t == R_X86_64_GLOB_DAT || t == R_X86_64_64)
 #define ENTER "endbr64; lea slots+.Loffset(%rip), %r11; jmp .Lcount\n"
 #define COUNT                                                                                               \
     "push %rax; mov 8(%r11), %rax; cmpq $0, (%rax); jle 1f; lock decq (%rax)\n"                             \
     "1: pop %rax; jmp *(%r11)\n"
 #elif defined(__aarch64__)
-#define IS_ADDRESS(type) (type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT || type == R_AARCH64_ABS64)
+#define IS_ADDRESS(t) (t == R_AARCH64_JUMP_SLOT || t == R_AARCH64_GLOB_DAT || t == R_AARCH64_ABS64)
 #define ENTER "hint #34; adrp x16, slots+.Loffset; add x16, x16, :lo12:slots+.Loffset; b .Lcount\n"
 #define COUNT                                                                                               \
     "stp x0, x1, [sp, #-16]!; ldr x17, [x16, #8]; ldr x0, [x17]; cmp x0, #0; b.le 2f\n"                     \
@@ -126,12 +126,14 @@ static void overwrite(const object *o, void *place, const void *value, size_t si
 
 static uintptr_t trampoline(size_t slot) { return (uintptr_t)trampolines + slot * TRAMPOLINE_SIZE; }
 
+static size_t slot_at(uintptr_t address) { return (address - trampoline(0)) / TRAMPOLINE_SIZE; }
+
 static void note(struct watch *w, uint64_t fact) { __atomic_fetch_or(&w->seen, fact, __ATOMIC_RELAXED); }
 
 static void divert(const object *o, Elf64_Sym *symbol, const char *name, struct watch *w) {
     uintptr_t target = o->dlpi_addr + symbol->st_value;
     /* Several watches on one function form a chain, in which each must stand once. */
-    for (uintptr_t hop = target, i; (i = (hop - trampoline(0)) / TRAMPOLINE_SIZE) < SLOTS; hop = slots[i].target)
+    for (size_t i = slot_at(target); i < SLOTS; i = slot_at(slots[i].target))
         if (slots[i].watch == w) return;
     if (slot_count == SLOTS) {
         note(w, CROWDED);
@@ -184,10 +186,11 @@ static void divert_references(const object *o, int64_t table_tag, int64_t size_t
         uint32_t type = ELF64_R_TYPE(r->r_info);
         if (!IS_ADDRESS(type)) continue;
         void *place = (void *)(o->dlpi_addr + r->r_offset);
+        const char *name = names + symbols[ELF64_R_SYM(r->r_info)].st_name;
         uintptr_t bound;
         memcpy(&bound, place, sizeof bound);
         for (size_t i = first_slot; i < slot_count; i++)
-            if (bound == slots[i].target && !strcmp(names + symbols[ELF64_R_SYM(r->r_info)].st_name, slots[i].name)) {
+            if (bound == slots[i].target && !strcmp(name, slots[i].name)) {
                 bound = trampoline(i);
                 overwrite(o, place, &bound, sizeof bound);
             }

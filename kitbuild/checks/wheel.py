@@ -17,7 +17,7 @@ from kitbuild.checks.output import Output
 from kitbuild.commands import Context
 from kitbuild.errors import BuildError, SourceError
 from kitbuild.files import remove
-from kitbuild.recipe.model import ARCHES, Elf, ToolRequirement, Wheel, WheelCheck
+from kitbuild.recipe.model import ARCHES, Elf, Wheel, WheelCheck
 
 if TYPE_CHECKING:
     from zipfile import ZipFile
@@ -25,10 +25,6 @@ if TYPE_CHECKING:
     from packaging.tags import Tag
 
 _MOST_SHOWN = 20
-
-
-def needs(check: WheelCheck) -> list[ToolRequirement]:
-    return [venvs.requirement(check.wheel.python)] if _installs(check.wheel) else []
 
 
 def run(check: WheelCheck, kit: Path, context: Context, forbidden: Sequence[str]) -> Outcome:
@@ -45,15 +41,11 @@ def run(check: WheelCheck, kit: Path, context: Context, forbidden: Sequence[str]
     findings = Findings(details={"wheel": names[0]})
     try:
         _inspect(wanted, path, context, forbidden, findings)
-        if _installs(wanted) and not findings.problems:
+        if (wanted.run or wanted.install) and not findings.problems:
             _try_out(check, path, kit, context, findings)
     except (BuildError, SourceError) as error:
         findings.problems += [error.message, error.hint]
     return findings.outcome()
-
-
-def _installs(wanted: Wheel) -> bool:
-    return bool(wanted.run or wanted.install)
 
 
 def _inspect(

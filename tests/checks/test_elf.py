@@ -71,6 +71,12 @@ def test_static_libraries(bench):
     bench.fails(elf("lib/libthin.a"), "thin archive")
 
 
+def test_an_object_with_more_sections_than_the_header_can_count(bench):
+    source = "".join(f'asm(".section .s{n}; .byte 0; .text");' for n in range(66000)) + BLAS
+    bench.compile("lib/large.o", source)
+    bench.passes(elf("lib/large.o", exports=["gemm"]))
+
+
 def test_every_match_is_held_to_the_check(bench):
     demo(bench)
     (bench.kit / "lib/libdemo.so.1").symlink_to("libdemo.so")

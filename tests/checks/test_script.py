@@ -69,7 +69,7 @@ def test_long_output_takes_flat_memory(bench):
     tracemalloc.start()
     try:
         bench.passes(check)
-        assert tracemalloc.get_traced_memory()[1] < 40_000_000
+        assert tracemalloc.get_traced_memory()[1] < 20_000_000
     finally:
         tracemalloc.stop()
         bench.log.unlink()

@@ -1,0 +1,96 @@
+import os
+import shutil
+import sys
+
+import pytest
+
+from tests.checks.bench import FOREIGN, HOST, PYTHON, make_wheel
+
+SOURCES = {
+    "recipes/demo/src/blas.c": "int gemm(int x) { return x + 1; }\n",
+    "recipes/demo/src/main.c": """
+#include <stdio.h>
+int gemm(int);
+int main(int n, char **v) { printf("answer %d at 2.5 GFLOPS\\n", n > 1 ? 42 : gemm(41)); }
+""",
+}
+RECIPE = """
+options:
+  bypass: {default: ""}
+  leak: {default: ""}
+sources:
+  src: {path: src}
+build:
+  - run: |
+      $CC -shared -fPIC src/blas.c -o libblas.so
+      $CC src/main.c -L. -lblas -Wl,-z,now ${leak:+"-Wl,-rpath,$WORK"} -o main
+artifacts:
+  - {copy: libblas.so, to: lib}
+  - {copy: main, to: tests}
+verify:
+  - elf: {file: lib/libblas.so, exports: gemm}
+  - run: $RUNNER "$OUT/tests/main" $bypass
+    expect: \\Aanswer 42
+    figures: {gflops: (\\S+) GFLOPS}
+    calls: {function: gemm, library: libblas}
+"""
+
+
+@pytest.fixture
+def demo(project):
+    project.write(SOURCES)
+    project.recipe(RECIPE)
+    return project
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param([], id="native"),
+        pytest.param(["--target", FOREIGN], id="qemu", marks=pytest.mark.full),
+        pytest.param(["--sandbox"], id="sandbox", marks=pytest.mark.full),
+    ],
+)
+def test_a_moved_kit_proves_its_calls_without_the_cache(demo, tmp_path, options):
+    demo.build("--out", tmp_path / "kit", *options)
+    moved = (tmp_path / "kit").rename(tmp_path / "moved kit")
+    shutil.rmtree(tmp_path / "cache")
+    _, ran = demo.run("verify", moved, "--json").json["checks"]
+    assert ran["figures"] == {"gflops": 2.5}
+    assert ran["details"]["calls"][0]["count"] == 1
+
+
+def test_the_right_answer_without_the_library_makes_no_kit(demo, tmp_path):
+    run = demo.run("build", "demo", "-o", "bypass=yes", "--out", tmp_path / "kit", status=6)
+    assert "gemm of libblas was never called" in run.stderr
+    assert not (tmp_path / "kit").exists()
+
+
+def test_a_run_path_into_the_work_folder_makes_no_kit(demo):
+    assert "tests/main has the R" in demo.run("build", "demo", "-o", "leak=yes", status=6).stderr
+
+
+@pytest.mark.parametrize("options", [[], pytest.param(["--sandbox"], marks=pytest.mark.full)])
+def test_a_venv_step_and_a_wheel_check(project, index, options, monkeypatch):
+    monkeypatch.setenv("PATH", os.path.dirname(os.path.realpath(sys.executable)), prepend=os.pathsep)
+    make_wheel(index, "tool")
+    make_wheel(index, "dependency")
+    make_wheel(project.root / "recipes/demo/dist", requires=["dependency"], tag=f"py3-none-linux_{HOST}")
+    project.recipe(f"""
+        sources:
+          dist: {{path: dist}}
+        build:
+          - venv: {{python: {PYTHON}, install: tool}}
+          - run: python -c 'import tool'
+        artifacts:
+          - {{copy: dist/*.whl}}
+        verify:
+          - wheel:
+              file: "*.whl"
+              python: {PYTHON}
+              run: python -c 'import demo, dependency; print("imported")'
+            expect: ^imported$
+    """)
+    project.build(*options)
+    shutil.rmtree(index)
+    project.build("--clean", "--offline", *options)
