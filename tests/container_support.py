@@ -31,22 +31,21 @@ def podman_settings():
     """The variables that give podman the tests' store, which is kept so that layers are built once."""
     TOOLS.mkdir(parents=True, exist_ok=True)
     # Podman's default limits are above those that a root without CAP_SYS_RESOURCE may set.
-    limits = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
-    hard = {name: resource.getrlimit(kind)[1] for name, kind in limits.items()}
-    most = {name: 65536 if value < 0 else min(value, 65536) for name, value in hard.items()}
-    ulimits = json.dumps([f"{name}={value}:{value}" for name, value in most.items()])
+    files = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 65536)
+    ulimits = json.dumps([f"nofile={files}:{files}", "nproc=4096:4096"])
     # Outside the checkout, since it holds mounts and other users' files; podman refuses a long path.
     store = f"/tmp/kitbuild-podman-{key_of(str(TOOLS), os.getuid())[:8]}"
-    files = {
+    storage = f'driver="overlay"\ngraphroot="{store}/images"\nrunroot="{store}/run"'
+    texts = {
         "CONTAINERS_CONF": f'[containers]\ndefault_ulimits={ulimits}\n[engine]\nruntime="runc"\n',
-        "CONTAINERS_STORAGE_CONF": f'[storage]\ndriver="overlay"\ngraphroot="{store}/images"\nrunroot="{store}/run"\n',
+        "CONTAINERS_STORAGE_CONF": f"[storage]\n{storage}\n",
         "CONTAINERS_REGISTRIES_CONF": "unqualified-search-registries=[]\n",
     }
-    paths = {name: TOOLS / f"{name.lower().removesuffix('_conf')}.conf" for name in files}
+    paths = {name: TOOLS / f"{name.lower().removesuffix('_conf')}.conf" for name in texts}
     with locked(TOOLS / "settings.lock"):
         for name, path in paths.items():
-            if not path.exists() or path.read_text() != files[name]:
-                path.write_text(files[name])
+            if not path.exists() or path.read_text() != texts[name]:
+                path.write_text(texts[name])
     return {name: str(path) for name, path in paths.items()}
 
 

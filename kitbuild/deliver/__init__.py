@@ -1,0 +1,1 @@
+"""Puts kits to use: container images and nightly rebuilds."""

@@ -1,0 +1,46 @@
+"""Writes the Containerfile. Every value from a user passes one of the filters here, and stays text."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]+")
+_PLAIN_COMMAND = re.compile(r"[\w@%+=:,./ &-]+", re.ASCII)
+
+
+def render(**values: Any) -> bytes:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters.update(line=_line, text=_text, words=shlex.join, command=_command, argv=_argv)
+    return environment.get_template("Containerfile.j2").render(values).encode(errors="replace")
+
+
+def _line(value: str) -> str:
+    return _CONTROL.sub(" ", value).strip()
+
+
+def _text(value: str) -> str:
+    """For ENV and LABEL, where an engine expands $NAME and reads escapes, but not in single quotes."""
+    return '"\'"'.join(f"'{part}'" for part in _line(value).split("'"))
+
+
+def _command(script: str) -> str:
+    """For RUN. As JSON, no line end, backslash or << in a quoted value means anything to the engine."""
+    return script if _PLAIN_COMMAND.fullmatch(script) else _argv(["/bin/sh", "-c", script])
+
+
+def _argv(words: list[str]) -> str:
+    return json.dumps(words, ensure_ascii=False)
