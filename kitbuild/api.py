@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Union
 
-from kitbuild.engine import insight
 from kitbuild.engine.build import Build
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
 from kitbuild.engine.verification import verify_kit
 from kitbuild.events import Listener, Reporter
-from kitbuild.recipe import library
 from kitbuild.report import Report, finished
 
 PathLike = Union[str, "os.PathLike[str]"]
@@ -39,8 +38,17 @@ def build(
         sources={name: os.fspath(where) for name, where in (sources or {}).items()},
         **flags,
     )
-    planned = Build(Job(request, Reporter(on_event)))
-    return finished(planned.explain() if dry_run else planned.run())
+    return finished(carry_out(request, Reporter(on_event), dry_run=dry_run))
+
+
+def carry_out(request: Request, reporter: Reporter, *, dry_run: bool = False) -> Report:
+    job = Job(request, reporter)
+    with ExitStack() as stack:
+        if request.bundle:
+            from kitbuild.deliver import bundle
+
+            stack.enter_context(bundle.supplying(job, Path(request.bundle)))
+        return Build(job).explain() if dry_run else Build(job).run()
 
 
 def verify(
@@ -60,8 +68,12 @@ def doctor(
     options: Mapping[str, str] | None = None,
     target: str | None = None,
 ) -> Report:
+    from kitbuild.engine import insight
+
     return finished(insight.doctor(Request(os.fspath(recipe), Path(project), options or {}, target=target)))
 
 
 def list_recipes(project: PathLike = ".") -> Report:
+    from kitbuild.recipe import library
+
     return finished(library.listing(Path(project)))

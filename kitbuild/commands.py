@@ -32,7 +32,6 @@ class Context:
     offline: bool = False
     compiler_caches: bool = True
     mark: str = ""
-    umask: int = 0o022
     confine: Confinement | None = None
     plain_path: str = ""  # PATH with the compilers themselves, not the launchers that add ccache
     on_output: Callable[[bytes], None] | None = None
@@ -70,7 +69,6 @@ class Context:
             timeout=max(self.deadline - time.monotonic(), 0.001) if self.deadline else None,
             on_output=on_output or self.on_output,
             mark=self.mark,
-            umask=self.umask,
             private=self.variables,
         )
 

@@ -73,7 +73,7 @@ class Home(NamedTuple):
         """Pruning deletes whatever the areas hold, so they must never have been the user's."""
         if not self.lock_file("").is_dir():
             for name in AREAS:
-                if name != "digests" and self.area(name).exists() and not self.tag.exists():
+                if self.area(name).exists() and not self.tag.exists():
                     message = f"{self.root} is not kitbuild's cache, and already has a '{name}'"
                     raise UsageError(message, "Set KITBUILD_HOME to a folder of its own.")
         write_atomically(self.tag, b"Signature: 8a477f597d28d172789f06886806bc55\n")

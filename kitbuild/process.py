@@ -113,7 +113,6 @@ def run_logged(
     timeout: float | None = None,
     on_output: Callable[[bytes], None] | None = None,
     mark: str = "",
-    umask: int = 0o022,
     private: Mapping[str, str] | None = None,
 ) -> Ended:
     """Runs a command with no input, appending both streams to `log`. Nothing it started outlives it.
@@ -146,7 +145,7 @@ def run_logged(
                     _bg=True,
                     _bg_exc=False,
                     _new_session=True,
-                    _preexec_fn=lambda: _set_up_child(umask),
+                    _preexec_fn=_set_up_child,
                 )
             with _watchdog(child.pid):
                 while child.process.is_alive()[0] and time.monotonic() < deadline:
@@ -224,8 +223,8 @@ def _watchdog(group: int) -> Iterator[None]:
             dog.wait()
 
 
-def _set_up_child(umask: int) -> None:
-    os.umask(umask)
+def _set_up_child() -> None:
+    os.umask(0o022)
     # Python ignores these, and a child would inherit that: `yes | head` would print errors.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)

@@ -48,14 +48,18 @@ def build(
     locked: Locked = False,
     sandbox: Sandbox = False,
     waive: Waive = None,
-    no_ccache: Annotated[bool, typer.Option("--no-ccache", help="Compile without ccache.")] = False,
+    bundle: Annotated[
+        Optional[Path], typer.Option("--bundle", metavar="FILE", help="Take downloads from a bundle.")
+    ] = None,
+    no_ccache: Annotated[
+        bool, typer.Option("--no-ccache", help="Use neither ccache nor Bazel's action caches.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would run, and why.")] = False,
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
     """Fetch, patch, build and verify a recipe."""
-    from kitbuild.engine.build import Build
-    from kitbuild.engine.job import Job
+    from kitbuild.api import carry_out
 
     request = common.request_of(
         context,
@@ -73,13 +77,40 @@ def build(
         locked=locked,
         sandbox=sandbox,
         waive=waive,
+        bundle=bundle,
         ccache=not no_ccache,
     )
     context.obj.resume = request.command()
-    if dry_run:
-        common.report(as_json, lambda reporter: Build(Job(request, reporter)).explain(), reports.explanation)
-    else:
-        common.report(as_json, lambda reporter: Build(Job(request, reporter)).run(), reports.build)
+    show = reports.explanation if dry_run else reports.build
+    common.report(as_json, lambda reporter: carry_out(request, reporter, dry_run=dry_run), show)
+
+
+@app.command()
+def repro(
+    context: typer.Context,
+    recipe: RecipeName,
+    options: Options = None,
+    sources: Sources = None,
+    refs: Refs = None,
+    jobs: Jobs = None,
+    target: Target = None,
+    offline: Offline = False,
+    locked: Locked = False,
+    sandbox: Sandbox = False,
+    waive: Waive = None,
+    as_json: AsJson = False,
+    directory: Directory = None,
+) -> None:
+    """Build twice from clean, in other folders and conditions, and compare the kits."""
+    from kitbuild.engine.reproduction import reproduce
+
+    more = {"jobs": jobs, "target": target, "offline": offline, "locked": locked, "sandbox": sandbox}
+    request = common.request_of(context, recipe, options, sources, refs, directory, waive=waive, **more)
+    common.report(
+        as_json,
+        lambda reporter: reproduce(request, reporter),
+        lambda report: print(f"{report['recipe']}: all {report['files']} files are identical in two builds"),
+    )
 
 
 @app.command()
@@ -98,12 +129,11 @@ def why(
     directory: Directory = None,
 ) -> None:
     """Say what a build would run again, and why."""
-    from kitbuild.engine.build import Build
-    from kitbuild.engine.job import Job
+    from kitbuild.api import carry_out
 
     more = {"out": out, "target": target, "locked": locked, "sandbox": sandbox, "waive": waive}
     request = common.request_of(context, recipe, options, sources, refs, directory, **more)
-    common.report(as_json, lambda reporter: Build(Job(request, reporter)).explain(), reports.explanation)
+    common.report(as_json, lambda reporter: carry_out(request, reporter, dry_run=True), reports.explanation)
 
 
 @app.command()

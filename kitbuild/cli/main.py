@@ -10,7 +10,7 @@ from typing import Annotated, Optional
 import typer
 
 from kitbuild import __version__
-from kitbuild.cli import building, cache, recipes
+from kitbuild.cli import building, cache, nightly, patch, recipes
 from kitbuild.cli.common import (
     Directory,
     Invocation,
@@ -30,8 +30,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for group in (building.app, recipes.app):
+for group in (building.app, recipes.app, nightly.app):
     app.add_typer(group)
+app.add_typer(patch.app, name="patch")
 app.add_typer(cache.app, name="cache")
 
 

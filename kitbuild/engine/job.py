@@ -19,6 +19,7 @@ from kitbuild.recipe.plan import resolve
 from kitbuild.redaction import is_secret_name
 from kitbuild.sources import SourceSet
 
+LOCK_NAME = "kitbuild.lock"
 _PLAIN_VALUE = re.compile(r"[A-Za-z0-9_.+-]{1,32}")
 _ADDRESS = re.compile(r"\w[\w+.-]*://|[\w.-]+@[\w.-]+:")
 
@@ -40,7 +41,7 @@ class Job:
         loaded = loader.load(catalog.find_recipe(request.recipe, self.project))
         arch = facts.target_arch(request.target)
         self.plan = resolve(loaded, request.options, arch=arch, host_arch=host_arch or facts.arch())
-        self.lock = self.project / "kitbuild.lock"
+        self.lock = self.project / LOCK_NAME
 
     @cached_property
     def kit_name(self) -> str:
@@ -100,4 +101,10 @@ class Job:
 
     def _own_files(self) -> list[Path]:
         """What a build writes, or keys in other ways, and a path source around it must leave out."""
-        return [self.home.root, self.project / "out", self.out, self.lock, self.plan.loaded.file]
+        return [
+            self.home.root,
+            self.project / "out",
+            self.out,
+            self.project / LOCK_NAME,
+            self.plan.loaded.file,
+        ]

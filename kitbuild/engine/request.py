@@ -29,7 +29,7 @@ class Request:
     ccache: bool = True
     exact: bool = False  # take no incremental or forced kit; `locked` implies it
     write_lock: bool = True
-    umask: int = 0o022  # of the steps
+    bundle: Path | None = None
 
     def command(self, name: str = "build") -> str:
         """The command line that goes on with this build, or names it to `logs` or `shell`."""
@@ -41,7 +41,12 @@ class Request:
         values: list[tuple[str, object]] = [("--target", self.target)]
         if name == "build":
             pairs += [("--source", self.sources), ("--ref", self.refs)]
-            values += [("--out", self.out), ("-j", self.jobs), *(("--waive", kind) for kind in self.waive)]
+            values += [
+                ("--out", self.out),
+                ("--bundle", self.bundle),
+                ("-j", self.jobs),
+                *(("--waive", kind) for kind in self.waive),
+            ]
         for flag, mapping in pairs:
             values += [(flag, f"{key}={value}") for key, value in redact_data(dict(mapping)).items()]
         words += [word for flag, value in values if value for word in (flag, redact(str(value)))]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import stat
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,7 +27,7 @@ def load_record(file: Path) -> Record | None:
 
 def write_tree(tree: Tree, work: Path, file: Path) -> int:
     """Into an empty folder."""
-    tree.write(tree.nodes, work)
+    _write(tree, tree.nodes, work)
     _save(file, {path: _line(node.entry, os.lstat(f"{work}/{path}")) for path, node in tree.nodes.items()})
     return len(tree.nodes)
 
@@ -64,7 +65,7 @@ def update_tree(tree: Tree, work: Path, file: Path, old: Record, *, keep_edits: 
         else:
             remove(f"{work}/{path}")
             stale.append(path)
-    tree.write(stale, work)
+    _write(tree, stale, work)
     for path in stale:
         os.utime(f"{work}/{path}", follow_symlinks=False)
         new[path] = _line(tree.nodes[path].entry, os.lstat(f"{work}/{path}"))
@@ -82,6 +83,17 @@ def was_edited(work: Path, record: Record, since_ns: int) -> bool:
         )
     except OSError:
         return True
+
+
+def _write(tree: Tree, paths: Collection[str], work: Path) -> None:
+    tree.write(paths, work)
+    empty = (path for path in paths if tree.nodes[path].entry.mode == EMPTY_FOLDER)
+    for folder in (
+        "",
+        *folders_of(paths),
+        *empty,
+    ):  # a step that archives them would record the caller's umask
+        os.chmod(f"{work}/{folder}", 0o755)
 
 
 def _touch_relinked(tree: Tree, work: Path, written: list[str]) -> None:

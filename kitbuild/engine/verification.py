@@ -133,7 +133,7 @@ class Verifier:
 
     def _quiet_context(self) -> Context:
         task = Task("", lambda event: None)
-        context = self._bench.context(Command(), self._scratch, self._scratch / "equip.log", task)
+        context = self._bench.context(Command(), self._scratch, self._logs / "equip.log", task)
         context.confine = None  # these run kitbuild's own commands
         return context
 

@@ -84,7 +84,6 @@ class Workbench:
             offline=self._request.offline,
             compiler_caches=self._request.ccache,
             mark=self._mark,
-            umask=self._request.umask,
             confine=lambda argv, writable, where: [*self._prefix(command, writable, where), *argv],
             plain_path=os.pathsep.join(each for each in env["PATH"].split(os.pathsep) if each != launchers),
             on_output=progress_reader(task),

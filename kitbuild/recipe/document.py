@@ -69,7 +69,9 @@ def parse(text: str, file: str) -> Node:
             yaml.parse(text, Loader=getattr(yaml, "CBaseLoader", yaml.BaseLoader)), file
         ).document()
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 0
+        # A key with no colon is only noticed on the line after it.
+        mark = error.context_mark if "simple key" in str(error.context) else error.problem_mark
+        line = mark.line + 1 if mark else 0
         shown = "".join(text.split("\n")[line - 1 : line])
         raise located(file, line, f"not valid YAML: {error.problem}", _syntax_hint(shown)) from None
     except yaml.YAMLError as error:
@@ -122,7 +124,9 @@ class _Composer:
                 children.append(self._node(child, depth + 1))
                 size += children[-1].size
                 if size > MOST_NODES:
-                    raise here.error(f"more than {MOST_NODES} values, aliases expanded", "Use fewer aliases.")
+                    raise children[-1].error(
+                        f"more than {MOST_NODES} values, aliases expanded", "Use fewer aliases."
+                    )
             node = here._replace(
                 value=_mapping(children) if _is(event, "MappingStart") else children, size=size
             )

@@ -46,6 +46,6 @@ def remembered(home: Home, subject: str, hasher: Hasher) -> Iterator[Hasher]:
         return value
 
     yield digest
-    if after != before:
+    if after != before and home.tag.exists():
         with suppress(OSError):  # only a saving of time, so a read-only cache is no failure
             write_atomically(record, json.dumps(after).encode())

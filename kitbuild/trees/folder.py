@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from kitbuild.trees.digests import Hasher
@@ -137,7 +137,7 @@ def entry_at(path: str, hasher: Hasher = file_blob_id) -> Entry:
     return Entry(_file_mode(mode), hasher(path) if stat.S_ISREG(mode) else "special")
 
 
-def folders_of(paths: Mapping[str, object]) -> set[str]:
+def folders_of(paths: Iterable[str]) -> set[str]:
     """Every folder that holds one of `paths`, at any depth."""
     direct = {path.rpartition("/")[0] for path in paths} - {""}
     return direct.union(*map(parents, direct))

@@ -99,10 +99,11 @@ def test_a_file_as_editors_save_it(plan, save):
         ("prepare: [{patch: x, fuzz: -1}]", 3, "whole number"),
         ("requires: [{tool: x, version: 'newer than 3'}]", 3, ">=3.22"),
         ("incremental: maybe", 3, "true or false"),
-        ("summary: " + "[" * 100_000, 3, "nested more than"),
+        ("summary: " + "[" * 50 + "]" * 50, 3, "nested more than"),
+        ("summary: " + "[" * 100_000, 3, "nest"),
         (
             "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)),
-            19,
+            18,
             "aliases",
         ),
         (

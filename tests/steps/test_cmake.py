@@ -57,7 +57,8 @@ def test_a_patched_default_takes_effect_in_place(project, tmp_path, generator):
     project.write({"patches/demo/series": "on.patch\n", "patches/demo/on.patch": patch})
     second = kitbuild.build("demo", project=project.root, ccache=False)
     assert (second["mode"], second["checks"][0]["summary"]) == ("incremental", "fast it's $two words")
-    assert other.stat().st_mtime_ns == compiled
+    if generator == "ninja":  # make keeps one file of flags for the whole target
+        assert other.stat().st_mtime_ns == compiled
 
 
 def test_a_failure_shows_the_compilers_error_not_ninjas_summary(project):

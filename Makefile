@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+PYTEST := PATH="$(BIN):$$PATH" "$(BIN)/python" -m pytest -n auto --dist loadgroup
+
+.PHONY: demo test test-quick test-full lint bench docs
+
+demo: $(VENV)/.installed
+	"$(BIN)/kitbuild" build eigen-kblas -o blas=openblas
+
+test: $(VENV)/.installed-test
+	$(PYTEST) -m "not full"
+
+test-quick: $(VENV)/.installed-test
+	$(PYTEST) -m "not full and not real"
+
+test-full: $(VENV)/.installed-test
+	scripts/install-test-tools
+	$(PYTEST)
+
+lint: $(VENV)/.installed-lint
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+
+bench: $(VENV)/.installed
+	benchmarks/install-peers
+	"$(BIN)/python" -m benchmarks $(BENCH)
+
+docs: $(VENV)/.installed
+	"$(BIN)/python" scripts/command_reference.py > docs/commands.md
+
+$(VENV)/.installed: pyproject.toml
+	test -x "$(BIN)/python" || $(PYTHON) -m venv "$(VENV)"
+	"$(BIN)/python" -m pip install --quiet "pip>=23.2"
+	"$(BIN)/python" -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	"$(BIN)/python" -m pip install --quiet --editable ".[$*]"
+	touch $@
