@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import calendar
+import errno
 import io
 import lzma
 import os
@@ -47,7 +48,7 @@ def members(file: IO[bytes], check_size: Callable[[int], None]) -> Iterator[Iter
     ) as error:  # encrypted, an unknown method, a link to nothing
         raise BadArchive(f"cannot be unpacked ({error})") from None
     except OSError as error:
-        if error.errno:
+        if error.errno not in (None, errno.EINVAL):  # EINVAL: a damaged offset
             raise
         raise BadArchive(f"is damaged or cut short ({error})") from None
 

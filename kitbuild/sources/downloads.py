@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 from pathlib import Path
 
@@ -34,7 +33,5 @@ def store(file: Path, sha256: str, fetch: Fetch) -> Path:
         if not cached(sha256, fetch):
             remove(entry)
             entry.mkdir(parents=True)
-        # An existing name stays, since another process may be about to read it.
-        if not os.path.exists(entry / file.name):
-            shutil.move(file, entry / file.name)
+        shutil.move(file, entry / file.name)
     return entry / file.name

@@ -13,7 +13,7 @@ from kitbuild.files import key_of, sha256_file
 from kitbuild.recipe.model import PypiSource
 from kitbuild.redaction import redact
 from kitbuild.sources import downloads
-from kitbuild.sources.fetching import Fetch
+from kitbuild.sources.fetching import Fetch, mark_used
 from kitbuild.sources.layout import Layout
 from kitbuild.sources.lock import Pin
 from kitbuild.sources.origin import Origin
@@ -54,6 +54,7 @@ class PypiOrigin(Origin):
         return self._layout.id(pin.sha256)
 
     def snapshot(self, pin: Pin, fetch: Fetch) -> Snapshot:
+        mark_used(downloads.entry_of(pin.sha256, fetch))
         return self._layout.snapshot(pin.sha256, lambda: self._obtain(pin, fetch), fetch)
 
     def cache_entries(self, pin: Pin, fetch: Fetch) -> list[Path]:
@@ -157,7 +158,7 @@ class PypiOrigin(Origin):
 
 
 def _platforms(arch: str) -> list[str]:
-    """The oldest glibc first, as that wheel loads on most hosts; natively, none that this host cannot load."""
+    """Oldest glibc first, as that wheel loads on most hosts; natively, none newer than this host has."""
     import platform
 
     library, version = platform.libc_ver()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from kitbuild import git
-from kitbuild.files import key_of, remove
+from kitbuild.files import key_of, read_cached_json, remove, write_json
 from kitbuild.process import Captured
 from kitbuild.redaction import redact
 from kitbuild.sources.addresses import local_path
@@ -46,6 +47,7 @@ class Repository:
         self.address = address
         self._fetch = fetch
         self._nearby = nearby
+        self._examined = False  # and found sound; retries need not ask again
         plain = redact(local_path(address) or address).rstrip("/").removesuffix(".git")
         label = re.sub(r"[^A-Za-z0-9_-]", "", plain.rpartition("/")[2])[:40]
         self.folder = fetch.home.area("git") / f"{label or 'git'}-{key_of(plain)[:24]}"
@@ -55,8 +57,12 @@ class Repository:
 
     def read(self, commit: str, ref: str, *arguments: str) -> bytes:
         """The output of a command that reads `commit`, after a repair if it takes one."""
+        # Git does not check the trees it reads against their ids, so the first answer is remembered.
+        seal = self.folder / "answers" / key_of(arguments)[:32]
+        first = read_cached_json(seal)
         done = self._run(*arguments)
-        if done.status:
+        if done.status or first not in (None, hashlib.sha256(done.stdout).hexdigest()):
+            first = None
             self.repair(commit, ref)
             done = self._run(*arguments)
         if done.status:
@@ -65,6 +71,9 @@ class Repository:
                 f"git cannot read commit {commit} of {self.address}: {said}",
                 "Choose another commit.",
             )
+        if first is None:
+            with self._fetch.holding(self.folder):
+                write_json(seal, hashlib.sha256(done.stdout).hexdigest())
         return done.stdout
 
     def has(self, commit: str) -> bool:
@@ -187,7 +196,8 @@ class Repository:
                 try:
                     return action()
                 except Refused:
-                    if self._sound():
+                    self._examined = self._examined or self._sound()
+                    if self._examined:
                         raise
             self._discard()
             self.folder.mkdir(parents=True)
@@ -201,7 +211,10 @@ class Repository:
                 raise
 
     def _sound(self) -> bool:
-        return self._run("fsck", "--no-dangling", "--no-progress").status == 0
+        done = self._run("fsck", "--no-dangling", "--no-progress")
+        # "error in commit ..." is upstream's own, such as a malformed date: a new copy would be no better.
+        findings = [line for line in done.text.splitlines() if not line.startswith(("notice", "warning"))]
+        return not done.status or (bool(findings) and all(line.startswith("error in ") for line in findings))
 
     def _discard(self) -> None:
         """Moved away first, so that an interrupt leaves no half of it in place."""

@@ -10,7 +10,7 @@ from kitbuild.recipe.model import UrlSource
 from kitbuild.redaction import redact
 from kitbuild.sources import downloads
 from kitbuild.sources.addresses import anchored, file_name
-from kitbuild.sources.fetching import ARCHIVE_HINT, BadArchive, Fetch, Refused
+from kitbuild.sources.fetching import ARCHIVE_HINT, BadArchive, Fetch, Refused, mark_used
 from kitbuild.sources.layout import Layout
 from kitbuild.sources.lock import Pin
 from kitbuild.sources.origin import Origin
@@ -38,6 +38,7 @@ class UrlOrigin(Origin):
         return self._layout.id(pin.sha256)
 
     def snapshot(self, pin: Pin, fetch: Fetch) -> Snapshot:
+        mark_used(downloads.entry_of(pin.sha256, fetch))
         return self._layout.snapshot(pin.sha256, lambda: self._obtain(pin.sha256, fetch), fetch)
 
     def cache_entries(self, pin: Pin, fetch: Fetch) -> list[Path]:

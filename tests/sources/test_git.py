@@ -1,0 +1,366 @@
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from kitbuild import git as runner
+from kitbuild.errors import HostError, SourceError, UsageError
+from kitbuild.files import remove
+from kitbuild.recipe.model import GitSource
+from kitbuild.sources.addresses import of_submodule
+from tests.support import commit, git, write
+
+
+@pytest.fixture
+def upstream(tmp_path):
+    """Tag v1, then one more commit on main."""
+    repo = tmp_path / "上游 app"
+    commit(repo, {"f": "one"}, tag="v1")
+    commit(repo, {"f": "two"})
+    return repo
+
+
+def source(repo, **fields):
+    return GitSource(git=repo.as_uri(), **fields)
+
+
+def link_submodule(parent, path, url, sha, more=""):
+    with open(parent / ".gitmodules", "a") as file:
+        file.write(f'[submodule "{path}"]\npath = {path}\nurl = {url}\n{more}\n')
+    git(parent, "add", ".gitmodules")
+    git(parent, "update-index", "--add", "--cacheinfo", f"160000,{sha},{path}")
+    git(parent, "commit", "-qm", "submodule")
+    return git(parent, "rev-parse", "HEAD")
+
+
+def publish(server, repo, name):
+    """As a dumb HTTP server has it."""
+    git(server.folder, "clone", "-q", "--bare", str(repo), name)
+    git(server.folder / name, "update-server-info")
+    return f"{server.url}/{name}"
+
+
+def cached(bench):
+    (repository,) = bench.home.area("git").iterdir()
+    return repository
+
+
+def test_tags_branches_commits_and_the_default_branch(bench, upstream):
+    first = git(upstream, "rev-parse", "v1")
+    git(upstream, "tag", "-a", "-m", "note", "annotated", first)
+    git(upstream, "branch", "release/1", first)
+    git(upstream, "branch", "v1", "main")  # a tag goes before a branch of its name, as in git
+    for ref in ("v1", "annotated", "release/1", first, first[:9]):
+        assert bench.files(source(upstream, ref=ref)) == {"f": "one"}
+        assert bench.pins() == [{"commit": first}]
+    assert bench.files(source(upstream, commit=first.upper())) == {"f": "one"}
+    assert bench.files(source(upstream)) == {"f": "two"}
+
+
+def test_fetch_is_shallow_also_from_a_relative_path(bench, upstream):
+    assert bench.files(GitSource(git=f"../{upstream.name}", ref="main")) == {"f": "two"}
+    assert git(cached(bench), "rev-list", "--all", "--count") == "1"
+    assert str(bench.root) not in bench.lock.read_text()
+
+
+def test_a_moved_tag_changes_nothing_until_asked(bench, upstream):
+    old, app = git(upstream, "rev-parse", "v1"), source(upstream, ref="v1")
+    bench.set(app).ids()
+    new = commit(upstream, {"f": "moved"}, tag="v1")
+    assert bench.files(app) == {"f": "one"}
+    bench.empty_cache()
+    assert bench.files(app) == {"f": "one"}
+    (change,) = bench.set(app).update()
+    assert (change["old"], change["new"], change["changed"]) == (old, new, True)
+    assert bench.files(app) == {"f": "moved"}
+    assert not bench.set(app).update()[0]["changed"]
+
+
+def test_a_pinned_commit_outlives_upstream_and_garbage_collection(bench, upstream):
+    app = source(upstream, ref="v1")
+    bench.set(app).ids()
+    remove(upstream)
+    git(cached(bench), "gc", "-q", "--prune=now")
+    assert bench.files(app, offline=True) == {"f": "one"}
+
+
+def test_a_pinned_commit_that_upstream_lost(bench, upstream):
+    app = source(upstream, ref="v1")
+    bench.set(app).ids()
+    bench.empty_cache()
+    remove(upstream)
+    commit(upstream, {"f": "rewritten"}, tag="v1")
+    with pytest.raises(SourceError, match="has no commit") as caught:
+        bench.files(app)
+    assert "lock --update" in caught.value.hint
+
+
+def test_ref_and_commit_must_agree(bench, upstream):
+    first, second = git(upstream, "rev-parse", "v1", "main").split()
+    with pytest.raises(SourceError, match=f"v1 is commit {first}, and the recipe says {second}"):
+        bench.set(source(upstream, ref="v1", commit=second)).ids()
+    assert not bench.lock.exists()
+    assert bench.files(source(upstream, ref="v1", commit=first)) == {"f": "one"}
+
+
+def test_bad_refs_and_addresses(bench, upstream):
+    with pytest.raises(SourceError, match="no tag or branch 'v9'"):
+        bench.set(source(upstream, ref="v9")).ids()
+    with pytest.raises(SourceError, match="does not appear to be a git repository"):
+        bench.set(source(bench.root / "absent", commit="1" * 40)).ids()
+    for ref in ("--upload-pack=x", "a:b", "v*"):
+        with pytest.raises(UsageError, match="not a valid git ref"):
+            bench.set(source(upstream, ref=ref))
+    assert not list(bench.home.area("git").iterdir())
+
+
+def test_a_server_that_takes_no_commit_ids(bench, upstream):
+    write(bench.root, {"gitconfig": "[protocol]\nversion = 0\n"})
+    hidden = git(upstream, "rev-parse", "main")
+    commit(upstream, {"f": "three"})
+    assert bench.files(source(upstream, ref="main")) == {"f": "three"}
+    assert bench.files(source(upstream, commit=hidden)) == {"f": "two"}
+
+
+def test_a_dumb_server_with_a_password(bench, upstream, server):
+    address = publish(server, upstream, "app.git").replace("://", "://me:hunter2@")
+    sources = bench.set(GitSource(git=address, ref="v1"))
+    assert "hunter2" not in str(sources.records())
+    assert bench.files(GitSource(git=address, ref="v1")) == {"f": "one"}
+    written = [bench.lock, *(path for path in bench.home.root.rglob("*") if path.is_file())]
+    assert not [path for path in written if b"hunter2" in path.read_bytes()]
+    with pytest.raises(SourceError) as caught:
+        bench.set(GitSource(git=address + "x")).ids()
+    assert "hunter2" not in str(caught.value.report())
+
+
+def test_a_login_is_never_prompted_for(bench, server):
+    server.faults = [401] * 5
+    with pytest.raises(SourceError) as caught:
+        bench.set(GitSource(git=f"{server.url}/app.git")).ids()
+    assert "credential helper" in caught.value.hint
+
+
+@pytest.mark.parametrize("fault", [503, "silent"])
+def test_passing_faults_are_retried(bench, upstream, server, fault):
+    bench.configure(timeout=2)
+    server.faults = [fault]
+    assert bench.files(GitSource(git=publish(server, upstream, "app.git"))) == {"f": "two"}
+
+
+def test_blobs_arrive_as_committed(bench, tmp_path):
+    repo = tmp_path / "repo"
+    files = {"crlf": "a\r\n", "lf": "$Id$ $Format:%H$\n", "run": "#!/bin/sh\n", "中 文\n.txt": "", '"q"': "x"}
+    write(repo, files)
+    (repo / "link").symlink_to("lf")
+    (repo / os.fsdecode(b"\xff")).write_text("latin")
+    commit(repo, {})
+    attributes = "lf eol=crlf ident export-subst filter=shout\nrun export-ignore\n"
+    write(repo, {".gitattributes": attributes})
+    git(repo, "add", ".gitattributes")
+    git(repo, "commit", "-qm", "attributes")
+    write(
+        tmp_path,
+        {"gitconfig": '[core]\nautocrlf = true\nsymlinks = false\n[filter "shout"]\nsmudge = tr a-z A-Z\n'},
+    )
+    expected = {**files, "link": "-> lf", os.fsdecode(b"\xff"): "latin", ".gitattributes": attributes}
+    assert bench.files(source(repo)) == expected
+    before = os.umask(0o077)
+    try:
+        folder = bench.export(source(repo))
+    finally:
+        os.umask(before)
+    assert [(folder / name).stat().st_mode & 0o777 for name in ("run", "lf")] == [0o755, 0o644]
+
+
+def test_part_of_a_commit_is_written_under_other_names(bench, upstream, tmp_path):
+    bench.set(source(upstream)).snapshots()["app"].export({"a/b": "f", "c": "f"}, tmp_path / "part")
+    assert [(tmp_path / "part" / name).read_text() for name in ("a/b", "c")] == ["two", "two"]
+
+
+def test_submodules_at_every_depth_are_pinned(bench, upstream, tmp_path):
+    deep = commit(tmp_path / "deep", {"d": "deep"})
+    commit(tmp_path / "lib", {"l": "lib"})
+    lib = link_submodule(tmp_path / "lib", "inner", (tmp_path / "deep").as_uri(), deep)
+    link_submodule(upstream, "unused", "../absent", deep, "update = none")
+    top = link_submodule(upstream, "third party/lib", "../lib", lib)
+    commit(tmp_path / "deep", {"d": "later"})
+    app = source(upstream, submodules=True)
+    files = bench.files(app)
+    assert (files["third party/lib/l"], files["third party/lib/inner/d"], files["unused"]) == (
+        "lib",
+        "deep",
+        None,
+    )
+    assert bench.pins() == [
+        {"commit": top, "submodules": {"third party/lib": lib, "third party/lib/inner": deep}}
+    ]
+    assert len(bench.set(app).cache_entries()) == 3
+    assert bench.files(source(upstream), write_lock=False)["third party/lib"] is None
+    bench.lock.write_text(bench.lock.read_text().replace(deep, lib))
+    with pytest.raises(SourceError, match="submodules in the lock"):
+        bench.files(app)
+
+
+def test_a_remote_repository_cannot_pull_in_a_local_one(bench, upstream, server, tmp_path):
+    link_submodule(upstream, "lib", tmp_path / "private", commit(tmp_path / "private", {"key": "x"}))
+    with pytest.raises(SourceError, match="points at this host"):
+        bench.set(GitSource(git=publish(server, upstream, "app.git"), submodules=True)).ids()
+
+
+@pytest.mark.parametrize(
+    ("parent", "written", "address"),
+    [
+        ("https://u@host/org/app.git", "../lib.git", "https://u@host/org/lib.git"),
+        ("https://host/org/app/", "../../other/lib", "https://host/other/lib"),
+        ("git@host:org/app.git", "../lib.git", "git@host:org/lib.git"),
+        ("git@host:app.git", "../lib.git", "git@host:lib.git"),
+        ("file:///a/app", "./lib", "file:///a/app/lib"),
+        ("/a/app", "https://host/lib", "https://host/lib"),
+    ],
+)
+def test_relative_submodule_addresses(parent, written, address):
+    assert of_submodule(parent, written) == address
+
+
+def test_mirrors_serve_repositories_and_submodules(bench, upstream, server, tmp_path):
+    link_submodule(upstream, "lib", "../lib", commit(tmp_path / "lib", {"l": "lib"}))
+    upstream.rename(tmp_path / "app")
+    bench.configure(mirrors={f"{server.url}/": [f"{tmp_path.as_uri()}/absent/", f"{tmp_path.as_uri()}/"]})
+    assert bench.files(GitSource(git=f"{server.url}/app", submodules=True), offline=True)["lib/l"] == "lib"
+    assert not server.requests
+    assert "file:" not in bench.lock.read_text()
+
+
+def test_offline_asks_no_server(bench, upstream, server):
+    address, first = publish(server, upstream, "app.git"), git(upstream, "rev-parse", "v1")
+    with pytest.raises(SourceError, match="offline"):
+        bench.set(GitSource(git=address, ref="v1"), offline=True).ids()
+    assert not server.requests
+    bench.set(GitSource(git=address, ref="v1")).ids()
+    server.requests.clear()
+    assert bench.files(GitSource(git=address, ref="v1", commit=first), offline=True) == {"f": "one"}
+    assert not server.requests
+
+
+@pytest.mark.parametrize("names", [[".."], [".git"], [".GIT"], ["."], ["link", "twice"]])
+def test_crafted_trees_are_refused(bench, upstream, names):
+    def store(kind, data):
+        command = ["git", "-C", upstream, "hash-object", "-w", "--literally", "-t", kind, "--stdin"]
+        return bytes.fromhex(
+            subprocess.run(command, input=data, capture_output=True, check=True).stdout.decode()
+        )
+
+    folder = store("tree", b"100644 escaped\0" + store("blob", b"x"))
+    entries = b"40000 %s\0%s" % (names[0].encode(), folder)
+    if "twice" in names:
+        entries = b"120000 link\0" + store("blob", b"..") + entries
+    git(upstream, "tag", "bad", git(upstream, "commit-tree", "-m", "bad", store("tree", entries).hex()))
+    with pytest.raises(SourceError, match="unsafe path"):
+        bench.files(source(upstream, ref="bad"))
+
+
+def flip(path, offset):
+    data = bytearray(path.read_bytes())
+    data[offset] ^= 0xFF
+    path.chmod(0o644)
+    path.write_bytes(data)
+
+
+DAMAGE = {
+    "blob": lambda repo: flip(next(repo.glob("objects/pack/*.pack")), -1000),
+    "commit": lambda repo: flip(next(repo.glob("objects/pack/*.pack")), 30),
+    "no pack": lambda repo: next(repo.glob("objects/pack/*.pack")).unlink(),
+    "no HEAD": lambda repo: (repo / "HEAD").unlink(),
+    "no refs": lambda repo: remove(repo / "refs"),
+    "config": lambda repo: (repo / "config").write_text("[[["),
+    "shallow": lambda repo: (repo / "shallow").write_text("junk\n"),
+    "killed git": lambda repo: (remove(repo / "refs/pins"), (repo / "shallow.lock").touch()),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_repository_is_fetched_again(bench, upstream, damage):
+    files = {"f": "two", "noise": os.urandom(4000).hex()}
+    commit(upstream, files)
+    app = source(upstream)
+    bench.set(app).ids()
+    DAMAGE[damage](cached(bench))
+    assert bench.files(app) == files
+    assert bench.files(source(upstream, ref="v1")) == {"f": "one"}
+
+
+def test_many_at_once_on_one_cache(bench, upstream):
+    def fetch(number):
+        return bench.files(source(upstream, ref=("v1", "main")[number % 2]), recipe=f"r{number}")["f"]
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(fetch, range(6))) == ["one", "two"] * 3
+    assert all(bench.pins(recipe=f"r{number}") for number in range(6))
+
+
+def test_a_repository_of_another_user(bench, upstream, monkeypatch):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    with pytest.raises(SourceError, match=f"{upstream}.*belongs to user") as caught:
+        bench.set(source(upstream)).ids()
+    assert "safe.directory" in caught.value.hint
+    assert not (bench.root / "gitconfig").exists()
+
+
+def test_the_callers_repository_and_language_play_no_part(bench, upstream, tmp_path, monkeypatch):
+    commit(tmp_path / "outer", {"x": "y"})
+    for name, value in {
+        "GIT_DIR": "",
+        "GIT_OBJECT_DIRECTORY": "/objects",
+        "GIT_INDEX_FILE": "/index",
+    }.items():
+        monkeypatch.setenv(name, f"{tmp_path}/outer/.git{value}")
+    monkeypatch.setenv("LANGUAGE", "zh_CN:fr")
+    monkeypatch.setenv("LC_ALL", "C.UTF-8")
+    assert bench.files(source(upstream)) == {"f": "two"}
+    assert not list(tmp_path.glob("outer/.git/objects/pack/*"))
+    assert runner.run(["show", "HEAD:f"], upstream).stdout == b"two"
+    assert b"not a git command" in runner.run(["nonsense"]).stderr
+
+
+def test_large_input_and_output_pass_through(upstream):
+    data = os.urandom(1 << 20)
+    blob = runner.run(["hash-object", "-w", "--stdin"], upstream, stdin=data).text
+    assert runner.run(["cat-file", "blob", blob], upstream).stdout == data
+
+
+def test_git_is_missing(bench, upstream, monkeypatch):
+    monkeypatch.setenv("PATH", str(bench.root))
+    with pytest.raises(HostError, match="git"):
+        bench.set(source(upstream)).ids()
+
+
+def test_upstreams_own_flaws_do_not_cost_the_cached_copy(bench, upstream):
+    tree, signature = git(upstream, "rev-parse", "HEAD^{tree}"), "a <a@b> 1 +9"
+    write(bench.root, {"flawed": f"tree {tree}\nauthor {signature}\ncommitter {signature}\n\nold\n"})
+    git(
+        upstream, "tag", "old", git(upstream, "hash-object", "-w", "--literally", "-t", "commit", "../flawed")
+    )
+    app = source(upstream, ref="old")
+    bench.set(app).ids()
+    remove(upstream)
+    assert bench.set(app).cache_entries() == [cached(bench)]
+    assert bench.files(app) == {"f": "two"}
+
+
+@pytest.mark.parametrize("suffix", ["", "/f"], ids=["trees", "blobs"])
+def test_objects_that_changed_places_are_noticed(bench, upstream, suffix):
+    files = {"f": "two", "a/f": "a", "b/f": "b"}
+    commit(upstream, files)
+    bench.set(source(upstream)).ids()
+    (index,) = cached(bench).glob("objects/pack/*.idx")
+    data = bytearray(index.read_bytes())
+    count = int.from_bytes(data[1028:1032], "big")
+    ids = git(upstream, "rev-parse", f"HEAD:a{suffix}", f"HEAD:b{suffix}").split()
+    a, b = (1032 + 24 * count + 4 * ((data.index(bytes.fromhex(each)) - 1032) // 20) for each in ids)
+    data[a : a + 4], data[b : b + 4] = data[b : b + 4], data[a : a + 4]  # their offsets in the pack
+    index.chmod(0o644)
+    index.write_bytes(data)
+    assert git(cached(bench), "show", f"{git(upstream, 'rev-parse', 'HEAD')}:a/f") == "b"
+    assert bench.files(source(upstream)) == files
