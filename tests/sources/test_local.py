@@ -8,6 +8,7 @@ import pytest
 
 from kitbuild.errors import SourceError, UsageError
 from kitbuild.recipe.model import GitSource, PathSource, PypiSource, UrlSource
+from kitbuild.trees.digests import settled
 from tests.sources.support import tar, wheel
 from tests.support import commit, git, write
 
@@ -115,7 +116,8 @@ def test_a_replacement_takes_the_recipes_layout(bench, tmp_path):
 
 def test_a_local_archive_is_read_once(bench, tmp_path, monkeypatch):
     options = {"replaced": {"app": str(write(tmp_path, {"a.tgz": tar({"f": "1"})}) / "a.tgz")}}
-    time.sleep(0.05)  # a file written within the last clock tick is not remembered
+    while not settled((tmp_path / "a.tgz").stat()):  # one written within the last tick is not remembered
+        time.sleep(0.01)
     bench.files(KINDS["git"], **options)
     bench.events.clear()
 
