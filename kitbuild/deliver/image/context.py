@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,8 +17,9 @@ from kitbuild.deliver.image import containerfile
 from kitbuild.deliver.image.blueprint import Blueprint, Packages
 from kitbuild.deliver.image.inputs import Inputs
 from kitbuild.engine.manifest import DOCUMENTS, Manifest, Record, describe_files
-from kitbuild.errors import HostError, UsageError
+from kitbuild.errors import UsageError
 from kitbuild.files import fresh_folder, key_of, remove
+from kitbuild.recipe import catalog
 from kitbuild.trees.folder import scan
 
 _SEAL = ".kitbuild-context"  # tells a context as it was written from a folder with the user's work in it
@@ -135,20 +139,18 @@ def _entrypoint(blueprint: Blueprint) -> list[str]:
 
 def _write_kitbuild(folder: Path) -> None:
     """The running package itself, since no index has it. The recipe travels in the project."""
-    from importlib import metadata
-
-    package = Path(kitbuild.__file__).parent
+    package = Path(kitbuild.__file__).resolve().parent
     files = scan(package, lambda path: "")
     names = [name for name in files.index() if "__pycache__" not in name and not name.startswith("shipped/")]
     files.export({name: name for name in names}, folder / "kitbuild")
-    try:
-        needs = [line for line in metadata.requires("kitbuild") or () if "extra ==" not in line]
-    except metadata.PackageNotFoundError:
-        hint = "Install it with `pip install -e .` in its checkout."
-        raise HostError(
-            "kitbuild is not installed, so the packages that it needs are unknown", hint
-        ) from None
-    (folder / "requirements.txt").write_text("".join(f"{line}\n" for line in needs))
+    (folder / "requirements.txt").write_text("".join(f"{line}\n" for line in _dependencies(package)))
+
+
+def _dependencies(package: Path) -> list[str]:
+    if package.parent == catalog.SHIPPED:  # a checkout, whose installed metadata may be old or absent
+        text = (package.parent / "pyproject.toml").read_text("utf-8")
+        return list(ast.literal_eval(re.findall(r"(?ms)^dependencies = (\[.*?\])$", text)[0]))
+    return [line for line in metadata.requires("kitbuild") or () if "extra ==" not in line]
 
 
 def _copy_files(files: Sequence[Path], folder: Path) -> None:

@@ -18,7 +18,7 @@ from msgspec.structs import asdict, replace
 from kitbuild import checks, process
 from kitbuild.checks import Outcome
 from kitbuild.checks.calls import PROBE
-from kitbuild.checks.outcome import Findings
+from kitbuild.checks.outcome import Findings, counted
 from kitbuild.checks.output import Output
 from kitbuild.commands import Context
 from kitbuild.deliver.image.blueprint import KIT, Blueprint
@@ -158,7 +158,7 @@ class Proof:
             if found := manifests.differences(copy, self._manifest):
                 message = f"{KIT} in the image differs from the kit: {manifests.summarise(found, 10)}"
                 raise VerifyError(message, f"Choose a base that has nothing in {KIT}.", files=found)
-            task.outcome = f"{len(self._manifest.files) - len(tests)} files"
+            task.outcome = counted(len(self._manifest.files) - len(tests), "file")
         return copy
 
     def _result(self, number: int, name: str, check: Check | None, site: Site) -> Record:
@@ -215,7 +215,7 @@ class Proof:
             elif (missing := _MISSING.search(line)) and missing[1] not in excused:
                 problem = f"{file} needs {missing[1]}, which the image lacks" if missing[1] else line.strip()
                 findings.problems += [] if problem in findings.problems else [problem]
-        findings.proved.append(f"nothing is missing for {count} of its files" if count else "it has none")
+        findings.proved.append(f"nothing is missing for {counted(count, 'file')}")
         return findings.outcome()
 
 

@@ -23,7 +23,7 @@ from kitbuild.engine.manifest import Manifest, Record
 from kitbuild.engine.request import Request
 from kitbuild.errors import UsageError, VerifyError, nearest
 from kitbuild.events import Reporter
-from kitbuild.files import fresh_folder, key_of, locked, remove
+from kitbuild.files import fresh_folder, key_of, locked, read_cached_json, remove, write_json
 from kitbuild.home import Home
 from kitbuild.host import facts, requirements
 from kitbuild.recipe import catalog, document, loader
@@ -142,7 +142,7 @@ class _Workshop:
             engine=engine.name,
             tag=order.tag,
             id=image,
-            digest=self._deliver(engine, order.tag or image),
+            digest=self._deliver(engine, image),
             bytes=(engine.inspect(image) or {}).get("Size"),
             oci=str(order.oci.resolve()) if order.oci else None,
             pushed=order.push,
@@ -162,9 +162,12 @@ class _Workshop:
 
     def _deliver(self, engine: Engine, image: str) -> str:
         """The digest. An engine's own listing has another one, of the layers before compression."""
-        order, archive, digest = self._order, self.scratch / "image.tar", ""
-        if order.oci or (not order.push and engine.name == "podman"):
-            digest = engine.export(image, archive)
+        order, archive = self._order, self.scratch / "image.tar"
+        memo = Home.default().area("digests") / f"image-{key_of(engine.name, image)[:32]}"
+        digest = str(read_cached_json(memo) or "")
+        if order.oci or not (order.push or digest or engine.name == "docker"):
+            digest = engine.export(order.tag or image, archive)
+            write_json(memo, digest)
         if order.oci:
             file = order.oci.resolve()
             partial = file.with_name(f".{file.name}.{self.scratch.name}")
@@ -174,7 +177,7 @@ class _Workshop:
                 partial.replace(file)
             finally:
                 partial.unlink(missing_ok=True)
-        return engine.push(image, self.scratch) if order.push else digest
+        return engine.push(order.tag, self.scratch) if order.push and order.tag else digest
 
 
 @contextmanager

@@ -1,0 +1,75 @@
+"""Drives the image code in this process."""
+
+import subprocess
+from pathlib import Path
+
+import kitbuild
+from kitbuild.deliver.image import Order, from_kit, from_recipe
+from kitbuild.engine.request import Request
+from kitbuild.events import Reporter
+from tests.container_support import need
+from tests.support import write
+
+# Whatever a Containerfile or a shell could take for its own.
+AWKWARD = "a 'b' \"c\" $HOME ${PATH} $(echo x) `echo y` \\n \\\\ <<END #鲲鹏 ; & \\"
+
+
+def emit(project, recipe="demo", *, to="context", warnings=None, order=None, **request):
+    """Returns the context's folder."""
+    folder = project.root / to
+    reporter = Reporter(lambda event: warnings.append(event.text) if warnings is not None else None)
+    from_recipe(Request(recipe, project.root, **request), Order(emit=folder, **(order or {})), reporter)
+    return folder
+
+
+def containerfile(context):
+    return (context / "Containerfile").read_text("utf-8")
+
+
+def stage(context, name):
+    text = containerfile(context)
+    return text[text.index(f" AS {name}\n") :].partition("\nFROM ")[0]
+
+
+def kit_of(project, recipe="demo", **flags):
+    return Path(kitbuild.build(recipe, project=project.root, **flags)["kit"])
+
+
+def pack(kit, base, tag="localhost/kitbuild-test:1", **order):
+    return from_kit(kit, Order(tag=tag, base=base, pull="never", **order), Reporter())
+
+
+def build(project, base, recipe="demo", tag="localhost/kitbuild-test:1", order=None, **request):
+    wanted = Order(tag=tag, base=base, pull="never", **(order or {}))
+    return from_recipe(Request(recipe, project.root, **request), wanted, Reporter())
+
+
+def make_rpm(folder, name, files=None, post=""):
+    """Writes NAME-1-1.ARCH.rpm into `folder`. `files` maps installed paths to content."""
+    need("rpmbuild")
+    top = folder.parent / f"rpmbuild-{name}"
+    write(top / "payload", {path.lstrip("/"): content for path, content in (files or {}).items()})
+    install = f"cp -a {top}/payload/. %{{buildroot}}/" if files else ""
+    spec = [
+        *(
+            f"Name: {name}",
+            "Version: 1",
+            "Release: 1",
+            "Summary: Stand-in",
+            "License: none",
+            "AutoReqProv: no",
+        ),
+        *("%description", "%install", "mkdir -p %{buildroot}", install, "%files", *(files or ())),
+        *(["%post -p <lua>", post] if post else []),
+    ]
+    write(top, {"spec": "\n".join(spec) + "\n"})
+    macros = {
+        "_topdir": top,
+        "_rpmdir": folder,
+        "_rpmfilename": "%%{NAME}-1-1.%%{ARCH}.rpm",
+        "_build_id_links": "none",
+        "__os_install_post": "%{nil}",
+    }
+    defines = [f"--define={key} {value}" for key, value in macros.items()]
+    done = subprocess.run(["rpmbuild", "-bb", *defines, top / "spec"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
