@@ -35,7 +35,7 @@ _HINTS = {
 
 
 def explain(tree: Tree, folder: str, patch: Patch, changes: list[Change], edits: list[Edit]) -> PatchError:
-    findings = [finding for edit in edits if edit.cause for finding in _findings(tree, folder, patch, edit)]
+    findings = [finding for edit in edits if edit.cause for finding in _findings(tree, edit)]
     first = next((each for each in findings if each["cause"] != "already-applied"), findings[0])
     causes = {finding["cause"] for finding in findings}
     cause, headline, more = first["cause"], "does not apply", {}
@@ -111,15 +111,22 @@ def _is_applied(tree: Tree, folder: str, patch: Patch, changes: list[Change]) ->
     with attempted(tree, folder, patch._replace(fuzz=0), backward) as attempt:
         if attempt.failed:
             return False
-    return all(_was_done(tree, folder, patch, undone) for undone in attempt.edits)
+    # A file that was to be deleted may only have moved.
+    gone = {
+        (edit.result.entry.digest, posixpath.basename(edit.name))
+        for edit in attempt.edits
+        if edit.result and not edit.node and edit.target not in tree.nodes
+    }
+    others = tree.below(folder) if gone else {}
+    if any((node.entry.digest, posixpath.basename(path)) in gone for path, node in others.items()):
+        return False
+    return all(_was_done(patch, undone) for undone in attempt.edits)
 
 
-def _was_done(tree: Tree, folder: str, patch: Patch, undone: Edit) -> bool:
+def _was_done(patch: Patch, undone: Edit) -> bool:
     change = undone.change
-    if not undone.node:  # a file that was to be deleted may only have moved
-        digest = undone.result.entry.digest if undone.result else ""
-        same = (node for path, node in tree.below(folder).items() if _same_name(path, undone.name))
-        return undone.target in tree.nodes or all(node.entry.digest != digest for node in same)
+    if not undone.node:
+        return True
     mode, wanted = undone.node.entry.mode, change.old_mode
     kept = patch.keep_modes and (mode, wanted) == (EXECUTABLE, FILE)
     if wanted and wanted != change.new_mode and mode != wanted and not kept:
@@ -130,22 +137,20 @@ def _was_done(tree: Tree, folder: str, patch: Patch, undone: Edit) -> bool:
     return all(holds_result(lines, hunk.reversed()) for hunk in undone.hunks)
 
 
-def _same_name(path: str, other: str) -> bool:
-    return posixpath.basename(path) == posixpath.basename(other)
-
-
 def _namesakes(tree: Tree, folder: str, name: str) -> list[str]:
     """Files that a missing one may have become, the likeliest first."""
-    found = [path for path in tree.below(folder) if _same_name(path, name)]
+    found = [path for path in tree.below(folder) if posixpath.basename(path) == posixpath.basename(name)]
     return sorted(found, key=lambda path: (-len(posixpath.commonprefix([path[::-1], name[::-1]])), path))
 
 
-def _findings(tree: Tree, folder: str, patch: Patch, edit: Edit) -> list[Finding]:
+def _findings(tree: Tree, edit: Edit) -> list[Finding]:
     numbers = sorted({each.number for each in edit.placements if each.failed} | set(edit.repeats))
     if numbers:
         lines = split_lines(edit.before)
         return [_hunk_finding(edit, number, lines) for number in numbers]
-    if edit.cause == "exists" and _is_applied(tree, folder, patch, [edit.change]):
+    made = blob_id(b"".join(line for hunk in edit.change.hunks for line in hunk.new))
+    made = edit.change.new_id if edit.change.binary else made
+    if edit.cause == "exists" and edit.change.creates and tree.nodes[edit.target].entry.digest == made:
         return [{"file": edit.name, "hunk": None, "cause": "already-applied", "problem": "already applied"}]
     return [{"file": edit.name, "hunk": None, "cause": edit.cause, "problem": edit.problem}]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from pathlib import Path
+from typing import Optional
 
 import msgspec
 
@@ -31,7 +32,7 @@ class Record(msgspec.Struct):
     strip: int
     fuzz: int
     keep_modes: bool
-    listing: str | None  # the series file's sha256; None while there is none
+    listing: Optional[str]  # the series file's sha256; None while there is none
     patches: list[Known]
     reminder: str = ""  # what the recipe needs before it builds with the saved series
 

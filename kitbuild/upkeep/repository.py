@@ -23,6 +23,8 @@ KITBUILD = f"{_NAME} <{_ADDRESS}>"
 # Outranks upstream's .gitattributes, so that files keep their bytes and text stays text in diffs.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !eol !diff !merge\n"
 _SETTINGS = "[core]\n\tautocrlf = false\n\tquotePath = false\n[merge]\n\trenameLimit = 50000\n"
+# No hook, no garbage collection left running, and no waiting for the disk over what can be made again.
+_OWN_RUNS = ("-c", f"core.hooksPath={os.devnull}", "-c", "gc.auto=0", "-c", "core.fsync=none")
 _UNFINISHED = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -62,7 +64,7 @@ class Repository:
         """The user's hooks and, unless `settings` is set, configuration have no say."""
         env = {"GIT_COMMITTER_NAME": _NAME, "GIT_COMMITTER_EMAIL": _ADDRESS}
         env |= {"GIT_CEILING_DIRECTORIES": str(self.root.parent), **({} if settings else WITHOUT_SETTINGS)}
-        return git.run(["-c", f"core.hooksPath={os.devnull}", *arguments], self.root, stdin=stdin, env=env)
+        return git.run([*_OWN_RUNS, *arguments], self.root, stdin=stdin, env=env)
 
     def git(self, *arguments: str, stdin: bytes = b"", settings: bool = False) -> bytes:
         ran = self.run(*arguments, stdin=stdin, settings=settings)

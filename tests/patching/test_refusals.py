@@ -69,6 +69,8 @@ def test_an_insertion_without_context_applies_once(bench):
 
 def test_partly_applied(bench):
     bench.load({"f": NEW, "g": OLD, "h": numbered(30, l3="x")})
+    made = diff("f", "", NEW) + diff("g", OLD, NEW)
+    assert bench.refuse(made, "partly-applied").details["file"] == "f"
     for patch in (FIX + diff("g", OLD, NEW), diff("h", numbered(30), numbered(30, l3="x", l25="y"))):
         error = bench.refuse(patch, "partly-applied")
         assert "already applied" in error.message and error.details["hunk"] == 1
