@@ -64,15 +64,17 @@ class Home(NamedTuple):
                 f"cannot write to the cache folder {self.root}: {problem}",
                 "Set KITBUILD_HOME to a folder that you can write to.",
             )
-        if not self.tag.exists():
-            self._claim()
+        self.claim()
         with locked(self.lock_file("cache"), shared=True):
             yield
 
-    def _claim(self) -> None:
+    def claim(self) -> None:
         """Pruning deletes whatever the areas hold, so they must never have been the user's."""
+        if self.tag.exists():
+            return
         if not self.lock_file("").is_dir():
             for name in AREAS:
+                # Another first run may have claimed it meanwhile.
                 if self.area(name).exists() and not self.tag.exists():
                     message = f"{self.root} is not kitbuild's cache, and already has a '{name}'"
                     raise UsageError(message, "Set KITBUILD_HOME to a folder of its own.")

@@ -1,5 +1,6 @@
 """The program: its commands, and the one place that exits."""
 
+import importlib
 import os
 import signal
 import sys
@@ -10,7 +11,6 @@ from typing import Annotated, Optional
 import typer
 
 from kitbuild import __version__
-from kitbuild.cli import building, cache, nightly, patch, recipes
 from kitbuild.cli.common import (
     Directory,
     Invocation,
@@ -23,17 +23,33 @@ from kitbuild.cli.common import (
 from kitbuild.errors import KitbuildError, UsageError
 from kitbuild.report import failed
 
-app = typer.Typer(
-    help="Build, patch and verify vendor-tuned libraries from a recipe.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for group in (building.app, recipes.app, nightly.app):
-    app.add_typer(group)
-app.add_typer(patch.app, name="patch")
-app.add_typer(cache.app, name="cache")
+# Modules of `cli/` that each have an `app`; those with a name have subcommands.
+_GROUPS = {
+    "building": None,
+    "recipes": None,
+    "patch": "patch",
+    "image": None,
+    "nightly": None,
+    "cache": "cache",
+}
+
+
+def application(command: str = "") -> typer.Typer:
+    """With `command`, the groups after its own are left out: typer takes milliseconds over each command."""
+    app = typer.Typer(
+        callback=_start,
+        help="Build, patch and verify vendor-tuned libraries from a recipe.",
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for module_name, name in _GROUPS.items():
+        module = importlib.import_module(f"kitbuild.cli.{module_name}")
+        app.add_typer(module.app, name=name)
+        if not name and any(each.callback.__name__ == command for each in module.app.registered_commands):
+            break
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -42,7 +58,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _start(
     context: typer.Context,
     directory: Directory = None,
@@ -79,7 +94,9 @@ def main() -> None:
 
 def _run(invocation: Invocation) -> int:
     try:
-        code = app(prog_name="kitbuild", obj=invocation, standalone_mode=False)
+        code = application("".join(sys.argv[1:2]))(
+            prog_name="kitbuild", obj=invocation, standalone_mode=False
+        )
     except Exception as error:
         # Which package defines the parser's errors depends on typer's version.
         if not hasattr(error, "format_message") or not hasattr(error, "show"):

@@ -111,6 +111,8 @@ class Preparer:
             patches = patching.read_series(
                 series, strip=entry.strip, fuzz=entry.fuzz, keep_modes=entry.keep_modes
             )
+            if not patches:
+                self._job.reporter.warn(f"the series {entry.series} lists no patches")
         elif file := self._host_patch(entry):
             patches = [Patch(file.name, file.read_bytes(), entry.strip, entry.fuzz, entry.keep_modes, file)]
         else:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from kitbuild.errors import UsageError
 from kitbuild.files import key_of, read_cached_json, write_atomically
 from kitbuild.home import Home
 
@@ -46,6 +47,7 @@ def remembered(home: Home, subject: str, hasher: Hasher) -> Iterator[Hasher]:
         return value
 
     yield digest
-    if after != before and home.tag.exists():
-        with suppress(OSError):  # only a saving of time, so a read-only cache is no failure
+    if after != before:
+        with suppress(OSError, UsageError):  # only a saving of time, so an unusable cache is no failure
+            home.claim()
             write_atomically(record, json.dumps(after).encode())

@@ -72,7 +72,8 @@ def test_a_signal_loses_nothing_and_leaves_nothing(demo, word, number):
 
 def test_a_cmake_step_goes_on_after_a_hard_kill(demo, monkeypatch):
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{os.path.dirname(sys.executable)}")
-    stall = f"echo half > slow; if test -e {demo.broken}; then touch {demo.broken}.seen; sleep 300; fi; echo whole > slow"
+    pause = f"if test -e {demo.broken}; then touch {demo.broken}.seen; sleep 300; fi"
+    stall = f"echo half > slow; {pause}; echo whole > slow"
     lists = f"""cmake_minimum_required(VERSION 3.15)
 project(p NONE)
 add_custom_command(OUTPUT quick COMMAND sh -c "echo quick >> {demo.trace}; touch quick" VERBATIM)

@@ -197,7 +197,8 @@ def test_a_pinned_git_source_needs_neither_upstream_nor_cache_when_nothing_chang
 
 def test_keys_do_not_drift_between_releases(tmp_path):
     """A new value here makes every user build everything again; change it only on purpose."""
-    text = "format: 1\nname: x\noptions: {a: b}\nbuild:\n- {run: echo $a, in: x}\n- cmake: {source: '${WORK}/s'}\n"
+    text = "format: 1\nname: x\noptions: {a: b}\n"
+    text += "build:\n- {run: echo $a, in: x}\n- cmake: {source: '${WORK}/s'}\n"
     plan = resolve(loader.load(write(tmp_path, {"r": text}) / "r"), {}, arch="aarch64", host_arch="aarch64")
     steps = [Keyed("", command_key(plan, step)) for step in plan.recipe.build]
     inputs = Inputs(surroundings={"a": "b"}, tree=[Keyed("", "c")], steps=steps, artifacts="d", checks="e")

@@ -4,6 +4,11 @@ import sys
 
 import pytest
 
+from kitbuild.engine.reproduction import reproduce
+from kitbuild.engine.request import Request
+from kitbuild.errors import VerifyError
+from kitbuild.events import Reporter
+
 ARCHIVE = "tar -cf a.tar --sort=name --mtime=@$SOURCE_DATE_EPOCH --owner=0 --group=0 app"
 
 
@@ -19,7 +24,11 @@ def test_paths_times_and_umask_stay_out_by_default(project):
     assert os.listdir(project.root / "out") == []
 
 
-def test_names_each_file_that_differs_and_shows_how(project):
+def test_names_each_file_that_differs_and_shows_how(project, monkeypatch):
+    which = shutil.which
+    monkeypatch.setattr(
+        shutil, "which", lambda name, **more: None if name == "diffoscope" else which(name, **more)
+    )
     project.recipe(f"""
         build:
           - run: |
@@ -27,7 +36,9 @@ def test_names_each_file_that_differs_and_shows_how(project):
               printf '\\0built in %s\\0' "$WORK" > binary; touch "only-$JOBS"
               {sys.executable} -m zipfile -c a.whl same
     """)
-    error = project.run("repro", "demo", "-j", "4", "--json", status=6).json["error"]
+    with pytest.raises(VerifyError) as caught:
+        reproduce(Request("demo", project.root, jobs=4), Reporter())
+    error = caught.value.details
     assert error["files"] == ["a.whl", "binary", "jobs", "only-3", "only-4", "time"]
     shown = {name: "\n".join(lines) for name, lines in error["differences"].items()}
     assert "-jobs 4" in shown["jobs"] and "+jobs 3" in shown["jobs"]

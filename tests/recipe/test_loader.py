@@ -32,7 +32,9 @@ def test_scalars_stay_as_written(plan):
         "version: 1.10\nenv: {on: off, A: 0123456, B: no, C: ~, D: null, E: 1e3, F: 2025-01-02, G: }"
     ).recipe
     assert recipe.version == "1.10"
-    assert recipe.env == dict(on="off", A="0123456", B="no", C="~", D="null", E="1e3", F="2025-01-02", G="")
+    assert recipe.env == dict(
+        zip(["on", *"ABCDEFG"], ["off", "0123456", "no", "~", "null", "1e3", "2025-01-02", ""])
+    )
 
 
 def test_fields_give_the_type_after_substitution(plan):

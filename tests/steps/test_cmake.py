@@ -21,7 +21,8 @@ install(TARGETS answer)
 """
 SOURCES = {
     "app/CMakeLists.txt": LISTS,
-    "app/answer.c": '#ifdef FAST\nconst char *answer = "fast " WORDS;\n#else\nconst char *answer = WORDS;\n#endif\n',
+    "app/answer.c": '#ifdef FAST\nconst char *answer = "fast " WORDS;\n'
+    "#else\nconst char *answer = WORDS;\n#endif\n",
     "app/other.c": "int other;\n",
     "app/check.c": "#include <stdio.h>\nextern const char *answer;\nint main(void) { puts(answer); }\n",
     "patches/demo/series": "# none yet\n",

@@ -1,0 +1,181 @@
+"""Runs the benchmarks and prints Markdown tables. Every ratio compares figures of the same run."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import json
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.job import HERE, KITBUILD, PEERS, Cost, Job, make_upstream, measure
+
+BARE_TYPER = """\
+import typer
+app = typer.Typer()
+@app.command()
+def one(name: str) -> None: ...
+@app.command()
+def two() -> None: ...
+app()
+"""
+ONEDNN_PATCH = """\
+--- a/src/cpu/gemm/gemm.cpp
++++ b/src/cpu/gemm/gemm.cpp
+@@ -15,2 +15,3 @@
+ *******************************************************************************/
++extern "C" int benchmark_edit() {{ return {}; }}
+\x20
+"""
+
+
+class Bench:
+    def __init__(self, scratch: Path, runs: int, onednn_source: Path | None) -> None:
+        self._scratch, self._runs, self._onednn_source = scratch, runs, onednn_source
+        self._upstream = functools.cache(lambda files: make_upstream(scratch / f"upstream-{files}", files))
+
+    def peers(self) -> None:
+        """30,000 files, with the tools taking turns."""
+        tools = ("bash", "kitbuild", *PEERS)
+        costs: dict[str, list[tuple[Cost, ...]]] = {tool: [] for tool in tools}
+        for _ in range(self._runs):
+            for tool in tools:
+                with self._job(tool, 30_000) as job:
+                    cold, nothing = job.run(), job.run()
+                    job.set_answer(2)
+                    costs[tool].append((cold, nothing, job.run(again=True)))
+        medians = {tool: [median(each) for each in zip(*runs)] for tool, runs in costs.items()}
+        bash = medians["bash"][0].wall
+        table(
+            [
+                "30,000 files",
+                "cold",
+                "nothing changed",
+                "a patch edited",
+                "cold / bash cold",
+                "edited / bash cold",
+            ],
+            (
+                [tool, *map(seconds, row), ratio(row[0].wall, bash), ratio(row[2].wall, bash)]
+                for tool, row in medians.items()
+            ),
+        )
+
+    def sizes(self) -> None:
+        """How the times grow with the tree, and a run with nothing to do beside a bare typer program."""
+        rows = []
+        for files in (1, 30_000, 300_000):
+            colds, edits, nothings, bares = [], [], [], []
+            for _ in range(self._runs):
+                with self._job("kitbuild", files) as job:
+                    colds.append(job.run())
+                    job.set_answer(2)
+                    edits.append(job.run())
+                    for _ in range(5):
+                        nothings.append(job.run())
+                        bares.append(measure([sys.executable, "-c", BARE_TYPER, "one", "x"], job.folder))
+            cold, edit, nothing, bare = map(median, (colds, edits, nothings, bares))
+            rows.append(
+                [f"{files:,}", *map(seconds, (cold, edit, nothing, bare)), ratio(nothing.wall, bare.wall)]
+            )
+        table(
+            ["files", "cold", "a patch edited", "nothing changed", "bare typer", "nothing / bare typer"], rows
+        )
+
+    def patches(self) -> None:
+        rows = []
+        for count in (2, 20, 200):
+            costs = []
+            for _ in range(self._runs):
+                with self._job("kitbuild", 30_000, count) as job:
+                    job.run()
+                    job.set_answer(2)
+                    costs.append(job.run())
+            rows.append([str(count), seconds(median(costs))])
+        table(["patches on 30,000 files", "a patch edited"], rows)
+
+    def output(self) -> None:
+        folder = self._scratch / "output"
+        folder.mkdir()
+        script = f"yes {'x' * 99} | head -c 1000000000 || true"
+        (folder / "recipe.yaml").write_text(f"format: 1\nname: loud\nbuild:\n  - run: {script}\n")
+        cost = measure([KITBUILD, "build", "recipe.yaml"], folder)
+        [log] = folder.glob("cache/kitbuild/work/*/logs/step-*")
+        table(
+            ["a step prints", "time", "peak memory"],
+            [[f"{log.stat().st_size:,} bytes", seconds(cost), f"{cost.megabytes:.0f} MB"]],
+        )
+        shutil.rmtree(folder)
+
+    def onednn(self) -> None:
+        """One clean build, then edits to a patch; each ends in a verified kit."""
+        folder = self._scratch / "onednn"
+        series = Path(shutil.copytree(HERE.parent / "patches/onednn", folder / "patches/onednn"))
+        with open(series / "series", "a") as file:
+            file.write("edit.patch\n")
+        command = [KITBUILD, "build", "onednn", "-o", "blas=openblas", "-o", "scope=matmul", "--no-ccache"]
+        command += ["--source", f"onednn={self._onednn_source.resolve()}"] if self._onednn_source else []
+        costs = []
+        for edit in range(self._runs + 1):
+            (series / "edit.patch").write_text(ONEDNN_PATCH.format(edit))
+            costs.append(measure(command, folder))
+            [manifest] = folder.glob("out/*/manifest.json")
+            assert json.loads(manifest.read_text())["mode"] == ("incremental" if edit else "clean")
+        clean, edited = costs[0], median(costs[1:])
+        table(
+            ["oneDNN, clean", "a patch edited", "clean / edited"],
+            [[seconds(clean), seconds(edited), ratio(clean.wall, edited.wall)]],
+        )
+
+    @contextmanager
+    def _job(self, tool: str, files: int, patches: int = 2) -> Iterator[Job]:
+        job = Job(tool, self._scratch / tool, self._upstream(files), patches)
+        os.sync()  # the last tool's writes are not this one's to wait for
+        yield job
+        shutil.rmtree(job.folder)
+
+
+def median(costs: Iterable[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs)))
+
+
+def seconds(cost: Cost) -> str:
+    return f"{cost.wall:.2f} s ({cost.cpu:.2f})"
+
+
+def ratio(one: float, other: float) -> str:
+    return f"{one / other:.2f}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(row)} |")
+    print(flush=True)
+
+
+def main() -> None:
+    quick = ["output", "peers", "sizes", "patches"]
+    parser = argparse.ArgumentParser(prog="make bench BENCH=", description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", help=f"{', '.join(quick)}, or onednn, which takes a quarter of an hour"
+    )
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--onednn-source", type=Path, help="an archive, in place of the git repository")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - {*quick, "onednn"}:
+        parser.error(f"no such benchmark: {', '.join(unknown)}")
+    print("Wall seconds, with CPU seconds in brackets.\n")
+    with tempfile.TemporaryDirectory(prefix="kitbuild-bench-") as scratch:
+        bench = Bench(Path(scratch), arguments.runs, arguments.onednn_source)
+        # `output` goes first: the peak memory of a child starts from that of its parent.
+        for name in sorted(arguments.names or quick, key=lambda name: name != "output"):
+            getattr(bench, name)()
+
+
+main()

@@ -1,0 +1,86 @@
+"""The project as it is installed and as it is documented."""
+
+import re
+import subprocess
+import sys
+import textwrap
+import zipfile
+
+import pytest
+
+from tests.support import ROOT
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
+
+
+@pytest.mark.real
+def test_an_installed_wheel_has_everything_and_builds_in_an_empty_folder(tmp_path):
+    pip = [sys.executable, "-m", "pip", "--quiet"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    packed = set(zipfile.ZipFile(wheel).namelist())
+    for folder, place in (
+        ("kitbuild", ""),
+        ("recipes", "kitbuild/shipped/"),
+        ("patches", "kitbuild/shipped/"),
+    ):
+        files = (
+            path for path in (ROOT / folder).rglob("*") if path.is_file() and "__pycache__" not in path.parts
+        )
+        assert {f"{place}{path.relative_to(ROOT)}" for path in files} <= packed
+
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
+    subprocess.run(
+        [*pip, "--python", tmp_path / "venv/bin/python", "install", "--no-compile", wheel], check=True
+    )
+    (tmp_path / "empty").mkdir()
+
+    def kitbuild(*arguments):
+        return subprocess.check_output(
+            [tmp_path / "venv/bin/kitbuild", *arguments], cwd=tmp_path / "empty", text=True
+        )
+
+    assert str(tmp_path / "venv") in kitbuild("show", "eigen-kblas")
+    assert "onednn: ok" in kitbuild("lint")
+    assert "clean build" in kitbuild("build", "sgemm", "-o", "backend=openblas")
+
+
+def test_the_command_reference_is_current():
+    written = subprocess.check_output([sys.executable, ROOT / "scripts/command_reference.py"], text=True)
+    assert written == (ROOT / "docs/commands.md").read_text(), "run `make docs`"
+
+
+def test_the_recipe_reference_names_every_key():
+    from kitbuild.recipe.model import Recipe
+    from kitbuild.recipe.schema import schema
+
+    text = "".join(
+        (ROOT / "docs" / name).read_text() for name in ("recipes.md", "checks.md", "sources.md", "bazel.md")
+    )
+    whole = schema(Recipe)
+    parts = [whole, *(part.get("anyOf", [part])[0] for part in whole["$defs"].values())]
+    keys = {key for part in parts for key in part["properties"]}
+    assert {key for key in keys if not re.search(rf"`{key}[`:]|\b{key}:", text)} == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_tutorial_works_as_typed(project):
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    script = textwrap.dedent(f"""
+        kitbuild() {{ "{sys.executable}" -m kitbuild "$@"; }}
+        git config --global user.name test; git config --global user.email test@localhost
+    """)
+    done = subprocess.run(
+        ["bash", "-ec", script + "".join(blocks)], cwd=project.root, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "2 checks passed" in done.stdout
