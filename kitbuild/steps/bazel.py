@@ -89,11 +89,26 @@ def _build(
     ]
     context.say(f"$ {shlex.join(command)}")
     env = {
-        "PATH": context.plain_path or context.env["PATH"],  # Bazel's sandbox would keep ccache from writing
+        "PATH": _path(context),
+        "TMPDIR": str(_marked_folder(context)),
         # Bazel prints the addresses that fail, and the log masks the credentials that a command is given.
         "KITBUILD_MIRRORS": " ".join(mirror for _, mirror in mirrors),
     }
     return context.run(command, env=env, writable=[repository_cache, *writable])
+
+
+def _path(context: Context) -> str:
+    return context.plain_path or context.env["PATH"]  # Bazel's sandbox would keep ccache from writing
+
+
+def _marked_folder(context: Context) -> Path:
+    """Carries the mark by which kitbuild finds the actions that a hard kill left running.
+
+    They have sessions of their own, and TMPDIR is the one variable that reaches them but no cache key.
+    """
+    folder = context.scratch / f"{process.MARK}={context.mark}"
+    folder.mkdir(exist_ok=True)
+    return folder
 
 
 def _job_options(bazel: Bazel, context: Context) -> list[str]:
@@ -133,7 +148,7 @@ def _compiler_options(context: Context) -> list[str]:
 
 
 def _compiler_identity(context: Context) -> str:
-    env = {**context.env, "PATH": context.plain_path or context.env["PATH"]}
+    env = {**context.env, "PATH": _path(context)}
     compiler = shutil.which(env["CC"], path=env["PATH"])
     if not compiler:
         return "none"

@@ -1,0 +1,211 @@
+format: 1
+name: tensorflow-kdnn
+version: 2.15.0
+summary: A TensorFlow wheel whose MatMul runs on Kunpeng's KDNN
+
+options:
+  python:
+    default: 3.9
+    help: The Python version of the wheel
+    choices: [3.9, 3.10, 3.11]
+  kdnn:
+    help: The folder of KDNN, with include/ and lib/
+    find: [/usr/local/kdnn]
+    hint: >-
+      Install the RPM boostcore-kdnn from BoostKit-boostcore-kdnn_3.0.0.zip, in release v1.1.0 of
+      https://gitcode.com/boostkit/boostsra
+  kdnn_lib:
+    help: The folder of the libkdnn.a that uses its caller's thread pool
+    find: ["${kdnn}/lib/threadpool", "${kdnn}/lib/sve/threadpool", "${kdnn}/lib/sve2/threadpool"]
+  header_fuzz:
+    default: 0
+    help: The fuzz allowed to the vendor's patch of KDNN's headers, for other versions of KDNN
+    choices: [0, 1, 2]
+  contraction:
+    default: eigen
+    help: What multiplies the float matrices that KDNN does not take
+    choices: [eigen, kblas]
+  kml:
+    help: "kblas: the folder of KML, with include/ and lib/"
+    find: [/usr/local/kml, /opt/HPCKit/latest/kml/gcc]
+    hint: Install KML from Kunpeng BoostKit or HPCKit, or use -o contraction=eigen
+  kml_lib:
+    help: "kblas: the folder of libkblas.so"
+    find:  # Eigen calls it from many threads: best is `locking`, and `nolocking` is unsafe
+      - ${kml}/lib/sve/kblas/locking
+      - ${kml}/lib/kblas/locking
+      - ${kml}/lib/sve/kblas/multi
+  bazel:
+    default: pinned
+    help: Download Bazel 6.5.0, or use the one on PATH
+    choices:
+      pinned: {bazel_program: bazel/bazel}
+      host: {bazel_program: bazel}
+  bazel_arch:
+    default: ${HOST_ARCH}
+    help: Follows the host; it selects the pinned Bazel
+    choices:
+      aarch64:
+        bazel_platform: linux-arm64
+        bazel_sha256: 5afe973cadc036496cac66f1414ca9be36881423f576db363d83afc9084c0c2f
+      x86_64:
+        bazel_platform: linux-x86_64
+        bazel_sha256: a40ac69263440761199fcb8da47ad4e3f328cbe79ffbf4ecc14e5ba252857307
+  memory_per_job_gb: {default: 2, help: Bazel runs no more jobs than this host's memory holds}
+  remote_cache: {default: "", help: The address of a Bazel cache}
+  remote_executor: {default: "", help: The address of a Bazel cluster}
+
+variables:
+  kdnn_copy: tensorflow/third_party/KDNN
+  tsl: tensorflow/third_party/xla/third_party/tsl
+
+requires:
+  - arch: aarch64
+    hint: KDNN is for Kunpeng processors
+  - arch: ${HOST_ARCH}
+    hint: TensorFlow cannot be built with --target; build it on the Kunpeng host
+    when: {ARCH: aarch64, HOST_ARCH: x86_64}
+  - cpu: sve
+    runtime: true
+    hint: KDNN needs a new-model Kunpeng 920, such as the 7280Z, or a later one
+  - {memory_gb: 16}
+  - {disk_gb: 30}
+  - {tool: gcc, version: ">=10"}
+  - {tool: g++, version: ">=10"}
+  - {tool: patchelf}
+  - {tool: perl}
+  - {tool: zip}
+  - {tool: unzip}
+  - {tool: find, dnf: findutils, apt: findutils}
+  - {tool: sed, dnf: sed, apt: sed}
+  - {tool: nm, for: verify}
+  - {tool: python3.9, runtime: true, dnf: python3, hint: Install Python 3.9, when: {python: 3.9}}
+  - {library: libgomp.so.1, runtime: true, dnf: libgomp, apt: libgomp1}
+  - {library: libstdc++.so.6, runtime: true, dnf: libstdc++, apt: libstdc++6}
+  # Bazel finds these two by glob, and without them fails only when it links.
+  - {file: "${kdnn}/include/kdnn.hpp"}
+  - {file: "${kdnn_lib}/libkdnn.a"}
+  - tool: bazel
+    version: ">=6.1,<7,!=6.3.*,!=6.4.*"  # TensorFlow 2.15 does not link under 6.3 and 6.4
+    hint: Get 6.5.0 from https://github.com/bazelbuild/bazel/releases, or leave out -o bazel=host
+    when: {bazel: host}
+  - {file: "${kml}/include/kblas.h", when: {contraction: kblas}}
+  - {file: "${kml_lib}/libkblas.so", runtime: true, when: {contraction: kblas}}
+
+sources:
+  tensorflow:
+    git: https://github.com/tensorflow/tensorflow.git
+    ref: v2.15.0
+    commit: 6887368d6d46223f460358323c4b76d61d1558a8
+  boostkit:
+    git: https://gitcode.com/boostkit/tensorflow.git
+    ref: v2.15.0-2512
+  bazel:
+    url: https://github.com/bazelbuild/bazel/releases/download/6.5.0/bazel-6.5.0-${bazel_platform}
+    sha256: ${bazel_sha256}
+    file: bazel
+    executable: true
+    when: {bazel: pinned}
+  src:
+    path: src
+
+prepare:
+  - patch: boostkit/0001-boostsra-tensorflow.patch
+    in: tensorflow
+    keep_modes: true  # it would take the executable bit from configure and the packaging script
+  - {copy: "${kdnn}/include/*", to: "${kdnn_copy}/include"}
+  - {copy: "${kdnn_lib}/libkdnn.a", to: "${kdnn_copy}/src"}
+  - patch: ${kdnn_copy}/tensorflow_kdnn_include_adapter.patch  # TensorFlow has no exceptions
+    in: ${kdnn_copy}
+    strip: 0
+    fuzz: ${header_fuzz}
+  - {series: eigen-kblas, in: "${tsl}", when: {contraction: kblas}}
+  - {series: tensorflow-kblas, in: "${tsl}", when: {contraction: kblas}}
+  - {copy: "${kml}/include/*.h", to: "${tsl}/tsl/framework/contraction", when: {contraction: kblas}}
+
+path:
+  - {folder: bazel, when: {bazel: pinned}}  # configure asks for its version
+env:
+  CC: gcc
+  CXX: g++
+  TF_PYTHON_VERSION: ${python}
+  USE_BAZEL_VERSION: 6.5.0  # Bazelisk would obey .bazelversion, which names another
+incremental: true
+
+build:
+  - venv:
+      python: ${python}
+      install:
+        - numpy==1.24.3
+        - certifi==2023.7.22
+        - requests==2.31.0
+        - grpcio==1.59.0
+        - packaging==23.1
+        - wheel==0.38.4
+    network: true
+  - name: configure
+    in: tensorflow
+    env:
+      PYTHON_BIN_PATH: ${WORK}/venv/bin/python
+      USE_DEFAULT_PYTHON_LIB_PATH: 1
+      TF_NEED_ROCM: 0
+      TF_NEED_CUDA: 0
+      TF_NEED_CLANG: 0  # the default answer is yes
+      CC_OPT_FLAGS: -Wno-sign-compare
+      TF_SET_ANDROID_WORKSPACE: 0
+    run: ./configure
+  - name: compile
+    when: {contraction: eigen}
+    in: tensorflow
+    network: true
+    bazel: &bazel
+      program: ${bazel_program}
+      targets: //tensorflow/tools/pip_package:build_pip_package
+      defines: {enable_kdnn: true}  # any other spelling builds too, without KDNN
+      memory_per_job_gb: ${memory_per_job_gb}
+      remote_cache: ${remote_cache}
+      remote_executor: ${remote_executor}
+  - name: compile
+    when: {contraction: kblas}
+    in: tensorflow
+    network: true
+    bazel:
+      <<: *bazel
+      args:  # programs that generate TensorFlow's code link the kernel too
+        - --linkopt=-L${kml_lib}
+        - --linkopt=-Wl,-rpath,${kml_lib}
+        - --host_linkopt=-L${kml_lib}
+        - --host_linkopt=-Wl,-rpath,${kml_lib}
+  - name: pack
+    in: tensorflow
+    run: ./bazel-bin/tensorflow/tools/pip_package/build_pip_package ./output-kdnn
+
+artifacts:
+  - {copy: "tensorflow/output-kdnn/*.whl"}
+  - {copy: src/check.py, to: tests}
+
+verify:
+  - &check
+    name: wheel
+    when: {contraction: eigen}
+    wheel:
+      file: tensorflow-*.whl
+      python: ${python}
+      platform: linux_${ARCH}
+      install: [numpy==1.24.3]
+      run: python "$OUT/tests/check.py"
+    expect:
+      - "^KDNN on: 50 of 50 passed"
+      - "^KDNN off: 50 of 50 passed"
+      - ^KDNN runs MatMul and fused MatMul, and neither when off
+    reject: ["^failed: .*"]
+    figures:
+      gflops: "^KDNN on: ([0-9.]+) GFLOPS"
+      kdnn_off_gflops: "^KDNN off: ([0-9.]+) GFLOPS"
+    timeout: 1h
+  - <<: *check
+    when: {contraction: kblas}
+    calls: {function: cblas_sgemm, library: libkblas}
+
+image:
+  base: docker.io/openeuler/openeuler:22.03-lts-sp4

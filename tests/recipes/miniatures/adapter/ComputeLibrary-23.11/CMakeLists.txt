@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.13)
+project(acl C)
+add_library(arm_compute SHARED acl.c)
+add_library(arm_compute_graph SHARED acl.c)
+target_link_libraries(arm_compute_graph -Wl,--no-as-needed arm_compute)

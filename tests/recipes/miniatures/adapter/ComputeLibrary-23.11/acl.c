@@ -1,0 +1,1 @@
+int acl_has_kernel(void) { return 1; }

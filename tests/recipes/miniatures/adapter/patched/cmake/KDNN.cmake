@@ -1,0 +1,6 @@
+target_include_directories(dnnl PRIVATE ${KDNN}/include)
+if(STATIC_KDNN)
+  target_link_libraries(dnnl PRIVATE ${KDNN}/lib/sve/threadpool/libkdnn.a)
+else()
+  target_link_libraries(dnnl PRIVATE ${KDNN}/lib/sve/omp/libkdnn.so)
+endif()

@@ -1,0 +1,15 @@
+// A stand-in for KDNN's header, with the real names.
+#pragma once
+
+#include "service/kdnn_service.hpp"
+
+namespace KDNN {
+class Gemm {
+ public:
+  Gemm(int m, int k, int n) : m_(Positive(m)), k_(Positive(k)), n_(Positive(n)) {}
+  void Run(const float *a, const float *b, float *c) const;
+
+ private:
+  int m_, k_, n_;
+};
+}  // namespace KDNN

@@ -1,0 +1,2 @@
+def context():
+    return None
