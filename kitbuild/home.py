@@ -36,7 +36,12 @@ class Home(NamedTuple):
             import platformdirs
 
             chosen = platformdirs.user_cache_dir("kitbuild")
-        return cls(Path(chosen).expanduser().resolve())
+        root = os.path.realpath(os.path.expanduser(chosen))
+        if os.pathsep in root:
+            raise UsageError(
+                f"the cache folder {root} has a colon, which PATH cannot hold", "Set KITBUILD_HOME."
+            )
+        return cls(Path(root))
 
     def area(self, name: str) -> Path:
         assert name in AREAS

@@ -3,6 +3,7 @@
 import difflib
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -52,6 +53,12 @@ def diff(name, old, new):
     return "".join(difflib.unified_diff(old.splitlines(True), new.splitlines(True), f"a/{name}", f"b/{name}"))
 
 
+def _default_signals():
+    """Tests that run in the background or under nohup would pass on ignored signals."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @dataclass
 class Run:
     status: int
@@ -86,7 +93,7 @@ class Project:
             stderr=subprocess.PIPE,
             encoding="utf-8",
             errors="replace",
-            **options,
+            **{"preexec_fn": _default_signals, **options},
         )
 
     def run(self, *args, status=0, env=None):

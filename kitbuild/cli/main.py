@@ -4,6 +4,7 @@ import importlib
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 from types import FrameType
 from typing import Annotated, Optional
@@ -23,11 +24,13 @@ from kitbuild.cli.common import (
 from kitbuild.errors import KitbuildError, UsageError
 from kitbuild.report import failed
 
+_CLEAN_UP_SECONDS = 12
 # Modules of `cli/` that each have an `app`; those with a name have subcommands.
 _GROUPS = {
     "building": None,
     "recipes": None,
     "patch": "patch",
+    "bundle": None,
     "image": None,
     "nightly": None,
     "cache": "cache",
@@ -69,9 +72,7 @@ def _start(
 
 
 def main() -> None:
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
-            signal.signal(number, _terminate)
+    _raise_on_signals()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     invocation = Invocation(as_json="--json" in sys.argv)
@@ -108,5 +109,16 @@ def _run(invocation: Invocation) -> int:
     return code if isinstance(code, int) else 0
 
 
-def _terminate(number: int, frame: Optional[FrameType]) -> None:
-    raise Terminated(number)
+def _raise_on_signals() -> None:
+    deaf_until = 0.0
+
+    def terminate(number: int, frame: Optional[FrameType]) -> None:
+        nonlocal deaf_until
+        # An impatient second Ctrl-C would cut short the clean-up that lets the build resume.
+        if time.monotonic() >= deaf_until:
+            deaf_until = time.monotonic() + _CLEAN_UP_SECONDS
+            raise Terminated(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice stands
+            signal.signal(number, terminate)

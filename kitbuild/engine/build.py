@@ -90,6 +90,7 @@ class Build:
         out_lock = job.home.lock_file(f"out-{key_of(str(job.out))[:16]}")
         with job.home.in_use(), locked(out_lock, on_wait=self._note_wait):
             present = self.destination.inspect()
+            self.destination.tidy()
             if present is None:
                 self.destination.insist_writable()
             inputs = self.inputs(job.sources.ids())
@@ -156,9 +157,12 @@ class Build:
         if not state.complete:
             self._steps_run = Executor(self.job, self.survey, folder).run(state)
         manifest = self._prove(folder, state)
-        with store.held():
-            store.take(folder.kit)
-            self.destination.receive(store.folder, manifest)
+        if manifest.forced:  # its key does not tell all that made it, so no other build may find it by that
+            self.destination.receive(folder.kit, manifest)
+        else:
+            with store.held():
+                store.take(folder.kit)
+                self.destination.receive(store.folder, manifest)
         return self._report(decision, manifest)
 
     def _prove(self, folder: WorkFolder, state: State) -> Manifest:

@@ -7,7 +7,7 @@ from typing import Any
 
 from kitbuild import steps
 from kitbuild.engine.job import Job
-from kitbuild.engine.logs import first_error, log_path
+from kitbuild.engine.logs import distinct, first_error, log_path
 from kitbuild.engine.survey import Survey
 from kitbuild.engine.workbench import Workbench
 from kitbuild.engine.workfolder import State, WorkFolder
@@ -19,8 +19,7 @@ from kitbuild.recipe.variables import bind, shown
 
 
 def step_names(plan: Plan) -> list[str]:
-    names = [shown(step.name or steps.kind_of(step).title(step)) for step in plan.recipe.build]
-    return [name if names.count(name) == 1 else f"{name} {number}" for number, name in enumerate(names, 1)]
+    return distinct([shown(step.name or steps.kind_of(step).title(step)) for step in plan.recipe.build])
 
 
 class Executor:

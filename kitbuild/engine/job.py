@@ -54,7 +54,8 @@ class Job:
 
     @cached_property
     def out(self) -> Path:
-        return (self.request.out or self.project / "out" / self.kit_name).expanduser().resolve()
+        out = self.request.out or self.project / "out" / self.kit_name
+        return Path(os.path.realpath(os.path.expanduser(out)))
 
     @cached_property
     def owner(self) -> str:

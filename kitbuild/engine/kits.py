@@ -83,7 +83,7 @@ class Destination:
             return None
         try:
             manifest = manifests.read(folder)
-        except UsageError:
+        except manifests.Unreadable:
             raise UsageError(f"{folder} holds files and is not a kit", hint) from None
         found = _differences(self._home, folder, manifest)
         found = {path: how for path, how in found.items() if not path.startswith(_ARRIVING)}
@@ -98,6 +98,17 @@ class Destination:
                 f"cannot write the kit: {existing} is read-only", "Choose another folder with --out."
             )
 
+    def tidy(self) -> None:
+        """Deletes what a killed `receive` left."""
+        for left in (self.folder / _ARRIVING, self._beside):
+            if left.exists():
+                with _one_at_a_time(self.folder.parent):
+                    remove(left)
+
+    @property
+    def _beside(self) -> Path:
+        return self.folder.with_name(f".{self.folder.name}{_ARRIVING}")
+
     def receive(self, kit: Path, manifest: Manifest) -> None:
         """Puts a copy of `kit` here in one move."""
         folder = self.folder
@@ -105,7 +116,7 @@ class Destination:
         fixed = folder.is_dir() and (
             os.path.ismount(folder) or not os.access(folder.parent, os.W_OK) or os.path.samefile(folder, ".")
         )
-        arriving = folder / _ARRIVING if fixed else folder.with_name(f".{folder.name}{_ARRIVING}")
+        arriving = folder / _ARRIVING if fixed else self._beside
         with _one_at_a_time(folder.parent):
             try:
                 files = {path: path for path in manifest.files}

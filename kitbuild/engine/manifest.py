@@ -26,6 +26,10 @@ MANIFEST, SUMS, SBOM, PROVENANCE = DOCUMENTS = (
 Record = dict[str, Any]
 
 
+class Unreadable(UsageError):
+    """A manifest that is missing, damaged or someone else's."""
+
+
 class Description(msgspec.Struct, kw_only=True):
     """What can differ between two requests for the same files."""
 
@@ -68,9 +72,9 @@ def read(kit: Path) -> Manifest:
             )
         return msgspec.convert(data, Manifest)
     except OSError as error:
-        raise UsageError(f"{kit} is no kit: {MANIFEST}: {error.strerror}", "Name a kit's folder.") from None
-    except (ValueError, msgspec.ValidationError) as error:
-        raise UsageError(f"{file} is no kit's manifest: {error}", "Build or copy the kit again.") from None
+        raise Unreadable(f"{kit} is no kit: {MANIFEST}: {error.strerror}", "Name a kit's folder.") from None
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise Unreadable(f"{file} is no kit's manifest: {error}", "Build or copy the kit again.") from None
 
 
 def describe_files(kit: Path, hasher: Hasher = sha256_file) -> dict[str, Record]:

@@ -54,11 +54,17 @@ class Survey:
 
     def tool_records(self) -> list[dict[str, Any]]:
         """For the manifest."""
-        records = {
-            need.tool: {"name": need.tool, "version": seen.version, "sha256": seen.identity.partition(" ")[0]}
-            for need, seen, _ in self.findings
-            if isinstance(need, ToolRequirement) and seen.ok
-        }
+        records = {}
+        for need, seen, _ in self.findings:
+            if isinstance(need, ToolRequirement) and (tool := self.toolchain.find(need.tool)):
+                # Any other program might take `--version` for work to do.
+                known = not seen.version and tools.is_well_known(need.tool)
+                version = tools.version_in(self.toolchain.version_text(tool)) if known else seen.version
+                records[need.tool] = {
+                    "name": need.tool,
+                    "version": version,
+                    "sha256": seen.identity.split()[0],
+                }
         for name, found in self.compilers.items():
             records[name] = {
                 "name": name,

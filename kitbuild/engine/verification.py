@@ -6,18 +6,19 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from kitbuild import checks
 from kitbuild.commands import Context
 from kitbuild.engine import manifest as manifests
-from kitbuild.engine.logs import log_path, tail
+from kitbuild.engine.logs import distinct, log_path, tail
 from kitbuild.engine.manifest import Record
 from kitbuild.engine.request import Request
 from kitbuild.engine.survey import Survey, verify_requirements
 from kitbuild.engine.workbench import Workbench
-from kitbuild.errors import UsageError, VerifyError
+from kitbuild.errors import VerifyError
 from kitbuild.events import Reporter, Task
 from kitbuild.files import fresh_folder, remove
 from kitbuild.home import Home
@@ -55,8 +56,7 @@ def portable_part(plan: Plan) -> Record:
 
 
 def check_names(plan: Plan) -> list[str]:
-    names = [shown(check.name or _title(check)) for check in plan.recipe.verify]
-    return [name if names.count(name) == 1 else f"{name} {number}" for number, name in enumerate(names, 1)]
+    return distinct([shown(check.name or _title(check)) for check in plan.recipe.verify])
 
 
 class Verifier:
@@ -148,8 +148,8 @@ def verify_kit(
     kit = kit.resolve()
     try:
         manifest = manifests.read(kit)
-    except UsageError as error:
-        if (kit / manifests.SUMS).exists() and "later kitbuild" not in error.message:
+    except manifests.Unreadable as error:
+        if (kit / manifests.SBOM).exists():
             raise VerifyError(error.message, "Build or copy the kit again.") from None
         raise
     with reporter.task("compare the files with the manifest") as task:
@@ -166,29 +166,35 @@ def verify_kit(
     # What only the build needed may be missing here.
     toolchain = Toolchain(plan._replace(unfound=[]))
     toolchain.failed_activations.clear()
-    scratch = Path(tempfile.mkdtemp(prefix="kitbuild-verify-"))
-    home = Home.default()
-    keep_logs = False
-    try:
-        findings = requirements.check(verify_requirements(toolchain), toolchain, Home(scratch), waive)
-        requirements.insist(findings, f"the kit {manifest.name}")
-        survey = Survey(toolchain, Home(scratch), findings)
-        survey.home = home if os.access(home.root, os.W_OK) else Home(scratch)
-        verifier = Verifier(
-            survey, Request(manifest.name), reporter, kit, scratch / "bench", scratch / "logs"
-        )
-        results = verifier.run(
-            "The files are intact, so compare this host with `host_libraries` in the manifest."
-        )
-    except VerifyError:
-        keep_logs = True
-        raise
-    finally:
-        remove(scratch / "bench" if keep_logs else scratch)
+    with _scratch() as scratch:
+        home = Home.default()  # for the wheels that it may hold
+        if not os.access(home.tag, os.W_OK):
+            home = Home(scratch / "bench" / "cache")
+        with home.in_use():
+            findings = requirements.check(verify_requirements(toolchain), toolchain, home, waive)
+            requirements.insist(findings, f"the kit {manifest.name}")
+            survey, request = Survey(toolchain, home, findings), Request(manifest.name)
+            verifier = Verifier(survey, request, reporter, kit, scratch / "bench", scratch / "logs")
+            results = verifier.run(
+                "The files are intact; compare this host with the manifest's `host_libraries`."
+            )
     if not results:
         reporter.warn("this kit has no checks: only its files were compared")
     summary = {"kit": str(kit), "name": manifest.name, "key": manifest.key, "files": len(manifest.files)}
     return {**summary, "checks": redact_data(results)}
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    """Keeps the logs of failed checks."""
+    doomed = folder = Path(tempfile.mkdtemp(prefix="kitbuild-verify-"))
+    try:
+        yield folder
+    except VerifyError:
+        doomed = folder / "bench"
+        raise
+    finally:
+        remove(doomed)
 
 
 def _title(check: Check) -> str:

@@ -43,6 +43,10 @@ class Tool(NamedTuple):
     shadowed: str = ""  # the next program of that name
 
 
+def is_well_known(name: str) -> bool:
+    return name in _PACKAGES
+
+
 def with_packages(requirement: ToolRequirement) -> ToolRequirement:
     dnf, apt = _PACKAGES.get(requirement.tool, ("", ""))
     if not dnf or requirement.hint:

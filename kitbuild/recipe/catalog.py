@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 from kitbuild.errors import RecipeError, UsageError, nearest
@@ -27,7 +28,7 @@ def find_recipe(name: str, project: Path) -> Path:
     known = recipes(project)
     if name in known:
         return known[name]
-    for path in (project / Path(name).expanduser(), Path(name)):
+    for path in (project / os.path.expanduser(name), Path(name)):
         for file in (path / "recipe.yaml", path):
             if name and file.is_file():
                 return file.resolve()

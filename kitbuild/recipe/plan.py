@@ -66,6 +66,8 @@ def resolve(loaded: Loaded, given: Mapping[str, str], *, arch: str, host_arch: s
             raise UsageError(
                 f"the recipe {loaded.recipe.name} has no option '{name}'", nearest(name, options)
             )
+        if "\0" in given[name]:
+            raise UsageError(f"the value of '{name}' holds the character NUL", "Remove it.")
     given = {
         name: os.path.abspath(os.path.expanduser(value))
         if value and (options[name].path or options[name].find)

@@ -47,10 +47,9 @@ def test_a_signal_loses_nothing_and_leaves_nothing(demo, word, number):
     demo.make()
     demo.patch("patched anew")
     demo.broken.touch()
-    process = demo.start(
-        "build", "demo", "--json", preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    )
+    process = demo.start("build", "demo", "--json")
     wait_for(pids.exists)
+    process.send_signal(number)
     process.send_signal(number)
     stdout, stderr = process.communicate()
     shell, child, daemon = map(int, pids.read_text().split())

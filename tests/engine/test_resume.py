@@ -74,6 +74,7 @@ def test_resume_keeps_the_tree_whatever_changed(failed):
     failed.make(resume=True)
     assert (failed.ran(), failed.manifest()["forced"]) == (["two", "check"], True)
     assert failed.make()["action"] == "nothing"
+    assert not list(failed.cache.glob("kits/*"))
     assert (failed.make(locked=True)["action"], failed.manifest()["forced"]) == ("clean", False)
 
 
