@@ -13,7 +13,10 @@ builds:
   - recipe: tensorflow-kdnn
     matrix: {contraction: [eigen, kblas]}
     slurm: {cpus: 64, memory: 128G, time: 8h}
-    # image: {tag: "registry.example.org/ai/tensorflow:${contraction}-${date}", push: true}
+    # image:
+    #   tag: registry.example.org/ai/tensorflow:${contraction}-${date}
+    #   push: true
+    #   rpms: /srv/boostkit
 
   - recipe: eigen-kblas
   - recipe: sgemm

@@ -143,27 +143,19 @@ def _figures(checks: list[dict[str, Any]]) -> dict[str, float]:
 def _make_image(order: Order, result: Result, reporter: Reporter) -> None:
     from kitbuild.deliver.image import pack_kit
 
-    image = order.variant.image
-    assert image and result.key and result.kit
-    tag = order.variant.image_tag(order.night.partition("_")[0].replace("-", ""), result.key)
-    key = key_of(result.key, tag, image.base, image.push)
+    assert result.key and result.kit
+    wanted = order.variant.image_order(order.night.partition("_")[0].replace("-", ""), result.key)
+    key = key_of(result.key, {name: str(value) for name, value in wanted.items()})
     if order.image and order.image.get("key") == key:
         result.image = order.image
         return
     status, result.status = result.status, "interrupted"
     try:
-        made = pack_kit(
-            Path(order.folder, result.kit),
-            tag=tag,
-            base=image.base,
-            push=image.push,
-            tls_verify=image.tls_verify,
-            reporter=reporter,
-        )
+        made = pack_kit(Path(order.folder, result.kit), reporter=reporter, **wanted)
     except KitbuildError as error:
-        raise _ImageError(f"image {tag}: {error.message}", error.hint, **error.details) from None
+        raise _ImageError(f"image {wanted['tag']}: {error.message}", error.hint, **error.details) from None
     result.status = status
-    result.image = {"tag": tag, "digest": made.get("digest"), "pushed": image.push, "key": key}
+    result.image = {"tag": wanted["tag"], "digest": made["digest"], "pushed": wanted["push"], "key": key}
 
 
 class _ImageError(KitbuildError):

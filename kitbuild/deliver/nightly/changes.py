@@ -87,7 +87,8 @@ def _by_name(patches: list[tuple[str, str]]) -> dict[str, list[str]]:
 
 def _tool(name: str, before: ToolState | None, after: ToolState | None) -> Change:
     old, new = (each.version if each else None for each in (before, after))
-    what = "changed, with the same version" if old == new else _moved(old, new)
+    # A tool's version is known only where the recipe demands one.
+    what = _moved(old, new) if old != new else f"changed, and is still {new}" if new else "changed"
     return Change(kind="tool", name=name, text=f"tool {name} {what}", old=old, new=new)
 
 

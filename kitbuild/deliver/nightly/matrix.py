@@ -64,10 +64,15 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
             write_lock=False,
         )
 
-    def image_tag(self, date: str, key: str) -> str:
+    def image_order(self, date: str, key: str) -> dict[str, Any]:
+        """The arguments of `pack_kit`."""
         assert self.image
         values = {**self.options, "build": self.name.lower(), "date": date, "key": key[:12]}
-        return Template(self.image.tag).substitute(values)
+        return {
+            **msgspec.structs.asdict(self.image),
+            "tag": Template(self.image.tag).substitute(values),
+            "rpms": Path(self.image.rpms) if self.image.rpms else None,
+        }
 
 
 class Matrix(NamedTuple):
@@ -142,7 +147,7 @@ def _combinations(entry: Entry, node: Node) -> list[dict[str, str]]:
 
 
 def _variant(matrix: Matrix, entry: Entry, chosen: dict[str, str]) -> Variant:
-    folder = matrix.file.parent
+    folder, image = matrix.file.parent, entry.image
     beside = anchored(entry.recipe, folder)
     own = {key: value for key, value in msgspec.structs.asdict(entry.slurm).items() if value is not None}
     return Variant(
@@ -156,7 +161,7 @@ def _variant(matrix: Matrix, entry: Entry, chosen: dict[str, str]) -> Variant:
         waive=entry.waive,
         jobs=entry.jobs,
         sandbox=entry.sandbox,
-        image=entry.image,
+        image=replace(image, rpms=anchored(image.rpms, folder)) if image and image.rpms else image,
         slurm=replace(matrix.settings.slurm, **own),
     )
 
@@ -206,9 +211,17 @@ def _checked(variant: Variant, folder: Path, node: Node) -> Variant:
 def _unique_names(variant: Variant, node: Node) -> Iterator[tuple[str, str, str]]:
     yield "build", variant.name, "Give one of them a `name`, or take the repeated value out."
     if variant.image:
-        try:
-            tag = variant.image_tag("DATE", key_of(variant.name))
-        except (KeyError, ValueError) as error:
-            names = ", ".join(f"${{{name}}}" for name in ["build", "date", "key", *variant.options])
-            raise node.error(f"the image's tag cannot use {error}", f"It can use {names}.") from None
-        yield "image", tag, "Put ${build} or an option into the tag."
+        yield "image", _checked_tag(variant, node), "Put ${build} or an option into the tag."
+
+
+def _checked_tag(variant: Variant, node: Node) -> str:
+    from kitbuild.deliver.image import Order
+
+    try:
+        return str(Order(**variant.image_order("00000000", key_of(variant.name))).tag)
+    except (KeyError, ValueError) as error:
+        names = ", ".join(f"${{{name}}}" for name in ["build", "date", "key", *variant.options])
+        raise node.error(f"the image's tag cannot use {error}", f"It can use {names}.") from None
+    except UsageError as error:
+        message, hint = (re.sub(r"(?<!\S)--(?=\w)", "", text) for text in (error.message, error.hint))
+        raise node.error(f"image: {message}", hint) from None

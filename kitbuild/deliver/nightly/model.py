@@ -42,6 +42,9 @@ class Image(Part, frozen=True, kw_only=True):
     base: Optional[Text] = None
     push: bool = False
     tls_verify: bool = True
+    rpms: Optional[Text] = None
+    engine: Optional[Text] = None
+    check_args: list[Text] = []
 
 
 class Entry(Part, frozen=True, kw_only=True):

@@ -1,0 +1,120 @@
+import pytest
+
+from kitbuild.deliver.nightly import matrix
+from kitbuild.deliver.nightly.slurm import resources
+from kitbuild.errors import UsageError
+from tests.support import ROOT
+
+
+def test_a_matrix_spreads_into_named_builds(bench):
+    bench.project.recipe("options: {python: 3.9, static: off, note: x}\nbuild: [{run: 'true'}]", "other")
+    bench.configure("""
+        builds:
+          - recipe: other
+            options: {note: /a b}
+            name: 夜间
+            matrix: {python: [3.9, 3.10], static: [on, off]}
+            exclude: {python: 3.9, static: on}
+          - demo
+          - {recipe: recipes/demo/recipe.yaml, options: {flavour: sour}, target: aarch64}
+    """)
+    variants = bench.load().variants
+    assert [each.name for each in variants] == [
+        "夜间-python-3.9-static-off",
+        "夜间-python-3.10-static-on",
+        "夜间-python-3.10-static-off",
+        "demo",
+        "demo-flavour-sour-aarch64",
+    ]
+    assert variants[1].options == {"note": "/a b", "python": "3.10", "static": "on"}
+
+
+def test_paths_start_at_the_file(bench):
+    bench.project.recipe("options: {lib: {default: x, path: true}}\nsources: {app: {path: .}}", "other")
+    bench.file = bench.project.root / "ci" / "n.yaml"
+    text = "format: 1\nbuilds: [{recipe: other, options: {lib: lib}, sources: {app: src}}]"
+    bench.project.write({"ci/n.yaml": text, "ci/src/a": ""})
+    (variant,) = bench.load().variants
+    assert variant.options == {"lib": str(bench.file.parent / "lib")}
+    assert variant.sources == {"app": str(bench.file.parent / "src")}
+
+
+def test_a_windows_file_reads_the_same(bench):
+    clean = bench.load().variants
+    bench.file.write_bytes(
+        b"\xef\xbb\xbf" + f"# 每晚\n{bench.file.read_text()}".replace("\n", "\r\n").encode()
+    )
+    assert bench.load().variants == clean
+
+
+def test_a_build_overrides_the_files_slurm(bench):
+    bench.configure("""
+        slurm: {partition: arm, cpus: 8, time: 2h, args: [--exclusive]}
+        builds: [{recipe: demo, slurm: {cpus: 64, memory: 128G}}]
+    """)
+    assert resources(bench.load().variants[0].slurm)[3:] == [
+        "--partition=arm",
+        "--cpus-per-task=64",
+        "--mem=128G",
+        "--time=120",
+        "--exclusive",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "line", "said"),
+    [
+        ("builds: []", 1, "needs 'builds'"),
+        ("builds:\n  - demo\n  - recipe: dmeo", 4, "Did you mean 'demo'"),
+        ("builds: [{recipe: demo, matirx: {}}]", 2, "Did you mean 'matrix'"),
+        ("builds: [{recipe: demo, matrix: {flavor: [plain]}}]", 2, "Did you mean 'flavour'"),
+        ("builds: [{recipe: demo, matrix: {flavour: [plain, swet]}}]", 2, "Did you mean 'sweet'"),
+        ("builds: [{recipe: demo, matrix: {flavour: []}}]", 2, "no values"),
+        ("builds: [{recipe: demo, matrix: {flavour: sour}, options: {flavour: sour}}]", 2, "both"),
+        ("builds: [{recipe: demo, matrix: {flavour: sour}, exclude: {flavour: sour}}]", 2, "no build"),
+        ("builds: [{recipe: demo, matrix: {flavour: sour}, exclude: {flavour: sou}}]", 2, "mean 'sour'"),
+        ("builds: [{recipe: demo, track: {ap: main}}]", 2, "track: recipe demo has no source 'ap'"),
+        ("builds: [{recipe: demo, track: {app: a..b}}]", 2, "not a valid git ref"),
+        ("builds: [{recipe: demo, track: {app: main}, sources: {app: patches}}]", 2, "Only a git source"),
+        ("builds: [{recipe: demo, waive: ach}]", 2, "Did you mean 'arch'"),
+        ("builds: [{recipe: demo, target: z80}]", 2, "unknown target"),
+        ("builds: [{recipe: demo, name: ../x}]", 2, "expected a name"),
+        ("builds:\n  - demo\n  - {recipe: demo, track: {app: main}}", 4, "also made on line 3"),
+        ("builds: [{recipe: demo, image: 'a:${day}'}]", 2, "${date}"),
+        ("builds: [{recipe: demo, image: 'a:1', matrix: {flavour: [plain, sour]}}]", 2, "Put ${build}"),
+        ("builds: [{recipe: demo, image: {tag: 'a:1', push: true}}]", 2, "names no registry"),
+        ("builds: [demo]\nkeep: {kits: 0}", 3, "at least 1"),
+        ("builds: [demo]\nspeed: {threshold_percent: 100}", 3, "between 0 and 100"),
+        ("builds: [demo]\nslurm: {time: 90}", 3, "such as 90m"),
+        ("builds: [demo]\nslurm: {memory: 64}", 3, "such as 500M"),
+        ("builds: [demo]\nschedule: {at: 25:00}", 3, "time of day"),
+        ("builds: [demo]\nwebhook: {link: x}", 3, "either `url` or `env`"),
+        ("builds: [demo]\nwebhook: file:///s3cret", 3, "not an http"),
+        ("builds: [demo]\nwebhook: {env: 'http://localhost/s3cret'}", 3, "name of a variable"),
+    ],
+)
+def test_a_mistake_names_its_line(bench, body, line, said):
+    bench.configure(body)
+    with pytest.raises(UsageError) as caught:
+        bench.load()
+    error = caught.value
+    assert error.message.startswith(f"{bench.file}:{line}: ")
+    assert said in f"{error.message} {error.hint}"
+    assert error.hint
+    assert "s3cret" not in error.message
+
+
+def test_a_later_format_is_refused_before_its_keys(bench):
+    bench.file.write_text("format: 2\nnovelty: 1\n")
+    with pytest.raises(UsageError, match="format 1"):
+        bench.load()
+
+
+@pytest.mark.parametrize(("name", "count"), [("nightly.yaml", 2), ("nightly-kunpeng.yaml", 7)])
+def test_the_examples_fit_the_shipped_recipes(tmp_path, name, count):
+    from kitbuild.engine.job import Job
+
+    variants = matrix.load(ROOT / "examples" / name, tmp_path).variants
+    assert len(variants) == count
+    for variant in variants:
+        assert set(variant.track) <= set(Job(variant.request()).plan.recipe.sources)

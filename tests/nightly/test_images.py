@@ -1,0 +1,39 @@
+import pytest
+
+from tests.container_support import base, podman, registry  # noqa: F401
+from tests.nightly.bench import texts
+
+pytestmark = pytest.mark.full
+
+
+def test_an_image_is_pushed_when_the_kit_moves_and_tried_again_when_it_fails(bench, podman, base, registry):  # noqa: F811
+    def configure(base):
+        image = f"{{tag: '{registry}/${{build}}:latest', base: {base}, push: true, tls_verify: false}}"
+        bench.configure(
+            f"keep: {{kits: 1}}\nbuilds: [{{recipe: demo, track: {{app: main}}, image: {image}}}]"
+        )
+
+    configure(base)
+    first = bench.build()
+    tag = f"{registry}/demo:latest"
+    assert (first["image"]["tag"], first["image"]["pushed"]) == (tag, True)
+    podman("rmi", tag)
+    assert bench.build()["image"] == first["image"]
+    assert not podman.has(tag)  # it was not made again
+
+    bench.commit({"new.txt": "new"})
+    configure(f"{registry}/no-such-base:1")
+    failed = bench.build(1)
+    assert failed["failure"]["kind"] == "image"
+    assert bench.kits() == [first["kit"], failed["kit"]]  # the last good one stays beyond `kits: 1`
+
+    configure(base)
+    mended = bench.build()
+    assert (mended["kit"], bench.kits(), len(bench.steps_run)) == (failed["kit"], [failed["kit"]], 2)
+    assert texts(mended) == texts(failed)
+    assert mended["image"]["digest"] != first["image"]["digest"]
+    podman("rmi", tag)
+    pinned = f"{registry}/demo@{mended['image']['digest']}"
+    podman("pull", "--tls-verify=false", pinned)
+    assert podman.run(pinned, "sh", "-c", "find /opt -name new.txt -exec cat {} +") == "new"
+    podman("rmi", pinned)
