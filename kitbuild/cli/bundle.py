@@ -1,0 +1,64 @@
+"""`kitbuild bundle`."""
+
+from pathlib import Path
+from typing import Annotated, Optional
+
+import typer
+
+from kitbuild.cli import common, reports
+from kitbuild.cli.common import AsJson, Directory, Options, RecipeName, Refs, Sources, Target, Waive
+from kitbuild.report import Report
+
+app = typer.Typer()
+
+
+@app.command()
+def bundle(
+    context: typer.Context,
+    recipe: RecipeName,
+    to: Annotated[Path, typer.Option("--to", metavar="FILE", readable=False, help="The bundle to write.")],
+    options: Options = None,
+    target: Target = None,
+    host: Annotated[
+        Optional[str],
+        typer.Option("--host", metavar="ARCH", help="The machine that will build; default: the target."),
+    ] = None,
+    python: Annotated[
+        str, typer.Option("--python", metavar="VERSION", help="Its python3, where the recipe names none.")
+    ] = "",
+    sources: Sources = None,
+    refs: Refs = None,
+    locked: Annotated[bool, typer.Option("--locked", help="Require a pin for every source.")] = False,
+    waive: Waive = None,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Write it even if some of Bazel's downloads cannot be had.")
+    ] = False,
+    as_json: AsJson = False,
+    directory: Directory = None,
+) -> None:
+    """Pack all that a build fetches into one file, for `build --offline --bundle`."""
+    from kitbuild.deliver.bundle.packing import pack
+
+    request = common.request_of(
+        context, recipe, options, sources, refs, directory, target=target, locked=locked, waive=waive
+    )
+    common.report(
+        as_json,
+        lambda reporter: pack(request, to, reporter, host=host, python=python, partial=partial),
+        _show,
+    )
+
+
+def _show(report: Report) -> None:
+    rows = [
+        [f"source {each['name']}", each["commit"] or each["sha256"] or each["address"]]
+        for each in report["sources"]
+    ]
+    rows += [["packages", f"{len(report['packages'])} wheels"]] if report["packages"] else []
+    rows += [["Bazel", f"{report['bazel_downloads']} downloads"]] if report["bazel_downloads"] else []
+    print(f"bundle: {reports.short_path(report['bundle'])} ({reports.size(report['bytes'])})")
+    reports.table([*rows, ["sha256", report["sha256"]]], "  ")
+    absent = [f"source {name}: the host's own {path}" for name, path in report["host_sources"].items()]
+    if absent or report["gaps"]:
+        print("not in the bundle:", *(f"  {line}" for line in [*absent, *report["gaps"]]), sep="\n")
+    print(f"{report['recipe']}: bundled for {report['target']}, to be built on {report['host']}")
