@@ -1,5 +1,6 @@
 # Runs in the work folder, with relative paths only: the folder's own path may hold spaces.
-# The recipe gives BLAS (the library's name), VERSION and BASELINE_FLAGS.
+# The recipe gives BLAS (the library's name) and VERSION. BASELINE_FLAGS is the user's text: it comes in the
+# environment and is left to the shell to split, so that neither make nor the shell reads it as code.
 
 INCLUDES := -Itensorflow/tensorflow/include -Iblas/include
 COMMON := -std=c++17 -DNDEBUG -fPIC -pthread
@@ -7,8 +8,8 @@ COMMON := -std=c++17 -DNDEBUG -fPIC -pthread
 LINK := $(LDFLAGS) -pthread -Wl,--disable-new-dtags -Lblas/lib -Wl,-rpath-link,blas/lib:build/emulator
 TEST_LINK := $(LINK) -Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/emulator' -Lbuild/lib -leigen_kblas
 
-SWAPPED_FLAGS := $(strip $(CXXFLAGS) $(CPPFLAGS))
-STOCK_FLAGS := $(strip $(CXXFLAGS) $(BASELINE_FLAGS))
+SWAPPED_FLAGS = $(CXXFLAGS) $(CPPFLAGS)
+STOCK_FLAGS = $(CXXFLAGS) $$BASELINE_FLAGS
 FLAGS = $(SWAPPED_FLAGS)
 LIBRARY := build/lib/libeigen_kblas.so
 
@@ -17,7 +18,7 @@ all: $(LIBRARY) build/tests/check-library build/tests/check-headers build/tests/
 
 build/obj/check_headers.o: FLAGS += -O1
 build/obj/stock.o: FLAGS = $(STOCK_FLAGS)
-build/obj/speed.o: FLAGS += -DSWAPPED_FLAGS='"$(SWAPPED_FLAGS), lib$(BLAS)"' -DSTOCK_FLAGS='"$(STOCK_FLAGS)"'
+build/obj/speed.o: FLAGS += -DSWAPPED_FLAGS="$(SWAPPED_FLAGS), lib$(BLAS)" -DSTOCK_FLAGS="$(STOCK_FLAGS)"
 
 build/obj/%.o: src/%.cc src/Makefile
 	@mkdir -p $(@D)

@@ -1,27 +1,36 @@
 // One thread's GFLOPS beside stock Eigen's: speed [N]
-#include <algorithm>
-#include <chrono>
+#include <cmath>
 #include <cstdlib>
+#include <ctime>
 
 #include "cases.h"
 #include "eigen_kblas.h"
+
+#define QUOTED(...) #__VA_ARGS__
+#define TEXT_OF(macro) QUOTED(macro)
 
 void stock_contract(int n, const float* a, const float* b, float* c);
 
 namespace {
 
-// The best of as many runs as fit in a quarter of a second, so that an emulator does just one.
+// This thread's processor time, which other jobs on a build host hardly disturb.
+double seconds() {
+  timespec time;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return time.tv_sec + 1e-9 * time.tv_nsec;
+}
+
+// The best of as many runs as fit in a quarter of a second.
 template <typename Product>
 double gflops(int n, Product product) {
-  using Clock = std::chrono::steady_clock;
-  const auto end = Clock::now() + std::chrono::milliseconds(250);
-  auto best = Clock::duration::max();
+  const double end = seconds() + 0.25;
+  double best = HUGE_VAL;
   do {
-    const auto start = Clock::now();
+    const double start = seconds();
     product();
-    best = std::min(best, Clock::now() - start);
-  } while (Clock::now() < end);
-  return 2e-9 * n * n * n / std::chrono::duration<double>(best).count();
+    best = std::fmin(best, seconds() - start);
+  } while (seconds() < end);
+  return 2e-9 * n * n * n / best;
 }
 
 }  // namespace
@@ -32,6 +41,7 @@ int main(int argc, char** argv) {
     std::fputs("usage: speed [N], with N from 2 to 2048\n", stderr);
     return 2;
   }
+  setenv("EIGEN_KBLAS_BLAS_THREADS", "1", 1);  // no work may go to a thread that is not timed
   std::minstd_rand random(1);
   const auto a = random_values<float>(n * n, kWide, random), b = random_values<float>(n * n, kNarrow, random);
   std::vector<float> ours(n * n), theirs(n * n);
@@ -44,7 +54,7 @@ int main(int argc, char** argv) {
     return 1;
   }
   std::printf("%d x %d x %d, one thread\n", n, n, n);
-  std::printf("swapped: %.3f GFLOPS (%s)\n", swapped, SWAPPED_FLAGS);
-  std::printf("stock: %.3f GFLOPS (%s)\n", stock, STOCK_FLAGS);
+  std::printf("swapped: %.3f GFLOPS (%s)\n", swapped, TEXT_OF(SWAPPED_FLAGS));
+  std::printf("stock: %.3f GFLOPS (%s)\n", stock, TEXT_OF(STOCK_FLAGS));
   return 0;
 }

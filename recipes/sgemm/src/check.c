@@ -166,11 +166,13 @@ static int speed(int n) {
   const size_t count = (size_t)n * n;
   float *a = random_values(&seed, count), *b = random_values(&seed, count), *c = random_values(&seed, count);
   insist(matrix_multiply(a, b, c, 2, 2, 2)); /* the first call starts the library */
+  const double end = now() + 0.5;
   double best = INFINITY;
-  for (double end = now() + 0.5, start = now(); start < end; start = now()) {
+  do {
+    const double start = now();
     insist(matrix_multiply(a, b, c, n, n, n));
     best = fmin(best, now() - start);
-  }
+  } while (now() < end);
   int wrong = 0;
   for (int sample = 0; sample < 100; ++sample) {
     const int i = below(&seed, n), j = below(&seed, n);
