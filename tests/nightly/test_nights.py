@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 
 import pytest
 
@@ -91,7 +92,7 @@ def test_changes_count_from_the_last_good_night(bench):
     broken = bench.build(1)
     assert (broken["failure"]["kind"], broken["failure"]["patch"]) == ("patch", "upper.patch")
     assert texts(broken) == [f"source app {bench.first[:12]} -> {one[:12]} (1 commit)"]
-    assert "Stopped applying: upper.patch" in (bench.report / "index.html").read_text()
+    assert "upper.patch stopped applying" in (bench.report / "index.html").read_text()
 
     two = bench.commit({"text.txt": TEXT})
     bench.patch("two", "Two")
@@ -108,7 +109,7 @@ def test_a_new_patch_did_not_stop_applying(bench):
     again = (bench.project.root / "patches/fixes/upper.patch").read_text()
     bench.project.write({"patches/fixes/series": "upper.patch\nb.patch\n", "patches/fixes/b.patch": again})
     assert texts(bench.build(1)) == ["patch b.patch is new"]
-    assert "Stopped applying" not in (bench.report / "index.html").read_text()
+    assert "stopped applying" not in (bench.report / "index.html").read_text()
 
 
 def test_tools_options_and_steps_are_named(bench, tmp_path, monkeypatch):
@@ -174,6 +175,16 @@ def test_credentials_reach_no_file(bench):
     bench.night(0)
     bench.project.write({"recipes/other/a": "2"})
     assert texts(bench.build()) == ["source app changed"]
+    assert "s3cret" not in bench.all_text()
+
+
+def test_the_password_of_an_unreachable_upstream_reaches_no_file(bench, tmp_path):
+    write(tmp_path, {"config.yaml": "retries: 0"})
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"http://me:s3cret@127.0.0.1:{deaf.getsockname()[1]}/app.git"
+        bench.configure(f"builds: [{{recipe: demo, track: {{app: main}}, sources: {{app: '{address}'}}}}]")
+        assert bench.build(1)["failure"]["kind"] == "source"
     assert "s3cret" not in bench.all_text()
 
 

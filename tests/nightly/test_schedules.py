@@ -59,6 +59,10 @@ def test_the_gitlab_job_runs_and_leaves_its_artifacts(bench, emit):
         assert (bench.project.root / path).exists()
 
 
+def test_any_title_gives_plain_file_names(emit):
+    assert list(emit("github", settings="name: 鲲鹏 AI / main")) == ["kitbuild-AI-main.yml"]
+
+
 @pytest.mark.parametrize("kind", schedules.KINDS)
 def test_no_schedule_holds_the_webhook(emit, kind):
     assert "s3cret" not in str(emit(kind, settings="webhook: http://localhost/s3cret"))

@@ -99,7 +99,7 @@ class Schedule(Part, frozen=True, kw_only=True):
 
 class Nightly(Part, frozen=True, kw_only=True):
     format: int
-    name: Optional[Name] = None
+    name: str = ""
     builds: list[Entry]
     keep: Keep = Keep()
     speed: Speed = Speed()

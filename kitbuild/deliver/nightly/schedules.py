@@ -25,7 +25,7 @@ def emit(kind: str, matrix: Matrix, folder: Path, *, slurm: bool, to: Path | Non
         raise UsageError(f"--emit takes {', '.join(KINDS)}, not '{kind}'", nearest(kind, KINDS))
     settings = matrix.settings
     hour, minute = map(int, settings.schedule.at.split(":"))
-    plain = re.sub(r"[^A-Za-z0-9_-]+", "-", matrix.name).strip("-") or key_of(matrix.name)[:8]
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "-", matrix.name)[:60].strip("-") or key_of(matrix.name)[:8]
     name = f"kitbuild-{plain}"
     values: dict[str, Any] = {
         "name": name,
