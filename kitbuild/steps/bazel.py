@@ -12,6 +12,7 @@ from pathlib import Path
 from kitbuild import process
 from kitbuild.commands import Context
 from kitbuild.config import load_config
+from kitbuild.errors import HostError
 from kitbuild.files import key_of, sha256_file
 from kitbuild.host import environment, facts
 from kitbuild.process import Ended
@@ -72,6 +73,11 @@ def _build(
     writable: Sequence[Path] = (),
 ) -> Ended:
     work = Path(context.env["WORK"])
+    if " " in str(work) or not str(work).isascii():
+        raise HostError(
+            f"Bazel cannot work in a path with spaces or letters outside ASCII, such as {work}",
+            "Set KITBUILD_HOME to a folder whose path has neither.",
+        )
     mirrors = [rule for rule in load_config().mirror_rules() if all(map(_WEB.match, rule))]
     command = [
         str(work / bazel.program) if os.sep in bazel.program else bazel.program,

@@ -51,7 +51,6 @@ options:
       x86_64:
         bazel_platform: linux-x86_64
         bazel_sha256: a40ac69263440761199fcb8da47ad4e3f328cbe79ffbf4ecc14e5ba252857307
-  memory_per_job_gb: {default: 2, help: Bazel runs no more jobs than this host's memory holds}
   remote_cache: {default: "", help: The address of a Bazel cache}
   remote_executor: {default: "", help: The address of a Bazel cluster}
 
@@ -162,7 +161,6 @@ build:
       program: ${bazel_program}
       targets: //tensorflow/tools/pip_package:build_pip_package
       defines: {enable_kdnn: true}  # any other spelling builds too, without KDNN
-      memory_per_job_gb: ${memory_per_job_gb}
       remote_cache: ${remote_cache}
       remote_executor: ${remote_executor}
   - name: compile

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from kitbuild.commands import Context
+from kitbuild.errors import HostError
 from kitbuild.events import Task
 from kitbuild.home import Home
 from kitbuild.host import environment, facts
@@ -178,6 +179,13 @@ def test_flags_reach_bazel_and_the_recipes_arguments_come_last(tmp_path):
         *("--copt=-DA=1", "--copt=-DB", "--cxxopt=-O3", "--cxxopt=-DC=a b", "--linkopt=-L/x"),
         *("--define=k=v", "-c", "dbg", "--", "//:a", "-//:b"),
     ]
+
+
+@pytest.mark.parametrize("folder", ["my cache", "缓存"])
+def test_a_cache_path_that_bazel_cannot_use_is_named_as_the_cause(tmp_path, folder):
+    with pytest.raises(HostError, match=folder) as raised:
+        command_of(tmp_path / folder)
+    assert "KITBUILD_HOME" in raised.value.hint
 
 
 def test_bazel_trusts_the_hosts_authorities(tmp_path, monkeypatch):
