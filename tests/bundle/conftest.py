@@ -1,0 +1,35 @@
+import pytest
+
+from tests.bundle.machines import Machine
+from tests.checks.bench import local_index
+from tests.sources.conftest import server
+from tests.steps.test_venv import no_ensurepip
+
+__all__ = ["no_ensurepip", "server"]
+
+
+@pytest.fixture
+def connected(tmp_path, monkeypatch):
+    return Machine(tmp_path / "connected", monkeypatch)
+
+
+@pytest.fixture
+def apart(tmp_path, monkeypatch):
+    """The host with no network, whose folders are all elsewhere."""
+    return Machine(tmp_path / "离线 host", monkeypatch)
+
+
+@pytest.fixture
+def both(connected, apart):
+    """Writes one recipe on the two machines."""
+
+    def recipe(body, name="demo"):
+        for machine in (connected, apart):
+            machine.project.recipe(body, name)
+
+    return recipe
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    return local_index(tmp_path / "index", monkeypatch)
