@@ -53,7 +53,9 @@ class Podman:
     def __call__(self, *args, status=0):
         """What the command prints. With `status=None` it may fail."""
         done = subprocess.run(["podman", *map(str, args)], capture_output=True, text=True)
-        assert status in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+        assert status in (None, done.returncode), (
+            f"exit {done.returncode}\n{done.stdout[-2000:]}\n{done.stderr}"
+        )
         return done.stdout.strip()
 
     def run(self, image, *command, options=(), status=0):

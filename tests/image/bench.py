@@ -1,6 +1,9 @@
 """Drives the image code in this process."""
 
+import base64
+import hashlib
 import subprocess
+import zipfile
 from pathlib import Path
 
 import kitbuild
@@ -42,6 +45,23 @@ def pack(kit, base, tag="localhost/kitbuild-test:1", **order):
 def build(project, base, recipe="demo", tag="localhost/kitbuild-test:1", order=None, **request):
     wanted = Order(tag=tag, base=base, pull="never", **(order or {}))
     return from_recipe(Request(recipe, project.root, **request), wanted, Reporter())
+
+
+def make_wheel(file, modules):
+    name, version = file.name.split("-")[:2]
+    info = f"{name}-{version}.dist-info"
+    files = {
+        **modules,
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    record = [f"{info}/RECORD,,"]
+    with zipfile.ZipFile(file, "w") as wheel:
+        for path, text in files.items():
+            wheel.writestr(path, text)
+            digest = base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
+            record.append(f"{path},sha256={digest},{len(text)}")
+        wheel.writestr(f"{info}/RECORD", "\n".join(record))
 
 
 def make_rpm(folder, name, files=None, post=""):

@@ -14,7 +14,7 @@ from kitbuild.deliver.image import pack_kit, settings
 from kitbuild.errors import BuildError, HostError, VerifyError
 from kitbuild.events import Reporter
 from tests.container_support import need
-from tests.image.bench import AWKWARD, build, emit, kit_of, pack
+from tests.image.bench import AWKWARD, build, emit, kit_of, make_wheel, pack
 from tests.support import commit
 
 pytestmark = pytest.mark.full
@@ -116,6 +116,28 @@ def test_the_same_kit_gives_the_same_digest_here_and_in_a_registry(project, podm
     podman("pull", "--tls-verify=false", tag)
     podman.run(tag, "threads")
     podman("rmi", "--force", first["id"])
+
+
+def test_a_wheel_is_installed_with_the_same_digest_each_time(project, podman, base):
+    wheel = project.root / "recipes/demo/tiny-1-py3-none-any.whl"
+    project.recipe(f"""
+        sources: {{app: {{path: {wheel.name}}}}}
+        artifacts: [{{copy: "app/*.whl"}}]
+        verify:
+          - wheel: {{file: "*.whl", install: [six==1.16.0], run: python -c 'import six; import tiny; print(tiny)'}}
+            expect: module 'tiny' from .*
+    """)
+    make_wheel(wheel, {"tiny.py": "NAMES = {'a', 'b', 'c'}"})
+    kit = kit_of(project)
+    first, second = (pack(kit, base, cache=False) for _ in range(2))
+    assert "/opt/venv/" in first["checks"][-1]["summary"]
+    assert first["digest"] == second["digest"]
+    assert (
+        podman.run(
+            first["tag"], "find", "/", "-xdev", "-name", "pip.conf", "-o", "-name", "ca.crt", status=None
+        )
+        == ""
+    )
 
 
 def test_a_missing_runtime_package_fails_the_checks_and_leaves_no_tag(project, podman, base):

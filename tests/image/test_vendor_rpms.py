@@ -61,7 +61,7 @@ def dnf_base(podman, base, tmp_path):
             "RUN apt-get update && apt-get install -y --no-install-recommends dnf createrepo-c rpm",
             "COPY repo /repo",
             "COPY local.repo /etc/yum.repos.d/",
-            "RUN createrepo_c /repo && rm /usr/bin/apt-get && mkdir -p /etc/dnf/vars"
+            "RUN createrepo_c /repo && rm /usr/bin/apt-get && mkdir -p /etc/dnf/vars /etc/rpm"
             " && echo 1 > /etc/dnf/vars/releasever && echo '%_dbpath /var/lib/rpm' > /etc/rpm/macros",
         ]
         write(context, {"Containerfile": "\n".join(lines)})
@@ -85,11 +85,13 @@ def test_a_base_with_dnf(project, podman, dnf_base, rpms, tmp_path):
               echo 'int fast(void); int main(void) {{ return fast() != 5; }}' > a.c
               $CC a.c -L{tmp_path} -lvendor -Wl,-rpath,{VENDOR}/lib/omp -o app
         artifacts: [{{copy: app, to: bin}}]
-        verify: [{{run: '"$OUT/bin/app"', env: {{LD_LIBRARY_PATH: "{tmp_path}"}}}}]
+        verify: [{{run: '"$OUT/bin/app"'}}]
+        env: {{LD_LIBRARY_PATH: "{tmp_path}"}}
     """)
     kit = kit_of(project)
     with pytest.raises(VerifyError, match=r"libvendor\.so"):
         pack(kit, dnf_base)
     first, second = (pack(kit, dnf_base, rpms=rpms, cache=False) for _ in range(2))
     assert podman.run(first["tag"], "cat", "/usr/share/from-dnf") == "installed by dnf"
+    assert podman.run(first["tag"], "rpm", "--query", "from-dnf").startswith("from-dnf-1")
     assert first["digest"] == second["digest"]
