@@ -79,7 +79,7 @@ def _summary(report: Report) -> None:
         status = "FAILED" if build["status"] == "failed" else build["status"]
         print(f"{status:9}  {build['name']:{width}}  {duration(build['seconds'])}")
         lines = build["failure"]["message"].splitlines()[:4] if build["failure"] else []
-        lines += [f"changed: {change['text']}" for change in build["changes"]]
+        lines += [change["text"] for change in build["changes"]]
         lines += [f"slower: {regression['text']}" for regression in build["regressions"]]
         lines += [f"image: {build['image']['tag']}"] if build["image"] else []
         for line in lines:

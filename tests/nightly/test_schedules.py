@@ -2,7 +2,6 @@ import os
 import re
 import shlex
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,7 @@ import yaml
 from kitbuild.deliver.nightly import schedules
 from kitbuild.errors import UsageError
 from tests.nightly.bench import TRACKED, tool
-from tests.support import ROOT
+from tests.support import KITBUILD, ROOT, write
 
 SETTINGS = """
 webhook: {env: HOOK}
@@ -51,9 +50,10 @@ def test_the_github_workflow_runs_the_nightly_and_keeps_its_history(emit):
     assert save["if"] == upload["if"] == "always()"
 
 
-def test_the_gitlab_job_runs_and_leaves_its_artifacts(bench, emit):
+def test_the_gitlab_job_runs_and_leaves_its_artifacts(bench, emit, tmp_path):
     job = yaml.safe_load(emit("gitlab", ODD_REPORT, "")["kitbuild-nightly.yml"])["kitbuild-nightly"]
-    env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    write(tmp_path, {"bin/kitbuild": f'#!/bin/sh\nexec {shlex.join(KITBUILD)} "$@"\n'})
+    env = {**os.environ, "PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
     subprocess.run(["sh", "-ec", "\n".join(job["script"])], env=env, check=True)
     for path in [*job["artifacts"]["paths"], job["artifacts"]["reports"]["junit"], *job["cache"]["paths"]]:
         assert (bench.project.root / path).exists()

@@ -35,7 +35,7 @@ def _case(suite: str, result: Result) -> Element:
         element.text = "\n".join([failure.message, *failure.excerpt, failure.hint])
     elif not result.good:
         SubElement(case, "error", type="interrupted", message="the night was interrupted")
-    lines = [result.status, *(f"changed: {change.text}" for change in result.changes)]
+    lines = [result.status, *(change.text for change in result.changes)]
     lines += [f"slower: {regression.text}" for regression in result.regressions]
     SubElement(case, "system-out").text = "\n".join(lines)
     return case
