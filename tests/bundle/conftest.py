@@ -1,3 +1,6 @@
+import os
+import sys
+
 import pytest
 
 from tests.bundle.machines import Machine
@@ -32,4 +35,6 @@ def both(connected, apart):
 
 @pytest.fixture
 def index(tmp_path, monkeypatch):
+    """Also puts this Python, which recipes name, on PATH."""
+    monkeypatch.setenv("PATH", os.path.dirname(os.path.realpath(sys.executable)), prepend=os.pathsep)
     return local_index(tmp_path / "index", monkeypatch)
