@@ -196,7 +196,8 @@ def test_a_tensor_program_built_with_pkg_config_uses_the_blas_until_switched_off
 
 @pytest.mark.real
 @pytest.mark.parametrize(
-    ("flags", "message"), [(MACROS[:1], "macros are missing"), ([*MACROS, "-include", "stock.h"], "An unpatched")]
+    ("flags", "message"),
+    [(MACROS[:1], "macros are missing"), ([*MACROS, "-include", "stock.h"], "An unpatched")],
 )
 def test_a_mistake_that_would_avoid_the_blas_does_not_compile(moved_kit, tmp_path, flags, message):
     stock = "#define TENSORFLOW_TSL_FRAMEWORK_CONTRACTION_EIGEN_CONTRACTION_KERNEL_H_\n"
