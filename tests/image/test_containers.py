@@ -11,7 +11,7 @@ import time
 import pytest
 
 from kitbuild.deliver.image import pack_kit, settings
-from kitbuild.errors import BuildError, HostError, VerifyError
+from kitbuild.errors import BuildError, HostError, SourceError, VerifyError
 from kitbuild.events import Reporter
 from tests.container_support import need
 from tests.image.bench import AWKWARD, build, emit, kit_of, make_wheel, pack
@@ -124,12 +124,13 @@ def test_a_wheel_is_installed_with_the_same_digest_each_time(project, podman, ba
         sources: {{app: {{path: {wheel.name}}}}}
         artifacts: [{{copy: "app/*.whl"}}]
         verify:
-          - wheel: {{file: "*.whl", install: [six==1.16.0], run: python -c 'import six; import tiny; print(tiny)'}}
+          - wheel: {{file: "*.whl", install: [six==1.16.0], run: python -c 'import tiny; print(tiny)'}}
             expect: module 'tiny' from .*
     """)
     make_wheel(wheel, {"tiny.py": "NAMES = {'a', 'b', 'c'}"})
     kit = kit_of(project)
     first, second = (pack(kit, base, cache=False) for _ in range(2))
+    podman.run(first["tag"], "python", "-c", "import six")
     assert "/opt/venv/" in first["checks"][-1]["summary"]
     assert first["digest"] == second["digest"]
     assert (
@@ -180,6 +181,17 @@ def test_a_base_that_is_absent_or_foreign_is_refused(starter, podman, base, tmp_
     with pytest.raises(HostError, match="is for s390x"):
         pack(kit, "localhost/kitbuild-foreign:1")
     podman("rmi", "localhost/kitbuild-foreign:1")
+
+
+def test_a_base_is_pulled_from_its_registry(starter, podman, base, registry):
+    kit, remote = kit_of(starter), f"{registry}/base:12"
+    flags = {"tag": "localhost/kitbuild-test:1", "base": remote, "tls_verify": False, "reporter": Reporter()}
+    with pytest.raises(SourceError, match="cannot pull the base"):
+        pack_kit(kit, **flags)
+    podman("push", "--tls-verify=false", base, remote)
+    assert not podman.has(remote)
+    assert pack_kit(kit, **flags)["base"] == remote
+    podman("untag", remote, remote)
 
 
 def test_dockers_client_packs_a_kit(starter, podman, base, tmp_path_factory, monkeypatch):

@@ -47,9 +47,8 @@ def from_recipe(request: Request, order: Order, reporter: Reporter) -> Record:
         if engine:
             inputs.pin_moving_sources()
         elif moving := inputs.moving:
-            reporter.warn(
-                f"no pin for source {', '.join(moving)}: run `kitbuild lock` first to fix its content"
-            )
+            advice = f"to fix its content, first run: {job.request.command('lock')}"
+            reporter.warn(f"no pin for source {', '.join(moving)}; {advice}")
         if order.emit:
             for name in inputs.secret_options():
                 reporter.warn(
