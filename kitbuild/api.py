@@ -47,7 +47,7 @@ def carry_out(request: Request, reporter: Reporter, *, dry_run: bool = False) ->
         if request.bundle:
             from kitbuild.deliver import bundle
 
-            stack.enter_context(bundle.supplying(job, Path(request.bundle)))
+            stack.enter_context(bundle.supplying(job, Path(request.bundle), dry_run=dry_run))
         return Build(job).explain() if dry_run else Build(job).run()
 
 

@@ -16,6 +16,7 @@ import urllib.request
 import pytest
 
 from kitbuild.files import key_of, locked
+from tests.debian_support import mirror
 from tests.support import ROOT
 
 TOOLS = ROOT / ".tools" / "containers"
@@ -76,7 +77,7 @@ def make_base(podman, name=BASE):
             need("mmdebstrap")
             partial = archive.with_name("partial.tar")
             done = subprocess.run(
-                ["mmdebstrap", "--variant=apt", "bookworm", partial, _debian_mirror()],
+                ["mmdebstrap", "--variant=apt", "bookworm", partial, mirror()],
                 env={**os.environ, "SOURCE_DATE_EPOCH": "1700000000"},
                 capture_output=True,
                 text=True,
@@ -87,15 +88,6 @@ def make_base(podman, name=BASE):
         if not podman.has(name):
             podman("import", archive, name)
     return name
-
-
-def _debian_mirror():
-    asked = ["apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)"]
-    for line in subprocess.run(asked, capture_output=True, text=True).stdout.splitlines():
-        release, _, address = line.partition(" ")
-        if release == "bookworm":
-            return address
-    pytest.fail("the base image is made from Debian 12, which this host's apt sources do not list")
 
 
 @pytest.fixture

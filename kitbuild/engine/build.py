@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from kitbuild import __version__
+from kitbuild import __version__, steps
 from kitbuild.engine import keys, survey
 from kitbuild.engine.decision import Decision, decide, wants_exact
 from kitbuild.engine.executor import Executor, step_names
@@ -43,6 +43,7 @@ class Build:
         waive = [*request.waive, *(["disk_gb"] if begun else [])]
         self.survey = survey.for_build(job.plan, job.home, waive, sandbox=request.sandbox)
         requirements.insist(self.survey.findings, job.plan.recipe.name)
+        steps.insist_on_folder(job.plan.recipe.build, job.work_folder.work)
         self.preparer = Preparer(job)
         self._steps_run: list[Record] = []
 

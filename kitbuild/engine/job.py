@@ -97,7 +97,7 @@ class Job:
             offline=request.offline,
             locked=request.locked,
             write_lock=request.write_lock,
-            skip=self._own_files(),
+            skip=[*self._own_files(), *request.skip],
         )
 
     def _own_files(self) -> list[Path]:

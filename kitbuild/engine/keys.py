@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kitbuild.files import key_of
-from kitbuild.recipe.model import Command, Part
+from kitbuild.recipe.model import UNKEYED, UNKEYED_BAZEL, Command, Part
 from kitbuild.recipe.plan import Plan
 
 # Raise it when the same inputs come to mean another result.
 KEY_FORMAT = 1
-_UNKEYED = ("name", "timeout", "when")
-_UNKEYED_SETTINGS = ("memory_per_job_gb", "remote_cache", "remote_executor")
 
 
 class Keyed(NamedTuple):
@@ -48,9 +46,10 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
 
 def substance(entry: Part) -> dict[str, Any]:
     """An entry without what cannot change its result."""
-    data = {key: value for key, value in msgspec.to_builtins(entry).items() if key not in _UNKEYED}
-    if isinstance(settings := data.get(entry.kind), dict) and entry.kind == "bazel":
-        data[entry.kind] = {key: value for key, value in settings.items() if key not in _UNKEYED_SETTINGS}
+    data = {key: value for key, value in msgspec.to_builtins(entry).items() if key not in UNKEYED}
+    data.pop("when", None)
+    if "bazel" in data:
+        data["bazel"] = {key: value for key, value in data["bazel"].items() if key not in UNKEYED_BAZEL}
     return data
 
 

@@ -19,7 +19,7 @@ from kitbuild.recipe.variables import placeholder, shown
 from kitbuild.trees import folder
 from kitbuild.trees.copying import select_nodes
 from kitbuild.trees.digests import remembered
-from kitbuild.trees.index import file_blob_id, inside, join
+from kitbuild.trees.index import file_blob_id, inside, join, parents
 from kitbuild.trees.patterns import Pattern
 from kitbuild.trees.tree import Node, Tree
 
@@ -158,10 +158,13 @@ class Preparer:
 def renamed(matches: dict[str, T], entry: Copy, error: type[KitbuildError]) -> dict[str, T]:
     if not entry.rename:
         return matches
-    tops = {name.partition("/")[0] for name in matches}
-    if len(matches) > 1 and len(tops) > 1:
-        raise error(f"cannot rename {shown(entry.copy)}: it has {len(tops)} matches", "Narrow the pattern.")
-    return {join(entry.rename, name.partition("/")[2]): match for name, match in matches.items()}
+    pattern = Pattern(shown(entry.copy))
+    # What the pattern itself matched: each file, or the folder that brought it along.
+    roots = {next(filter(pattern.selects, [*reversed([*parents(name)]), name]), name) for name in matches}
+    if len(roots) > 1:
+        raise error(f"cannot rename {shown(entry.copy)}: it has {len(roots)} matches", "Narrow the pattern.")
+    [root] = roots
+    return {entry.rename + name[len(root) :]: match for name, match in matches.items()}
 
 
 def _patch_key(where: str, patch: Patch) -> str:

@@ -83,7 +83,8 @@ def _measure(entry: Path) -> tuple[int, float]:
         path = paths.pop()
         with suppress(OSError):
             status = os.lstat(path)
-            size, latest = size + status.st_blocks * 512, max(latest, status.st_mtime)
+            size += status.st_blocks * 512
+            latest = max(latest, min(status.st_mtime, status.st_ctime))  # Bazel dates its files years ahead
             if not os.path.islink(path) and os.path.isdir(path):
                 paths += [item.path for item in os.scandir(path)]
     return size, latest

@@ -30,6 +30,7 @@ class Request:
     exact: bool = False  # take no incremental or forced kit; `locked` implies it
     write_lock: bool = True
     bundle: Path | None = None
+    skip: Sequence[Path] = ()  # more that path sources leave out
 
     def command(self, name: str = "build") -> str:
         """The command line that goes on with this build, or names it to `logs` or `shell`."""

@@ -6,6 +6,9 @@ from msgspec import Meta, Struct, field
 
 FORMAT = 1
 ARCHES = ("x86_64", "aarch64")
+# Keys of an entry, and of `bazel`, that cannot change a result.
+UNKEYED = ("name", "timeout")
+UNKEYED_BAZEL = ("memory_per_job_gb", "remote_cache", "remote_executor")
 
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]

@@ -11,7 +11,16 @@ from kitbuild.errors import UsageError, nearest
 from kitbuild.files import key_of
 from kitbuild.recipe.document import Node
 from kitbuild.recipe.loader import Loaded
-from kitbuild.recipe.model import Command, Condition, Recipe, RunCheck, RunStep, WheelCheck
+from kitbuild.recipe.model import (
+    UNKEYED,
+    UNKEYED_BAZEL,
+    Command,
+    Condition,
+    Recipe,
+    RunCheck,
+    RunStep,
+    WheelCheck,
+)
 from kitbuild.recipe.reader import Scope, fields_of, mapping, read
 from kitbuild.recipe.variables import LATE, Variables, placeholder, placeholders_in
 
@@ -78,17 +87,19 @@ def resolve(loaded: Loaded, given: Mapping[str, str], *, arch: str, host_arch: s
     variables = Variables(loaded.definitions, given, early)
     scripts: dict[str, dict[str, str]] = {}
     values: dict[str, Any] = {"options": options}
-    used_by_build: set[str] = set()
-    used: set[str] = set()
-    for section, node in loaded.sections.items():
-        if section not in ("options", "variables"):
-            variables.used = set()
-            values[section] = read(
-                node, fields_of(Recipe)[section].type, _Section(section, variables, scripts)
+
+    def read_section(section: str, node: Node) -> Any:
+        return read(node, fields_of(Recipe)[section].type, _Section(section, variables, scripts))
+
+    sections = {name: node for name, node in loaded.sections.items() if name not in ("options", "variables")}
+    for section in _BUILD_SECTIONS:
+        if section in sections:
+            read_section(
+                section, _keyed_steps(sections[section]) if section == "build" else sections[section]
             )
-            used |= variables.used
-            if section in _BUILD_SECTIONS:
-                used_by_build |= variables.used
+    used_by_build = set(variables.used)
+    values.update({section: read_section(section, node) for section, node in sections.items()})
+    used = set(variables.used)
     valued = [
         name for name, each in options.items() if name in used or name in given or each.default is not None
     ]
@@ -115,6 +126,16 @@ def resolve(loaded: Loaded, given: Mapping[str, str], *, arch: str, host_arch: s
         ],
         script_variables=scripts,
     )
+
+
+def _keyed_steps(node: Node, unkeyed: tuple[str, ...] = UNKEYED) -> Node:
+    """Without the keys whose options may change in the middle of a build, such as a cache's address."""
+    if isinstance(node.value, list):
+        return node._replace(value=[_keyed_steps(step) for step in node.value])
+    kept = {key: item for key, item in mapping(node).items() if key not in unkeyed}
+    if "bazel" in kept:
+        kept["bazel"] = _keyed_steps(kept["bazel"], UNKEYED_BAZEL)
+    return node._replace(value=kept) if kept else node
 
 
 class _Section(Scope):

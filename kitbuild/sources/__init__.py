@@ -19,6 +19,7 @@ from kitbuild.redaction import redact
 from kitbuild.sources.fetching import Fetch, concurrently
 from kitbuild.sources.kinds import Setting, origin_of, replacement
 from kitbuild.sources.lock import Lock, Pin, Request
+from kitbuild.sources.origin import Origin
 from kitbuild.trees.index import Snapshot
 
 T = TypeVar("T")
@@ -77,6 +78,11 @@ class SourceSet:
         }
         self._pins: dict[str, Pin] = {}
         self._ids: dict[str, str] | None = None
+
+    def adopt(self, pins: Mapping[str, Pin], origins: Mapping[str, Origin]) -> None:
+        """Takes pins, and replacements for sources, from a bundle. Before anything is resolved."""
+        self._pins.update(pins)
+        self._origins.update(origins)
 
     def known_ids(self) -> dict[str, str | None]:
         """Content ids without the network or a write to the lock; None where only a fetch can tell."""

@@ -89,7 +89,7 @@ def _module(path: str, repository: Repository, commit: str, ref: str, fetch: Fet
 
 
 def _submodules(parent: Module, fetch: Fetch, depth: int = 1) -> Iterator[Module]:
-    declared = _declared(parent) if parent.links else {}
+    declared = declared_submodules(parent) if parent.links else {}
     for path, commit in parent.links.items():
         full_path, settings = join(parent.path, path), declared.get(path, {})
         if not settings.get("url"):
@@ -117,7 +117,7 @@ def _submodules(parent: Module, fetch: Fetch, depth: int = 1) -> Iterator[Module
         yield from _submodules(module, fetch, depth + 1)
 
 
-def _declared(module: Module) -> dict[str, dict[str, str]]:
+def declared_submodules(module: Module) -> dict[str, dict[str, str]]:
     """The settings in `.gitmodules`, by path."""
     if ".gitmodules" not in module.entries:
         return {}

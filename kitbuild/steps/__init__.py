@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, Protocol
 
 from kitbuild.commands import Context
@@ -31,3 +33,9 @@ _KINDS: dict[str, Kind] = {"run": run, "define": define, "cmake": cmake, "bazel"
 
 def kind_of(step: Step) -> Kind:
     return _KINDS[step.kind]
+
+
+def insist_on_folder(build: Iterable[Step], work: Path) -> None:
+    """Refuses, before any step runs, a work folder that a later one could not use."""
+    if any(kind_of(step) is bazel for step in build):
+        bazel.insist_on_path(work)

@@ -63,6 +63,14 @@ def fetch(step: BazelStep, context: Context, repository_cache: Path) -> Ended:
     return _build(step.bazel, context, repository_cache.absolute(), options, root=root)
 
 
+def insist_on_path(work: Path) -> None:
+    if " " in str(work) or not str(work).isascii():
+        raise HostError(
+            f"Bazel cannot work in a path with spaces or letters outside ASCII, such as {work}",
+            "Set KITBUILD_HOME to a folder whose path has neither.",
+        )
+
+
 def _build(
     bazel: Bazel,
     context: Context,
@@ -73,11 +81,7 @@ def _build(
     writable: Sequence[Path] = (),
 ) -> Ended:
     work = Path(context.env["WORK"])
-    if " " in str(work) or not str(work).isascii():
-        raise HostError(
-            f"Bazel cannot work in a path with spaces or letters outside ASCII, such as {work}",
-            "Set KITBUILD_HOME to a folder whose path has neither.",
-        )
+    insist_on_path(work)
     mirrors = [rule for rule in load_config().mirror_rules() if all(map(_WEB.match, rule))]
     command = [
         str(work / bazel.program) if os.sep in bazel.program else bazel.program,

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from kitbuild.trees.folder import FolderSnapshot
 from kitbuild.trees.index import EMPTY_FOLDER, LINK, Entry, Index, Snapshot, inside, join, parents
 
 _MOST_LINKS = 40  # the kernel's own limit
@@ -31,6 +32,8 @@ class Tree:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
     def mount(self, folder: str, snapshot: Snapshot) -> None:
+        if folder and not snapshot.index():
+            snapshot = FolderSnapshot(self._scratch, {"": Entry(EMPTY_FOLDER, "")})
         for path, entry in snapshot.index().items():
             self.put(join(folder, path), Node(entry, snapshot, path))
 

@@ -133,6 +133,7 @@ def test_builds_at_once_share_one_cache_and_survive_pruning(demo, tmp_path):
     for word in "ab":
         assert Path(f"{demo.kit}-word-{word}/share/second").read_text() == f"patched\n{word}\n"
     assert demo.run("cache", "prune", "--json").json["removed"] == []
+    os.utime(next(demo.cache.glob("work/*/live/work/first")), (4e9, 4e9))
     demo.run("cache", "prune", "--all")
     assert demo.run("cache", "--json").json["bytes"] == 0
     assert kitbuild.verify(f"{demo.kit}-word-a")["ok"]

@@ -71,10 +71,12 @@ def test_artifacts_keep_paths_modes_and_inner_links(demo):
           - {copy: "${WORK}/inc/**/*.h", to: "${OUT}/include", exclude: skip.h}
           - {copy: bazel-bin/far, rename: near}
           - {copy: lib/libx.so, to: alone}
+          - {copy: "i*/deep/a.h", rename: one.h}
+          - {copy: "i*/deep", rename: other}
     """)
     assert demo.make()["artifacts"] == [
         *("alone/libx.so", "include/b.h", "include/deep/a.h", "include/说明 1.h"),
-        *("lib/libfar.so", "lib/libx.so", "lib/libx.so.1", "near"),
+        *("lib/libfar.so", "lib/libx.so", "lib/libx.so.1", "near", "one.h", "other/a.h"),
     ]
     links = {
         str(path.relative_to(demo.kit)): os.readlink(path)

@@ -81,3 +81,10 @@ def test_bad_preparation_stops_before_any_step(demo, tmp_path, entry, code, caus
     assert cause in f"{error.message} {error.hint}"
     assert demo.ran() == []
     assert not (tmp_path / "not-there-yet").exists()
+
+
+def test_an_empty_source_is_an_empty_folder(demo):
+    (demo.root / "nothing").mkdir()
+    demo.recipe("sources: {app: {path: ../../nothing}}\nbuild: [{in: app, run: ls -A > $OUT/listing}]")
+    demo.make()
+    assert (demo.kit / "listing").read_text() == ""

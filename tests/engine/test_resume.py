@@ -94,6 +94,15 @@ def test_resume_keeps_the_tree_of_other_options(failed):
     assert (failed.work / "kept").exists()
 
 
+def test_an_option_that_no_key_holds_may_change_meanwhile(demo):
+    demo.edit("options:", "options:\n  limit: 1h")
+    demo.edit("name: two", "name: two\n    timeout: ${limit}")
+    demo.broken.touch()
+    demo.fail(1)
+    demo.broken.unlink()
+    assert demo.make(options={"limit": "2h"})["action"] == "resume"
+
+
 def test_clean_builds_again(built):
     assert (built.make(clean=True)["action"], built.ran()) == ("clean", ["one", "two", "check"])
 

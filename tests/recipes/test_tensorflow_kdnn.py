@@ -10,6 +10,7 @@ import pytest
 
 from kitbuild.recipe import loader, plan
 from tests import bazel_support
+from tests.debian_support import pool_file
 from tests.recipes import blas_stand_ins, miniatures
 from tests.recipes.blas_stand_ins.builds import (
     SharingProject,
@@ -175,13 +176,7 @@ def test_contractions_on_kblas_with_the_real_header_and_the_hosts_bazel(rehearsa
 @pytest.mark.full
 def test_configure_and_the_build_change_on_real_tensorflow_source(rehearsal, built, tmp_path):
     """Debian's 2.14.1 is the nearest source to be had. Offline, Bazel gets as far as its first download."""
-    assert shutil.which("apt-get"), "this test takes TensorFlow's source from this host's Debian mirror"
-    mirrors = output_of("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)").split()
-    address = (
-        f"{next(each for each in mirrors if each.endswith('/debian/'))}pool/main/t/tensorflow/{DEBIAN_SOURCE}"
-    )
-    archive = tmp_path / DEBIAN_SOURCE
-    output_of("/usr/lib/apt/apt-helper", "download-file", address, archive, f"SHA256:{DEBIAN_SHA256}")
+    archive = pool_file(f"main/t/tensorflow/{DEBIAN_SOURCE}", DEBIAN_SHA256)
 
     vendor = tmp_path / "vendor"
     commit(vendor, {"configure": "#!"})

@@ -14,7 +14,7 @@ from kitbuild.errors import SourceError
 from kitbuild.files import write_atomically
 from kitbuild.redaction import redact
 from kitbuild.sources.addresses import of_submodule
-from kitbuild.sources.commits import CommitSnapshot, Module, _declared
+from kitbuild.sources.commits import CommitSnapshot, Module, declared_submodules
 from kitbuild.sources.fetching import Fetch
 from kitbuild.sources.repository import Repository
 from kitbuild.trees.index import join
@@ -26,7 +26,7 @@ def pack(snapshot: CommitSnapshot, writer: Writer, scratch: Path, fetch: Fetch) 
     routes: dict[str, list[str]] = {"": []}
     commits = []
     for number, module in enumerate(snapshot.modules):
-        for path, settings in (_declared(module) if module.links else {}).items():
+        for path, settings in (declared_submodules(module) if module.links else {}).items():
             routes[join(module.path, path)] = [*routes[module.path], redact(settings.get("url", ""))]
         file = _write_pack(module, scratch / f"{number}.pack", fetch)
         commits.append(Commit(module.commit, routes[module.path], writer.add(file)))

@@ -69,8 +69,10 @@ def _adopt(job: Job, pinned: Mapping[str, Pinned], replaced: Mapping[str, Replac
     refs = {name: source.given_ref for name, source in replaced.items() if source.given_ref}
     job.replaced_sources.update({name: source.given for name, source in replaced.items() if source.given})
     job.request = replace(job.request, refs={**job.request.refs, **refs})
-    job.sources._pins.update({name: source.pin for name, source in pinned.items()})
-    job.sources._origins.update({name: replacements.BundledOrigin(each) for name, each in replaced.items()})
+    job.sources.adopt(
+        {name: source.pin for name, source in pinned.items()},
+        {name: replacements.BundledOrigin(source) for name, source in replaced.items()},
+    )
     for name, source in replaced.items():
         job.reporter.note(
             f"source {name} is {source.address} {source.given_ref}".strip() + ", from the bundle"

@@ -40,22 +40,14 @@ class Order(msgspec.Struct, kw_only=True):
     image: Optional[dict[str, Any]]  # the last good one
 
 
-class _NightlyJob(Job):
-    report_folder: Path
-
-    def _own_files(self) -> list[Path]:
-        """A path source around the report would otherwise change every night."""
-        return [*super()._own_files(), self.report_folder]
-
-
 def carry_out(order: Order, result: Result, reporter: Reporter) -> None:
     """Fills `result` in as it goes, so that an interrupted build still says how far it came."""
     root, variant = Path(order.folder), order.variant
     result.host, result.processor = os.uname().nodename, facts.processor().name
     with recorded(result, root, reporter) as reporter:
         request = variant.request(order.commits, root / folder.kit_path(variant.name, order.night))
-        job = _NightlyJob(request, reporter)
-        job.report_folder = root
+        # A path source around the report would otherwise change every night.
+        job = Job(replace(request, skip=[root]), reporter)
         try:
             _build(order, job, result)
         except KitbuildError as error:
