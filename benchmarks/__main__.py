@@ -10,8 +10,7 @@ import shutil
 import statistics
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from benchmarks.job import HERE, KITBUILD, PEERS, Cost, Job, make_upstream, measure
@@ -46,10 +45,10 @@ class Bench:
         costs: dict[str, list[tuple[Cost, ...]]] = {tool: [] for tool in tools}
         for _ in range(self._runs):
             for tool in tools:
-                with self._job(tool, 30_000) as job:
-                    cold, nothing = job.run(), job.run()
-                    job.set_answer(2)
-                    costs[tool].append((cold, nothing, job.run(again=True)))
+                job = self._job(tool, 30_000)
+                cold, nothing = job.run(), job.run()
+                job.set_answer(2)
+                costs[tool].append((cold, nothing, job.run(again=True)))
         medians = {tool: [median(each) for each in zip(*runs)] for tool, runs in costs.items()}
         bash = medians["bash"][0].wall
         table(
@@ -73,13 +72,13 @@ class Bench:
         for files in (1, 30_000, 300_000):
             colds, edits, nothings, bares = [], [], [], []
             for _ in range(self._runs):
-                with self._job("kitbuild", files) as job:
-                    colds.append(job.run())
-                    job.set_answer(2)
-                    edits.append(job.run())
-                    for _ in range(5):
-                        nothings.append(job.run())
-                        bares.append(measure([sys.executable, "-c", BARE_TYPER, "one", "x"], job.folder))
+                job = self._job("kitbuild", files)
+                colds.append(job.run())
+                job.set_answer(2)
+                edits.append(job.run())
+                for _ in range(5):
+                    nothings.append(job.run())
+                    bares.append(measure([sys.executable, "-c", BARE_TYPER, "one", "x"], job.folder))
             cold, edit, nothing, bare = map(median, (colds, edits, nothings, bares))
             rows.append(
                 [f"{files:,}", *map(seconds, (cold, edit, nothing, bare)), ratio(nothing.wall, bare.wall)]
@@ -93,10 +92,10 @@ class Bench:
         for count in (2, 20, 200):
             costs = []
             for _ in range(self._runs):
-                with self._job("kitbuild", 30_000, count) as job:
-                    job.run()
-                    job.set_answer(2)
-                    costs.append(job.run())
+                job = self._job("kitbuild", 30_000, count)
+                job.run()
+                job.set_answer(2)
+                costs.append(job.run())
             rows.append([str(count), seconds(median(costs))])
         table(["patches on 30,000 files", "a patch edited"], rows)
 
@@ -133,12 +132,11 @@ class Bench:
             [[seconds(clean), seconds(edited), ratio(clean.wall, edited.wall)]],
         )
 
-    @contextmanager
-    def _job(self, tool: str, files: int, patches: int = 2) -> Iterator[Job]:
-        job = Job(tool, self._scratch / tool, self._upstream(files), patches)
+    def _job(self, tool: str, files: int, patches: int = 2) -> Job:
+        """Folders stay until the end: ext4 makes files slowly for a while after many were deleted."""
+        job = Job(tool, Path(tempfile.mkdtemp(dir=self._scratch), tool), self._upstream(files), patches)
         os.sync()  # the last tool's writes are not this one's to wait for
-        yield job
-        shutil.rmtree(job.folder)
+        return job
 
 
 def median(costs: Iterable[Cost]) -> Cost:
