@@ -77,9 +77,10 @@ def _module(path: str, repository: Repository, commit: str, ref: str, fetch: Fet
             links.pop(name, None)
         else:
             index[name], links[name] = Entry(EMPTY_FOLDER, ""), about[-40:]
-    unsafe = next((name for name in index if _FORBIDDEN_PART.search(f"/{name}/")), None) or used_as_folder(
-        index
-    )
+    # One search over all names is much faster than one for each.
+    suspects = index if _FORBIDDEN_PART.search(f"/{'/'.join(index) or 'none'}/") else {}
+    unsafe = next((name for name in suspects if _FORBIDDEN_PART.search(f"/{name}/")), None)
+    unsafe = unsafe or used_as_folder(index)
     if unsafe:
         raise fetch.error(
             f"commit {commit} of {repository.address} holds the unsafe path {unsafe!r}",

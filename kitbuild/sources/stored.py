@@ -13,6 +13,8 @@ from kitbuild.trees.folder import folders_of
 from kitbuild.trees.index import EMPTY_FOLDER, LINK, Entry, Index, blob_id
 
 CHUNK = 1 << 20
+_BATCH = 5000
+_WRITERS = 2  # more only wait for the interpreter lock
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
@@ -36,7 +38,7 @@ class StoredSnapshot(ABC):
         if not remaining:
             return
         try:
-            self._write(remaining)
+            self._write_in_parallel(remaining)
         except Damaged:
             with self._fetch.running():
                 self._repair()
@@ -47,6 +49,22 @@ class StoredSnapshot(ABC):
                     f"{error} is damaged in the cache, though it was just fetched again",
                     f"Check the disk that holds {self._fetch.home.root}.",
                 ) from None
+
+    def _write_in_parallel(self, files: Mapping[str, str]) -> None:
+        """Most of the time goes into the kernel making files, which it can do in several folders at once."""
+        if len(files) <= _BATCH:
+            self._write(files)
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        items = list(files.items())
+        pool = ThreadPoolExecutor(_WRITERS)
+        try:
+            list(
+                pool.map(self._write, (dict(items[at : at + _BATCH]) for at in range(0, len(items), _BATCH)))
+            )
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     @abstractmethod
     def _write(self, files: Mapping[str, str]) -> None:

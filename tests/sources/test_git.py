@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import kitbuild
 from kitbuild import git as runner
 from kitbuild.errors import HostError, SourceError, UsageError
 from kitbuild.files import remove
@@ -364,3 +365,12 @@ def test_objects_that_changed_places_are_noticed(bench, upstream, suffix):
     index.write_bytes(data)
     assert git(cached(bench), "show", f"{git(upstream, 'rev-parse', 'HEAD')}:a/f") == "b"
     assert bench.files(source(upstream)) == files
+
+
+def test_a_large_tree_is_written_whole_by_several_threads(project, tmp_path, monkeypatch):
+    monkeypatch.setattr("kitbuild.sources.stored._BATCH", 3)
+    files = {f"{n % 4}/{n}": str(n) for n in range(20)}
+    commit(tmp_path / "upstream", files)
+    project.recipe(f"sources: {{app: {{git: 'file://{tmp_path}/upstream'}}}}\nartifacts: [{{copy: app/*}}]")
+    report = kitbuild.build("demo", project=project.root)
+    assert {name: (project.root / "out/demo" / name).read_text() for name in report["artifacts"]} == files
