@@ -59,5 +59,5 @@ def assert_a_wrong_blas_fails(project, kit, tmp_path):
     )
     project.write({"recipes/wrong/recipe.yaml": json.dumps(recipe)})
     error = project.build("-o", "blas=openblas", "-o", "scope=matmul", recipe="wrong", status=6)["error"]
-    assert "--matmul 10x30:30x20" in error["message"]
+    assert "__REPRO: --matmul --fast-ref=false 10x30:30x20" in error["message"]
     assert "matmul on OpenBLAS" in [check["name"] for check in error["checks"] if not check["passed"]]
