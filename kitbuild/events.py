@@ -57,7 +57,8 @@ class Reporter:
         self.listener(Event("started", name))
         try:
             yield task
-        except BaseException:
-            self.listener(Event("failed", name, seconds=task.seconds))
+        except BaseException as error:
+            text = "interrupted" if isinstance(error, KeyboardInterrupt) else ""
+            self.listener(Event("failed", name, text, seconds=task.seconds))
             raise
         self.listener(Event("failed" if task.failed else "done", name, task.outcome, seconds=task.seconds))

@@ -9,9 +9,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from kitbuild.checks import program
-from kitbuild.checks.outcome import Findings, Outcome, counted, failure
+from kitbuild.checks.outcome import Findings, Outcome, failure
 from kitbuild.commands import Context
 from kitbuild.recipe.model import Benchdnn, BenchdnnCheck
+from kitbuild.wording import counted
 
 _SUMMARY = re.compile(r"tests:\d+ passed:\d+")
 _COUNT = re.compile(r"(\w+):(\d+)")

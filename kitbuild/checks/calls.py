@@ -9,11 +9,12 @@ import struct
 from collections.abc import Sequence
 from pathlib import Path
 
-from kitbuild.checks.outcome import Findings, counted
+from kitbuild.checks.outcome import Findings
 from kitbuild.commands import Context
 from kitbuild.errors import BuildError
 from kitbuild.files import remove
 from kitbuild.recipe.model import Call
+from kitbuild.wording import counted
 
 PROBE = "tests/kitbuild/probe.so"
 _WATCH = struct.Struct("=qQ1024s256s256s256s")  # struct watch of probe.c

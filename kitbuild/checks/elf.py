@@ -11,9 +11,10 @@ from pathlib import Path
 from kitbuild import elf
 from kitbuild.checks.calls import PROBE
 from kitbuild.checks.linkage import leaks_of
-from kitbuild.checks.outcome import Findings, Outcome, counted
+from kitbuild.checks.outcome import Findings, Outcome
 from kitbuild.commands import Context
 from kitbuild.recipe.model import Elf, ElfCheck
+from kitbuild.wording import counted
 
 
 def run(check: ElfCheck, kit: Path, context: Context, forbidden: Sequence[str]) -> Outcome:

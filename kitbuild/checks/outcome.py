@@ -30,7 +30,3 @@ class Findings:
 
 def failure(problem: str) -> Outcome:
     return Findings(problems=[problem]).outcome()
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -192,7 +192,7 @@ def shell(
     options: Options = None,
     target: Target = None,
     command: Annotated[
-        Optional[str], typer.Option("-c", "--command", help="Run this instead of a prompt.")
+        Optional[str], typer.Option("-c", "--command", metavar="SCRIPT", help="Run this instead of a prompt.")
     ] = None,
     directory: Directory = None,
 ) -> None:

@@ -44,7 +44,10 @@ def show(
 def lint(
     context: typer.Context,
     recipes: Annotated[
-        Optional[list[str]], typer.Argument(metavar="[RECIPE]...", help="Default: the project's recipes.")
+        Optional[list[str]],
+        typer.Argument(
+            metavar="[RECIPE]...", help="Default: the project's recipes, or else the shipped ones."
+        ),
     ] = None,
     as_json: AsJson = False,
     directory: Directory = None,

@@ -11,6 +11,7 @@ from typing import Any
 
 from kitbuild.cli.progress import duration
 from kitbuild.report import Report
+from kitbuild.wording import counted
 
 _MOST_LISTED = 8  # files of one folder
 
@@ -54,9 +55,8 @@ def build(report: Report) -> None:
 
 def verified(report: Report) -> None:
     _checks(report["checks"])
-    print(
-        f"{short_path(report['kit'])}: {report['files']} files intact, {len(report['checks'])} checks passed"
-    )
+    files, checks = counted(report["files"], "file"), counted(len(report["checks"]), "check")
+    print(f"{short_path(report['kit'])}: {files} intact, {checks} passed")
 
 
 def explanation(report: Report) -> None:
@@ -90,7 +90,7 @@ def pins(report: Report) -> None:
         return f"{pin['old'] or '(no pin)'} -> {pin['new']}"
 
     table([pin["recipe"], pin["name"], state(pin)] for pin in report["pins"])
-    print(f"{len(report['pins'])} sources pinned in {short_path(report['lock'])}")
+    print(f"{counted(len(report['pins']), 'source')} pinned in {short_path(report['lock'])}")
 
 
 def recipes(report: Report) -> None:
@@ -149,7 +149,7 @@ def pruned(report: Report) -> None:
     verb = "would delete" if report["dry_run"] else "deleted"
     if report["dry_run"]:
         table([size(each["bytes"]), each["path"]] for each in report["removed"])
-    print(f"{verb} {len(report['removed'])} entries, {size(report['bytes'])}")
+    print(f"{verb} {counted(len(report['removed']), 'entry', 'entries')}, {size(report['bytes'])}")
     if report["in_use"]:
         print(f"kept {len(report['in_use'])} that a running build may use")
 

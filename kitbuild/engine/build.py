@@ -115,6 +115,8 @@ class Build:
     def _acceptable(self, kit: Manifest | None, inputs: Inputs) -> bool:
         if kit is None or self.request.clean or kit.key != inputs.kit_key:
             return False
+        if self.request.resume and (state := self.job.work_folder.load()) and state.edited:
+            return False
         return kit.exact or not wants_exact(self.request)
 
     def _restore(self, store: Store, inputs: Inputs) -> Manifest | None:
@@ -178,14 +180,10 @@ class Build:
         try:
             with folder.out_of_reach():
                 verifier.equip()
-                results = verifier.run(
-                    f"The rejected kit is in {folder.kit}; the last good one is untouched."
-                )
+                results = verifier.run(f"The rejected kit is in {folder.kit}.")
                 libraries = verifier.host_libraries()
         finally:
             remove(scratch)
-        if not results:
-            self.reporter.warn("the recipe has no `verify` checks, so nothing proves this kit")
         manifest = Manifest(
             **msgspec.structs.asdict(self._description()),
             kitbuild=__version__,
@@ -226,6 +224,8 @@ class Build:
         return msgspec.structs.replace(manifest, **msgspec.structs.asdict(self._description()))
 
     def _report(self, decision: Decision, manifest: Manifest) -> Record:
+        for caveat in manifest.caveats():
+            self.reporter.warn(caveat)
         return {
             "recipe": manifest.name,
             "kit": str(self.job.out),

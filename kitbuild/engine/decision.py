@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from kitbuild.engine.keys import Inputs, changes, tree_changes
 from kitbuild.engine.request import Request
 from kitbuild.engine.workfolder import State
+from kitbuild.errors import UsageError
 
 Action = Literal["nothing", "restore", "collect", "resume", "incremental", "clean"]
 HEADLINES = {
@@ -36,9 +37,14 @@ def wants_exact(request: Request) -> bool:
 
 def decide(state: State | None, inputs: Inputs, request: Request, *, incremental: bool) -> Decision:
     if request.clean:
-        return Decision("clean", ["--clean was given"])
+        return Decision("clean", ["it was asked for"])
     if state is None:
         return Decision("clean", ["there is no earlier build with these options"])
+    if state.edited and not request.resume and not wants_exact(request):
+        raise UsageError(
+            "prepared files were edited in `kitbuild shell`, so the tree is not what the recipe describes",
+            "Give --resume to build with the edits, or --clean to drop them.",
+        )
     old = state.inputs
     in_tree = tree_changes(old.tree, inputs.tree) or ([] if state.prepared else ["preparing was interrupted"])
     in_host = changes(old.surroundings, inputs.surroundings)
@@ -47,6 +53,8 @@ def decide(state: State | None, inputs: Inputs, request: Request, *, incremental
     edited = _edited_steps(state, inputs)
     in_steps = [_describe_step(index, old, inputs) for index in edited]
     obstacles = [*in_host, *in_steps]
+    if state.edited:
+        obstacles.append("prepared files were edited by hand")
     if state.torn:
         obstacles.append(
             f"step '{old.steps[state.done].label}' was killed and may have left half-written files"
@@ -63,7 +71,7 @@ def decide(state: State | None, inputs: Inputs, request: Request, *, incremental
     reasons = [*in_tree, *obstacles]
     if not request.resume:
         return Decision("clean", reasons)
-    again = in_tree or (in_host and state.complete)
+    again = in_tree or (state.complete and (in_host or state.edited))
     first = 0 if again else min([state.done, len(inputs.steps), *edited])
     return Decision("resume", [*reasons, "--resume keeps the tree"], first, forced=True)
 

@@ -72,6 +72,8 @@ class Executor:
         if ended.ok:
             return str(log)
         hint = f"Fix the cause, then go on with: {resume}"
-        if killed:
+        if ended.timed_out:
+            hint = f"Its `timeout` is {step.timeout:g} s. Go on with: {resume}"
+        elif killed:
             hint = f"Memory may have run out; -j sets fewer jobs. Go on with: {resume}"
         raise BuildError(f"step '{task.name}' {ended}", hint, excerpt=first_error(log), **details)

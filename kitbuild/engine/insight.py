@@ -83,9 +83,11 @@ def shell(request: Request, reporter: Reporter, step: str | None, command: str |
         argv = ["bash", "--norc", "-i"] if command is None else context.script(command)
         code = process.interact(argv, cwd=cwd, env=env)
         if sync.was_edited(folder.work, sync.load_record(folder.tree_record) or {}, started):
-            state.forced = True
+            state.edited = True
             folder.save(state)
-            reporter.warn("you changed prepared files: a kit from this tree is marked as forced")
+            reporter.warn(
+                "you changed prepared files: --resume builds them into a forced kit, --clean drops them"
+            )
         return code if code >= 0 else 128 - code
 
 

@@ -61,6 +61,14 @@ class Manifest(Description, kw_only=True):
     def exact(self) -> bool:
         return self.mode != "incremental" and not self.forced
 
+    def caveats(self) -> list[str]:
+        found = {
+            "this kit was forced by --resume, so a clean build may differ": self.forced,
+            "this kit has no `verify` checks, so nothing proves it": not self.checks,
+            "this kit is empty: the recipe has no `artifacts`, and no step wrote to $OUT": not self.files,
+        }
+        return [text for text, holds in found.items() if holds]
+
 
 def read(kit: Path) -> Manifest:
     file = kit / MANIFEST

@@ -10,6 +10,7 @@ from kitbuild.engine.prepare import Preparer
 from kitbuild.engine.workfolder import State, WorkFolder
 from kitbuild.recipe.model import Copy
 from kitbuild.trees.tree import Tree
+from kitbuild.wording import counted
 
 
 def stage(
@@ -40,7 +41,9 @@ def stage(
                     touched = sync.write_tree(tree, folder.work, folder.tree_record)
                 else:
                     touched = _update(tree, folder, state, record, decision)
-                task.outcome = f"{len(state.patches)} patches applied, {touched} files written or deleted"
+                task.outcome = (
+                    f"{counted(len(state.patches), 'patch', 'patches')}, {counted(touched, 'file')} touched"
+                )
         state.prepared, state.artifacts = True, wanted
     folder.save(state)
     return state, decision

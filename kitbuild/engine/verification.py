@@ -178,8 +178,8 @@ def verify_kit(
             results = verifier.run(
                 "The files are intact; compare this host with the manifest's `host_libraries`."
             )
-    if not results:
-        reporter.warn("this kit has no checks: only its files were compared")
+    for caveat in manifest.caveats():
+        reporter.warn(caveat)
     summary = {"kit": str(kit), "name": manifest.name, "key": manifest.key, "files": len(manifest.files)}
     return {**summary, "checks": redact_data(results)}
 

@@ -31,6 +31,7 @@ class State(msgspec.Struct, kw_only=True):
     done: int = 0  # steps finished since the tree last changed
     reached: int = 0  # steps that ever finished in this tree
     torn: bool = False  # a step that cannot survive a kill has started and not ended
+    edited: bool = False  # by hand, in `kitbuild shell`, since the steps last ran
     patches: list[dict[str, Any]] = []
     artifacts: list[Copy] = []
 
@@ -40,7 +41,7 @@ class State(msgspec.Struct, kw_only=True):
 
     @property
     def exact(self) -> bool:
-        return self.mode != "incremental" and not self.forced
+        return self.mode != "incremental" and not self.forced and not self.edited
 
 
 class WorkFolder:

@@ -93,7 +93,7 @@ def insist(findings: Sequence[Finding], subject: str) -> None:
     if not missing:
         return
     lines = [f"this host lacks what {subject} needs:"]
-    for finding in missing:
+    for finding in _causes(missing):
         lines.append(f"  {finding.seen.wanted}: {finding.seen.found}")
         if finding.requirement.hint:
             lines.append(f"      {finding.requirement.hint}")
@@ -102,6 +102,14 @@ def insist(findings: Sequence[Finding], subject: str) -> None:
         f"Install the packages with: {install}" if install else "Provide these, then run the command again."
     )
     raise HostError("\n".join(lines), hint, missing=[each.report() for each in missing], install=install)
+
+
+def _causes(missing: Sequence[Finding]) -> list[Finding]:
+    """Without the files that are missing only because the vendor's whole folder is."""
+    files = [each.requirement for each in missing if isinstance(each.requirement, model.FileRequirement)]
+    folders = tuple(f"{need.file}/" for need in files if need.hint)
+    implied = [need for need in files if need.file.startswith(folders)]
+    return [each for each in missing if each.requirement not in implied]
 
 
 class _Inspector:
@@ -113,7 +121,9 @@ class _Inspector:
     def arch(self, need: model.ArchRequirement) -> Seen:
         target = self._toolchain.plan.arch
         return Seen(
-            target in map(facts.normal_arch, need.arch), f"architecture {' or '.join(need.arch)}", target
+            target in map(facts.normal_arch, need.arch),
+            f"architecture {' or '.join(need.arch)}",
+            f"the target is {target}",
         )
 
     def cpu(self, need: model.CpuRequirement) -> Seen:
@@ -128,7 +138,7 @@ class _Inspector:
             and cpu.implementer.lower() in ("", here.implementer)
             and (not cpu.part or here.part in map(str.lower, cpu.part))
         )
-        return Seen(ok, wanted, here.name)
+        return Seen(ok, wanted, f"this host has {here.name}")
 
     def tool(self, need: model.ToolRequirement) -> Seen:
         wanted = " ".join(filter(None, [need.tool, need.version, need.match and f"({need.match})"]))

@@ -45,4 +45,5 @@ def find_series(name: str, project: Path, recipe_folder: Path) -> Path:
         if (root / name / "series").is_file():
             return root / name
     known = {file.parent.name for root in roots for file in root.glob("*/series")}
-    raise RecipeError(f"no series named '{name}': there is no patches/{name}/series", nearest(name, known))
+    hint = f"{nearest(name, known)} `kitbuild patch edit RECIPE --dir DIR` starts a new one."
+    raise RecipeError(f"no series named '{name}': there is no patches/{name}/series", hint)

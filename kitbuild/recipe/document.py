@@ -72,18 +72,21 @@ def parse(text: str, file: str) -> Node:
         # A key with no colon is only noticed on the line after it.
         mark = error.context_mark if "simple key" in str(error.context) else error.problem_mark
         line = mark.line + 1 if mark else 0
-        shown = "".join(text.split("\n")[line - 1 : line])
+        shown = text.split("\n")[max(line - 2, 0) : line]  # some faults only show on the next line
         raise located(file, line, f"not valid YAML: {error.problem}", _syntax_hint(shown)) from None
     except yaml.YAMLError as error:
         reason = str(error).splitlines()[0]
         raise located(file, 0, f"not valid YAML: {reason}", "Save the file as plain UTF-8 text.") from None
 
 
-def _syntax_hint(line: str) -> str:
+def _syntax_hint(lines: list[str]) -> str:
+    line = "".join(lines[-1:])
+    if line.startswith("```"):
+        return "Remove the Markdown code fence."
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return "Indent with spaces, not tabs."
-    if any(character in line for character in "：\u3000\xa0"):
-        return "This line has a full-width colon or a special space; type the plain ASCII one."
+    if any(character in "".join(lines) for character in "：\u3000\xa0"):
+        return "There is a full-width colon or a special space here; type the plain ASCII one."
     if "${" in line:
         return 'Inside [...] or {...}, put a value with a variable in quotes: "${name}".'
     return "Check the indentation, and quote any value that holds ': ' or starts with one of * & ! % @ [ {."

@@ -12,6 +12,19 @@ from kitbuild.recipe.model import ARCHES, FORMAT, Condition, Option, Recipe
 from kitbuild.recipe.reader import Scope, fields_of, mapping, read
 from kitbuild.recipe.variables import EARLY, LATE, Definition, substitute
 
+# As an option, one of these would reach a step's programs only when its script happens to mention it.
+_ENVIRONMENT = (
+    "PATH",
+    "HOME",
+    "TMPDIR",
+    "IFS",
+    "LD_LIBRARY_PATH",
+    "CPPFLAGS",
+    "CFLAGS",
+    "CXXFLAGS",
+    "LDFLAGS",
+)
+
 
 class Loaded(NamedTuple):
     file: Path
@@ -45,7 +58,7 @@ def _definitions(sections: dict[str, Node]) -> dict[str, Definition]:
     found: dict[str, Definition] = {}
 
     def define(name: str, definition: Definition) -> None:
-        if name in EARLY + LATE:
+        if name in (*EARLY, *LATE, *_ENVIRONMENT):
             raise definition.node.error(
                 f"'{name}' is a built-in variable", "Choose another name.", at_key=True
             )

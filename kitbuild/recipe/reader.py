@@ -155,7 +155,9 @@ def _read_scalar(node: Node, written: str, kind: Any, meta: Meta | None, scope: 
 def _convert(node: Node, text: str, kind: Any, meta: Meta | None, scope: Scope) -> Any:
     def refuse(expected: str, hint: str = "") -> Exception:
         shown = text.replace("\0", "")
-        return node.error(f"expected {expected}, found '{shown}'", hint or f"Write {expected} here.")
+        return node.error(
+            f"expected {expected}, found '{shown}'", hint or "Correct the value, or the option that gives it."
+        )
 
     if get_origin(kind) is Literal:
         if text not in get_args(kind):

@@ -74,8 +74,9 @@ def commit_series(repository: Repository, upstream: Upstream, choice: Choice) ->
             try:
                 changed = patching.apply(tree, folder, patch).files
             except PatchError as error:
-                error.hint += (
-                    " A series is edited on the source that it fits; `kitbuild patch check` finds one."
+                error.hint = (
+                    "Start from the source that the series was made for: give it with --ref or --source to "
+                    "`patch edit`, and with --old-ref or --old-source to `patch rebase`."
                 )
                 raise
             descriptions.append(description := describe(patch))

@@ -115,7 +115,7 @@ build:
       $CC -shared -x c /dev/null -Wl,-soname,libz.so.1 -o build/emulator/libz.so.1
     when: {blas: openblas, ARCH: aarch64, HOST_ARCH: x86_64}
   - name: compile
-    run: make -f src/Makefile -j"$JOBS" BLAS="$blas_library" VERSION=2.15.0
+    run: make -f src/Makefile -j"$JOBS" CXX="$CXX" BLAS="$blas_library" VERSION=2.15.0
     env: {BASELINE_FLAGS: "${baseline_flags}"}
 
 artifacts:

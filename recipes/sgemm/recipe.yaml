@@ -157,10 +157,10 @@ build:
       $CC -shared -x c /dev/null -Wl,-soname,libz.so.1 -o build/emulator/libz.so.1
     when: {backend: openblas, ARCH: aarch64, HOST_ARCH: x86_64}
   - name: compile
-    run: bash src/build.sh "$backend" "$backend_source" "$backend_libraries"
+    run: CC="$CC" CXX="$CXX" AR="$AR" bash src/build.sh "$backend" "$backend_source" "$backend_libraries"
     when: {backend: [openblas, kblas, kudnn]}
   - name: compile
-    run: bash src/build.sh "$backend" "$backend_source" "$backend_libraries" "$cuda"
+    run: CC="$CC" CXX="$CXX" AR="$AR" bash src/build.sh "$backend" "$backend_source" "$backend_libraries" "$cuda"
     when: {backend: cublas}
 
 artifacts:

@@ -131,7 +131,7 @@ build:
       TENSORFLOW_USE_CUSTOM_CONTRACTION_KERNEL: ""
       TENSORFLOW_USE_MKLDNN_CONTRACTION_KERNEL_KML: ""
   - name: compile
-    run: make -f src/Makefile -j"$JOBS" BLAS="$blas_library"
+    run: make -f src/Makefile -j"$JOBS" CXX="$CXX" BLAS="$blas_library"
   - name: pack
     run: python3 src/pack.py "$ARCH" "$blas_library"
 

@@ -56,12 +56,18 @@ def test_a_failure_names_the_step_the_error_the_log_and_the_way_on(project):
     assert [step["name"] for step in project.build("-o", "word=two words")["steps"]] == ["链接"]
 
 
-def test_an_edit_in_the_shell_marks_the_kit(project):
+def test_an_edit_in_the_shell_is_built_only_when_asked_for(project):
     project.write({"app/file": "1"})
-    project.recipe("sources: {app: {path: ../../app}}\nbuild: [{run: grep 2 app/file}]")
+    project.recipe("sources: {app: {path: ../../app}}\nbuild: [{run: grep -v 1 app/file > $OUT/file}]")
     project.build(status=1)
-    assert "forced" in project.run("shell", "demo", "-c", "sleep 0.02; echo 2 > app/file").stderr
-    project.build()
+    assert "--resume" in project.run("shell", "demo", "-c", "sleep 0.02; echo 2 > app/file").stderr
+    assert "--clean" in project.build(status=2)["error"]["hint"]
+    project.build("--resume")
+    project.run("shell", "demo", "-c", "sleep 0.02; echo 3 > app/file")
+    project.build("--resume")
+    assert (project.root / "out/demo/file").read_text() == "3\n"
+    for command in (["build", "demo"], ["verify", "out/demo"]):
+        assert "forced by --resume" in project.run(*command).stderr
     project.build("--locked", status=1)
 
 
@@ -186,3 +192,9 @@ def test_a_build_with_nothing_to_do_loads_no_heavy_library(project, tmp_path):
 )
 def test_the_first_real_error(tmp_path, log, first):
     assert first_error(write(tmp_path, {"log": log}) / "log")[0] == first
+
+
+@pytest.mark.parametrize("recipe", ["eigen-kblas", "tensorflow-kblas-op", "sgemm", "onednn"])
+def test_doctor_asks_for_the_compiler_that_a_shipped_recipe_needs(recipe):
+    wanted = [each["wanted"] for each in kitbuild.doctor(recipe)["requirements"]]
+    assert {"c++", "g++"} & set(wanted)

@@ -52,6 +52,7 @@ def test_everything_missing_is_listed_at_once_before_any_download(project, tmp_p
           - {{tool: old, match: BiSheng}}
           - {{tool: absent, dnf: [one, two], apt: [one, two]}}
           - {{file: /no/kblas.h, hint: Install KML}}
+          - {{file: "${{lib}}/kdnn.hpp"}}
           - {{library: libnone.so.9}}
           - rpm: no-such-package
           - memory_gb: 99999
@@ -65,9 +66,10 @@ def test_everything_missing_is_listed_at_once_before_any_download(project, tmp_p
     env = {"PATH": f"{host}:{os.environ['PATH']}"}
     run = project.run("build", "demo", "--json", status=3, env=env)
     missing = run.json["error"]["missing"]
-    kinds = "arch cpu tool tool tool file library rpm memory_gb disk_gb open_files file file file"
+    kinds = "arch cpu tool tool tool file file library rpm memory_gb disk_gb open_files file file file"
     assert [each["kind"] for each in missing] == kinds.split()
     assert all(text in run.stderr for text in ("Install KML", "Install KDNN", "-o lib=PATH", "old 3.9.0"))
+    assert "kdnn.hpp" not in run.stderr
 
     doctor = project.run("doctor", "demo", status=3, env=env)
     [line] = [line for line in doctor.stdout.splitlines() if " install " in line]

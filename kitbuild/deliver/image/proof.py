@@ -18,7 +18,7 @@ from msgspec.structs import asdict, replace
 from kitbuild import checks, process
 from kitbuild.checks import Outcome
 from kitbuild.checks.calls import PROBE
-from kitbuild.checks.outcome import Findings, counted
+from kitbuild.checks.outcome import Findings
 from kitbuild.checks.output import Output
 from kitbuild.commands import Context
 from kitbuild.deliver.image.blueprint import KIT, Blueprint
@@ -36,6 +36,7 @@ from kitbuild.host import environment, facts
 from kitbuild.recipe.model import Check, Command, RunCheck, WheelCheck
 from kitbuild.recipe.variables import bind, placeholder
 from kitbuild.trees.folder import scan
+from kitbuild.wording import counted
 
 _COUNTER = "/tmp/.kitbuild-calls"
 _THE_IMAGES_OWN = ("PATH", "LD_LIBRARY_PATH", "HOME")
