@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-PYTEST := PATH="$(BIN):$$PATH" "$(BIN)/python" -m pytest -n auto --dist loadfile
+PYTEST := PATH="$(BIN):$$PATH" "$(BIN)/python" -m pytest -n auto --maxprocesses 8 --dist loadfile
 
 .PHONY: demo test test-quick test-full lint bench docs
 
