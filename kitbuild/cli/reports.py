@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kitbuild.cli.progress import duration
+from kitbuild.recipe.model import CONDITIONS
 from kitbuild.report import Report
 from kitbuild.wording import counted
 
@@ -176,16 +177,15 @@ def _option_help(option: Report) -> str:
 
 def _entry(entry: Report) -> str:
     script = entry.get("run", "").rstrip()
-    rest = {key: value for key, value in entry.items() if key not in ("when", "run")}
+    rest = {key: value for key, value in entry.items() if key not in (*CONDITIONS, "run")}
     lines = [", ".join(f"{key}: {_inline(value)}" for key, value in rest.items())] if rest else []
     return "\n      ".join([*lines, *script.splitlines()])
 
 
 def _inline(value: Any) -> str:
     if isinstance(value, dict):
-        return (
-            "{" + ", ".join(f"{key}: {_inline(item)}" for key, item in value.items() if key != "when") + "}"
-        )
+        pairs = (f"{key}: {_inline(item)}" for key, item in value.items() if key not in CONDITIONS)
+        return f"{{{', '.join(pairs)}}}"
     if isinstance(value, list):
         return f"[{', '.join(map(_inline, value))}]"
     return value if isinstance(value, str) else json.dumps(value)

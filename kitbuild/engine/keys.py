@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kitbuild.files import key_of
-from kitbuild.recipe.model import UNKEYED, UNKEYED_BAZEL, Command, Part
+from kitbuild.recipe.model import CONDITIONS, UNKEYED, UNKEYED_BAZEL, Command, Part
 from kitbuild.recipe.plan import Plan
 
 # Raise it when the same inputs come to mean another result.
@@ -46,8 +46,8 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
 
 def substance(entry: Part) -> dict[str, Any]:
     """An entry without what cannot change its result."""
-    data = {key: value for key, value in msgspec.to_builtins(entry).items() if key not in UNKEYED}
-    data.pop("when", None)
+    ignored = (*UNKEYED, *CONDITIONS)
+    data = {key: value for key, value in msgspec.to_builtins(entry).items() if key not in ignored}
     if "bazel" in data:
         data["bazel"] = {key: value for key, value in data["bazel"].items() if key not in UNKEYED_BAZEL}
     return data

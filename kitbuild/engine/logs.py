@@ -12,11 +12,13 @@ from kitbuild.events import Task
 # Ninja's [3/10], Bazel's [1,234 / 5,678] and CMake's [ 30%]
 _PROGRESS = re.compile(rb"(?:^|[\r\n])\[ *(\d[\d,]{0,12})(?: ?/ ?(\d[\d,]{0,12})|%)\] ?([^\r\n]*)")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
-# The cause, as compilers, linkers, CMake, bash and Python print it. Build systems' own summaries come second.
+# The cause, as compilers, linkers, CMake, bash and Python print it. Build systems' own summaries come second,
+# with what git says whenever a build asks for its version.
 _CAUSES = (
-    rb"\berror(?:\[\w+\])?: |fatal: |undefined reference to|: cannot find |CMake Error|command not found|"
-    rb"unbound variable|No space left on device|Killed signal|^\w*(?:Error|Exception): |: not found$",
-    rb"^ERROR\b|^FAILED: |\*\*\* |No such file or directory|Permission denied|Read-only file system",
+    rb"\berror(?:\[\w+\])?: |fatal: (?!not a git repository)|undefined reference to|: cannot find |"
+    rb"CMake Error|command not found|unbound variable|No space left on device|Killed signal|"
+    rb"^\w*(?:Error|Exception): |: not found$",
+    rb"^ERROR\b|^FAILED: |fatal: |\*\*\* |No such file or directory|Permission denied|Read-only file system",
 )
 _CHUNK = 1 << 20
 _WIDTH = 400

@@ -112,7 +112,12 @@ class _NameCheck(Scope):
         text = substitute(node, written, lookup)
         return None if named else text
 
-    def holds(self, condition: Node) -> bool:
+    def admits(self, when: Node | None, unless: Node | None) -> bool:
+        for condition in filter(None, (when, unless)):
+            self._check_condition(condition)
+        return True
+
+    def _check_condition(self, condition: Node) -> None:
         nodes = mapping(condition)
         for name, values in read(condition, Condition, Scope()).items():
             self._require(nodes[name], name, [*self._definitions, *EARLY])
@@ -121,7 +126,6 @@ class _NameCheck(Scope):
             for value in values:
                 if choices and "${" not in value and value not in choices:
                     raise nodes[name].error(f"'{name}' is never '{value}'", nearest(value, choices))
-        return True
 
     @staticmethod
     def _require(node: Node, name: str, known: list[str]) -> None:

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct, field
 
 FORMAT = 1
 ARCHES = ("x86_64", "aarch64")
+CONDITIONS = ("when", "unless")
 # Keys of an entry, and of `bazel`, that cannot change a result.
 UNKEYED = ("name", "timeout")
 UNKEYED_BAZEL = ("memory_per_job_gb", "remote_cache", "remote_executor")
@@ -36,6 +37,7 @@ class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 class Entry(Part, frozen=True, kw_only=True):
     when: Condition = {}
+    unless: Condition = {}
 
 
 class Option(Part, frozen=True, kw_only=True):

@@ -159,7 +159,10 @@ class _Section(Scope):
         root = placeholder("OUT" if self._name in ("artifacts", "verify") else "WORK")
         return "." + path[len(root) :] if path == root or path.startswith(root + "/") else path
 
-    def holds(self, condition: Node) -> bool:
+    def admits(self, when: Node | None, unless: Node | None) -> bool:
+        return (when is None or self._holds(when)) and not (unless and unless.value and self._holds(unless))
+
+    def _holds(self, condition: Node) -> bool:
         return all(
             self._variables.value(name)
             in [self._variables.expand(condition, value) for value in values or [""]]

@@ -37,7 +37,8 @@ class Scope:
         """A path without the variable that names its root."""
         return path
 
-    def holds(self, condition: Node) -> bool:
+    def admits(self, when: Node | None, unless: Node | None) -> bool:
+        """Whether an entry with these conditions is active."""
         return True
 
 
@@ -98,8 +99,8 @@ def _shape(node: Node) -> str:
 
 def _active(node: Node, kind: Any, scope: Scope) -> bool:
     first = get_args(kind)[0] if get_origin(kind) is Union else kind
-    if isinstance(node.value, dict) and "when" in node.value and is_part(first) and issubclass(first, Entry):
-        return scope.holds(node.value["when"])
+    if isinstance(node.value, dict) and is_part(first) and issubclass(first, Entry):
+        return scope.admits(node.value.get("when"), node.value.get("unless"))
     return True
 
 

@@ -65,5 +65,7 @@ def _defaults(env: dict[str, str]) -> dict[str, str]:
     if env["ARCH"] != env["HOST_ARCH"]:
         defaults["CMAKE_SYSTEM_NAME"] = "Linux"
         defaults["CMAKE_SYSTEM_PROCESSOR"] = env["ARCH"]
+        # The cross compiler's own libraries, such as libm, for find_library.
+        defaults["CMAKE_SYSTEM_LIBRARY_PATH"] = f"/usr/{env['ARCH']}-linux-gnu/lib"
         defaults["CMAKE_CROSSCOMPILING_EMULATOR"] = ";".join(shlex.split(env["RUNNER"]))
     return defaults

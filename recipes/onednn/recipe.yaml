@@ -1,7 +1,7 @@
 format: 1
 name: onednn
 version: 3.7.2
-summary: Upstream oneDNN with benchdnn, on its own GEMM or on OpenBLAS
+summary: Upstream oneDNN with benchdnn, on its own kernels, OpenBLAS or the Arm Compute Library
 
 options:
   blas:
@@ -14,6 +14,13 @@ options:
     default: full
     help: Every primitive with this processor's kernels, or only portable matmul for a quick build
     choices: [full, matmul]
+  acl:
+    default: ""
+    path: true
+    help: "aarch64: the folder of a built Arm Compute Library, 24.11 or later, with arm_compute/ and include/"
+  acl_lib:
+    help: "acl: the folder of libarm_compute.so"
+    find: ["${acl}/build", "${acl}/lib"]
 
 requires:
   - {tool: cmake, version: ">=3.15"}
@@ -23,6 +30,13 @@ requires:
   - {library: libstdc++.so.6, runtime: true, dnf: libstdc++, apt: libstdc++6}
   - {library: libopenblas.so, dnf: openblas-devel, apt: libopenblas-dev, when: {blas: openblas}}
   - {library: libopenblas.so.0, runtime: true, dnf: openblas, apt: libopenblas0, when: {blas: openblas}}
+  - arch: aarch64
+    hint: The Arm Compute Library is for Arm; give --target aarch64, or leave out -o acl
+    unless: &no_acl {acl: ""}
+  - {file: "${acl}/arm_compute/graph.h", unless: *no_acl}
+  - {file: "${acl}/include/half/half.hpp", unless: *no_acl}
+  - {file: "${acl_lib}/libarm_compute.so", unless: *no_acl}
+  - {file: "${acl_lib}/libarm_compute_graph.so", unless: *no_acl}
 
 sources:
   onednn:
@@ -30,36 +44,55 @@ sources:
     ref: v3.7.2
 
 prepare:
-  - series: onednn
-    in: onednn
+  - {series: onednn, in: onednn}
+  - {series: onednn-acl, in: onednn, unless: *no_acl}
 
 incremental: true
 
 build:
   - name: compile
-    when: {scope: full}
+    when: {scope: full, acl: ""}
     cmake: &cmake
       source: onednn
       targets: [dnnl, benchdnn]
       install: true
-      defines: &defines
+      defines: &common
         DNNL_BLAS_VENDOR: ${blas_vendor}
         ONEDNN_BUILD_EXAMPLES: off
         # benchdnn is copied from the build tree into tests/.
         CMAKE_BUILD_RPATH: $ORIGIN/../lib
   - name: compile
-    when: {scope: matmul}
+    when: {scope: matmul, acl: ""}
     cmake:
       <<: *cmake
       defines:
-        <<: *defines
-        CMAKE_CXX_FLAGS_RELEASE: -O1 -DNDEBUG
+        <<:
+          - *common
+          - &matmul
+            CMAKE_CXX_FLAGS_RELEASE: -O1 -DNDEBUG
+            ONEDNN_BUILD_GRAPH: off
+            ONEDNN_ENABLE_WORKLOAD: INFERENCE
+            ONEDNN_ENABLE_PRIMITIVE: MATMUL;REORDER
         DNNL_TARGET_ARCH: ARCH_GENERIC
-        ONEDNN_BUILD_GRAPH: off
-        ONEDNN_ENABLE_WORKLOAD: INFERENCE
-        ONEDNN_ENABLE_PRIMITIVE: MATMUL;REORDER
+  - name: compile
+    when: {scope: full}
+    unless: *no_acl
+    cmake:
+      <<: *cmake
+      defines: &acl
+        <<: *common
+        DNNL_AARCH64_USE_ACL: on
+        ACL_INCLUDE_DIR: ${acl}
+        ACL_EXTRA_INCLUDE_DIR: ${acl}/include
+        ACL_LIBRARY: ${acl_lib}/libarm_compute.so
+        ACL_GRAPH_LIBRARY: ${acl_lib}/libarm_compute_graph.so
+  - name: compile
+    when: {scope: matmul}
+    unless: *no_acl
+    cmake: {<<: *cmake, defines: {<<: [*acl, *matmul]}}
 
 artifacts:
+  - {copy: "${acl_lib}/libarm_compute*.so*", to: lib, unless: *no_acl}
   - {copy: build/tests/benchdnn/benchdnn, to: tests}
   - {copy: onednn/tests/benchdnn/inputs, to: tests, when: {scope: full}}
   - {copy: onednn/tests/benchdnn/inputs/matmul, to: tests/inputs, when: {scope: matmul}}
@@ -98,6 +131,15 @@ verify:
       min_passed: 2
       implementation: ^gemm
     calls: {function: cblas_sgemm, library: libopenblas, min: 2}
+  - name: matmul on ACL
+    unless: *no_acl
+    timeout: 10m
+    benchdnn:
+      program: tests/benchdnn
+      args: [--matmul, --fast-ref=false, --skip-impl=brg, "33x17:17x65", "128x256:256x64"]
+      min_passed: 2
+      implementation: ":acl$"
+    calls: {function: "_ZN11arm_compute*Gemm*3run*", library: libarm_compute, min: 2}
   - name: convolution
     when: {scope: full}
     timeout: 10m

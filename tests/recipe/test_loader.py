@@ -84,6 +84,7 @@ def test_a_file_as_editors_save_it(plan, save):
             5,
             "never 'of'",
         ),
+        ("options: {blas: a}\nbuild:\n- {run: x, unless: {bals: b}}", 5, "Did you mean 'blas'"),
         ("options: {a: {choices: [x], default: y}}", 3, "not among the choices"),
         ("options: {a: {find: [x], default: y}}", 3, "cannot have 'default'"),
         ("options: {WORK: x}", 3, "built-in"),
@@ -157,6 +158,21 @@ build:
     assert bind(step.env, {"WORK": "/w"}) == {"A": "${link} -lkblas aarch64 /w"}
     assert (step.run, first.variables_of(step)) == ("echo $link ${extra:-}", {"link": "-lkblas"})
     assert plan(text, blas="openblas").recipe.build[1].cmake.targets == ["all"]
+
+
+@pytest.mark.parametrize(
+    ("given", "active"),
+    [({}, ["always"]), ({"lib": "/x"}, ["given", "both", "always"]), ({"lib": "/x", "a": "2"}, ["given", "always"])],
+)
+def test_unless_leaves_out_what_it_matches(plan, given, active):
+    text = """
+options: {lib: "", a: 1}
+build:
+  - {run: given, unless: {lib: ""}}
+  - {run: both, when: {a: 1}, unless: {lib: "", a: 1}}
+  - {run: always, unless: {}}
+"""
+    assert [step.run for step in plan(text, **given).recipe.build] == active
 
 
 def test_find_takes_the_first_that_exists_and_only_when_used(plan, tmp_path):

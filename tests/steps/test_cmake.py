@@ -72,7 +72,8 @@ def test_a_failure_shows_the_compilers_error_not_ninjas_summary(project):
 @pytest.mark.full
 def test_cross_builds_and_checks_under_the_emulator(project):
     foreign = "aarch64" if os.uname().machine == "x86_64" else "x86_64"
-    project.write(SOURCES)
+    libm = "find_library(LIBM m)\ntarget_link_libraries(check ${LIBM})\n"  # the cross compiler's own
+    project.write({**SOURCES, "app/CMakeLists.txt": LISTS + libm})
     project.recipe("""
         sources: {app: {path: ../../app}}
         build: [{define: {WORDS: '"far"'}}, {cmake: {source: app, install: true}}]
