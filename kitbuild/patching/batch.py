@@ -84,7 +84,7 @@ class Batch:
             link = os.fsdecode(self._tree.read(edit.source)) if is_link else ""
             found = f"a link to {link}, not a file" if is_link else "a file, not a link"
             edit.fail("conflict", f"this is {found} as the patch expects")
-        elif change.binary and edit.node.entry.digest != change.old_id:
+        elif (change.binary or change.by_id) and not edit.node.entry.digest.startswith(change.old_id):
             edit.fail("conflict", "this binary file is not the one that the patch was made from")
 
     def _mode(self, edit: Edit) -> int:
@@ -136,7 +136,7 @@ class Batch:
         for name, edit in files.items():
             file, mode = folder / name, self._mode(edit)
             if edit.change.deletes:
-                if file.exists() and file.stat().st_size:
+                if file.exists() and file.stat().st_size and not edit.change.by_id:
                     edit.fail("conflict", "the file holds more than the patch deletes")
                 continue
             if mode == LINK:

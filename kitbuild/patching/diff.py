@@ -13,6 +13,7 @@ from kitbuild.trees.index import EXECUTABLE, FILE, LINK
 SUBMODULE = 0o160000
 _COMMIT = re.compile(rb"(From|commit) [0-9a-f]{40}\b")
 _STUB = re.compile("(?:Binary files|Files) .* and .* differ\r?$|二进制文件 .* 不同".encode())
+_BLOB_ID = re.compile("[0-9a-f]{4,40}")
 _GIT_FIELD = re.compile(
     rb"(old mode|new mode|deleted file mode|new file mode|(?:copy|rename) (?:from|to|old|new)"
     rb"|(?:dis)?similarity index|index) (.*?)\r?$"
@@ -37,6 +38,7 @@ class Change:
     crlf: bool = False  # the patch was saved with CRLF, which hides the endings that it was made with
     hunks: list[Hunk] = field(default_factory=list)
     binary: list[bytes] = field(default_factory=list)  # git's forward block, then its reverse one
+    by_id: bool = False  # deletes a binary file that only `old_id` describes
 
     def reversed(self) -> Change:
         """Only for telling whether a patch is already applied."""
@@ -137,6 +139,9 @@ def _read_git(reader: Reader, change: Change) -> None:
         _read_hunks(reader, change)
     elif reader.peek().startswith(b"GIT binary patch"):
         _read_binary(reader, change)
+    elif change.deletes and _STUB.match(reader.peek()) and _BLOB_ID.fullmatch(change.old_id):
+        change.by_id = True
+        reader.take()
     else:
         _refuse_strays(reader, after_change=True)
         empty = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"

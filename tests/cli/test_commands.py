@@ -186,9 +186,10 @@ def test_a_build_with_nothing_to_do_loads_no_heavy_library(project, tmp_path):
         ),
         ("Traceback (most recent call last):\n  File x\nImportError: no numpy", "ImportError: no numpy"),
         ("x" * 3_000_000 + "\nCMake Error at a:1\n  why", "CMake Error at a:1"),
+        ("fatal: not a git repository\n-- Configuring\nCMake Error: no libm", "CMake Error: no libm"),
         ("nothing special", "nothing special"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_the_first_real_error(tmp_path, log, first):
     assert first_error(write(tmp_path, {"log": log}) / "log")[0] == first

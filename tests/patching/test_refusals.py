@@ -167,6 +167,7 @@ def test_invisible_differences_are_named(bench):
         (FIX + "Binary files a/g and b/g differ\n", "no data"),
         (FIX + "二进制文件 a/g 和 b/g 不同\n", "no data"),
         ("diff --git a/g b/g\nnew file mode 100644\nBinary files /dev/null and b/g differ\n", "no data"),
+        ("diff --git a/f b/f\ndeleted file mode 100644\nBinary files a/f and /dev/null differ\n", "no data"),
         ("diff --cc f\n--- a/f\n+++ b/f\n@@@ -1 -1 +1 @@@\n", "combined"),
         ("diff --git a/f b/f\nold mode 100644\nnew mode rwx\n", "file mode"),
         (create("b/" + "n" * 300), "too long"),
@@ -182,6 +183,19 @@ def test_a_binary_change_that_fails_leaves_the_text_part_out_too(bench):
     assert bench.load({"f": OLD, "b": b"\0other"}).refuse(patch, "conflict").details["file"] == "b"
     start = patch.index(b"literal") + 30
     bench.load(old).refuse(patch[:start] + patch[start + 7 :], "malformed")
+
+
+@pytest.mark.parametrize("flags", [[], ["--full-index"], ["--abbrev=4"]])
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n"])
+def test_a_binary_deletion_without_data_applies_to_that_very_file(bench, flags, ending):
+    old = {"a.png": bytes(range(256)), "f": OLD}
+    patch = bench.git_patch(old, {"a.png": None, "f": NEW}, flags=["--no-binary", *flags])
+    assert b"Binary files a/a.png and /dev/null differ" in patch
+    patch = patch.replace(b"\n", ending)
+    assert bench.load({**old, "a.png": b"\0other"}).refuse(patch, "conflict").details["file"] == "a.png"
+    bench.load(old).apply(patch)
+    assert bench.files == {"f": NEW}
+    bench.refuse(patch, "already-applied")
 
 
 def test_new_and_deleted_files_overwrite_and_lose_nothing(bench):
