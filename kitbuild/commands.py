@@ -35,6 +35,7 @@ class Context:
     confine: Confinement | None = None
     plain_path: str = ""  # PATH with the compilers themselves, not the launchers that add ccache
     on_output: Callable[[bytes], None] | None = None
+    patched: Sequence[str] = ()  # the files that patches changed, by their paths in the work folder
 
     @property
     def runner(self) -> list[str]:

@@ -38,6 +38,9 @@ class Task:
         """`total` is 0 when it is unknown."""
         self._listener(Event("progress", self.name, text, done, total, self.seconds))
 
+    def warn(self, text: str) -> None:
+        self._listener(Event("warning", text=text))
+
 
 class Reporter:
     """Sends events to a listener, from any thread."""

@@ -52,6 +52,7 @@ class Executor:
         folder, kind = self._folder, steps.kind_of(step)
         log = log_path(folder.logs, "step", index + 1, task.name)
         context = self.bench.context(step, folder.work / step.folder, log, task)
+        context.patched = state.patched
         resume = self._job.request.command()
         details = {"step": task.name, "log": str(log), "resume": resume}
         if not context.cwd.is_dir():

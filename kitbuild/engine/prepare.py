@@ -38,6 +38,7 @@ class Operation(NamedTuple):
 class Preparer:
     def __init__(self, job: Job) -> None:
         self._job = job
+        self.patched: set[str] = set()  # the files that `apply` has patched
         self.operations = [each for entry in job.plan.recipe.prepare for each in self._operations(entry)]
 
     def series_folder(self, entry: SeriesStep) -> Path:
@@ -70,6 +71,7 @@ class Preparer:
             return None
         patch = self.patch_of(tree, operation)
         applied = patching.apply(tree, self.folder_of(tree, entry), patch)
+        self.patched.update(applied.files)
         for note in applied.notes if applied.fuzz else ():
             self._job.reporter.warn(f"{patch.name}: {note}")
         return {

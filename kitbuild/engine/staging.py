@@ -36,6 +36,7 @@ def stage(
             with job.reporter.task("prepare the tree") as task:
                 # Every patch is known to apply before the earlier tree is touched.
                 state.patches = preparer.apply_all(tree)
+                state.patched = sorted(preparer.patched & tree.nodes.keys())
                 if record is None:
                     folder.empty()
                     touched = sync.write_tree(tree, folder.work, folder.tree_record)
@@ -59,6 +60,7 @@ def _continued(old: State, inputs: Inputs, decision: Decision, wanted: list[Copy
         done=decision.first_step,
         reached=min(old.reached, len(inputs.steps)),
         patches=old.patches,
+        patched=old.patched,
         artifacts=[*old.artifacts, *(each for each in wanted if each not in old.artifacts)],
     )
 

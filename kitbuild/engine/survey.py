@@ -74,9 +74,7 @@ class Survey:
         return list(records.values())
 
     def _compilers(self) -> dict[str, dict[str, str]]:
-        # Vendors' scripts call gcc and g++ whatever $CC says.
-        names = [self.toolchain.program("CC"), self.toolchain.program("CXX"), "gcc", "g++"]
-        found = {name: tool for name in names if name and (tool := self.toolchain.find(name))}
+        found = self.toolchain.compilers
         with remembered(self.home, f"compilers {list(found.values())}", sha256_file) as digest:
             return {
                 name: {
@@ -125,7 +123,7 @@ def _completed(
     toolchain: Toolchain, stated: Iterable[Requirement], implied: Iterable[ToolRequirement]
 ) -> list[Requirement]:
     needs = list(stated)
-    for need in implied:
+    for need in [*implied, *requirements.implied_tools(needs, toolchain)]:
         name = toolchain.program(need.tool[1:]) if need.tool.startswith("$") else need.tool
         same = [each for each in needs if isinstance(each, ToolRequirement) and each.tool == name]
         if name and not any(each.version or not need.version for each in same):

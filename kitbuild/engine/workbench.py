@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import resource
-import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,10 +16,10 @@ from kitbuild.engine.request import Request
 from kitbuild.engine.survey import Survey
 from kitbuild.events import Task
 from kitbuild.files import fresh_folder, key_of
-from kitbuild.host import environment, facts, tools
-from kitbuild.host.toolchain import COMPILER_NAMES
-from kitbuild.recipe.model import Command, OpenFilesRequirement, ToolRequirement
-from kitbuild.recipe.variables import bind, placeholder
+from kitbuild.host import tools
+from kitbuild.host.buildenv import BuildEnv
+from kitbuild.recipe.model import Command, OpenFilesRequirement
+from kitbuild.recipe.variables import bind
 
 
 class Workbench:
@@ -29,38 +28,12 @@ class Workbench:
     def __init__(
         self, survey: Survey, request: Request, folder: Path, *, out: Path, work: Path | None, mark: str = ""
     ) -> None:
-        self._survey, self._request, self._folder, self._work, self._mark = (
-            survey,
-            request,
-            folder,
-            work,
-            mark,
-        )
-        toolchain, recipe = survey.toolchain, survey.plan.recipe
-        self.values = {
-            "OUT": str(out),
-            "JOBS": str(request.jobs or facts.jobs()),
-            "RUNNER": toolchain.runner,
-            **({"WORK": str(work)} if work else {}),
-            "CC": "cc",
-            "CXX": "c++",
-            "AR": "ar",
-        }
-        self.values.update(self._bound(toolchain.programs))
-        for name in ("home", "tmp"):
-            (folder / name).mkdir(parents=True, exist_ok=True)
-        self.env = {
-            **toolchain.env,
-            **environment.passed_through(),
-            "HOME": str(folder / "home"),
-            "TMPDIR": str(folder / "tmp"),
-            "GIT_CEILING_DIRECTORIES": str(folder),
-            **self._bound(recipe.env),
-            **self.values,
-            "ARCH": survey.plan.arch,
-            "HOST_ARCH": facts.arch(),
-        }
-        self.env["PATH"] = os.pathsep.join(self._write_launchers())
+        self._survey, self._request = survey, request
+        self._folder, self._work, self._mark = folder, work, mark
+        build_env = BuildEnv(survey.toolchain, survey.tools(), folder, out=out, work=work, jobs=request.jobs)
+        self.values, self.env, self._wrappers = build_env.values, build_env.env, build_env.wrappers
+        for name, tool in build_env.compilers.items() if work else ():
+            tools.write_launcher(self._wrappers / name, tool, self._ccache(tool), self._mapping(tool))
 
     def context(self, command: Command, cwd: Path, log: Path, task: Task) -> Context:
         """For a command whose placeholders are bound."""
@@ -71,7 +44,7 @@ class Workbench:
             env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
         log.parent.mkdir(parents=True, exist_ok=True)
         log.write_bytes(b"")
-        launchers = str(self._folder / "bin" / "compilers")
+        launchers = str(self._wrappers)
         return Context(
             cwd=cwd,
             env=env,
@@ -88,12 +61,6 @@ class Workbench:
             plain_path=os.pathsep.join(each for each in env["PATH"].split(os.pathsep) if each != launchers),
             on_output=progress_reader(task),
         )
-
-    def _bound(self, variables: dict[str, str]) -> dict[str, str]:
-        usable = {
-            name: text for name, text in variables.items() if self._work or placeholder("WORK") not in text
-        }
-        return bind(usable, self.values)
 
     def _prefix(self, command: Command, writable: Sequence[Path], cwd: Path) -> list[str]:
         words = []
@@ -112,32 +79,6 @@ class Workbench:
                 bwrap.path, folders, cwd, network=command.network, devices=not self._work
             )
         return words
-
-    def _write_launchers(self) -> list[str]:
-        """Returns the folders of PATH."""
-        survey, toolchain = self._survey, self._survey.toolchain
-        bin_folder = fresh_folder(self._folder / "bin")
-        named = list(self._bound({each.folder: each.folder for each in survey.plan.recipe.path}).values())
-        own = [str(self._work / each) for each in named if self._work and not each.startswith("/")]
-        own += [each for each in named if each.startswith(str(self._folder))]
-        rest = [
-            *(each for each in named if each.startswith("/") and each not in own),
-            *self.env["PATH"].split(":"),
-        ]
-        stated = [need.tool for need in survey.plan.recipe.requires if isinstance(need, ToolRequirement)]
-        compilers = {*survey.compilers, *(name for name in stated if name in COMPILER_NAMES)}
-        for name in {*survey.tools(), *stated, *compilers}:
-            tool = toolchain.find(name)
-            if tool is None or os.sep in name:
-                continue
-            if shutil.which(name, path=os.pathsep.join(rest)) != tool.path:
-                tools.write_launcher(bin_folder / ("plain" if name in compilers else "tools") / name, tool)
-            if name in compilers and self._work:
-                tools.write_launcher(
-                    bin_folder / "compilers" / name, tool, self._ccache(tool), self._mapping(tool)
-                )
-        # A compiler that the build brings along goes before the host's.
-        return [f"{bin_folder}/tools", *own, f"{bin_folder}/compilers", f"{bin_folder}/plain", *rest]
 
     def _ccache(self, compiler: tools.Tool) -> list[str]:
         ccache = self._survey.toolchain.find("ccache") if self._request.ccache else None

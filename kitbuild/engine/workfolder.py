@@ -33,6 +33,7 @@ class State(msgspec.Struct, kw_only=True):
     torn: bool = False  # a step that cannot survive a kill has started and not ended
     edited: bool = False  # by hand, in `kitbuild shell`, since the steps last ran
     patches: list[dict[str, Any]] = []
+    patched: list[str] = []  # the files that they changed
     artifacts: list[Copy] = []
 
     @property

@@ -15,7 +15,8 @@ from kitbuild import process
 from kitbuild.errors import HostError, UsageError, nearest
 from kitbuild.files import sha256_file
 from kitbuild.home import Home
-from kitbuild.host import facts, tools
+from kitbuild.host import compiles, facts, tools
+from kitbuild.host.buildenv import BuildEnv
 from kitbuild.host.toolchain import Toolchain
 from kitbuild.recipe import model
 from kitbuild.recipe.model import AnyRequirement, Requirement
@@ -57,13 +58,14 @@ def check(
     for kind in waive:
         if kind not in KINDS:
             raise UsageError(f"cannot waive '{kind}'", nearest(kind, KINDS))
-    plan = toolchain.plan
+    plan, needs = toolchain.plan, list(requirements)
     seen: list[tuple[Requirement, Seen]] = []
     with remembered(home, f"host {plan.loaded.file}", sha256_file) as digest:
         inspector = _Inspector(toolchain, home, digest)
-        for requirement in requirements:
-            look: Callable[[Any], Seen] = getattr(inspector, requirement.kind)
-            seen.append((requirement, look(requirement)))
+        for requirement in needs:
+            if not isinstance(requirement, model.CompilesRequirement):
+                look: Callable[[Any], Seen] = getattr(inspector, requirement.kind)
+                seen.append((requirement, look(requirement)))
     for option, places, hint in plan.unfound:
         hint = f"{hint.rstrip('.')}. If" if hint else "If"
         unfound = model.FileRequirement(
@@ -73,7 +75,31 @@ def check(
     for activation, problem in toolchain.failed_activations:
         script = model.FileRequirement(file=activation.script, hint=activation.hint)
         seen.append((script, Seen(False, f"set-up script {activation.script}", problem)))
-    return [Finding(requirement, what, requirement.kind in waive) for requirement, what in seen]
+    findings = [Finding(requirement, what, requirement.kind in waive) for requirement, what in seen]
+    # Code that fails only for want of a header or a compiler would send the user after the wrong cause.
+    if not any(each.missing and isinstance(each.requirement, model.FileRequirement) for each in findings):
+        found = [need.tool for need, what in seen if what.ok and isinstance(need, model.ToolRequirement)]
+        for need in needs:
+            if isinstance(need, model.CompilesRequirement) and (tried := inspector.compiles(need, found)):
+                findings.append(Finding(need, tried, need.kind in waive))
+    return findings
+
+
+def implied_tools(needs: Iterable[Requirement], toolchain: Toolchain) -> list[model.ToolRequirement]:
+    """The tools with which these requirements are tested."""
+    trials = [need for need in needs if isinstance(need, model.CompilesRequirement)]
+    return [
+        model.ToolRequirement(tool=tool, stage=need.stage)
+        for need in trials
+        for tool in _tools_of(need.compiles, toolchain)
+        if tool
+    ]
+
+
+def _tools_of(trial: model.Compiles, toolchain: Toolchain) -> list[str | None]:
+    """None stands for a compiler that the build brings along."""
+    compiler = toolchain.program(compiles.COMPILERS[trial.language])
+    return [compiler, toolchain.emulator] if trial.run and toolchain.is_cross else [compiler]
 
 
 def install_line(findings: Sequence[Finding]) -> str:
@@ -202,6 +228,18 @@ class _Inspector:
         return Seen(
             hard >= need.open_files, f"a limit of {need.open_files} open files", f"the hard limit is {hard}"
         )
+
+    def compiles(self, need: model.CompilesRequirement, found: list[str]) -> Seen | None:
+        """None when it cannot be tried with the tools that were `found`."""
+        trial, toolchain = need.compiles, self._toolchain
+        if not all(tool in found for tool in _tools_of(trial, toolchain)):
+            return None
+        with self._home.in_use(), self._home.scratch() as folder:
+            build_env = BuildEnv(toolchain, found, folder, out=folder / "out", work=folder / "work")
+            problem = compiles.problem(trial, build_env, folder)
+        success = "compiles and runs" if trial.run else "compiles"
+        wanted = trial.name or f"{trial.language.upper()} code that {success}"
+        return Seen(not problem, wanted, problem or f"it {success}")
 
     def _content(self, path: str) -> str:
         return self._digest(path) if os.path.isfile(path) and os.access(path, os.R_OK) else "present"

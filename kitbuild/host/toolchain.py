@@ -66,6 +66,12 @@ class Toolchain:
         name = value if os.path.isfile(value) else value.partition(" ")[0]
         return None if placeholders_in(value) or (own_folders and not self.find(name)) else name
 
+    @functools.cached_property
+    def compilers(self) -> dict[str, Tool]:
+        # Vendors' scripts call gcc and g++ whatever $CC says.
+        names = [self.program("CC"), self.program("CXX"), "gcc", "g++"]
+        return {name: tool for name in names if name and (tool := self.find(name))}
+
     @property
     def emulator(self) -> str:
         return self._first(f"qemu-{self.plan.arch}-static", f"qemu-{self.plan.arch}")

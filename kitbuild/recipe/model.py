@@ -133,6 +133,19 @@ class OpenFilesRequirement(Requirement, frozen=True, kw_only=True):
     open_files: Positive
 
 
+class Compiles(Part, frozen=True, kw_only=True):
+    name: str = ""  # what it shows, for `doctor`
+    language: Literal["c", "c++"] = "c++"
+    code: str = ""  # by default, a program that uses the language's library
+    flags: list[str] = []
+    run: bool = False
+
+
+class CompilesRequirement(Requirement, frozen=True, kw_only=True):
+    kind = "compiles"
+    compiles: Compiles
+
+
 AnyRequirement = Union[
     ArchRequirement,
     CpuRequirement,
@@ -143,6 +156,7 @@ AnyRequirement = Union[
     MemoryRequirement,
     DiskRequirement,
     OpenFilesRequirement,
+    CompilesRequirement,
 ]
 
 

@@ -13,12 +13,13 @@ from kitbuild import process
 from kitbuild.commands import Context
 from kitbuild.config import load_config
 from kitbuild.errors import HostError
-from kitbuild.files import key_of, sha256_file
+from kitbuild.files import key_of, sha256_file, write_atomically
 from kitbuild.host import environment, facts
 from kitbuild.process import Ended
 from kitbuild.recipe.model import Bazel, BazelStep, ToolRequirement
 from kitbuild.recipe.variables import shown
 from kitbuild.steps.define import preprocessor_flags
+from kitbuild.steps.early.bazel import compile_patched
 
 _FLAG_OPTIONS = {"CFLAGS": "--conlyopt", "CXXFLAGS": "--cxxopt", "LDFLAGS": "--linkopt"}
 # Bazel's own Java trusts a list of its own, without the authorities that this host's owner added.
@@ -49,7 +50,16 @@ def extend(step: BazelStep, env: dict[str, str]) -> None:
 def run(step: BazelStep, context: Context) -> Ended:
     area = context.home.area("bazel")
     options = [*_job_options(step.bazel, context), *_cache_options(step.bazel, context, area / "disk")]
-    return _build(step.bazel, context, area / "repository", options, writable=[area / "disk"])
+
+    def build(*more: str) -> Ended:
+        return _build(step.bazel, context, area / "repository", [*options, *more], writable=[area / "disk"])
+
+    # A second start of Bazel pays only while most of the build is still to come.
+    finished = _output_root(context) / f"finished-{key_of(step.bazel.targets, str(context.cwd))[:16]}"
+    ended = Ended(0) if finished.exists() else compile_patched(step.bazel, context, build)
+    if ended.ok and (ended := build()).ok:
+        write_atomically(finished, b"")
+    return ended
 
 
 def fetch(step: BazelStep, context: Context, repository_cache: Path) -> Ended:
@@ -85,7 +95,7 @@ def _build(
     mirrors = [rule for rule in load_config().mirror_rules() if all(map(_WEB.match, rule))]
     command = [
         str(work / bazel.program) if os.sep in bazel.program else bazel.program,
-        *("--batch", "--nohome_rc", "--nosystem_rc", f"--output_user_root={root or work.parent / 'bazel'}"),
+        *("--batch", "--nohome_rc", "--nosystem_rc", f"--output_user_root={root or _output_root(context)}"),
         *_trust_options(),
         *("build", "--color=no", "--curses=no", "--compilation_mode=opt"),
         f"--repository_cache={repository_cache}",
@@ -105,6 +115,10 @@ def _build(
         "KITBUILD_MIRRORS": " ".join(mirror for _, mirror in mirrors),
     }
     return context.run(command, env=env, writable=[repository_cache, *writable])
+
+
+def _output_root(context: Context) -> Path:
+    return Path(context.env["WORK"]).parent / "bazel"
 
 
 def _path(context: Context) -> str:

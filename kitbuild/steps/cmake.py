@@ -8,6 +8,7 @@ from pathlib import Path
 from kitbuild.commands import Context
 from kitbuild.process import Ended
 from kitbuild.recipe.model import CMakeStep, ToolRequirement
+from kitbuild.steps.early import ninja
 
 _GENERATORS = {"ninja": "Ninja", "make": "Unix Makefiles"}
 
@@ -38,20 +39,22 @@ def run(step: CMakeStep, context: Context) -> Ended:
     # A cache would keep the old value of a default that a patch or an edit has changed. Objects stay.
     (build / "CMakeCache.txt").unlink(missing_ok=True)
     defines = {**_defaults(env), **cmake.defines}
-    configure = ["cmake", "-S", str(source), "-B", str(build), "-G", _GENERATORS[cmake.generator]]
-    targets = ["--target", *cmake.targets] if cmake.targets else []
-    commands = [
-        [*configure, "--no-warn-unused-cli", *(f"-D{name}={value}" for name, value in defines.items())],
-        ["cmake", "--build", str(build), "--parallel", env["JOBS"], *targets],
-        *([["cmake", "--install", str(build)]] if cmake.install else []),
-    ]
     flags = {name: f"{env['CPPFLAGS']} {env[name]}".strip() for name in ("CFLAGS", "CXXFLAGS")}
-    for command in commands:
-        context.say(f"$ {shlex.join(command)}")
-        ended = context.run(command, env=flags)
-        if not ended.ok:
-            break
-    return ended
+
+    def call(*arguments: str) -> Ended:
+        context.say(f"$ {shlex.join(['cmake', *arguments])}")
+        return context.run(["cmake", *arguments], env=flags)
+
+    configure = ["-S", str(source), "-B", str(build), "-G", _GENERATORS[cmake.generator]]
+    ended = call(
+        *configure, "--no-warn-unused-cli", *(f"-D{name}={value}" for name, value in defines.items())
+    )
+    if ended.ok and cmake.generator == "ninja":
+        ended = ninja.compile_patched(build, cmake.targets, context, flags)
+    if ended.ok:
+        targets = ["--target", *cmake.targets] if cmake.targets else []
+        ended = call("--build", str(build), "--parallel", env["JOBS"], *targets)
+    return call("--install", str(build)) if ended.ok and cmake.install else ended
 
 
 def _defaults(env: dict[str, str]) -> dict[str, str]:

@@ -162,7 +162,11 @@ build:
 
 @pytest.mark.parametrize(
     ("given", "active"),
-    [({}, ["always"]), ({"lib": "/x"}, ["given", "both", "always"]), ({"lib": "/x", "a": "2"}, ["given", "always"])],
+    [
+        ({}, ["always"]),
+        ({"lib": "/x"}, ["given", "both", "always"]),
+        ({"lib": "/x", "a": "2"}, ["given", "always"]),
+    ],
 )
 def test_unless_leaves_out_what_it_matches(plan, given, active):
     text = """

@@ -1,0 +1,90 @@
+"""The environment variables and PATH that a plan's commands get."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from kitbuild.files import fresh_folder
+from kitbuild.host import environment, facts, tools
+from kitbuild.host.toolchain import COMPILER_NAMES, Toolchain
+from kitbuild.recipe.model import ToolRequirement
+from kitbuild.recipe.variables import bind, placeholder
+
+
+class BuildEnv:
+    """An environment whose home/, tmp/ and bin/ lie in `folder`, with the `required` tools on its PATH.
+
+    Checks have no `work`, and get no variable that mentions it.
+    """
+
+    def __init__(
+        self,
+        toolchain: Toolchain,
+        required: Iterable[str],
+        folder: Path,
+        *,
+        out: Path,
+        work: Path | None,
+        jobs: int | None = None,
+    ) -> None:
+        self._toolchain, self._folder, self._work = toolchain, folder, work
+        recipe = toolchain.plan.recipe
+        self.values = {  # of the placeholders
+            "OUT": str(out),
+            "JOBS": str(jobs or facts.jobs()),
+            "RUNNER": toolchain.runner,
+            **({"WORK": str(work)} if work else {}),
+            "CC": "cc",
+            "CXX": "c++",
+            "AR": "ar",
+        }
+        self.values.update(self._bound(toolchain.programs))
+        for name in ("home", "tmp"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        self.env = {
+            **toolchain.env,
+            **environment.passed_through(),
+            "HOME": str(folder / "home"),
+            "TMPDIR": str(folder / "tmp"),
+            "GIT_CEILING_DIRECTORIES": str(folder),
+            **self._bound(recipe.env),
+            **self.values,
+            "ARCH": toolchain.plan.arch,
+            "HOST_ARCH": facts.arch(),
+        }
+        stated = [need.tool for need in recipe.requires if isinstance(need, ToolRequirement)]
+        found = {
+            name: tool
+            for name in (*required, *stated, *toolchain.compilers)
+            if os.sep not in name and (tool := toolchain.find(name))
+        }
+        compilers = {*toolchain.compilers, *(name for name in stated if name in COMPILER_NAMES)}
+        self.compilers = {name: tool for name, tool in found.items() if name in compilers}
+        self.wrappers = folder / "bin" / "compilers"  # on PATH, for scripts that add flags or ccache
+        self.env["PATH"] = os.pathsep.join(self._write_launchers(found))
+
+    def _bound(self, variables: dict[str, str]) -> dict[str, str]:
+        usable = {
+            name: text for name, text in variables.items() if self._work or placeholder("WORK") not in text
+        }
+        return bind(usable, self.values)
+
+    def _write_launchers(self, found: dict[str, tools.Tool]) -> list[str]:
+        """Returns the folders of PATH."""
+        bin_folder, entries = fresh_folder(self._folder / "bin"), self._toolchain.plan.recipe.path
+        named = list(self._bound({each.folder: each.folder for each in entries}).values())
+        own = [str(self._work / each) for each in named if self._work and not each.startswith("/")]
+        own += [each for each in named if each.startswith(str(self._folder))]
+        rest = [
+            *(each for each in named if each.startswith("/") and each not in own),
+            *self.env["PATH"].split(":"),
+        ]
+        for name, tool in found.items():
+            if shutil.which(name, path=os.pathsep.join(rest)) != tool.path:
+                kind = "plain" if name in self.compilers else "tools"
+                tools.write_launcher(bin_folder / kind / name, tool)
+        # A compiler that the build brings along goes before the host's.
+        return [f"{bin_folder}/tools", *own, str(self.wrappers), f"{bin_folder}/plain", *rest]

@@ -1,0 +1,49 @@
+"""The `compiles` requirement: a few lines of code, tried with the build's own compiler and environment."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from kitbuild import process
+from kitbuild.host.buildenv import BuildEnv
+from kitbuild.recipe.model import Compiles
+
+COMPILERS = {"c": "CC", "c++": "CXX"}
+_SUFFIXES = {"c": "c", "c++": "cc"}
+# Each GCC since 11 makes some of this C++ need its own, newer libstdc++.
+_DEFAULT_CODE = {
+    "c": "int main(void) { return 0; }",
+    "c++": """
+#include <condition_variable>
+#include <iostream>
+#include <vector>
+int main(int count, char **) {
+  std::mutex mutex;
+  std::unique_lock<std::mutex> lock(mutex);
+  if (count > 1) std::condition_variable().wait(lock);
+  std::vector<int> sizes(count);
+  std::cout << sizes.at(count - 1);
+}""",
+}
+_CAUSE = re.compile(r"\berror: |undefined reference|cannot find|not found")
+_SECONDS = 120
+
+
+def problem(trial: Compiles, build_env: BuildEnv, folder: Path) -> str:
+    """What went wrong, with the line of output that says why; empty when nothing did."""
+    code = trial.code or _DEFAULT_CODE[trial.language]
+    source, compiler = f"trial.{_SUFFIXES[trial.language]}", COMPILERS[trial.language]
+    (folder / source).write_text(f"{code}\n", encoding="utf-8")
+    own_flags = "$CFLAGS" if compiler == "CC" else "$CXXFLAGS"
+    linking = "$LDFLAGS" if trial.run or re.search(r"\bmain\s*\(", code) else "-c"
+    scripts = {"it does not compile": f'${compiler} $CPPFLAGS {own_flags} {source} "$@" {linking} -o trial'}
+    if trial.run:
+        scripts["it compiles, but does not run"] = "$RUNNER ./trial"
+    for failure, script in scripts.items():
+        command = ["bash", "-c", script, "bash", *trial.flags]
+        done = process.capture(command, cwd=folder, env=build_env.env, timeout=_SECONDS)
+        if done.status:
+            lines = done.text.splitlines() or [f"it {process.Ended(done.status)}"]
+            return f"{failure}: {next(filter(_CAUSE.search, lines), lines[-1]).strip()[:400]}"
+    return ""
