@@ -25,11 +25,11 @@ def two() -> None: ...
 app()
 """
 ONEDNN_PATCH = """\
---- a/src/cpu/gemm/gemm.cpp
-+++ b/src/cpu/gemm/gemm.cpp
+--- a/src/cpu/{file}
++++ b/src/cpu/{file}
 @@ -15,2 +15,3 @@
  *******************************************************************************/
-+extern "C" int benchmark_edit() {{ return {}; }}
++extern "C" int benchmark_edit() {{ return {value}; }}
 \x20
 """
 
@@ -113,23 +113,32 @@ class Bench:
         shutil.rmtree(folder)
 
     def onednn(self) -> None:
-        """One clean build, then edits to a patch; each ends in a verified kit."""
+        """A broken patch on an empty cache. Then a clean build and edits, each to a verified kit."""
         folder = self._scratch / "onednn"
         series = Path(shutil.copytree(HERE.parent / "patches/onednn", folder / "patches/onednn"))
         with open(series / "series", "a") as file:
             file.write("edit.patch\n")
         command = [KITBUILD, "build", "onednn", "-o", "blas=openblas", "-o", "scope=matmul", "--no-ccache"]
         command += ["--source", f"onednn={self._onednn_source.resolve()}"] if self._onednn_source else []
+        (series / "edit.patch").write_text(ONEDNN_PATCH.format(file="matmul/ref_matmul.cpp", value="typo"))
+        broken = measure(command, folder, status=1)
+        assert "typo" in (folder / "output.log").read_text()
+        shutil.rmtree(folder / "cache")
         costs = []
         for edit in range(self._runs + 1):
-            (series / "edit.patch").write_text(ONEDNN_PATCH.format(edit))
+            (series / "edit.patch").write_text(ONEDNN_PATCH.format(file="gemm/gemm.cpp", value=edit))
             costs.append(measure(command, folder))
             [manifest] = folder.glob("out/*/manifest.json")
             assert json.loads(manifest.read_text())["mode"] == ("incremental" if edit else "clean")
         clean, edited = costs[0], median(costs[1:])
         table(
-            ["oneDNN, clean", "a patch edited", "clean / edited"],
-            [[seconds(clean), seconds(edited), ratio(clean.wall, edited.wall)]],
+            ["oneDNN, clean", "a patch edited", "clean / edited", "a broken patch", "broken / clean"],
+            [
+                [
+                    *(seconds(clean), seconds(edited), ratio(clean.wall, edited.wall)),
+                    *(seconds(broken), f"{broken.wall / clean.wall:.1%}"),
+                ]
+            ],
         )
 
     def _job(self, tool: str, files: int, patches: int = 2) -> Job:

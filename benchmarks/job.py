@@ -23,7 +23,7 @@ class Cost(NamedTuple):
     megabytes: float  # of the largest process
 
 
-def measure(command: list[str], folder: Path) -> Cost:
+def measure(command: list[str], folder: Path, status: int = 0) -> Cost:
     """Every cache is inside `folder`, so a new folder is a cold run."""
     env = {
         **os.environ,
@@ -38,10 +38,12 @@ def measure(command: list[str], folder: Path) -> Cost:
         child = subprocess.Popen(
             command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
         )
-        _, child.returncode, usage = os.wait4(child.pid, 0)
+        _, ended, usage = os.wait4(child.pid, 0)
         wall = time.perf_counter() - start
-    if child.returncode:
-        sys.exit(f"{command[0]} failed:\n{(folder / 'output.log').read_text(errors='replace')[-3000:]}")
+    child.returncode = os.waitstatus_to_exitcode(ended)
+    if child.returncode != status:
+        said = (folder / "output.log").read_text(errors="replace")[-3000:]
+        sys.exit(f"{command[0]} exited with status {child.returncode}:\n{said}")
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 

@@ -1,16 +1,18 @@
-# For a Kunpeng server, or a Slurm cluster of them, with KDNN, KML and HPCKit installed.
+# For one new-model Kunpeng 920, or a Slurm cluster of them, with openEuler 22.03, gcc-toolset-12,
+# KDNN 3.1.0 or later, and KML.
 # `kitbuild doctor RECIPE` says what a host lacks.
 #   kitbuild nightly examples/nightly-kunpeng.yaml --report out/nightly [--slurm]
 format: 1
 name: kunpeng
 builds:
-  # The vendor's latest adapter, with each compiler.
-  - recipe: onednn-kdnn
-    matrix: {compiler: [gcc, clang]}
-    track: {adapter: master}
-
   # Pinned: rebuilt only when a patch, KDNN or a tool changes.
+  - recipe: onednn-kdnn
+    options: {compiler: gcc-toolset-12}
+
+  # The vendor's latest patches. They suit the same KDNN as onednn-kdnn; the guide's patch does not.
   - recipe: tensorflow-kdnn
+    options: {patchset: maintained, compiler: gcc-toolset-12}
+    track: {boostkit: master}
     matrix: {contraction: [eigen, kblas]}
     slurm: {cpus: 64, memory: 128G, time: 8h}
     # image:
@@ -20,7 +22,7 @@ builds:
 
   - recipe: eigen-kblas
   - recipe: sgemm
-    matrix: {backend: [kblas, kudnn]}
+    options: {backend: kblas}  # kudnn needs another processor, and another host
 
 keep: {kits: 5, nights: 60}
 speed: {threshold_percent: 5}

@@ -29,6 +29,12 @@ def write(root, files):
     return Path(root)
 
 
+def conda_prefix(name):
+    prefix = ROOT / ".tools" / name
+    assert prefix.is_dir(), f"this test needs {name} from scripts/install-test-tools"
+    return prefix.resolve()
+
+
 def git(repo, *args):
     identity = ["-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "protocol.file.allow=always"]
     done = subprocess.run(["git", *identity, "-C", str(repo), *args], capture_output=True, text=True)
@@ -83,9 +89,12 @@ class Project:
     def recipe(self, body, name="demo"):
         self.write({f"recipes/{name}/recipe.yaml": f"format: 1\nname: {name}\n{textwrap.dedent(body)}"})
 
+    def command(self):
+        return KITBUILD
+
     def start(self, *args, env=None, **options):
         return subprocess.Popen(
-            [*KITBUILD, *map(str, args)],
+            [*self.command(), *map(str, args)],
             cwd=self.root,
             env={**os.environ, **(env or {})},
             stdin=subprocess.DEVNULL,

@@ -14,7 +14,7 @@ from kitbuild.commands import Context
 from kitbuild.config import load_config
 from kitbuild.errors import HostError
 from kitbuild.files import key_of, sha256_file, write_atomically
-from kitbuild.host import environment, facts
+from kitbuild.host import environment, facts, tools
 from kitbuild.process import Ended
 from kitbuild.recipe.model import Bazel, BazelStep, ToolRequirement
 from kitbuild.recipe.variables import shown
@@ -110,6 +110,7 @@ def _build(
     context.say(f"$ {shlex.join(command)}")
     env = {
         "PATH": _path(context),
+        "CC": _compiler(context),
         "TMPDIR": str(_marked_folder(context)),
         # Bazel prints the addresses that fail, and the log masks the credentials that a command is given.
         "KITBUILD_MIRRORS": " ".join(mirror for _, mirror in mirrors),
@@ -123,6 +124,19 @@ def _output_root(context: Context) -> Path:
 
 def _path(context: Context) -> str:
     return context.plain_path or context.env["PATH"]  # Bazel's sandbox would keep ccache from writing
+
+
+def _compiler(context: Context) -> str:
+    """Bazel sends the compiler to its own folder for a linker, where a cross compiler finds the host's."""
+    env = context.env
+    path = shutil.which(env["CC"], path=_path(context))
+    if env["ARCH"] == env["HOST_ARCH"] or not path:
+        return env["CC"]
+    linker = process.capture([path, "-print-prog-name=ld"], env=env, timeout=60).text
+    launcher = Path(env["WORK"]).parent / "bin" / "bazel" / os.path.basename(path)
+    flags = [f"-B{os.path.dirname(os.path.normpath(linker))}"] if os.path.isabs(linker) else []
+    tools.write_launcher(launcher, tools.Tool(path), flags=flags)
+    return str(launcher)
 
 
 def _marked_folder(context: Context) -> Path:

@@ -56,7 +56,11 @@ build:
       nm --undefined-only --format=posix declared.o | cut -d ' ' -f 1 | grep -v '^_GLOBAL_' >declared.txt
   - name: compile
     in: catlass
-    run: bash scripts/build.sh -DNPU_MODEL="$npu_model" shared_lib
+    run: |
+      # The script ends `cmake --build` with a bare -j, which means no limit.
+      cmake() { if [ "${*: -1}" = -j ]; then command cmake "$@" "$JOBS"; else command cmake "$@"; fi; }
+      export -f cmake
+      bash scripts/build.sh -DNPU_MODEL="$npu_model" shared_lib
 
 artifacts:
   - {copy: catlass/output/shared_lib/include}

@@ -44,6 +44,8 @@ variables:
 requires:
   - {tool: make, dnf: make, apt: make}
   - {library: libstdc++.so.6, runtime: true, dnf: libstdc++, apt: libstdc++6}
+  - compiles: {name: a C++ compiler whose programs start, run: true}
+    hint: Put the system's GCC first on PATH; a toolset's LD_LIBRARY_PATH does not reach a build
   - library: libz.so.1
     runtime: true
     dnf: zlib

@@ -6,10 +6,15 @@ summary: oneDNN 3.4 on Kunpeng's KDNN and the Arm Compute Library, through the v
 options:
   compiler:
     default: gcc
-    help: GCC, or BiSheng's clang
+    help: The GCC on PATH, openEuler 22.03's gcc-toolset-12, or BiSheng's clang
     choices:
       gcc: {cc: gcc, cxx: g++, vendor_compiler: gnu, compiler_lib: ""}
+      gcc-toolset-12: {cc: gcc, cxx: g++, vendor_compiler: gnu, compiler_lib: "${toolset}/lib64"}
       clang: {cc: clang, cxx: clang++, vendor_compiler: clang, compiler_lib: "${bisheng}/lib"}
+  toolset:
+    help: "gcc-toolset-12: its folder, with bin/ and lib64/"
+    find: [/opt/openEuler/gcc-toolset-12/root/usr]
+    hint: Install gcc-toolset-12-gcc, gcc-toolset-12-gcc-c++ and gcc-toolset-12-libstdc++-static
   bisheng:
     help: "clang: the folder of the BiSheng compiler, with bin/ and lib/"
     find: [/opt/HPCKit/latest/compiler/bisheng, "/opt/BiShengCompiler-*", "/opt/*/BiShengCompiler-*"]
@@ -24,6 +29,10 @@ options:
   kdnn_lib:
     help: The folder of the KDNN library that uses OpenMP
     find: ["${kdnn}/lib/omp", "${kdnn}/lib/sve/omp", "${kdnn}/lib/sve2/omp"]
+  kml:
+    default: ""
+    path: true
+    help: For a revision of the adapter that also needs KML, the folder in which the RPM put that
   suite:
     default: off
     help: Also run the vendor's test suite, whole or about 200 of its cases; changing this compiles nothing
@@ -50,15 +59,24 @@ requires:
   - rpm: boostcore-kdnn  # the vendor's script asks rpm, so unpacked files are not enough
     hint: >-
       Install it from BoostKit-boostcore-kdnn_VERSION.zip: 3.1.0 is in release v1.2.0 of
-      https://gitcode.com/boostkit/boostsra, and BiSheng has a zip of its own
+      https://gitcode.com/boostkit/boostsra, and 3.3.0 in v1.5.0. BiSheng has a zip of its own
   - {file: "${kdnn}/include/kdnn.hpp"}
   - {file: "${kdnn_lib}/libkdnn.so", runtime: true, when: {static_kdnn: off}}
   - {file: "${kdnn_lib}/../*/libkdnn.a", when: {static_kdnn: on}}
+  - {file: "${kml}/include/kblas.h", unless: &no_kml {kml: ""}}
+  - {file: "${kml}/lib/kblas/omp/libkblas.so", runtime: true, unless: *no_kml}
+  - {file: "${kml}/lib/libkfft*_omp.so", runtime: true, unless: *no_kml}
+  - {file: "${kml}/lib/kvml/multi/libkvml.so", runtime: true, unless: *no_kml}
+  - {file: "${kml}/lib/libkm.so", runtime: true, unless: *no_kml}
   - open_files: 262144
     hint: Raise `hard nofile` in /etc/security/limits.conf, and log in again
   - {disk_gb: 10}
   - {tool: gcc, version: ">=10"}
   - {tool: g++, version: ">=10"}
+  - {file: "${toolset}/bin/g++", when: {compiler: gcc-toolset-12}}
+  - {file: "${toolset}/lib64/libstdc++.so.6", runtime: true, when: {compiler: gcc-toolset-12}}
+  - compiles: {name: a C++ compiler whose programs start, run: true}
+    hint: With gcc-toolset-12, give -o compiler=gcc-toolset-12; LD_LIBRARY_PATH does not reach a build
   - {tool: clang, match: "(?i)bisheng", hint: It must be BiSheng's, when: {compiler: clang}}
   - {tool: clang++, match: "(?i)bisheng", hint: It must be BiSheng's, when: {compiler: clang}}
   - {file: "${bisheng}/lib/libomp.so", when: {compiler: clang}}
@@ -83,6 +101,7 @@ prepare:
     keep_modes: true
 
 path:
+  - {folder: "${toolset}/bin", when: {compiler: gcc-toolset-12}}
   - {folder: "${bisheng}/bin", when: {compiler: clang}}
 env:
   CC: ${cc}
@@ -90,6 +109,14 @@ env:
   LD_LIBRARY_PATH: ${compiler_lib}
 
 build:
+  # The vendor's script would look for KML's files only after it has built the Arm Compute Library.
+  - name: does the adapter need KML
+    when: {kml: ""}
+    run: |
+      if grep -qs KML_ROOT_DIR adapter/oneDNN-open/cmake/FindKDNN.cmake; then
+        echo "error: this adapter needs KML too; install it, and give -o kml=/usr/local/kml"
+        exit 1
+      fi
   - name: compile
     in: adapter
     env:

@@ -28,6 +28,8 @@ requires:
   - {disk_gb: 3}
   - {library: libgomp.so.1, runtime: true, dnf: libgomp, apt: libgomp1}
   - {library: libstdc++.so.6, runtime: true, dnf: libstdc++, apt: libstdc++6}
+  - compiles: {name: a C++ compiler whose programs start, run: true}
+    hint: Put the system's GCC first on PATH; a toolset's LD_LIBRARY_PATH does not reach a build
   - {library: libopenblas.so, dnf: openblas-devel, apt: libopenblas-dev, when: {blas: openblas}}
   - {library: libopenblas.so.0, runtime: true, dnf: openblas, apt: libopenblas0, when: {blas: openblas}}
   - arch: aarch64

@@ -109,6 +109,7 @@ requires:
   - {file: "${kudnn}/lib/libkudnn.so", when: {backend: kudnn}}
   - {file: "${kudnn_kblas}/libkblas.so", when: {backend: kudnn}}
   - {file: "${kupl}/lib/libkupl.so", when: {backend: kudnn}}
+  - {library: libnuma.so.1, runtime: true, dnf: numactl-libs, apt: libnuma1, when: {backend: kudnn}}  # for KUPL
   - {file: "${hpckit}/compiler/bisheng/lib/libomp.so", when: {backend: kudnn, hpckit_build: bisheng}}
   - {library: libstdc++.so.6, runtime: true, dnf: libstdc++, apt: libstdc++6, when: {backend: kudnn}}
 

@@ -59,6 +59,8 @@ requires:
   - {tool: python3, dnf: python3, apt: python3}
   - {disk_gb: 3}  # the check installs TensorFlow
   - {library: libstdc++.so.6, runtime: true, dnf: libstdc++, apt: libstdc++6}
+  - compiles: {name: a C++ compiler whose programs start, run: true}
+    hint: Put the system's GCC first on PATH; a toolset's LD_LIBRARY_PATH does not reach a build
   - library: libz.so.1
     runtime: true
     dnf: zlib

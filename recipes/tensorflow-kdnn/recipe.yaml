@@ -4,6 +4,25 @@ version: 2.15.0
 summary: A TensorFlow wheel whose MatMul runs on Kunpeng's KDNN
 
 options:
+  patchset:
+    default: guide
+    help: The vendor's guide's patch, for the old KDNN; or its maintained set, for KDNN 3.1.0 and later
+    choices:
+      guide: {boostkit_commit: d66d8cfcd98356c558ef23831509f910424a5513}
+      maintained: {boostkit_commit: 57f7dee6fbbf78facf7b089e926a85b610fd880e}
+  compiler:
+    default: gcc
+    help: The GCC on PATH, or openEuler 22.03's gcc-toolset-12 with its own libstdc++
+    choices:
+      gcc: {compiler_lib: "", compiler_rpath: "", host_rpath: ""}
+      gcc-toolset-12:
+        compiler_lib: ${toolset}/lib64
+        compiler_rpath: -Wl,-rpath,${toolset}/lib64
+        host_rpath: --host_linkopt=-Wl,-rpath,${toolset}/lib64
+  toolset:
+    help: "gcc-toolset-12: its folder, with bin/ and lib64/"
+    find: [/opt/openEuler/gcc-toolset-12/root/usr]
+    hint: Install gcc-toolset-12-gcc, gcc-toolset-12-gcc-c++ and gcc-toolset-12-libstdc++-static
   python:
     default: 3.9
     help: The Python version of the wheel
@@ -12,14 +31,14 @@ options:
     help: The folder of KDNN, with include/ and lib/
     find: [/usr/local/kdnn]
     hint: >-
-      Install the RPM boostcore-kdnn from BoostKit-boostcore-kdnn_3.0.0.zip, in release v1.1.0 of
-      https://gitcode.com/boostkit/boostsra
+      Install the RPM boostcore-kdnn from the releases of https://gitcode.com/boostkit/boostsra:
+      3.0.0 (in v1.1.0) for patchset=guide, or 3.3.0 (in v1.5.0) for patchset=maintained
   kdnn_lib:
     help: The folder of the libkdnn.a that uses its caller's thread pool
     find: ["${kdnn}/lib/threadpool", "${kdnn}/lib/sve/threadpool", "${kdnn}/lib/sve2/threadpool"]
   header_fuzz:
     default: 0
-    help: The fuzz allowed to the vendor's patch of KDNN's headers, for other versions of KDNN
+    help: The fuzz allowed to the vendor's patch of KDNN's headers, should they have moved
     choices: [0, 1, 2]
   contraction:
     default: eigen
@@ -56,6 +75,8 @@ options:
 
 variables:
   kdnn_copy: tensorflow/third_party/KDNN
+  features: boostkit/patches/Tensorflow_V2.15.0/feature
+  header_patch: tensorflow_kdnn_include_adapter.patch
   tsl: tensorflow/third_party/xla/third_party/tsl
 
 requires:
@@ -71,6 +92,15 @@ requires:
   - {disk_gb: 30}
   - {tool: gcc, version: ">=10"}
   - {tool: g++, version: ">=10"}
+  - {file: "${toolset}/bin/g++", when: {compiler: gcc-toolset-12}}
+  - {file: "${toolset}/lib64/libstdc++.so.6", runtime: true, when: {compiler: gcc-toolset-12}}
+  - compiles: {name: a C++ compiler whose programs start, run: true}
+    hint: With gcc-toolset-12, give -o compiler=gcc-toolset-12; LD_LIBRARY_PATH does not reach a build
+  # libtensorflow_cc has more code than an Arm branch can span. Bazel takes gold wherever it works.
+  - compiles: {name: the gold linker, language: c, flags: -fuse-ld=gold}
+    hint: Install ld.gold
+    dnf: binutils
+    apt: binutils
   - {tool: patchelf}
   - {tool: perl}
   - {tool: zip}
@@ -84,12 +114,39 @@ requires:
   # Bazel finds these two by glob, and without them fails only when it links.
   - {file: "${kdnn}/include/kdnn.hpp"}
   - {file: "${kdnn_lib}/libkdnn.a"}
+  # Each patch set implements the thread pool of its own KDNN, and fails late with the other.
+  - compiles:
+      name: a KDNN that suits patchset=guide
+      flags: &kdnn_flags [-std=c++17, -isystem, "${kdnn}/include"]
+      code: |
+        #include <bits/stdc++.h>
+        #include <kdnn.hpp>
+        using KDNN::PostOps, KDNN::SparseGemm;
+        struct Pool : KDNN::Threading::ThreadpoolIface {
+          uint64_t GetFlags() const override;
+          void ParallelFor(int, const std::function<void(int, int)>&) override;
+        };
+    hint: Give -o patchset=maintained, which suits KDNN 3.1.0 and later
+    when: {patchset: guide}
+  - compiles:
+      name: a KDNN that suits patchset=maintained
+      flags: *kdnn_flags
+      code: |
+        #include <bits/stdc++.h>
+        #include <kdnn.hpp>
+        using KDNN::PostOps, KDNN::SparseGemm, KDNN::ConcatLayer;
+        auto floor_mod = KDNN::BinaryFunction::FLOORMOD;
+        struct Pool : KDNN::Threading::ThreadpoolIface {
+          void ParallelFor(int, int64_t, const std::function<void(int, int)>&) override;
+        };
+    hint: This KDNN is too old. Give -o patchset=guide, or install 3.3.0
+    when: {patchset: maintained}
   - tool: bazel
     version: ">=6.1,<7,!=6.3.*,!=6.4.*"  # TensorFlow 2.15 does not link under 6.3 and 6.4
     hint: Get 6.5.0 from https://github.com/bazelbuild/bazel/releases, or leave out -o bazel=host
     when: {bazel: host}
   - {file: "${kml}/include/kblas.h", when: {contraction: kblas}}
-  - {file: "${kml_lib}/libkblas.so", runtime: true, when: {contraction: kblas}}
+  - {file: "${kml_lib}/libkblas.so", when: {contraction: kblas}}
 
 sources:
   tensorflow:
@@ -98,7 +155,7 @@ sources:
     commit: 6887368d6d46223f460358323c4b76d61d1558a8
   boostkit:
     git: https://gitcode.com/boostkit/tensorflow.git
-    ref: v2.15.0-2512
+    commit: ${boostkit_commit}
   bazel:
     url: https://github.com/bazelbuild/bazel/releases/download/6.5.0/bazel-6.5.0-${bazel_platform}
     sha256: ${bazel_sha256}
@@ -112,21 +169,33 @@ prepare:
   - patch: boostkit/0001-boostsra-tensorflow.patch
     in: tensorflow
     keep_modes: true  # it would take the executable bit from configure and the packaging script
+    when: {patchset: guide}
+  - {series: tensorflow-kdnn, in: tensorflow, when: {patchset: guide}}
+  - {patch: "${features}/0001-tensorflow_2.15.0-common.patch", in: tensorflow, when: {patchset: maintained}}
+  - {patch: "${features}/0002-tensorflow_2.15.0-kdnn.patch", in: tensorflow, when: {patchset: maintained}}
+  - {copy: src/feature_copts.bzl, to: tensorflow/tensorflow, when: {patchset: maintained}}
   - {copy: "${kdnn}/include/*", to: "${kdnn_copy}/include"}
   - {copy: "${kdnn_lib}/libkdnn.a", to: "${kdnn_copy}/src"}
-  - patch: ${kdnn_copy}/tensorflow_kdnn_include_adapter.patch  # TensorFlow has no exceptions
+  # One revision of the guide's patch puts this one in TensorFlow's root.
+  - {copy: "tensorflow/**/${header_patch}", to: vendor, rename: "${header_patch}"}
+  - patch: vendor/${header_patch}  # TensorFlow has no exceptions
     in: ${kdnn_copy}
     strip: 0
     fuzz: ${header_fuzz}
   - {series: eigen-kblas, in: "${tsl}", when: {contraction: kblas}}
   - {series: tensorflow-kblas, in: "${tsl}", when: {contraction: kblas}}
   - {copy: "${kml}/include/*.h", to: "${tsl}/tsl/framework/contraction", when: {contraction: kblas}}
+  - {copy: "${kml_lib}/libkblas.so", to: vendor, when: {contraction: kblas}}
 
 path:
+  - {folder: "${toolset}/bin", when: {compiler: gcc-toolset-12}}
   - {folder: bazel, when: {bazel: pinned}}  # configure asks for its version
 env:
   CC: gcc
   CXX: g++
+  LDFLAGS: ${compiler_rpath}
+  LD_LIBRARY_PATH: ${compiler_lib}
+  RULES_PYTHON_PIP_ISOLATED: 0  # or Bazel's pip would ignore PIP_INDEX_URL
   TF_PYTHON_VERSION: ${python}
   USE_BAZEL_VERSION: 6.5.0  # Bazelisk would obey .bazelversion, which names another
 incremental: true
@@ -153,6 +222,13 @@ build:
       CC_OPT_FLAGS: -Wno-sign-compare
       TF_SET_ANDROID_WORKSPACE: 0
     run: ./configure
+  # The wheel gets a copy under a name of its own, which no LD_LIBRARY_PATH or upgrade of KML can replace.
+  - name: rename KBLAS
+    when: {contraction: kblas}
+    run: |
+      install -D vendor/libkblas.so kblas/libkblas-tensorflow.so
+      patchelf --set-soname libkblas-tensorflow.so kblas/libkblas-tensorflow.so
+      ln -sf libkblas-tensorflow.so kblas/libkblas.so
   - name: compile
     when: {contraction: eigen}
     in: tensorflow
@@ -161,6 +237,7 @@ build:
       program: ${bazel_program}
       targets: //tensorflow/tools/pip_package:build_pip_package
       defines: {enable_kdnn: true}  # any other spelling builds too, without KDNN
+      args: ${host_rpath}
       remote_cache: ${remote_cache}
       remote_executor: ${remote_executor}
   - name: compile
@@ -169,14 +246,30 @@ build:
     network: true
     bazel:
       <<: *bazel
-      args:  # programs that generate TensorFlow's code link the kernel too
-        - --linkopt=-L${kml_lib}
-        - --linkopt=-Wl,-rpath,${kml_lib}
-        - --host_linkopt=-L${kml_lib}
-        - --host_linkopt=-Wl,-rpath,${kml_lib}
+      args:
+        - ${host_rpath}
+        - --linkopt=-L${WORK}/kblas
+        - --linkopt=-Wl,-rpath,$ORIGIN
+        # Programs that generate TensorFlow's code link the kernel too.
+        - --host_linkopt=-L${WORK}/kblas
+        - --host_linkopt=-Wl,-rpath,${WORK}/kblas
   - name: pack
     in: tensorflow
-    run: ./bazel-bin/tensorflow/tools/pip_package/build_pip_package ./output-kdnn
+    run: |
+      # In coreutils 9.3 and 9.4, as on openEuler 24.03, the script's `cp -n` fails when it skips a file.
+      if cp --update=none --version &>/dev/null; then
+        cp() { if [ "$1" = -RLn ]; then command cp -RL --update=none "${@:2}"; else command cp "$@"; fi; }
+        export -f cp
+      fi
+      ./bazel-bin/tensorflow/tools/pip_package/build_pip_package ./output-kdnn
+  - name: add KBLAS to the wheel
+    when: {contraction: kblas}
+    run: |
+      unpacked=$(mktemp -d)
+      python -m wheel unpack tensorflow/output-kdnn/*.whl --dest "$unpacked"
+      cp kblas/libkblas-tensorflow.so "$unpacked"/*/tensorflow/
+      python -m wheel pack "$unpacked"/* --dest-dir tensorflow/output-kdnn
+      rm -r "$unpacked"
 
 artifacts:
   - {copy: "tensorflow/output-kdnn/*.whl"}
@@ -193,8 +286,8 @@ verify:
       install: [numpy==1.24.3]
       run: python "$OUT/tests/check.py"
     expect:
-      - "^KDNN on: 50 of 50 passed"
-      - "^KDNN off: 50 of 50 passed"
+      - "^KDNN on: 60 of 60 passed"
+      - "^KDNN off: 60 of 60 passed"
       - ^KDNN runs MatMul and fused MatMul, and neither when off
     reject: ["^failed: .*"]
     figures:

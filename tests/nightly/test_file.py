@@ -110,7 +110,7 @@ def test_a_later_format_is_refused_before_its_keys(bench):
         bench.load()
 
 
-@pytest.mark.parametrize(("name", "count"), [("nightly.yaml", 2), ("nightly-kunpeng.yaml", 7)])
+@pytest.mark.parametrize(("name", "count"), [("nightly.yaml", 2), ("nightly-kunpeng.yaml", 5)])
 def test_the_examples_fit_the_shipped_recipes(tmp_path, name, count):
     from kitbuild.engine.job import Job
 

@@ -1,6 +1,8 @@
 """Rehearsals: CATLASS and CANN are miniatures, and the compiler is the host's."""
 
+import json
 import os
+import re
 import runpy
 import shutil
 from pathlib import Path
@@ -87,7 +89,12 @@ def test_a_host_without_cann_is_told_where_to_get_it(project, tmp_path):
 
 
 def test_the_kit_has_the_header_and_both_libraries(build, project):
-    report = build()
+    report = build("-j", 3)
+    assert re.search(r"make has: .*-j3\b", Path(report["steps"][-1]["log"]).read_text())
+    manifest = json.loads(Path(report["kit"], "manifest.json").read_text())
+    assert {"name": "libascend_hal.so", "path": None, "sha256": None} in manifest[
+        "host_libraries"
+    ]  # no driver
     libraries = {"lib/libcatlass_kernel.so", "lib/libcatlass_kernel_static.a"}
     assert set(files_of(report)) == {"include/catlass_kernel.h", "tests/declared.txt", *libraries}
     assert checks_of(report)["header and libraries agree"]["summary"] == "3 operators are declared"
@@ -104,8 +111,10 @@ def test_a_program_calls_the_users_operator(build, project, upstream, cann, tmp_
     write(tmp_path, {"use.cpp": PROGRAM})
     for library in kit.glob("lib/*"):
         flags = [f"-I{kit}/include", f"-I{home}/include", f"-L{home}/lib64", "-lascendcl"]
+        flags.append(f"-Wl,-rpath-link,{home}/devlib")
         output_of("g++", "use.cpp", library, *flags, "-o", "use", cwd=tmp_path)
-        assert output_of(tmp_path / "use", env={"LD_LIBRARY_PATH": f"{kit}/lib:{home}/lib64"}) == "42"
+        env = {"LD_LIBRARY_PATH": f"{kit}/lib:{home}/lib64:{home}/devlib"}
+        assert output_of(tmp_path / "use", env=env) == "42"
 
 
 def test_a_definition_that_differs_from_its_declaration_and_a_lost_example_fail(build, upstream, tmp_path):

@@ -76,7 +76,7 @@ def test_the_kit(built):
     assert checks["speed"]["figures"]["gflops"] > 0
     assert SUITE not in checks
     limit = min(262144, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
-    said = Path(report["steps"][0]["log"]).read_text().partition("\n")[0]
+    said = Path(report["steps"][1]["log"]).read_text().partition("\n")[0]
     assert said.startswith("jobs: 3, open files: ") and int(said.split()[-1]) >= limit
 
 
@@ -130,6 +130,30 @@ def test_static_kdnn_with_bisheng(built, tmp_path):
     assert checks_of(report)["compiled by clang"]["summary"] == "clang version 17.0.6"
     assert checks_of(report)["KDNN is linked in"]["passed"]
     assert "lib/libomp.so" in files_of(report)
+
+
+@pytest.mark.full
+def test_a_toolsets_kit_runs_with_no_variables(built, tmp_path):
+    toolset = miniatures.toolset(tmp_path / "toolset")
+    kit = Path(built[0].build(compiler="gcc-toolset-12", toolset=toolset)["kit"])
+    benchdnn = kit / "tests/oneDNN-open/build/tests/benchdnn/benchdnn"
+    assert f"libstdc++.so.6 => {toolset}/lib64/" in output_of("ldd", benchdnn)
+    assert "passed:1" in output_of(benchdnn, "8x8:8x8")
+
+
+@pytest.mark.full
+def test_an_adapter_that_needs_kml_says_so_before_it_compiles(tmp_path):
+    def needs_kml(repository, onednn):
+        write(onednn, {"cmake/FindKDNN.cmake": "find_path(BLAS_INCLUDE kblas.h PATHS ENV KML_ROOT_DIR)\n"})
+
+    rehearsal, kml = Rehearsal(tmp_path, change=needs_kml), tmp_path / "kml"
+    error = rehearsal.build(status=1)["error"]
+    assert error["step"] != "compile" and "-o kml=" in error["excerpt"][0]
+    write(kml, dict.fromkeys(["include/kblas.h", "lib/kblas/omp/libkblas.so", "lib/libkfft_omp.so"], ""))
+    lacking = [each["wanted"] for each in rehearsal.build(kml=kml, status=3)["error"]["missing"]]
+    assert [os.path.basename(path) for path in lacking] == ["libkvml.so", "libkm.so"]
+    write(tmp_path, dict.fromkeys(lacking, ""))
+    assert [step["name"] for step in rehearsal.build(kml=kml)["steps"]] == ["compile", "run paths"]
 
 
 @pytest.mark.full

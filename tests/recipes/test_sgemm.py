@@ -106,6 +106,9 @@ def test_an_exception_of_kudnn_becomes_a_status(project, tmp_path):
     chosen = options(backend="kudnn", hpckit=stand_ins.hpckit(tmp_path), kudnn_threads=-1)
     report = project.build(*chosen, *OFF_KUNPENG, recipe="sgemm", status=6)
     assert "FAILED: KuDNN: a negative number of threads" in report["error"]["excerpt"]
+    threads = checks_of(report)["static library, from four threads"]
+    assert threads["details"]["status"] == 1
+    assert Path(threads["log"]).read_text().count("FAILED: KuDNN") == 1
 
 
 def test_a_wrong_sgemm_fails_verification(project, tmp_path):
@@ -193,6 +196,12 @@ def test_two_builds_give_the_same_bytes(kblas, kml, tmp_path):
 def test_a_host_without_the_vendor_parts_learns_all_that_is_missing(project, backend, wanted):
     said = missing(project.build(*options(backend=backend), recipe="sgemm", status=3))
     assert [text for text in wanted if text not in said] == []
+
+
+def test_kudnn_asks_for_the_libnuma_that_kupl_links(project):
+    wanted = project.run("show", "sgemm", "-o", "backend=kudnn", "--json").json["plan"]["requires"]
+    [numa] = [need for need in wanted if need.get("library") == "libnuma.so.1"]
+    assert (numa["runtime"], numa["dnf"]) == (True, ["numactl-libs"])
 
 
 def test_a_host_without_cuda_learns_all_that_is_missing(project, tmp_path):

@@ -1,19 +1,20 @@
 """Rehearsals with the real Bazel: TensorFlow, the BoostKit patch, KDNN and KML are miniatures."""
 
+import json
 import os
+import re
 import shutil
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
 
+import kitbuild
 from kitbuild.recipe import loader, plan
-from tests import bazel_support
-from tests.debian_support import pool_file
-from tests.recipes import blas_stand_ins, miniatures
+from tests.recipes import blas_stand_ins, miniatures, real_tensorflow
 from tests.recipes.blas_stand_ins.builds import (
-    SharingProject,
     checks_of,
     copy_of_recipe,
     failed,
@@ -22,38 +23,9 @@ from tests.recipes.blas_stand_ins.builds import (
     options,
     output_of,
 )
-from tests.recipes.miniatures import TSL, edit, patch_of_changes, waive
-from tests.support import ROOT, commit, write
-
-RECIPE = "tensorflow-kdnn"
-PYTHON = "{}.{}".format(*min(sys.version_info[:2], (3, 11)))
-DEBIAN_SOURCE = "tensorflow_2.14.1+dfsg.orig.tar.xz"
-DEBIAN_SHA256 = "9dfff0627def4e999f66a80d0fb57fd0651d12d525dcd67d6c24f1e9bca72b93"
-
-
-class Rehearsal:
-    def __init__(self, folder):
-        self.folder = folder
-        self.kdnn = miniatures.kdnn(folder / "kdnn")
-        self.upstream = miniatures.tensorflow(folder / "tensorflow")
-        self.sources = {
-            "tensorflow": f"file://{self.upstream}",
-            "boostkit": f"file://{miniatures.boostkit(folder / 'boostkit', self.upstream)}",
-            "bazel": bazel_support.launcher(folder / "bin"),
-        }
-        self.project = SharingProject(folder / "project", folder / "cache")
-
-    def build(self, *args, status=0, recipe=RECIPE, sources=(), **chosen):
-        given = [
-            *options(kdnn=self.kdnn, python=PYTHON, **chosen),
-            *waive("arch", "cpu", "memory_gb", "disk_gb"),
-        ]
-        path = [os.path.dirname(os.path.realpath(sys.executable)), os.environ["PATH"]]
-        sources = {**self.sources, **dict(sources)}
-        if chosen.get("bazel") == "host":
-            path.insert(0, str(sources.pop("bazel").parent))
-        given += [word for name, place in sources.items() for word in ("--source", f"{name}={place}")]
-        return self.project.build(*given, *args, recipe=recipe, status=status, env={"PATH": ":".join(path)})
+from tests.recipes.miniatures import KERNEL, TSL, edit, waive
+from tests.recipes.tensorflow_rehearsal import PYTHON, RECIPE, Rehearsal
+from tests.support import ROOT, conda_prefix, write
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +69,38 @@ def test_the_hosts_bazel_must_be_one_that_links_tensorflow(project, tmp_path, ve
     assert ("bazel >=" not in missing(project.build(*chosen, recipe=RECIPE, status=3, env=env))) == ok
 
 
+@pytest.mark.parametrize(("patchset", "other"), [("guide", "maintained"), ("maintained", "guide")])
+def test_doctor_names_the_patch_set_that_suits_this_kdnn(project, tmp_path, patchset, other):
+    kdnn = miniatures.kdnn(tmp_path / "my kdnn", patchset)
+
+    def verdict(chosen):
+        report = kitbuild.doctor(
+            RECIPE, project=project.root, options={"kdnn": str(kdnn), "patchset": chosen}
+        )
+        return next(each for each in report["requirements"] if "KDNN that suits" in each["wanted"])
+
+    assert verdict(patchset)["status"] == "ok"
+    wrong = verdict(other)
+    assert wrong["status"] == "missing" and f"-o patchset={patchset}" in wrong["hint"]
+    assert "does not override" in wrong["found"]
+
+
+def test_the_header_patch_is_found_in_the_root_too(rehearsal, tmp_path):
+    """Where the other revision of the vendor's patch creates it."""
+    name = "tensorflow_kdnn_include_adapter.patch"
+    vendor = miniatures.boostkit(
+        tmp_path / "vendor",
+        rehearsal.upstream,
+        lambda tree: (tree / "third_party/KDNN" / name).rename(tree / name),
+    )
+    sources = {**rehearsal.sources, "boostkit": vendor, "bazel": write(tmp_path, {"bazel": "#!"}) / "bazel"}
+    given = [word for name, place in sources.items() for word in ("--source", f"{name}={place}")]
+    report = rehearsal.project.run(
+        "patch", "check", RECIPE, *options(kdnn=rehearsal.kdnn), *given, "--json"
+    ).json
+    assert len(report["patches"]) == 3
+
+
 @pytest.mark.full
 def test_the_wheel(rehearsal, built):
     tag = f"cp{PYTHON.replace('.', '')}"
@@ -107,7 +111,24 @@ def test_the_wheel(rehearsal, built):
     assert [step["name"] for step in built["steps"]] == ["venv", "configure", "compile", "pack"]
     assert set(checks_of(built)["wheel"]["figures"]) == {"gflops", "kdnn_off_gflops"}
     assert "throw" in (rehearsal.kdnn / "include/service/kdnn_service.hpp").read_text()
+    assert ":env:.default-timeout='77'" in Path(built["steps"][2]["log"]).read_text()  # Bazel's pip has it
     assert rehearsal.build()["action"] == "nothing"
+
+
+@pytest.mark.full
+def test_the_maintained_set_with_a_toolset_and_the_cp_of_openeuler_24_03(rehearsal, tmp_path):
+    toolset, cp = miniatures.toolset(tmp_path / "toolset"), conda_prefix("coreutils") / "bin/cp"
+    chosen = {"patchset": "maintained", "kdnn": miniatures.kdnn(tmp_path / "kdnn")}
+    activated = {"PATH": f"{toolset}/bin:{os.environ['PATH']}", "LD_LIBRARY_PATH": f"{toolset}/lib64"}
+    [lacking] = rehearsal.build(env=activated, status=3, **chosen)["error"]["missing"]
+    assert "GLIBCXX" in lacking["found"] and "-o compiler=gcc-toolset-12" in lacking["hint"]
+
+    (toolset / "bin/cp").symlink_to(cp)
+    assert subprocess.run([cp, "-n", cp, toolset / "specs"]).returncode == 1
+    report = rehearsal.build(compiler="gcc-toolset-12", toolset=toolset, **chosen)
+    assert "KDNN runs MatMul and fused MatMul" in checks_of(report)["wheel"]["summary"]
+    manifest = json.loads(Path(report["kit"], "manifest.json").read_text())
+    assert {tool["name"]: tool["version"] for tool in manifest["tools"]}["g++"].startswith("14.")
 
 
 @pytest.mark.full
@@ -121,14 +142,14 @@ def test_a_wrong_kdnn_fails_only_when_it_is_on(rehearsal, built):
     finally:
         write(rehearsal.kdnn, {"spoiled": None})
     log = log_of_failed_check(report)
-    assert "failed: KDNN on, BiasAdd 33x17x65" in log and "KDNN off: 50 of 50 passed" in log
+    assert "failed: KDNN on, BiasAdd 33x17x65" in log and "KDNN off: 60 of 60 passed" in log
 
 
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("file", "old", "new", "problem"),
     [
-        ("tensorflow/matmul.cc", "m > 1 &&", "m > 5000 &&", "a float MatMul never entered KDNN::Gemm::Run"),
+        (KERNEL, "m > 1 &&", "m > 5000 &&", "a float MatMul never entered KDNN::Gemm::Run"),
         ("third_party/KDNN/kdnn_adapter.h", "*on == '0'", "*on == 'n'", "KDNN is still on"),
     ],
 )
@@ -137,7 +158,7 @@ def test_kdnn_bypassed_or_stuck_on_fails_verification(rehearsal, built, tmp_path
         tmp_path / "vendor", rehearsal.upstream, lambda tree: edit(tree / file, old, new)
     )
     log = log_of_failed_check(rehearsal.build(sources={"boostkit": vendor}, status=6))
-    assert "KDNN on: 50 of 50 passed" in log and "never said" not in log
+    assert "KDNN on: 60 of 60 passed" in log and "never said" not in log
     assert f"failed: {problem}" in log
 
 
@@ -145,7 +166,7 @@ def test_kdnn_bypassed_or_stuck_on_fails_verification(rehearsal, built, tmp_path
 def test_a_misspelt_define_builds_and_fails_verification(rehearsal, tmp_path):
     recipe = copy_of_recipe(RECIPE, tmp_path / "recipes", "enable_kdnn: true", "enable_kdnn: True")
     log = log_of_failed_check(rehearsal.build(recipe=recipe, status=6))
-    assert "KDNN on: 50 of 50 passed" in log
+    assert "KDNN on: 60 of 60 passed" in log
     assert "built without --define=enable_kdnn=true" in log
 
 
@@ -158,47 +179,23 @@ def test_the_vendors_patch_really_breaks_configure(rehearsal, tmp_path):
 
 @pytest.mark.full
 def test_contractions_on_kblas_with_the_real_header_and_the_hosts_bazel(rehearsal, tmp_path):
-    pin = ["--no-deps", "--only-binary=:all:", "--platform=manylinux2014_x86_64", "--python-version=3.11"]
-    output_of(sys.executable, "-m", "pip", "download", "-q", *pin, "tensorflow-cpu==2.15.0", cwd=tmp_path)
     upstream = shutil.copytree(rehearsal.upstream, tmp_path / "tensorflow", symlinks=True)
     wanted = ("Eigen/", "unsupported/", "tsl/framework/", "tsl/platform/")
-    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+    with zipfile.ZipFile(real_tensorflow.wheel()) as wheel:
         for member in wheel.infolist():
             name = member.filename.removeprefix("tensorflow/include/")
             if name.startswith(wanted) and not member.is_dir():
                 write(upstream / TSL, {name: wheel.read(member)})
-    kml = blas_stand_ins.kml(tmp_path / "kml", ["lib/sve/kblas/locking"])
+    kml = blas_stand_ins.kml(tmp_path / "kml", ["lib/sve/kblas/multi"], "-DTHREADED")
     report = rehearsal.build(sources={"tensorflow": upstream}, contraction="kblas", kml=kml, bazel="host")
     (calls,) = checks_of(report)["wheel"]["details"]["calls"]
     assert calls["function"] == "cblas_sgemm" and calls["count"] >= 40
 
-
-@pytest.mark.full
-def test_configure_and_the_build_change_on_real_tensorflow_source(rehearsal, built, tmp_path):
-    """Debian's 2.14.1 is the nearest source to be had. Offline, Bazel gets as far as its first download."""
-    archive = pool_file(f"main/t/tensorflow/{DEBIAN_SOURCE}", DEBIAN_SHA256)
-
-    vendor = tmp_path / "vendor"
-    commit(vendor, {"configure": "#!"})
-    miniatures.copy("tensorflow/boostkit/third_party", vendor / "third_party")
-    (vendor / "configure").chmod(0o644)
-    write(vendor, {"0001-boostsra-tensorflow.patch": patch_of_changes(vendor)})
-    sources = {"tensorflow": archive, "boostkit": vendor}
-    error = rehearsal.build("--offline", "--clean", sources=sources, status=1)["error"]
-
-    log = Path(error["log"])
-    assert error["step"] == "compile" and "download is disabled" in log.read_text()
-    assert "Configuration finished" in next(log.parent.glob("*configure.log")).read_text()
-    assert "?" not in next(log.parent.glob("*configure.log")).read_text()
-    tree = log.parent.parent / "live/work/tensorflow"
-    settings = (tree / ".tf_configure.bazelrc").read_text()
-    assert f'PYTHON_BIN_PATH="{tree.parent}/venv/bin/python"' in settings and "clang" not in settings.lower()
-
-    patch = next((ROOT / "patches/tensorflow-kblas").glob("*.patch"))
-    output_of("patch", "-p1", "--fuzz=0", "--forward", "-i", patch, cwd=tree / "tensorflow")
-    rule = (
-        (tree / "tensorflow/tsl/framework/contraction/BUILD")
-        .read_text()
-        .partition('_with_mkl",\n    srcs')[2]
-    )
-    assert rule.partition("\n)\n")[0].endswith('+ [":kblas"],')
+    # Neither another KBLAS on the loader's path nor the loss of this one may matter.
+    other = blas_stand_ins.kml(tmp_path / "other", ["lib"])
+    blas_stand_ins.spoiler(other).touch()
+    shutil.rmtree(kml)
+    shutil.unpack_archive(next(Path(report["kit"]).glob("*.whl")), tmp_path / "installed", "zip")
+    library = tmp_path / "installed/tensorflow/libtensorflow_cc.so.2"
+    loaded = output_of("ldd", library, env={"LD_LIBRARY_PATH": str(other / "lib")})
+    assert re.findall(r"libkblas\S* => (\S+)", loaded) == [str(library.with_name("libkblas-tensorflow.so"))]

@@ -100,6 +100,7 @@ def context_in(root, **settings):
     for name in ("work", "scratch", "home", "tmp"):
         (root / name).mkdir(parents=True, exist_ok=True)
     env = {**environment.FIXED, "PATH": os.environ["PATH"], "CC": "cc", "JOBS": "2", "no_proxy": "127.0.0.1"}
+    env.update(ARCH=facts.arch(), HOST_ARCH=facts.arch())
     env.update(WORK=str(root / "work"), HOME=str(root / "home"), TMPDIR=str(root / "tmp"))
     env.update(settings.pop("env", {}))
     task = Task("", lambda event: None)
@@ -239,6 +240,14 @@ def test_another_compiler_at_the_same_path_gets_no_cached_objects(project, host_
     for release in (1, 2):
         write(tmp_path, {"bin/mycc": f'#!/bin/sh\nexec {shutil.which("gcc")} -DRELEASE={release} "$@"\n'})
         assert project.build()["checks"][0]["summary"] == f"two words 7 feature={release}"
+
+
+@pytest.mark.full
+def test_a_cross_build_links_with_the_cross_linker(project, host_bazel, tmp_path):
+    foreign = "aarch64" if facts.arch() == "x86_64" else "x86_64"
+    write(project.root / "app", APP)
+    project.recipe(RECIPE.replace("run: '", "run: '$RUNNER "))
+    assert project.build("--target", foreign)["checks"][0]["summary"] == "two words 7 feature=1"
 
 
 @pytest.mark.full

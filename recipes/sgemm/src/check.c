@@ -14,10 +14,16 @@
 
 enum { SHAPES = 200, THREADS = 4, SHAPES_PER_THREAD = 10 };
 
+/* Not exit(): that would unload the vendor's library under the threads that still use it. */
+static _Noreturn void fail(const char *cause) {
+  flockfile(stdout); /* one thread speaks */
+  printf("FAILED: %s\n", cause);
+  fflush(stdout);
+  _Exit(1);
+}
+
 static void insist(sgemm_status status) {
-  if (status == SGEMM_OK) return;
-  printf("FAILED: %s\n", sgemm_error());
-  exit(1);
+  if (status != SGEMM_OK) fail(sgemm_error());
 }
 
 /* Not rand(): every host must see the same cases. */
@@ -28,10 +34,7 @@ static int below(uint64_t *seed, int limit) {
 
 static float *random_values(uint64_t *seed, size_t count) {
   float *values = malloc(sizeof(float) * (count + 1));
-  if (!values) {
-    puts("FAILED: out of memory");
-    exit(1);
-  }
+  if (!values) fail("out of memory");
   for (size_t i = 0; i < count; ++i) values[i] = below(seed, 1 << 24) / (float)(1 << 23) - 1;
   return values;
 }

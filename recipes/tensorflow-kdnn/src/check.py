@@ -50,12 +50,10 @@ def cases():
         yield f"MatMul {shape}", matmul(a, right, False, tb), product, size
         yield f"MatMul {shape} transpose_a", matmul(a.T, right, True, tb), product, size
         factors = np.array([1, -2, 4], np.float32).reshape(3, 1, 1)
-        yield (
-            f"batch {shape}",
-            matmul(a * factors, np.stack([right] * 3), False, tb),
-            product * factors,
-            size * 4,
-        )
+        # In a batch, a transpose reaches the kernel as an adjoint flag.
+        for name, left, ta in ((shape, a, False), (f"{shape} transpose_a", a.T, True)):
+            result = matmul(left * factors, np.stack([right] * 3), ta, tb)
+            yield f"batch {name}", result, product * factors, size * 4
         for fusion in FUSIONS:
             wanted = np.maximum(product + bias, 0) if "Relu" in fusion else product + bias
             yield (

@@ -12,9 +12,20 @@ int KBLASGetVersion(void *version) { return version == NULL; }
 /* A test reads this to learn which variant a kit took. */
 const char kblas_variant[] = "variant=" VARIANT ";";
 
+#ifdef THREADED /* as the variant `multi`, which starts a team for each call unless it is told not to */
+static int team = 64;
+void BlasSetNumThreads(int threads) { team = threads; }
+#else
+static const int team = 1;
+#endif
+
 void cblas_sgemm(enum CBLAS_ORDER order, enum CBLAS_TRANSPOSE transa, enum CBLAS_TRANSPOSE transb, BLASINT m,
                  BLASINT n, BLASINT k, float alpha, const float *a, BLASINT lda, const float *b, BLASINT ldb,
                  float beta, float *c, BLASINT ldc) {
+  if (team > 1) {
+    fputs("cblas_sgemm: a team of threads for one of Eigen's\n", stderr);
+    exit(1);
+  }
   if (order == CblasRowMajor) {
     cblas_sgemm(CblasColMajor, transb, transa, n, m, k, alpha, b, ldb, a, lda, beta, c, ldc);
     return;

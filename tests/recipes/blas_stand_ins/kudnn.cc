@@ -1,11 +1,20 @@
 // A stand-in for libkudnn.so. Like the real one, it needs KBLAS and KUPL and reports errors by throwing.
 #include "kudnn.hpp"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstdlib>
 #include <stdexcept>
 
 #include "kblas.h"
 
 extern "C" int kupl_stand_in();
+
+// Like the CUDA runtime, it does not survive being unloaded while other threads run.
+__attribute__((destructor)) static void unload() {
+  if (syscall(SYS_gettid) != getpid()) std::abort();
+}
 
 namespace KuDNN {
 

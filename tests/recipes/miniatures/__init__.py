@@ -8,10 +8,17 @@ import tarfile
 from pathlib import Path
 
 from tests import bazel_support
-from tests.support import commit, git, write
+from tests.support import commit, conda_prefix, git, write
 
 HERE = Path(__file__).parent
 TSL = "third_party/xla/third_party/tsl"
+KERNEL = "tensorflow/core/kernels/matmul_op_impl.h"
+_HOOK = """\
+// kdnn support
+#ifdef ENABLE_KDNN
+  if (IsKdnnEnabled() && m > 1 && k > 1 && n > 1) return KDNN::Gemm(m, k, n).Run(a, b, c);
+#endif
+"""
 
 
 def waive(*kinds):
@@ -40,9 +47,13 @@ def patch_of_changes(repository):
     return patch
 
 
-def kdnn(root):
+def kdnn(root, patchset="maintained"):
     """As the RPM's payload, without the short links. Its results are wrong while `root/spoiled` exists."""
     copy("kdnn/include", root / "include")
+    if patchset == "guide":
+        header = root / "include/service/kdnn_threading.hpp"
+        edit(header, "int64_t cost, ", "")
+        edit(header, "  virtual", "  virtual uint64_t GetFlags() const = 0;\n  virtual")
     for folder in ("threadpool", "omp"):
         (root / "lib/sve" / folder).mkdir(parents=True)
     flags = ["-O3", "-fPIC", f"-I{root}/include", f'-DSPOILER="{root}/spoiled"']
@@ -57,29 +68,89 @@ def kdnn(root):
 
 def tensorflow(root):
     copy("tensorflow/upstream", root)
-    write(
-        root,
-        bazel_support.workspace("org_tensorflow", f'local_repository(name = "local_tsl", path = "{TSL}")'),
-    )
-    write(root, {"tensorflow/tools/pylintrc": "[MASTER]\n"})
+    repositories = f"""
+local_repository(name = "local_tsl", path = "{TSL}")
+load("//:pip.bzl", "pip_settings")
+pip_settings(name = "pypi")
+load("@pypi//:done.bzl", "DONE")
+"""
+    write(root, bazel_support.workspace("org_tensorflow", repositories))
+    write(root, {"tensorflow/tools/pylintrc": "[MASTER]\n", "picture.png": b"\x89PNG\0"})
     (root / ".pylintrc").symlink_to("tensorflow/tools/pylintrc")
     commit(root, {}, "v2.15.0")
     return root
 
 
 def boostkit(root, upstream, change=lambda tree: None):
-    """The vendor's repository. Its patch also drops executable bits and replaces a link by a file."""
-    copy("tensorflow/boostkit", upstream)
-    kdnn_if_enabled = (
-        'select({"//third_party/KDNN:enabled": ["//third_party/KDNN:kdnn"], "//conditions:default": []})'
+    """The vendor's repository, with both patch sets."""
+    patches = {"0001-boostsra-tensorflow.patch": _patch_of_the_guide(upstream, change)}
+    common, kernels = _maintained_patches(upstream)
+    folder = "patches/Tensorflow_V2.15.0/feature"
+    patches[f"{folder}/0001-tensorflow_2.15.0-common.patch"] = common
+    patches[f"{folder}/0002-tensorflow_2.15.0-kdnn.patch"] = kernels
+    commit(root, patches)
+    return root
+
+
+def _if_kdnn(items):
+    return f'select({{"//third_party/KDNN:enabled": {items}, "//conditions:default": []}})'
+
+
+def _add_kdnn(tree, pool):
+    """`pool` is how the adapter implements KDNN's thread pool."""
+    copy("tensorflow/boostkit", tree)
+    with open(tree / "third_party/KDNN/kdnn_adapter.h", "a") as adapter:
+        adapter.write(f"struct Pool : KDNN::Threading::ThreadpoolIface {{ {pool} override {{}} }};\n")
+    dependency = _if_kdnn('["//third_party/KDNN:kdnn"]')
+    edit(tree / "tensorflow/BUILD", '[":contraction"]', f'[":contraction"] + {dependency}')
+    kernel, include = (
+        tree / KERNEL,
+        '#ifdef ENABLE_KDNN\n#include "third_party/KDNN/kdnn_adapter.h"\n#endif\n',
     )
-    edit(upstream / "tensorflow/BUILD", '[":contraction"]', f'[":contraction"] + {kdnn_if_enabled}')
+    edit(kernel, "inline", f"{include}inline")
+    edit(kernel, "int batch_size) {\n", f"int batch_size) {{\n{_HOOK}")
+
+
+def _patch_of_the_guide(tree, change):
+    """It also drops executable bits, replaces a link by a file, and deletes a picture without its data."""
+    _add_kdnn(tree, "void ParallelFor(int, const std::function<void(int, int)> &)")
+    edit(tree / "tensorflow/tensorflow.bzl", "]\n", f"""] + {_if_kdnn('["-DENABLE_KDNN"]')}\n""")
     for script in ("configure", "tensorflow/tools/pip_package/build_pip_package.sh"):
-        (upstream / script).chmod(0o644)
-    (upstream / ".pylintrc").unlink()
-    write(upstream, {".pylintrc": "tensorflow/tools/pylintrc"})
-    change(upstream)
-    commit(root, {"0001-boostsra-tensorflow.patch": patch_of_changes(upstream)}, "v2.15.0-2512")
+        (tree / script).chmod(0o644)
+    (tree / ".pylintrc").unlink()
+    write(tree, {".pylintrc": "tensorflow/tools/pylintrc", "picture.png": None})
+    change(tree)
+    return patch_of_changes(tree)
+
+
+def _maintained_patches(tree):
+    """The first leaves feature_copts.bzl without options, so that alone they build no KDNN."""
+    rules = tree / "tensorflow/tensorflow.bzl"
+    edit(rules, "]\n", "] + boostsra_feature_copt()\n")
+    edit(rules, "def ", 'load(":feature_copts.bzl", "boostsra_feature_copt")\n\ndef ')
+    write(tree, {"tensorflow/feature_copts.bzl": "def boostsra_feature_copt():\n    return []\n"})
+    common = patch_of_changes(tree)
+    _add_kdnn(tree, "void ParallelFor(int, int64_t, const std::function<void(int, int)> &)")
+    copts = f"""def kdnn_copts():\n    return {_if_kdnn('["-DENABLE_KDNN"]')}\n"""
+    write(tree / "tensorflow/patch_features", {"BUILD": "", "kdnn_copts.bzl": copts})
+    return common, patch_of_changes(tree)
+
+
+def toolset(root):
+    """A real, newer GCC, laid out as gcc-toolset-12: its programs need its lib64/, and do not know it."""
+    prefix = conda_prefix("gcc")
+    [driver] = prefix.glob("bin/*-g++")
+    (root / "lib64").mkdir(parents=True)
+    for name in ("libstdc++.so.6", "libgcc_s.so.1"):
+        (root / "lib64" / name).symlink_to(prefix / "lib" / name)
+    # conda-forge's own specs add a run path, and leave the sysroot to a linker that has it built in.
+    specs = next(prefix.glob("lib/gcc/*/*/specs")).read_text()
+    specs = specs.replace(f"-rpath {prefix}/lib", f"--sysroot={next(prefix.glob('*/sysroot'))}")
+    write(root, {"specs": specs})
+    for name in ("gcc", "g++"):
+        real = str(driver).removesuffix("g++") + name
+        write(root, {f"bin/{name}": f'#!/bin/sh\nexec {real} -specs={root}/specs -B{root}/bin "$@"\n'})
+    (root / "bin/ld.gold").symlink_to(shutil.which("ld.gold"))
     return root
 
 
@@ -126,5 +197,9 @@ def cann(root):
     write(home, {"lib64/acl.c": "void Launch(int *stream, int number) { *stream = number; }\n"})
     subprocess.run(
         ["gcc", "-shared", "-fPIC", "acl.c", "-o", "libascendcl.so"], cwd=home / "lib64", check=True
+    )
+    (home / "devlib").mkdir()  # a stub of the driver's library, for linking only
+    subprocess.run(
+        ["gcc", "-shared", "-xc", os.devnull, "-o", "devlib/libascend_hal.so"], cwd=home, check=True
     )
     return root

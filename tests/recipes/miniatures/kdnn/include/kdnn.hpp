@@ -2,8 +2,14 @@
 #pragma once
 
 #include "service/kdnn_service.hpp"
+#include "service/kdnn_threading.hpp"
 
 namespace KDNN {
+class PostOps;
+class SparseGemm;
+class ConcatLayer;
+enum class BinaryFunction { FLOORMOD };
+
 class Gemm {
  public:
   Gemm(int m, int k, int n) : m_(Positive(m)), k_(Positive(k)), n_(Positive(n)) {}

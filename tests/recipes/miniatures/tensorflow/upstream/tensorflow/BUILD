@@ -1,3 +1,5 @@
+load(":tensorflow.bzl", "tf_copts")
+
 package(default_visibility = ["//visibility:public"])
 
 cc_library(
@@ -9,8 +11,8 @@ cc_library(
 
 cc_library(
     name = "matmul",
-    srcs = ["matmul.cc"],
-    copts = ["-fno-exceptions"],
+    srcs = ["matmul.cc", "core/kernels/matmul_op_impl.h"],
+    copts = tf_copts(),
     deps = [":contraction"],
     alwayslink = True,
 )
@@ -25,13 +27,13 @@ cc_shared_library(
 # As TensorFlow's code generators: it links the kernel, and runs during the build.
 cc_binary(
     name = "generator",
-    srcs = ["generator.c"],
+    srcs = ["generator.cc"],
     deps = ["@local_tsl//tsl/framework/contraction:eigen_contraction_kernel_with_mkl"],
 )
 
 genrule(
     name = "version",
     outs = ["version.txt"],
-    cmd = "$(location :generator) >$@",
+    cmd = "env -i $(location :generator) >$@",  # some of TensorFlow's actions have no environment
     tools = [":generator"],
 )

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <iostream>  // so that it needs its compiler's libstdc++
 #include <vector>
 
 #include "oneapi/dnnl/dnnl.h"

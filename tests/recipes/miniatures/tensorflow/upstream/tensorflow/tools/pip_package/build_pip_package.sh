@@ -4,6 +4,7 @@ set -eu
 built=bazel-bin/tensorflow/tools/pip_package/build_pip_package.runfiles/org_tensorflow/tensorflow
 version=$(cat $built/version.txt) python=${TF_PYTHON_VERSION:-3.7} stage=$(mktemp -d)
 cp -R tensorflow/package "$stage/tensorflow"
+cp -RLn tensorflow/package/python "$stage/tensorflow"
 install -m 755 $built/libtensorflow_cc.so.2 "$stage/tensorflow"
 patchelf --shrink-rpath "$stage/tensorflow/libtensorflow_cc.so.2"
 info=$stage/tensorflow-$version.dist-info

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace KDNN::Threading {
+struct ThreadpoolIface {
+  virtual void ParallelFor(int n, int64_t cost, const std::function<void(int, int)> &work) = 0;
+};
+}  // namespace KDNN::Threading

@@ -1,2 +1,0 @@
-#include <stdio.h>
-int main(void) { puts("2.15.0"); }

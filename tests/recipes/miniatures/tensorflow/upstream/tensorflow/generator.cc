@@ -1,0 +1,2 @@
+#include <iostream>
+int main() { std::cout << "2.15.0\n"; }

@@ -1,0 +1,2 @@
+def tf_copts():
+    return ["-fno-exceptions"]
