@@ -3,14 +3,11 @@
 It needs mmdebstrap, qemu-user-static and Linux 6.7, where a user namespace has a binfmt_misc of its own.
 """
 
-import importlib.metadata
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
-
-from packaging.requirements import Requirement
 
 from tests.debian_support import TOOLS, mirror, one_worker_at_a_time
 from tests.support import ROOT, Project, write
@@ -38,15 +35,11 @@ def _install():
     for link, program in {"cc": "gcc", "c++": "g++", "awk": "gawk"}.items():
         (SYSTEM / "usr/bin" / link).symlink_to(program)
     write(SYSTEM, {"etc/passwd": "root:x:0:0::/root:/bin/bash\n", "etc/group": "root:x:0:\n"})
-    wanted = [each for each in importlib.metadata.requires("kitbuild") if not Requirement(each).marker]
-    # pip judges markers by this Python, so it would miss what pytest needs only on an older one.
-    wanted += ["numpy", "pytest", "exceptiongroup", "tomli"]
-    target = ["--platform=manylinux2014_aarch64", "--python-version=3.9", "--only-binary=:all:"]
-    subprocess.run(
-        [sys.executable, "-m", "pip", "download", *target, *wanted], cwd=SYSTEM / "root", check=True
-    )
-    for wheel in SYSTEM.glob("root/*.whl"):
-        shutil.unpack_archive(wheel, SYSTEM / "usr/local/lib/python3.9/dist-packages", "zip")
+    # pip would choose the packages by this Python's version, not by that one's.
+    install = [sys.executable, "-m", "uv", "pip", "install", "--no-cache", "--only-binary=:all:"]
+    install += ["--python-platform=aarch64-manylinux2014", "--python-version=3.9"]
+    target = f"--target={SYSTEM}/usr/local/lib/python3.9/dist-packages"
+    subprocess.run([*install, target, "-r", ROOT / "pyproject.toml", "numpy", "pytest"], check=True)
     (SYSTEM / "ready").touch()
 
 

@@ -13,7 +13,7 @@ from tests import bazel_support
 from tests.debian_support import pool_file, unpack_packages
 from tests.recipes import blas_stand_ins, miniatures, real_tensorflow
 from tests.recipes.blas_stand_ins.builds import checks_of, on_x86, options, output_of
-from tests.recipes.miniatures import KERNEL, patch_of_changes
+from tests.recipes.miniatures import KERNEL
 from tests.recipes.tensorflow_rehearsal import PYTHON, Rehearsal
 from tests.support import ROOT, commit, diff, git, write
 
@@ -136,7 +136,10 @@ def test_prepare_and_configure_on_the_real_tree(tmp_path):
     commit(tmp_path / "vendor", {"0001-boostsra-tensorflow.patch": patch})
 
     sources = {"tensorflow": real_tensorflow.source(), "boostkit": tmp_path / "vendor"}
-    error = Rehearsal(tmp_path / "rehearsal").build("--offline", sources=sources, status=1)["error"]
+    rehearsal = Rehearsal(tmp_path / "rehearsal")
+    # A build that fails in `configure` leaves the wheels of the venv step in the cache.
+    rehearsal.build(sources={"bazel": write(tmp_path, {"bazel": "#!/bin/false"}) / "bazel"}, status=1)
+    error = rehearsal.build("--offline", "--clean", sources=sources, status=1)["error"]
     log = Path(error["log"])
     assert error["step"] == "compile" and "download is disabled" in log.read_text()
     configured = next(log.parent.glob("*configure.log")).read_text()
