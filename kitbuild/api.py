@@ -33,7 +33,7 @@ def build(
     request = Request(
         os.fspath(recipe),
         project=Path(project),
-        options={name: str(value) for name, value in (options or {}).items()},
+        options=_as_text(options),
         out=None if out is None else Path(out),
         sources={name: os.fspath(where) for name, where in (sources or {}).items()},
         **flags,
@@ -58,7 +58,7 @@ def verify(
     waive: Sequence[str] = (),
     on_event: Listener | None = None,
 ) -> Report:
-    return finished(verify_kit(Path(kit), Reporter(on_event), options, waive))
+    return finished(verify_kit(Path(kit), Reporter(on_event), _as_text(options), waive))
 
 
 def doctor(
@@ -70,10 +70,15 @@ def doctor(
 ) -> Report:
     from kitbuild.engine import insight
 
-    return finished(insight.doctor(Request(os.fspath(recipe), Path(project), options or {}, target=target)))
+    request = Request(os.fspath(recipe), Path(project), _as_text(options), target=target)
+    return finished(insight.doctor(request))
 
 
 def list_recipes(project: PathLike = ".") -> Report:
     from kitbuild.recipe import library
 
     return finished(library.listing(Path(project)))
+
+
+def _as_text(options: Mapping[str, object] | None) -> dict[str, str]:
+    return {name: str(value) for name, value in (options or {}).items()}

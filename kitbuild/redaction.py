@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
 
+MASK = "***"
 # ssh://git@host names an account, not a secret, and is no address without it.
 _USERINFO = re.compile(r"(?<=://)(?:(?<!ssh://)[^/\s'\"]+|[^/\s'\":]*:[^/\s'\"]*)@")
 _SECRET_PARAMETER = re.compile(
@@ -21,20 +22,22 @@ def redact(text: str) -> str:
     """`text` with the user, password and token parameters removed from every URL."""
     if "://" not in text:
         return text
-    return _SECRET_PARAMETER.sub(r"\1***", _USERINFO.sub("", text))
+    return _SECRET_PARAMETER.sub(rf"\1{MASK}", _USERINFO.sub("", text))
 
 
-def redact_data(data: Any) -> Any:
-    """`redact` over every string of JSON-like data."""
+def redact_data(data: Any, *, by_name: bool = True) -> Any:
+    """`redact` over every string of JSON-like data. With `by_name`, values under secrets' names go too."""
     if isinstance(data, str):
         return redact(data)
     if isinstance(data, dict):
         return {
-            key: "***" if value and isinstance(value, str) and is_secret_name(key) else redact_data(value)
+            key: MASK
+            if by_name and value and isinstance(value, str) and is_secret_name(key)
+            else redact_data(value, by_name=by_name)
             for key, value in data.items()
         }
     if isinstance(data, (list, tuple)):
-        return [redact_data(item) for item in data]
+        return [redact_data(item, by_name=by_name) for item in data]
     return data
 
 

@@ -53,11 +53,6 @@ def without_address(requirement: str) -> str:
     return str(parsed)
 
 
-def fill(home: Home, python: str, arch: str, install: Sequence[str], *, offline: bool = False) -> Path:
-    """The folder of wheels for an `install` list. It needs no such interpreter or machine."""
-    return Wheelhouse.of(home, python, arch, install).fill(offline=offline)
-
-
 class Wheelhouse(NamedTuple):
     home: Home
     python: str
@@ -74,8 +69,12 @@ class Wheelhouse(NamedTuple):
         return self.home.area("wheels") / f"{self.python}-{self.arch}-{key_of(self.requirements)[:16]}"
 
     def is_whole(self) -> bool:
+        """Also marks it as used, so that pruning keeps it."""
         contents = read_cached_json(self.folder / _CONTENTS)
-        return isinstance(contents, dict) and contents.get("files") == _hashes(self.folder)
+        if not isinstance(contents, dict) or contents.get("files") != _hashes(self.folder):
+            return False
+        os.utime(self.folder)
+        return True
 
     def fill(self, *, offline: bool = False, pip: Sequence[str] = (), timeout: float | None = None) -> Path:
         """With `pip`, the command of one that runs on this Python, source packages are built too."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shutil
@@ -10,12 +11,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kitbuild import elf, process, wheels
+from kitbuild import elf, wheels
 from kitbuild.commands import Context
 from kitbuild.files import sha256_file
+from kitbuild.host.libraries import LibrarySearch
 
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
-_SYSTEM_FOLDERS = ("lib/{arch}-linux-gnu", "usr/lib/{arch}-linux-gnu", "lib64", "usr/lib64", "lib", "usr/lib")
 
 
 class _Found(NamedTuple):
@@ -86,26 +87,17 @@ def host_libraries(kit: Path, context: Context) -> list[dict[str, Any]]:
 
 
 class _Loader:
-    """Searches as ld.so does, without running anything of the kit's; so it serves any architecture."""
+    """Finds and reads the libraries that a check's programs would load."""
 
     def __init__(self, context: Context) -> None:
         self.library_path = [folder for folder in context.env.get("LD_LIBRARY_PATH", "").split(":") if folder]
         runner = context.runner
-        self._sysroots = [value for option, value in zip(runner, runner[1:]) if option == "-L"]
+        sysroots = [value for option, value in zip(runner, runner[1:]) if option == "-L"]
+        self._search = functools.cache(lambda arch: LibrarySearch(arch, sysroots))
         self._known: dict[str, elf.Binary | None] = {}
-        ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin:/bin:/usr/bin")
-        listing = os.fsdecode(process.capture([ldconfig, "-p"]).stdout) if ldconfig else ""
-        self._cache: list[tuple[str, str]] = re.findall(r"^\t(\S+) .* => (.+)$", listing, re.MULTILINE)
 
     def find(self, name: str, folders: list[str], archs: frozenset[str]) -> tuple[str, elf.Binary | None]:
-        system = [os.path.join(folder.format(arch=min(archs)), name) for folder in _SYSTEM_FOLDERS]
-        candidates = [
-            *(os.path.join(folder, name) for folder in folders),
-            *(os.path.join(root, path) for root in self._sysroots for path in system),
-            *(path for cached, path in self._cache if cached == name),
-            *(os.path.join("/", path) for path in system),
-        ]
-        for path in candidates:
+        for path in self._search(min(archs)).candidates(name, folders):
             if path not in self._known:
                 self._known[path] = _read(path)
             library = self._known[path]

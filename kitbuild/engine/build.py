@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from kitbuild import __version__, steps
-from kitbuild.engine import keys, survey
+from kitbuild.engine import keys, stored_recipe, survey
 from kitbuild.engine.decision import Decision, decide, wants_exact
 from kitbuild.engine.executor import Executor, step_names
 from kitbuild.engine.job import Job
@@ -18,7 +18,7 @@ from kitbuild.engine.keys import Inputs, Keyed
 from kitbuild.engine.kits import Destination, Store, write_documents
 from kitbuild.engine.manifest import Description, Manifest, Record, describe_files
 from kitbuild.engine.prepare import Preparer
-from kitbuild.engine.verification import Verifier, portable_part
+from kitbuild.engine.verification import Verifier
 from kitbuild.engine.workfolder import State, WorkFolder
 from kitbuild.errors import UsageError
 from kitbuild.files import Busy, fresh_folder, key_of, locked, remove
@@ -216,9 +216,8 @@ class Build:
             "options": plan.options,
             "overrides": overrides,
             "sources": self.job.sources.records(),
-            "verification": portable_part(plan),
         }
-        return Description(**redact_data(facts))
+        return Description(**redact_data(facts), verification=stored_recipe.record(plan))
 
     def _described(self, manifest: Manifest) -> Manifest:
         return msgspec.structs.replace(manifest, **msgspec.structs.asdict(self._description()))

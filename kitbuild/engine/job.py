@@ -15,13 +15,13 @@ from kitbuild.files import key_of
 from kitbuild.home import Home
 from kitbuild.host import facts
 from kitbuild.recipe import catalog, loader
+from kitbuild.recipe.model import ARCHES
 from kitbuild.recipe.plan import resolve
 from kitbuild.redaction import is_secret_name
-from kitbuild.sources import SourceSet
+from kitbuild.sources import SourceSet, addresses
 
 LOCK_NAME = "kitbuild.lock"
 _PLAIN_VALUE = re.compile(r"[A-Za-z0-9_.+-]{1,32}")
-_ADDRESS = re.compile(r"\w[\w+.-]*://|[\w.-]+@[\w.-]+:")
 
 
 class Job:
@@ -47,9 +47,12 @@ class Job:
     def kit_name(self) -> str:
         """NAME, then each option that differs from its default, then a foreign target."""
         parts = [self.plan.recipe.name]
+        # After a hyphen in a value, one of these would read as the start of the next part.
+        options = self.plan.recipe.options
+        reserved = {*ARCHES, *(name for name, each in options.items() if not (each.path or each.find))}
         for name, value in self.plan.chosen.items():
-            plain = _PLAIN_VALUE.fullmatch(value) and not is_secret_name(name)
-            parts += [name, value if plain else key_of(value)[:8]]
+            clear = _PLAIN_VALUE.fullmatch(value) and reserved.isdisjoint(value.split("-")[1:])
+            parts += [name, value if clear and not is_secret_name(name) else key_of(value)[:8]]
         return "-".join(parts if self.plan.arch == facts.arch() else [*parts, self.plan.arch])
 
     @cached_property
@@ -76,7 +79,9 @@ class Job:
     @cached_property
     def replaced_sources(self) -> dict[str, str]:
         return {
-            name: where if _ADDRESS.match(where) else os.path.abspath(os.path.expanduser(where))
+            name: os.path.abspath(os.path.expanduser(where))
+            if os.path.exists(where) or addresses.local_path(where) == where
+            else where
             for name, where in self.request.sources.items()
         }
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from kitbuild import checks
 from kitbuild.commands import Context
 from kitbuild.engine import manifest as manifests
+from kitbuild.engine import stored_recipe
 from kitbuild.engine.logs import distinct, log_path, tail
 from kitbuild.engine.manifest import Record
 from kitbuild.engine.request import Request
@@ -22,37 +23,14 @@ from kitbuild.errors import VerifyError
 from kitbuild.events import Reporter, Task
 from kitbuild.files import fresh_folder, remove
 from kitbuild.home import Home
-from kitbuild.host import facts, requirements
+from kitbuild.host import requirements
 from kitbuild.host.toolchain import Toolchain
-from kitbuild.recipe import document, loader
 from kitbuild.recipe.model import Check, Command, ElfCheck
-from kitbuild.recipe.plan import Plan, resolve
+from kitbuild.recipe.plan import Plan
 from kitbuild.recipe.variables import bind, shown
-from kitbuild.redaction import redact_data
+from kitbuild.redaction import MASK, redact_data
 from kitbuild.trees.digests import stamp
 from kitbuild.trees.folder import walk
-
-_SECTIONS = (
-    "format",
-    "name",
-    "options",
-    "variables",
-    "requires",
-    "env",
-    "path",
-    "activate",
-    "verify",
-    "image",
-)
-
-
-def portable_part(plan: Plan) -> Record:
-    """What the manifest keeps of a recipe, so that its checks can run anywhere."""
-    sections = plan.loaded.sections
-    return {
-        "recipe": {name: sections[name].plain() for name in _SECTIONS if name in sections},
-        "given": plan.given,
-    }
 
 
 def check_names(plan: Plan) -> list[str]:
@@ -159,14 +137,18 @@ def verify_kit(
             raise VerifyError(
                 message, "Copy the kit again with `cp -a` or tar, or build it again.", files=found
             )
-    file = kit / manifests.MANIFEST
-    loaded = loader.from_node(document.from_plain(manifest.verification.get("recipe"), str(file)), file)
-    given = {**manifest.verification.get("given", {}), **(options or {})}
-    plan = resolve(loaded, given, arch=manifest.arch, host_arch=facts.arch())
-    # What only the build needed may be missing here.
-    toolchain = Toolchain(plan._replace(unfound=[]))
-    toolchain.failed_activations.clear()
+    plan = stored_recipe.plan_of(manifest, kit, options or {})
     with _scratch() as scratch:
+        plan = stored_recipe.with_scripts(plan, manifest, scratch / "bench" / "recipe")
+        # What only the build needed may be missing here.
+        toolchain = Toolchain(plan._replace(unfound=[]))
+        causes = [f"{each.script} could not be sourced: {why}." for each, why in toolchain.failed_activations]
+        toolchain.failed_activations.clear()
+        causes += [
+            f"The manifest does not keep the option {name}; give it with -o."
+            for name, value in plan.options.items()
+            if value == MASK
+        ]
         home = Home.default()  # for the wheels that it may hold
         if not os.access(home.tag, os.W_OK):
             home = Home(scratch / "bench" / "cache")
@@ -176,7 +158,8 @@ def verify_kit(
             survey, request = Survey(toolchain, home, findings), Request(manifest.name)
             verifier = Verifier(survey, request, reporter, kit, scratch / "bench", scratch / "logs")
             results = verifier.run(
-                "The files are intact; compare this host with the manifest's `host_libraries`."
+                " ".join(causes)
+                or "The files are intact; compare this host with the manifest's `host_libraries`."
             )
     for caveat in manifest.caveats():
         reporter.warn(caveat)

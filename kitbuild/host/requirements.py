@@ -8,7 +8,6 @@ import re
 import resource
 import shlex
 from collections.abc import Callable, Collection, Iterable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from kitbuild import process
@@ -17,6 +16,7 @@ from kitbuild.files import sha256_file
 from kitbuild.home import Home
 from kitbuild.host import compiles, facts, tools
 from kitbuild.host.buildenv import BuildEnv
+from kitbuild.host.libraries import LibrarySearch, is_library
 from kitbuild.host.toolchain import Toolchain
 from kitbuild.recipe import model
 from kitbuild.recipe.model import AnyRequirement, Requirement
@@ -193,15 +193,13 @@ class _Inspector:
         plan = self._toolchain.plan
         env = {**self._toolchain.env, **plan.recipe.env}
         folders = list(filter(os.path.isabs, env.get("LD_LIBRARY_PATH", "").split(os.pathsep)))
-        folders += [f"/usr/lib/{plan.arch}-linux-gnu", f"/usr/{plan.arch}-linux-gnu/lib"]
-        if not self._toolchain.is_cross:
-            folders += ["/usr/lib64", "/usr/lib", "/usr/local/lib64", "/usr/local/lib"]
-            for listing in sorted(glob.glob("/etc/ld.so.conf.d/*.conf")):
-                folders += filter(os.path.isabs, Path(listing).read_text(errors="replace").splitlines())
-        for path in (os.path.join(folder, need.library) for folder in folders):
-            if os.path.isfile(path):
-                return Seen(True, f"library {need.library}", path, self._content(path))
-        return Seen(False, f"library {need.library}", "not found")
+        wanted, search = f"library {need.library}", LibrarySearch(plan.arch, self._toolchain.sysroots)
+        other = ""
+        for path in search.for_linking(need.library, folders):
+            if is_library(path, plan.arch):
+                return Seen(True, wanted, path, self._content(path))
+            other = other or f"{path} is no library for {plan.arch}"
+        return Seen(False, wanted, other or "not found")
 
     def rpm(self, need: model.RpmRequirement) -> Seen:
         wanted = f"RPM package {need.rpm} {need.version}".strip()

@@ -63,13 +63,15 @@ class Toolchain:
         """The host tool behind CC, CXX or AR; None when the build brings its own."""
         value = self.programs[variable]
         own_folders = any(not os.path.isabs(entry.folder) for entry in self.plan.recipe.path)
-        name = value if os.path.isfile(value) else value.partition(" ")[0]
+        name = _program_of(value)
         return None if placeholders_in(value) or (own_folders and not self.find(name)) else name
 
     @functools.cached_property
     def compilers(self) -> dict[str, Tool]:
         # Vendors' scripts call gcc and g++ whatever $CC says.
         names = [self.program("CC"), self.program("CXX"), "gcc", "g++"]
+        own = (step.env.get(name, "") for step in self.plan.recipe.build for name in ("CC", "CXX"))
+        names += [_program_of(value) for value in own if not placeholders_in(value)]
         return {name: tool for name in names if name and (tool := self.find(name))}
 
     @property
@@ -77,12 +79,16 @@ class Toolchain:
         return self._first(f"qemu-{self.plan.arch}-static", f"qemu-{self.plan.arch}")
 
     @property
+    def sysroots(self) -> list[str]:
+        """Where the cross compiler keeps the target's libraries."""
+        libraries = f"/usr/{self.plan.arch}-linux-gnu"
+        return list(filter(os.path.isdir, [f"{libraries}/sys-root", libraries])) if self.is_cross else []
+
+    @property
     def runner(self) -> str:
         if not self.is_cross:
             return ""
-        libraries = f"/usr/{self.plan.arch}-linux-gnu"
-        found = [folder for folder in (f"{libraries}/sys-root", libraries) if os.path.isdir(folder)]
-        return shlex.join([self.emulator, *(["-L", found[0]] if found else [])])
+        return shlex.join([self.emulator, *(["-L", self.sysroots[0]] if self.sysroots else [])])
 
     def version_text(self, tool: Tool) -> str:
         """What `--version` prints in the environment that a step will get."""
@@ -107,3 +113,7 @@ class Toolchain:
             self.activated.update(environment.activate(script, activation.args, self.env))
         except HostError as error:
             self.failed_activations.append(FailedActivation(activation, error.message))
+
+
+def _program_of(command: str) -> str:
+    return command if os.path.isfile(command) else command.partition(" ")[0]

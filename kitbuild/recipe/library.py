@@ -16,6 +16,7 @@ from kitbuild.recipe.plan import resolve
 from kitbuild.recipe.variables import shown
 
 _STARTER = Path(__file__).with_name("starter")
+_SHARED_PATH = re.compile(r"\bpath: *\.\./(\w[\w./+-]*)")
 
 
 def listing(project: Path) -> dict[str, Any]:
@@ -95,11 +96,12 @@ def new(name: str, project: Path, model: str | None = None) -> dict[str, Any]:
     original = catalog.find_recipe(model, project.resolve()) if model else _STARTER / "recipe.yaml"
     text = original.read_bytes().decode("utf-8-sig", errors="replace")
     if original.name == "recipe.yaml":
-        _copy_folder(original.parent, folder)
-        # Recipes that share files name each other's folder.
-        for sibling in set(re.findall(r"\bpath: *\.\./([\w.+-]+)", text)):
-            if (original.parent.parent / sibling).is_dir() and not (folder.parent / sibling).exists():
-                _copy_folder(original.parent.parent / sibling, folder.parent / sibling)
+        _copy(original.parent, folder)
+        # What it takes from another recipe goes into its own folder: beside it, that would hide the other.
+        for shared in sorted(set(_SHARED_PATH.findall(text))):
+            if (original.parent.parent / shared).exists():
+                _copy(original.parent.parent / shared, folder / shared)
+                text = re.sub(rf"(\bpath: *)\.\./(?={re.escape(shared)})", r"\1", text)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "recipe.yaml").write_bytes(
         re.sub(r"(?m)^name:[^\r\n]*", f"name: {name}", text, count=1).encode()
@@ -107,7 +109,12 @@ def new(name: str, project: Path, model: str | None = None) -> dict[str, Any]:
     return {"name": name, "file": str(folder / "recipe.yaml")}
 
 
-def _copy_folder(original: Path, copy: Path) -> None:
-    shutil.copytree(original, copy, ignore=shutil.ignore_patterns("__pycache__", ".git"))
+def _copy(original: Path, copy: Path) -> None:
+    if original.is_dir():
+        ignore = shutil.ignore_patterns("__pycache__", ".git")
+        shutil.copytree(original, copy, ignore=ignore, dirs_exist_ok=True)
+    else:
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(original, copy)
     for path in (copy, *copy.rglob("*")):  # an installed package may be read-only
         path.chmod(path.stat().st_mode | 0o200)

@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 
 from kitbuild.commands import Context
-from kitbuild.files import key_of
+from kitbuild.files import key_of, write_atomically
 from kitbuild.process import Ended
 from kitbuild.recipe.model import DefineStep, ToolRequirement
 
@@ -28,14 +28,23 @@ def extend(step: DefineStep, env: dict[str, str]) -> None:
     flags = _flags(step)
     if any(shlex.quote(flag) != flag for flag in flags):
         # No spelling of a quote or a space survives both `$CPPFLAGS` in bash and `$(CPPFLAGS)` in make.
-        flags = [f"@{_response_file(step, env)}"]
+        file = _response_file(step, env)
+        flags = [f"@{file}"]
+        if len(str(file).split()) > 1:  # nor does this path, but a header is found by its name alone
+            flags = ["-include", f"{file.name}.h"]
+            env["CPATH"] = os.pathsep.join(filter(None, [str(file.parent), env.get("CPATH")]))
     env["CPPFLAGS"] = " ".join([env["CPPFLAGS"], *flags]).strip()
 
 
 def run(step: DefineStep, context: Context) -> Ended:
     flags = _flags(step)
     quoted = (flag.replace("\\", "\\\\").replace('"', '\\"') for flag in flags)
-    _response_file(step, context.env).write_bytes(os.fsencode("".join(f'"{flag}"\n' for flag in quoted)))
+    file = _response_file(step, context.env)
+    file.write_bytes(os.fsencode("".join(f'"{flag}"\n' for flag in quoted)))
+    header = file.with_suffix(".h")
+    if not header.exists():  # its name holds its content, and a new date would recompile everything
+        lines = (f"#define {name} {value or 1}\n" for name, value in step.define.items())
+        write_atomically(header, os.fsencode("".join(lines)))
     context.say(shlex.join(flags))
     return Ended(0)
 

@@ -1,10 +1,13 @@
+import os
 import shutil
+import time
 
 import pytest
 
-from kitbuild import checks, wheelhouse
+from kitbuild import checks
 from kitbuild.home import Home
 from kitbuild.recipe.model import Call, Elf, Wheel, WheelCheck
+from kitbuild.wheelhouse import Wheelhouse
 from tests.checks.bench import FOREIGN, HOST, PYTHON, Bench, make_wheel
 from tests.support import write
 
@@ -155,7 +158,7 @@ def test_offline_from_the_wheelhouse_of_its_install_list(bench, index):
     make_wheel(bench.kit, requires=["dependency>=1"])
     check = wheel(install=["dependency==1.0"], run="python -c 'import demo, dependency'")
     bench.fails(check, "offline, and the cache has no wheels", offline=True)
-    wheelhouse.fill(Home(bench.root / "cache"), PYTHON, HOST, check.wheel.install)
+    Wheelhouse.of(Home(bench.root / "cache"), PYTHON, HOST, check.wheel.install).fill()
     shutil.rmtree(index)
     bench.passes(check, offline=True)
 
@@ -165,11 +168,20 @@ def test_a_wheelhouse_for_another_python_and_machine(tmp_path, index):
     for tag in (f"manylinux_2_28_{FOREIGN}", f"manylinux_2_28_{HOST}", f"manylinux_2_39_{FOREIGN}"):
         make_wheel(index, "old", tag=f"cp38-cp38-{tag}")
     home = Home(tmp_path / "cache")
-    folder = wheelhouse.fill(home, "3.8", FOREIGN, ["top"])
+    folder = Wheelhouse.of(home, "3.8", FOREIGN, ["top"]).fill()
     expected = [f"old-1.0-cp38-cp38-manylinux_2_28_{FOREIGN}.whl", "top-1.0-py3-none-any.whl"]
     assert sorted(path.name for path in folder.glob("*.whl")) == expected
-    assert wheelhouse.fill(home, "3.8.18", FOREIGN, ["top"], offline=True) == folder
+    assert Wheelhouse.of(home, "3.8.18", FOREIGN, ["top"]).fill(offline=True) == folder
 
     write(folder, {expected[1]: b"damaged"})
-    wheelhouse.fill(home, "3.8", FOREIGN, ["top"])
+    Wheelhouse.of(home, "3.8", FOREIGN, ["top"]).fill()
     assert (folder / expected[1]).read_bytes() == (index / expected[1]).read_bytes()
+
+
+def test_wheels_in_use_count_as_recent(tmp_path):
+    wheels = Wheelhouse.of(Home(tmp_path), PYTHON, HOST, [])
+    folder, long_ago = wheels.fill(), time.time() - 40 * 86400
+    for path in (folder, *folder.iterdir()):
+        os.utime(path, (long_ago, long_ago))
+    wheels.fill(offline=True)
+    assert folder.stat().st_mtime > time.time() - 3600  # what `cache prune` goes by

@@ -199,3 +199,22 @@ def test_the_first_real_error(tmp_path, log, first):
 def test_doctor_asks_for_the_compiler_that_a_shipped_recipe_needs(recipe):
     wanted = [each["wanted"] for each in kitbuild.doctor(recipe)["requirements"]]
     assert {"c++", "g++"} & set(wanted)
+
+
+def test_a_copy_of_a_recipe_hides_no_recipe_whose_files_it_shares(project):
+    project.run("new", "mine", "--from", "tensorflow-kblas-op")
+    assert [
+        each["name"] for each in kitbuild.list_recipes(project.root)["recipes"] if not each["shipped"]
+    ] == ["mine"]
+    assert project.run("lint", "mine").stdout == "mine: ok\n"
+    assert (project.root / "recipes/mine/eigen-kblas/src/kernel_switch.cc").is_file()
+
+
+@pytest.mark.parametrize("remote", ["myalias:team/app.git", "git@host:app.git", "https://host/app.git"])
+def test_a_replaced_source_may_be_any_remote_form(project, remote):
+    from kitbuild.engine.job import Job
+    from kitbuild.engine.request import Request
+
+    project.recipe("sources: {app: {git: elsewhere}, local: {git: elsewhere}}")
+    request = Request("demo", project.root, sources={"app": remote, "local": "here"})
+    assert Job(request).replaced_sources == {"app": remote, "local": os.path.abspath("here")}

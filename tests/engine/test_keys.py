@@ -2,9 +2,11 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
+import kitbuild
 from kitbuild.engine.keys import Inputs, Keyed, command_key
 from kitbuild.recipe import loader
 from kitbuild.recipe.plan import resolve
@@ -179,6 +181,9 @@ def test_the_callers_environment_is_neither_passed_nor_keyed(built, monkeypatch)
     monkeypatch.setenv("CFLAGS", "-O0")
     monkeypatch.setenv("https_proxy", "http://127.0.0.1:9")
     assert built.make()["action"] == "nothing"
+    built.edit('echo "$word"', 'echo "$CFLAGS"')
+    built.make()
+    assert built.result == "patched\n-O2\n"
 
 
 def test_a_source_around_the_project_settles(demo):
@@ -203,3 +208,17 @@ def test_keys_do_not_drift_between_releases(tmp_path):
     steps = [Keyed("", command_key(plan, step)) for step in plan.recipe.build]
     inputs = Inputs(surroundings={"a": "b"}, tree=[Keyed("", "c")], steps=steps, artifacts="d", checks="e")
     assert inputs.kit_key[:16] == "260746cb3d57f25f"
+
+
+def test_a_compiler_that_one_step_names_is_keyed(project, tmp_path):
+    project.recipe(f"build: [{{run: '$CC > $OUT/made', env: {{CC: {tmp_path}/mycc -O2}}}}]")
+    for release in ("one", "two"):
+        write(tmp_path, {"mycc": f"#!/bin/sh\necho {release}\n"})
+        assert Path(project.build()["kit"], "made").read_text() == f"{release}\n"
+
+
+def test_options_that_read_alike_get_folders_of_their_own(project):
+    project.recipe("options: {a: none, b: none}\nbuild: [{run: echo $a $b > $OUT/made}]")
+    given = [{"a": "x-b-y"}, {"a": "x", "b": "y"}, {"a": "x-y"}]
+    names = [Path(kitbuild.build("demo", project=project.root, options=each)["kit"]).name for each in given]
+    assert names[1:] == ["demo-a-x-b-y", "demo-a-x-y"] and names[0] not in names[1:]

@@ -1,7 +1,9 @@
 import os
+from pathlib import Path
 
 import pytest
 
+import kitbuild
 from kitbuild.host import facts, tools
 from tests.support import write
 
@@ -82,3 +84,28 @@ def test_everything_missing_is_listed_at_once_before_any_download(project, tmp_p
 def test_steps_imply_their_tools(project):
     project.recipe("env: {CC: no-such-cc}\nbuild: [{run: echo first}, {run: $CC a.c}]")
     assert [each["wanted"] for each in project.build(status=3)["error"]["missing"]] == ["no-such-cc"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "target", "ok"),
+    [
+        ("libx.so.1", None, os.uname().machine, True),
+        ("libx.so.1", None, FOREIGN, False),
+        ("libx.so.1", "a text file\n", os.uname().machine, False),
+        ("libx.so.1", "INPUT(libx.so.2)\n", os.uname().machine, False),  # the loader reads no scripts
+        ("libx.so", "/* GNU ld script */\nGROUP ( libx.so.2 )\n", os.uname().machine, True),
+    ],
+)
+def test_a_library_must_be_one_and_for_the_target(project, tmp_path, name, content, target, ok):
+    write(tmp_path, {f"lib/{name}": content or Path("/bin/sh").read_bytes()})
+    project.recipe(f"env: {{LD_LIBRARY_PATH: {tmp_path}/lib}}\nrequires: [{{library: {name}}}]")
+    [found] = kitbuild.doctor("demo", project=project.root, target=target)["requirements"]
+    assert (found["status"] == "ok", f"is no library for {target}" in found["found"]) == (ok, not ok)
+
+
+def test_the_api_takes_options_that_are_not_text(project):
+    project.recipe(
+        "options: {python: {default: 3.11, choices: [3.9, 3.11]}}\nrequires: [{tool: 'no-${python}'}]"
+    )
+    [found] = kitbuild.doctor("demo", project=project.root, options={"python": 3.9})["requirements"]
+    assert found["wanted"] == "no-3.9"

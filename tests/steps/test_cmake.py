@@ -35,7 +35,9 @@ def cmake_from_the_test_extras(monkeypatch):
 
 
 @pytest.mark.parametrize("generator", ["ninja", "make"])
-def test_a_patched_default_takes_effect_in_place(project, tmp_path, generator):
+@pytest.mark.parametrize("cache", ["cache", "my cache"])
+def test_a_patched_default_takes_effect_in_place(project, tmp_path, monkeypatch, generator, cache):
+    monkeypatch.setenv("KITBUILD_HOME", str(tmp_path / cache))
     project.write(SOURCES)
     project.recipe(f"""
         incremental: true
@@ -45,13 +47,13 @@ def test_a_patched_default_takes_effect_in_place(project, tmp_path, generator):
           - define: {{WORDS: '"it''s $two words"'}}
           - cmake: {{source: app, install: true, generator: {generator}}}
         artifacts: [{{copy: build/check, to: tests}}]
-        verify: [{{run: $OUT/tests/check, expect: .+}}]
+        verify: [{{run: '"$OUT/tests/check"', expect: .+}}]
     """)
     events = []
     first = kitbuild.build("demo", project=project.root, ccache=False, on_event=events.append)
     assert first["checks"][0]["summary"] == "it's $two words"
     assert any(event.kind == "progress" and event.total for event in events)
-    [other] = tmp_path.glob("cache/work/*/live/work/build/**/other.c.o")
+    [other] = tmp_path.glob(f"{cache}/work/*/live/work/build/**/other.c.o")
     compiled = other.stat().st_mtime_ns
 
     patch = diff("CMakeLists.txt", LISTS, LISTS.replace("OFF", "ON"))

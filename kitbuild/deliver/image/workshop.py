@@ -18,6 +18,7 @@ from kitbuild.deliver.image.inputs import BUILT_KIT, Inputs
 from kitbuild.deliver.image.order import Order
 from kitbuild.deliver.image.proof import Proof
 from kitbuild.engine import manifest as manifests
+from kitbuild.engine import stored_recipe
 from kitbuild.engine.job import Job
 from kitbuild.engine.manifest import Manifest, Record
 from kitbuild.engine.request import Request
@@ -26,8 +27,8 @@ from kitbuild.events import Reporter
 from kitbuild.files import fresh_folder, key_of, locked, read_cached_json, remove, write_json
 from kitbuild.home import Home
 from kitbuild.host import facts, requirements
-from kitbuild.recipe import catalog, document, loader
-from kitbuild.recipe.plan import Plan, resolve
+from kitbuild.recipe import catalog, loader
+from kitbuild.recipe.plan import Plan
 from kitbuild.redaction import redact_data
 
 
@@ -217,11 +218,7 @@ def _intact(kit: Path) -> Manifest:
 
 def _plan_of(manifest: Manifest, kit: Path, given: Mapping[str, str]) -> Plan:
     """The plan of a kit in its image, where it is native and what the build found is not sought again."""
-    file = kit / manifests.MANIFEST
-    loaded = loader.from_node(document.from_plain(manifest.verification.get("recipe"), str(file)), file)
-    found = {name: value for name, value in manifest.options.items() if loaded.recipe.options[name].find}
-    values = {**found, **manifest.verification.get("given", {}), **given}
-    plan = resolve(loaded, values, arch=manifest.arch, host_arch=manifest.arch)
+    plan = stored_recipe.plan_of(manifest, kit, given, in_image=True)
     recipe = msgspec.structs.replace(plan.recipe, version=manifest.version, summary=manifest.summary)
     return plan._replace(recipe=recipe, options=manifest.options)
 

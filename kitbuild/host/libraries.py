@@ -1,0 +1,63 @@
+"""Finds a library as the dynamic loader does, without running anything; so it serves any architecture."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from kitbuild import elf, process
+
+_SYSTEM_FOLDERS = ("lib/{arch}-linux-gnu", "usr/lib/{arch}-linux-gnu", "lib64", "usr/lib64", "lib", "usr/lib")
+_MACHINES = {"x86_64": 62, "aarch64": 183}
+_LINKER_SCRIPT = re.compile(rb"\b(INPUT|GROUP)\s*\(")
+
+
+class LibrarySearch:
+    """The loader's search for one architecture. `sysroots` are those of an emulator."""
+
+    def __init__(self, arch: str, sysroots: Sequence[str] = ()) -> None:
+        self._system = [folder.format(arch=arch) for folder in _SYSTEM_FOLDERS]
+        self._sysroots = sysroots
+
+    def candidates(self, name: str, folders: Sequence[str]) -> Iterator[str]:
+        """The files of that name, in the loader's order. It takes the first of the right architecture."""
+        sysroots = [os.path.join(root, folder) for root in self._sysroots for folder in self._system]
+        yield from _files(name, [*folders, *sysroots])
+        yield from (path for cached, path in self._cache if cached == name)
+        yield from _files(name, [f"/{folder}" for folder in self._system])
+
+    def for_linking(self, name: str, folders: Sequence[str]) -> Iterator[str]:
+        """Also the files that only the linker finds, or the loader once ldconfig has run."""
+        yield from self.candidates(name, folders)
+        listings = map(Path.read_bytes, sorted(Path("/etc/ld.so.conf.d").glob("*.conf")))
+        listed = [os.fsdecode(line) for text in listings for line in text.splitlines() if line[:1] == b"/"]
+        yield from _files(name, ["/usr/local/lib64", "/usr/local/lib", *listed])
+
+    @functools.cached_property
+    def _cache(self) -> list[tuple[str, str]]:
+        ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin:/bin:/usr/bin")
+        listing = os.fsdecode(process.capture([ldconfig, "-p"]).stdout) if ldconfig else ""
+        return re.findall(r"^\t(\S+) .* => (.+)$", listing, re.MULTILINE)
+
+
+def is_library(path: str, arch: str) -> bool:
+    """Whether it is ELF code for `arch`, a static library of such, or a linker script."""
+    with suppress(OSError), open(path, "rb") as file:
+        start = file.read(4096)
+        if start.startswith(elf.ELF_MAGIC) and arch in _MACHINES:  # pyelftools is slow to import
+            return int.from_bytes(start[18:20], "little") == _MACHINES[arch]
+        if not start.startswith((elf.ELF_MAGIC, elf.ARCHIVE_MAGIC)):
+            return ".so." not in os.path.basename(path) and _LINKER_SCRIPT.search(start) is not None
+        with suppress(elf.NotElf):
+            return elf.read(file).archs == {arch} or arch not in _MACHINES
+        return start == elf.ARCHIVE_MAGIC  # glibc keeps empty ones, such as libpthread.a
+    return False
+
+
+def _files(name: str, folders: Sequence[str]) -> Iterator[str]:
+    return filter(os.path.isfile, (os.path.join(folder, name) for folder in folders))
