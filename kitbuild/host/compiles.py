@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 
@@ -26,8 +27,15 @@ int main(int count, char **) {
   std::cout << sizes.at(count - 1);
 }""",
 }
-_CAUSE = re.compile(r"\berror: |undefined reference|cannot find|not found")
+_CAUSE = re.compile(r"^(?!collect2).*(\berror: |undefined reference|not found|\bld[\w.]*: (?!.*in function))")
+_MAIN = re.compile(r"\b(int|auto)\s+main\s*\(")
 _SECONDS = 120
+
+
+def uses(trial: Compiles, file: str) -> bool:
+    """Whether the trial names a host file, or its folder."""
+    folder, name = os.path.split(file)
+    return name in trial.code or any(flag.endswith(folder) or file in flag for flag in trial.flags)
 
 
 def problem(trial: Compiles, build_env: BuildEnv, folder: Path) -> str:
@@ -36,8 +44,8 @@ def problem(trial: Compiles, build_env: BuildEnv, folder: Path) -> str:
     source, compiler = f"trial.{_SUFFIXES[trial.language]}", COMPILERS[trial.language]
     (folder / source).write_text(f"{code}\n", encoding="utf-8")
     own_flags = "$CFLAGS" if compiler == "CC" else "$CXXFLAGS"
-    linking = "$LDFLAGS" if trial.run or re.search(r"\bmain\s*\(", code) else "-c"
-    scripts = {"it does not compile": f'${compiler} $CPPFLAGS {own_flags} {source} "$@" {linking} -o trial'}
+    verb, last = ("build", "$LDFLAGS") if trial.run or _MAIN.search(code) else ("compile", "-c")
+    scripts = {f"it does not {verb}": f'${compiler} $CPPFLAGS {own_flags} {source} "$@" {last} -o trial'}
     if trial.run:
         scripts["it compiles, but does not run"] = "$RUNNER ./trial"
     for failure, script in scripts.items():

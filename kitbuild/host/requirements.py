@@ -10,6 +10,8 @@ import shlex
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple, get_args
 
+from msgspec.structs import replace
+
 from kitbuild import process
 from kitbuild.errors import HostError, UsageError, nearest
 from kitbuild.files import sha256_file
@@ -58,7 +60,7 @@ def check(
     for kind in waive:
         if kind not in KINDS:
             raise UsageError(f"cannot waive '{kind}'", nearest(kind, KINDS))
-    plan, needs = toolchain.plan, list(requirements)
+    plan, needs = toolchain.plan, [_for_target(need, toolchain) for need in requirements]
     seen: list[tuple[Requirement, Seen]] = []
     with remembered(home, f"host {plan.loaded.file}", sha256_file) as digest:
         inspector = _Inspector(toolchain, home, digest)
@@ -77,12 +79,21 @@ def check(
         seen.append((script, Seen(False, f"set-up script {activation.script}", problem)))
     findings = [Finding(requirement, what, requirement.kind in waive) for requirement, what in seen]
     # Code that fails only for want of a header or a compiler would send the user after the wrong cause.
-    if not any(each.missing and isinstance(each.requirement, model.FileRequirement) for each in findings):
-        found = [need.tool for need, what in seen if what.ok and isinstance(need, model.ToolRequirement)]
-        for need in needs:
-            if isinstance(need, model.CompilesRequirement) and (tried := inspector.compiles(need, found)):
-                findings.append(Finding(need, tried, need.kind in waive))
+    lacking = [each.requirement for each in findings if each.missing]
+    files = [need.file for need in lacking if isinstance(need, model.FileRequirement)]
+    found = [need.tool for need, what in seen if what.ok and isinstance(need, model.ToolRequirement)]
+    for need in needs:
+        if isinstance(need, model.CompilesRequirement) and (tried := inspector.compiles(need, found, files)):
+            findings.append(Finding(need, tried, need.kind in waive))
     return findings
+
+
+def _for_target(need: Requirement, toolchain: Toolchain) -> Requirement:
+    """In a cross build, a library's packages are the target's, which only apt can install."""
+    if not (toolchain.is_cross and isinstance(need, model.LibraryRequirement)):
+        return need
+    arch = {"aarch64": "arm64", "x86_64": "amd64"}[toolchain.plan.arch]
+    return replace(need, dnf=[], apt=[f"{name}:{arch}" for name in need.apt])
 
 
 def implied_tools(needs: Iterable[Requirement], toolchain: Toolchain) -> list[model.ToolRequirement]:
@@ -227,13 +238,15 @@ class _Inspector:
             hard >= need.open_files, f"a limit of {need.open_files} open files", f"the hard limit is {hard}"
         )
 
-    def compiles(self, need: model.CompilesRequirement, found: list[str]) -> Seen | None:
-        """None when it cannot be tried with the tools that were `found`."""
+    def compiles(self, need: model.CompilesRequirement, found: list[str], missing: list[str]) -> Seen | None:
+        """None when it cannot be tried with the tools that were `found`, or without the `missing` files."""
         trial, toolchain = need.compiles, self._toolchain
         if not all(tool in found for tool in _tools_of(trial, toolchain)):
             return None
+        if any(compiles.uses(trial, file) for file in missing):
+            return None
         with self._home.in_use(), self._home.scratch() as folder:
-            build_env = BuildEnv(toolchain, found, folder, out=folder / "out", work=folder / "work")
+            build_env = BuildEnv(toolchain, found, folder, out=folder / "out", work=None)
             problem = compiles.problem(trial, build_env, folder)
         success = "compiles and runs" if trial.run else "compiles"
         wanted = trial.name or f"{trial.language.upper()} code that {success}"

@@ -150,7 +150,8 @@ def _read_git(reader: Reader, change: Change) -> None:
         }
         acts = change.move or change.creates or change.deletes or change.old_mode != change.new_mode
         if not acts or (ids and change.old_id != change.new_id):
-            raise reader.malformed("the patch is truncated or damaged: a file's header has no hunk after it")
+            cause = "made with `git diff -D`" if change.deletes else "damaged"
+            raise reader.malformed(f"the patch is truncated or {cause}: a file's header has no hunk after it")
     if not (change.old and change.new):
         raise Malformed("cannot tell the file names in this header", line=change.line)
 

@@ -56,7 +56,7 @@ def run(step: BazelStep, context: Context) -> Ended:
 
     # A second start of Bazel pays only while most of the build is still to come.
     finished = _output_root(context) / f"finished-{key_of(step.bazel.targets, str(context.cwd))[:16]}"
-    ended = Ended(0) if finished.exists() else compile_patched(step.bazel, context, build)
+    ended = Ended(0) if finished.exists() else compile_patched(context, build)
     if ended.ok and (ended := build()).ok:
         write_atomically(finished, b"")
     return ended

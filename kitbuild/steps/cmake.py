@@ -49,11 +49,10 @@ def run(step: CMakeStep, context: Context) -> Ended:
     ended = call(
         *configure, "--no-warn-unused-cli", *(f"-D{name}={value}" for name, value in defines.items())
     )
-    if ended.ok and cmake.generator == "ninja":
-        ended = ninja.compile_patched(build, cmake.targets, context, flags)
     if ended.ok:
         targets = ["--target", *cmake.targets] if cmake.targets else []
-        ended = call("--build", str(build), "--parallel", env["JOBS"], *targets)
+        order = ninja.patched_first(build, cmake.targets, context) if cmake.generator == "ninja" else []
+        ended = call("--build", str(build), "--parallel", env["JOBS"], *targets, *order)
     return call("--install", str(build)) if ended.ok and cmake.install else ended
 
 

@@ -39,6 +39,15 @@ requires:
   - {file: "${acl}/include/half/half.hpp", unless: *no_acl}
   - {file: "${acl_lib}/libarm_compute.so", unless: *no_acl}
   - {file: "${acl_lib}/libarm_compute_graph.so", unless: *no_acl}
+  - compiles:
+      name: an Arm Compute Library that links and runs
+      code: |
+        #include <arm_compute/core/Version.h>
+        int main() { return arm_compute::build_information().empty(); }
+      flags: ["-I${acl}", "-L${acl_lib}", "-Wl,-rpath,${acl_lib}", -larm_compute]
+      run: true
+    hint: It must be built for aarch64, with C and C++ libraries no newer than this compiler's
+    unless: *no_acl
 
 sources:
   onednn:
@@ -133,12 +142,13 @@ verify:
       min_passed: 2
       implementation: ^gemm
     calls: {function: cblas_sgemm, library: libopenblas, min: 2}
+  # With SVE, oneDNN prefers its own brg kernels. Without --wtag, it needs ACL's optional fixed-format ones.
   - name: matmul on ACL
     unless: *no_acl
     timeout: 10m
     benchdnn:
       program: tests/benchdnn
-      args: [--matmul, --fast-ref=false, --skip-impl=brg, "33x17:17x65", "128x256:256x64"]
+      args: [--matmul, --fast-ref=false, --skip-impl=brg, --wtag=ab, "33x17:17x65", "128x256:256x64"]
       min_passed: 2
       implementation: ":acl$"
     calls: {function: "_ZN11arm_compute*Gemm*3run*", library: libarm_compute, min: 2}

@@ -32,7 +32,7 @@ options:
     find: [/usr/local/kdnn]
     hint: >-
       Install the RPM boostcore-kdnn from the releases of https://gitcode.com/boostkit/boostsra:
-      3.0.0 (in v1.1.0) for patchset=guide, or 3.3.0 (in v1.5.0) for patchset=maintained
+      best is 3.3.0, in v1.5.0, with -o patchset=maintained
   kdnn_lib:
     help: The folder of the libkdnn.a that uses its caller's thread pool
     find: ["${kdnn}/lib/threadpool", "${kdnn}/lib/sve/threadpool", "${kdnn}/lib/sve2/threadpool"]
@@ -114,32 +114,36 @@ requires:
   # Bazel finds these two by glob, and without them fails only when it links.
   - {file: "${kdnn}/include/kdnn.hpp"}
   - {file: "${kdnn_lib}/libkdnn.a"}
+  - compiles:
+      name: a KDNN with post-operations and sparse products
+      flags: &kdnn_flags [-std=c++17, -isystem, "${kdnn}/include", -include, bits/stdc++.h, -include, kdnn.hpp]
+      code: using KDNN::PostOps, KDNN::SparseGemm;
+    hint: This KDNN suits neither patch set. Install 3.3.0, and give -o patchset=maintained
   # Each patch set implements the thread pool of its own KDNN, and fails late with the other.
   - compiles:
       name: a KDNN that suits patchset=guide
-      flags: &kdnn_flags [-std=c++17, -isystem, "${kdnn}/include"]
+      flags: *kdnn_flags
       code: |
-        #include <bits/stdc++.h>
-        #include <kdnn.hpp>
-        using KDNN::PostOps, KDNN::SparseGemm;
-        struct Pool : KDNN::Threading::ThreadpoolIface {
-          uint64_t GetFlags() const override;
-          void ParallelFor(int, const std::function<void(int, int)>&) override;
-        };
-    hint: Give -o patchset=maintained, which suits KDNN 3.1.0 and later
+        struct : KDNN::Threading::ThreadpoolIface {
+          int GetNumThreads() const override { return 1; }
+          bool IsInParallel() const override { return false; }
+          uint64_t GetFlags() const override { return 0; }
+          void ParallelFor(int, const std::function<void(int, int)>&) override {}
+        } pool;
+    hint: Give -o patchset=maintained, which is for KDNN 3.1.0 and later
     when: {patchset: guide}
   - compiles:
       name: a KDNN that suits patchset=maintained
       flags: *kdnn_flags
       code: |
-        #include <bits/stdc++.h>
-        #include <kdnn.hpp>
-        using KDNN::PostOps, KDNN::SparseGemm, KDNN::ConcatLayer;
+        struct : KDNN::Threading::ThreadpoolIface {
+          int GetNumThreads() const override { return 1; }
+          bool IsInParallel() const override { return false; }
+          void ParallelFor(int, int64_t, const std::function<void(int, int)>&) override {}
+        } pool;
+        using KDNN::ConcatLayer;
         auto floor_mod = KDNN::BinaryFunction::FLOORMOD;
-        struct Pool : KDNN::Threading::ThreadpoolIface {
-          void ParallelFor(int, int64_t, const std::function<void(int, int)>&) override;
-        };
-    hint: This KDNN is too old. Give -o patchset=guide, or install 3.3.0
+    hint: Install KDNN 3.3.0. One that is older than 3.1.0 needs -o patchset=guide
     when: {patchset: maintained}
   - tool: bazel
     version: ">=6.1,<7,!=6.3.*,!=6.4.*"  # TensorFlow 2.15 does not link under 6.3 and 6.4

@@ -21,6 +21,8 @@ def trials(project, *args, status=0, env=None):
         ("{code: 'int x = WORDS;', flags: ['-DWORDS=1 + 1']}", "it compiles"),
         ("{code: 'int f(); int main() { f(); }'}", "undefined reference to `f()'"),
         ("{code: 'int main() {}', flags: [-lno-such-library]}", "cannot find -lno-such-library"),
+        ("{code: '// the main (host) header'}", "it compiles"),
+        ("{code: 'int main() {}', flags: ['-Wl,--no-such-flag']}", "unrecognized option '--no-such-flag'"),
         ("{code: 'int main() { return 7; }'}", "it compiles"),
         ("{code: 'int main() { return 7; }', run: true}", "does not run: it exited with status 7"),
     ],
@@ -35,7 +37,7 @@ def test_code_is_compiled_linked_and_run_as_far_as_asked(project, trial, found):
 def test_it_has_the_builds_compiler_and_environment_and_not_the_callers(project, tmp_path):
     write(tmp_path, {"bin/my-cc": f'#!/bin/sh\nexec {shutil.which("cc")} -DMINE "$@"\n'})
     project.recipe("""
-        env: {CC: my-cc, CFLAGS: "-DFROM_RECIPE -I${WORK}/include"}
+        env: {CC: my-cc, CFLAGS: -DFROM_RECIPE, CPPFLAGS: "-include ${WORK}/not-yet.h"}
         requires:
           - compiles:
               language: c
@@ -68,6 +70,11 @@ def test_a_missing_header_or_compiler_is_not_blamed_on_the_code(project, more, l
     header = "" if more else "{file: /no/vendor.h}, "
     project.recipe(f"{more}\nrequires: [{header}{{compiles: {{code: '#include </no/vendor.h>'}}}}]")
     assert [each["wanted"] for each in project.build(status=3)["error"]["missing"]] == [lacking]
+
+
+def test_an_unrelated_missing_file_hides_nothing(project):
+    project.recipe("requires: [{file: /no/vendor.h}, {compiles: {code: '#error broken', flags: -I/usr}}]")
+    assert [each["kind"] for each in project.build(status=3)["error"]["missing"]] == ["file", "compiles"]
 
 
 @pytest.mark.full

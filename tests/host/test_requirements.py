@@ -109,3 +109,10 @@ def test_the_api_takes_options_that_are_not_text(project):
     )
     [found] = kitbuild.doctor("demo", project=project.root, options={"python": 3.9})["requirements"]
     assert found["wanted"] == "no-3.9"
+
+
+@pytest.mark.skipif(facts.package_manager() != "apt", reason="only apt installs another architecture's")
+def test_a_cross_build_asks_for_the_targets_package(project):
+    project.recipe("requires: [{library: libnone.so.9, apt: libnone9}]")
+    install = kitbuild.doctor("demo", project=project.root, target=FOREIGN)["install"]
+    assert install.endswith("libnone9:arm64" if FOREIGN == "aarch64" else "libnone9:amd64")

@@ -52,6 +52,7 @@ def test_benchdnn_passes_on_acl_under_qemu(project, tmp_path):
     env, acl = debian_13_target(tmp_path / "target"), built_acl(tmp_path / "acl")
     arguments = [*options(acl=acl, scope="matmul"), "--target", "aarch64"]
     arguments += ["--source", f"onednn={pool_file(ARCHIVE, SHA256)}"]
+    assert "links and runs" in missing(project.build(*arguments, recipe="onednn", status=3))  # without `env`
     report = project.build(*arguments, recipe="onednn", env=env)
     assert "gemm:acl" in checks_of(report)["matmul on ACL"]["summary"]
     assert {"lib/libdnnl.so", "lib/libarm_compute.so.43"} <= set(report["artifacts"])

@@ -85,6 +85,21 @@ def test_doctor_names_the_patch_set_that_suits_this_kdnn(project, tmp_path, patc
     assert "does not override" in wrong["found"]
 
 
+@pytest.mark.parametrize(
+    ("patchset", "header", "old", "new", "wanted"),
+    [
+        ("guide", "kdnn.hpp", "class PostOps;", "", "a KDNN with post-operations"),
+        ("maintained", "service/kdnn_threading.hpp", "};", "virtual int More() = 0; };", "a KDNN that suits"),
+    ],
+)
+def test_a_kdnn_that_suits_neither_patch_set(project, tmp_path, patchset, header, old, new, wanted):
+    kdnn = miniatures.kdnn(tmp_path / "kdnn", patchset)
+    edit(kdnn / "include" / header, old, new)
+    error = project.build(*options(kdnn=kdnn, patchset=patchset), recipe=RECIPE, status=3)["error"]
+    [lacking] = [each for each in error["missing"] if "KDNN" in each["wanted"]]
+    assert lacking["wanted"].startswith(wanted) and "3.3.0" in lacking["hint"]
+
+
 def test_the_header_patch_is_found_in_the_root_too(rehearsal, tmp_path):
     """Where the other revision of the vendor's patch creates it."""
     name = "tensorflow_kdnn_include_adapter.patch"

@@ -57,7 +57,7 @@ def build(project, tmp_path, tool):
             verify: [{{run: $OUT/main, expect: .+}}]
         """)
         env = {"PATH": f"{path}:{os.path.dirname(sys.executable)}"}
-        return project.run("build", "demo", "--json", "-j", 1, "--no-ccache", status=status, env=env)
+        return project.run("build", "demo", "--json", "-j", 1, status=status, env=env)
 
     return run
 
@@ -119,5 +119,28 @@ endforeach()
     text = CODE["late.c"].replace("\n", f"\n{include}\n", 1)
     run = build("late.c", text, more=more, step="{cmake: {source: app, targets: [step9, main]}}")
     assert run.json["checks"][0]["summary"] == "7"
-    assert ("does not compile yet" in run.stderr) == ("__has_include" not in include)
+    assert "warning" not in run.stderr
     assert "error" not in Path(run.json["steps"][0]["log"]).read_text()
+
+
+@pytest.mark.parametrize("tool", ["cmake"])
+def test_an_error_beside_an_unordered_custom_command_is_shown_at_once(build):
+    more = {"CMakeLists.txt": f"{LISTS}add_custom_command(TARGET main POST_BUILD COMMAND true)\n"}
+    said = build("late.c", "int broken = ;\n", more=more, status=1).stderr
+    assert re.search("warning .* does not compile yet.*late.c:1:14: error", said)
+
+
+@pytest.mark.parametrize("tool", ["cmake"])
+def test_a_custom_target_before_the_patched_file_runs_once(build):
+    once = "add_custom_target(once COMMAND mkdir made)\nadd_dependencies(code once)\n"
+    report = build("late.c", f"{CODE['late.c']}// edited\n", more={"CMakeLists.txt": LISTS + once}).json
+    assert re.findall(r"(late|slow)\.c\.o", Path(report["steps"][0]["log"]).read_text()) == ["late", "slow"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("tool", ["bazel"])
+def test_a_bazelrc_that_asks_for_other_outputs(build):
+    more = {".bazelrc": "build:headers --output_groups=headers\n"}
+    step = "{bazel: {targets: '//:main', args: --config=headers}, in: app}"
+    error = build("late.c", "int broken = ;\n", more=more, step=step, status=1).json["error"]
+    assert "step" not in error and "bazel-bin/main" in error["message"]  # only the artifact is missing

@@ -9,20 +9,19 @@ from pathlib import Path
 
 from kitbuild.commands import Context
 from kitbuild.process import Ended
-from kitbuild.recipe.model import Bazel
 from kitbuild.steps.early.trial import compile_first, patched_code
 
 _REPOSITORY = "kitbuild_patched"
-# With these, the build itself makes other files than the targets' own.
-_OTHER_OUTPUTS = ("--output_groups", "--nobuild", "--compile_one_dependency", "--aspects")
+# With these, the build may leave out the targets' own files.
+_OTHER_OUTPUTS = ("--output_groups", "--compile_one_dependency")
 
 
-def compile_patched(bazel: Bazel, context: Context, build: Callable[..., Ended]) -> Ended:
+def compile_patched(context: Context, build: Callable[..., Ended]) -> Ended:
     """Ends well unless the whole build is certain to fail. `build` runs Bazel with more options."""
     patched: dict[str, list[str]] = {}
     for path in patched_code(context):
         patched.setdefault(os.path.basename(path), []).append(path)
-    if not patched or any(argument.startswith(_OTHER_OUTPUTS) for argument in bazel.args):
+    if not patched:
         return Ended(0)
     folder, events = context.scratch / _REPOSITORY, context.scratch / "events.json"
     folder.mkdir()
@@ -36,9 +35,15 @@ def compile_patched(bazel: Bazel, context: Context, build: Callable[..., Ended])
         "--output_groups=patched",
         f"--build_event_json_file={events}",
     ]
-    return compile_first(context, lambda: build(*options), is_final=lambda: _an_action_failed(events))
+    return compile_first(context, lambda: build(*options), is_final=lambda: _is_final(events, options))
 
 
-def _an_action_failed(events: Path) -> bool:
-    """Bazel reports only the actions that fail. Any other failure may be the aspect's own."""
-    return events.exists() and b'{"id":{"actionCompleted"' in events.read_bytes()
+def _is_final(file: Path, own_options: list[str]) -> bool:
+    """Whether an action failed that the build needs. Any other failure may be the aspect's own."""
+    lines = file.read_bytes().splitlines() if file.exists() else []
+    # Bazel reports only the actions that fail.
+    if not any(line.startswith(b'{"id":{"actionCompleted"') for line in lines):
+        return False
+    parsed = next(json.loads(line) for line in lines if line.startswith(b'{"id":{"optionsParsed"'))
+    others = set(parsed["optionsParsed"]["cmdLine"]) - set(own_options)  # from .bazelrc too
+    return not any(option.startswith(_OTHER_OUTPUTS) for option in others)

@@ -1,41 +1,52 @@
-"""Builds the objects of patched files first in a CMake build with Ninja."""
+"""Puts the objects of patched files first in a CMake build with Ninja."""
 
 from __future__ import annotations
 
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from kitbuild import process
 from kitbuild.commands import Context
-from kitbuild.process import Ended
 from kitbuild.steps.early.trial import HEADERS, compile_first, patched_code
 
 _WORD = r"""((?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\])+)"""  # of a shell
 _OBJECT, _SOURCE = re.compile(rf" -o {_WORD}"), re.compile(rf" -c {_WORD}")
+_WRITES = re.compile(rf" -MD\b| -(?:o|MT|MF) {_WORD}")
 _CUSTOM_COMMAND = re.compile(r"(?:^|&& )cd ")  # as CMake writes them
 _INCLUDE = re.compile(rb'^\s*#\s*include\s*["<](?:[^">]*/)?([^">/]+)', re.MULTILINE)
+_MANIFEST = "patched-first.ninja"
 
 
-def compile_patched(build: Path, targets: Sequence[str], context: Context, env: Mapping[str, str]) -> Ended:
-    """Ends well unless the whole build is certain to fail."""
+class _Compilation(NamedTuple):
+    source: str  # a real path
+    command: str
+
+
+def patched_first(build: Path, targets: Sequence[str], context: Context) -> list[str]:
+    """The last arguments of `cmake --build` that put the patched files first, where that is safe.
+
+    It stays one run of Ninja: a second one would run the project's custom targets twice.
+    """
     patched = [os.path.realpath(Path(context.env["WORK"], path)) for path in patched_code(context)]
     commands = _commands(build, targets, context) if patched else []
-    objects = _objects_of(patched, dict(_compilations(commands, build)))
+    compilations = _compilations(commands, build)
+    objects = _objects_of(patched, compilations)
     if not objects:
-        return Ended(0)
-    command = ["ninja", "-C", str(build), "-j", context.env["JOBS"], *objects]
-    # The project may count on a custom command to write a header in time, without declaring that.
-    custom = set(filter(_CUSTOM_COMMAND.search, commands))
-    if not custom or custom <= set(_commands(build, objects, context)):
-        return compile_first(context, lambda: context.run(command, env=env), is_final=lambda: True)
-    before = _times(build, objects)
-    ended = compile_first(context, lambda: context.run(command, env=env), is_final=lambda: False)
-    for path, _ in _times(build, objects).items() - before.items():
-        path.unlink()  # to be compiled again in its usual turn
-    return ended
+        return []
+    needed, manifest = _commands(build, objects, context), os.fsdecode((build / "build.ninja").read_bytes())
+    # A project may count on a custom command to write a header in time, without declaring that. And the
+    # order of Fortran's and C++'s modules is known only during the build.
+    if any(map(_CUSTOM_COMMAND.search, set(commands) - set(needed))) or "\n  dyndep = " in manifest:
+        _try_aside([compilations[name] for name in objects if not (build / name).exists()], build, context)
+        return []
+    later = compilations.keys() - _compilations(needed, build).keys()
+    (build / _MANIFEST).write_bytes(os.fsencode(_ordered(manifest, objects, later)))
+    context.say("Compiling the patched files first.")
+    return ["--", "-f", _MANIFEST]
 
 
 def _commands(build: Path, targets: Sequence[str], context: Context) -> list[str]:
@@ -44,28 +55,53 @@ def _commands(build: Path, targets: Sequence[str], context: Context) -> list[str
     return [] if listed.status else os.fsdecode(listed.stdout).splitlines()
 
 
-def _compilations(commands: Sequence[str], build: Path) -> Iterator[tuple[str, str]]:
-    """Each object, as Ninja names it, with the real path of its source."""
+def _compilations(commands: Sequence[str], build: Path) -> dict[str, _Compilation]:
+    """By object, as Ninja names it."""
+    found = {}
     for command in commands:
         made, source = _OBJECT.search(command), _SOURCE.search(command)
         if made and source and not _CUSTOM_COMMAND.search(command):
-            yield shlex.split(made[1])[0], os.path.realpath(build / shlex.split(source[1])[0])
+            path = os.path.realpath(build / shlex.split(source[1])[0])
+            found[shlex.split(made[1])[0]] = _Compilation(path, command)
+    return found
 
 
-def _objects_of(patched: Sequence[str], sources: Mapping[str, str]) -> list[str]:
+def _objects_of(patched: Collection[str], compilations: Mapping[str, _Compilation]) -> list[str]:
     """Those of patched sources, and for each patched header one whose source includes it."""
-    objects = [name for name, source in sources.items() if source in patched]
+    objects = [name for name, each in compilations.items() if each.source in patched]
     headers = {os.fsencode(os.path.basename(path)) for path in patched if path.endswith(HEADERS)}
-    for name in dict.fromkeys([*objects, *sources]):
+    for name in dict.fromkeys([*objects, *compilations]):
         if not headers:
             break
-        source = Path(sources[name])
+        source = Path(compilations[name].source)
         if source.is_file() and (included := headers.intersection(_INCLUDE.findall(source.read_bytes()))):
             headers -= included
             objects.append(name)
     return list(dict.fromkeys(objects))
 
 
-def _times(build: Path, objects: Sequence[str]) -> dict[Path, int]:
-    files = (build / name for name in objects)
-    return {file: file.stat().st_mtime_ns for file in files if file.exists()}
+def _ordered(manifest: str, first: Sequence[str], later: Collection[str]) -> str:
+    """Makes the `later` objects wait. An order-only input, after `||`, never causes a recompilation."""
+    waiting = {f"build {_escaped(name)}" for name in later}
+    lines = [
+        f"{line} patched-first" if " || " in line and line.partition(": ")[0] in waiting else line
+        for line in manifest.split("\n")
+    ]
+    return "\n".join([*lines, f"build patched-first: phony {' '.join(map(_escaped, first))}\n"])
+
+
+def _escaped(path: str) -> str:
+    return re.sub("[$ :]", r"$\g<0>", path)
+
+
+def _try_aside(compilations: Sequence[_Compilation], build: Path, context: Context) -> None:
+    """Compiles for the warning alone. Neither the build folder nor ccache keeps anything of it."""
+    if not compilations:
+        return
+    edges = ["rule try\n  command = $line\n  description = Trying a patched file\n"]
+    for number, each in enumerate(compilations):
+        line = f"cd {shlex.quote(str(build))} && {_WRITES.sub('', each.command)} -o {os.devnull}"
+        edges.append(f"build {number}: try\n  line = {line.replace('$', '$$')}\n")
+    (context.scratch / "build.ninja").write_bytes(os.fsencode("".join(edges)))
+    command = ["ninja", "-C", str(context.scratch), "-j", context.env["JOBS"], "-k", "0"]
+    compile_first(context, lambda: context.run(command, env={"CCACHE_DISABLE": "1"}), is_final=lambda: False)

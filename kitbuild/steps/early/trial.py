@@ -11,7 +11,8 @@ from kitbuild.process import Ended
 
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl")
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".C", ".cu", ".s", ".S", ".f", ".F", ".f90", ".F90")
-_COMPILER_ERROR = re.compile(rb"^.*:\d+: (?:fatal )?error: .*", re.MULTILINE)
+# Not a fatal one: that is a missing header, which the build may yet generate.
+_COMPILER_ERROR = re.compile(rb"^.*:\d+: error: .*", re.MULTILINE)
 
 
 def patched_code(context: Context) -> list[str]:
@@ -21,7 +22,7 @@ def patched_code(context: Context) -> list[str]:
 
 def compile_first(context: Context, run: Callable[[], Ended], *, is_final: Callable[[], bool]) -> Ended:
     """Runs the early compilation. A failure counts when `is_final`: the whole build would meet it too."""
-    context.say("Compiling the patched files first.")
+    context.say("Trying the patched files first.")
     start = context.log.stat().st_size
     ended = run()
     if ended.ok or ended.timed_out or is_final():

@@ -53,7 +53,7 @@ def kdnn(root, patchset="maintained"):
     if patchset == "guide":
         header = root / "include/service/kdnn_threading.hpp"
         edit(header, "int64_t cost, ", "")
-        edit(header, "  virtual", "  virtual uint64_t GetFlags() const = 0;\n  virtual")
+        edit(header, "virtual void", "virtual uint64_t GetFlags() const = 0;\n  virtual void")
     for folder in ("threadpool", "omp"):
         (root / "lib/sve" / folder).mkdir(parents=True)
     flags = ["-O3", "-fPIC", f"-I{root}/include", f'-DSPOILER="{root}/spoiled"']
