@@ -1,4 +1,4 @@
-# A builder image: kitbuild, its shipped recipes and a toolchain. See docs/images.md.
+# A builder image: kitbuild, its shipped recipes and a toolchain. See docs/reference/images.md.
 #
 #     podman build -t kitbuild .
 #     podman run --rm -v "$PWD":/project kitbuild kitbuild build eigen-kblas -o blas=openblas

@@ -28,7 +28,7 @@ bench: $(VENV)/.installed
 	"$(BIN)/python" -m benchmarks $(BENCH)
 
 docs: $(VENV)/.installed
-	"$(BIN)/python" scripts/command_reference.py > docs/commands.md
+	"$(BIN)/python" scripts/command_reference.py > docs/reference/commands.md
 
 $(VENV)/.installed: pyproject.toml
 	test -x "$(BIN)/python" || $(PYTHON) -m venv "$(VENV)"

@@ -1,1 +1,1 @@
-"""`make bench`: kitbuild beside plain bash and its peers. docs/performance.md has the method."""
+"""`make bench`: kitbuild beside plain bash and its peers. docs/explanation/performance.md has the method."""

@@ -1,4 +1,4 @@
-"""Build, patch and verify vendor-tuned libraries from a recipe. docs/api.md describes these names."""
+"""Build, patch and verify vendor-tuned libraries from a recipe. docs/reference/api.md describes these names."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,4 +1,4 @@
-"""Prints docs/commands.md from the commands themselves. `make docs` runs it."""
+"""Prints docs/reference/commands.md from the commands themselves. `make docs` runs it."""
 
 from __future__ import annotations
 

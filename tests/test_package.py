@@ -47,7 +47,7 @@ def test_an_installed_wheel_has_everything_and_builds_in_an_empty_folder(tmp_pat
 
 def test_the_command_reference_is_current():
     written = subprocess.check_output([sys.executable, ROOT / "scripts/command_reference.py"], text=True)
-    assert written == (ROOT / "docs/commands.md").read_text(), "run `make docs`"
+    assert written == (ROOT / "docs/reference/commands.md").read_text(), "run `make docs`"
 
 
 def test_the_recipe_reference_names_every_key():
@@ -55,7 +55,7 @@ def test_the_recipe_reference_names_every_key():
     from kitbuild.recipe.schema import schema
 
     text = "".join(
-        (ROOT / "docs" / name).read_text() for name in ("recipes.md", "checks.md", "sources.md", "bazel.md")
+        (ROOT / "docs/reference" / name).read_text() for name in ("recipes.md", "checks.md", "sources.md", "bazel.md")
     )
     whole = schema(Recipe)
     parts = [whole, *(part.get("anyOf", [part])[0] for part in whole["$defs"].values())]
