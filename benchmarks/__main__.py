@@ -78,7 +78,7 @@ class Bench:
                 edits.append(job.run())
                 for _ in range(5):
                     nothings.append(job.run())
-                    bares.append(measure([sys.executable, "-c", BARE_TYPER, "one", "x"], job.folder))
+                    bares.append(measure([sys.executable, "-c", BARE_TYPER, "one", "x"], job.directory))
             cold, edit, nothing, bare = map(median, (colds, edits, nothings, bares))
             rows.append(
                 [f"{files:,}", *map(seconds, (cold, edit, nothing, bare)), ratio(nothing.wall, bare.wall)]
@@ -100,35 +100,35 @@ class Bench:
         table(["patches on 30,000 files", "a patch edited"], rows)
 
     def output(self) -> None:
-        folder = self._scratch / "output"
-        folder.mkdir()
+        directory = self._scratch / "output"
+        directory.mkdir()
         script = f"yes {'x' * 99} | head -c 1000000000 || true"
-        (folder / "recipe.yaml").write_text(f"format: 1\nname: loud\nbuild:\n  - run: {script}\n")
-        cost = measure([KITBUILD, "build", "recipe.yaml"], folder)
-        [log] = folder.glob("cache/kitbuild/work/*/logs/step-*")
+        (directory / "recipe.yaml").write_text(f"format: 1\nname: loud\nbuild:\n  - run: {script}\n")
+        cost = measure([KITBUILD, "build", "recipe.yaml"], directory)
+        [log] = directory.glob("cache/kitbuild/work/*/logs/step-*")
         table(
             ["a step prints", "time", "peak memory"],
             [[f"{log.stat().st_size:,} bytes", seconds(cost), f"{cost.megabytes:.0f} MB"]],
         )
-        shutil.rmtree(folder)
+        shutil.rmtree(directory)
 
     def onednn(self) -> None:
         """A broken patch on an empty cache. Then a clean build and edits, each to a verified kit."""
-        folder = self._scratch / "onednn"
-        series = Path(shutil.copytree(HERE.parent / "patches/onednn", folder / "patches/onednn"))
+        directory = self._scratch / "onednn"
+        series = Path(shutil.copytree(HERE.parent / "patches/onednn", directory / "patches/onednn"))
         with open(series / "series", "a") as file:
             file.write("edit.patch\n")
         command = [KITBUILD, "build", "onednn", "-o", "blas=openblas", "-o", "scope=matmul", "--no-ccache"]
         command += ["--source", f"onednn={self._onednn_source.resolve()}"] if self._onednn_source else []
         (series / "edit.patch").write_text(ONEDNN_PATCH.format(file="matmul/ref_matmul.cpp", value="typo"))
-        broken = measure(command, folder, status=1)
-        assert "typo" in (folder / "output.log").read_text()
-        shutil.rmtree(folder / "cache")
+        broken = measure(command, directory, status=1)
+        assert "typo" in (directory / "output.log").read_text()
+        shutil.rmtree(directory / "cache")
         costs = []
         for edit in range(self._runs + 1):
             (series / "edit.patch").write_text(ONEDNN_PATCH.format(file="gemm/gemm.cpp", value=edit))
-            costs.append(measure(command, folder))
-            [manifest] = folder.glob("out/*/manifest.json")
+            costs.append(measure(command, directory))
+            [manifest] = directory.glob("out/*/manifest.json")
             assert json.loads(manifest.read_text())["mode"] == ("incremental" if edit else "clean")
         clean, edited = costs[0], median(costs[1:])
         table(
@@ -142,7 +142,7 @@ class Bench:
         )
 
     def _job(self, tool: str, files: int, patches: int = 2) -> Job:
-        """Folders stay until the end: ext4 makes files slowly for a while after many were deleted."""
+        """Directories stay until the end: ext4 makes files slowly for a while after many were deleted."""
         job = Job(tool, Path(tempfile.mkdtemp(dir=self._scratch), tool), self._upstream(files), patches)
         os.sync()  # the last tool's writes are not this one's to wait for
         return job

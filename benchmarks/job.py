@@ -23,32 +23,32 @@ class Cost(NamedTuple):
     megabytes: float  # of the largest process
 
 
-def measure(command: list[str], folder: Path, status: int = 0) -> Cost:
-    """Every cache is inside `folder`, so a new folder is a cold run."""
+def measure(command: list[str], directory: Path, status: int = 0) -> Cost:
+    """Every cache is inside `directory`, so a new directory is a cold run."""
     env = {
         **os.environ,
-        **dict.fromkeys(("XDG_CACHE_HOME", "RATTLER_CACHE_DIR"), str(folder / "cache")),
-        "KITBUILD_HOME": str(folder / "cache/kitbuild"),
+        **dict.fromkeys(("XDG_CACHE_HOME", "RATTLER_CACHE_DIR"), str(directory / "cache")),
+        "KITBUILD_HOME": str(directory / "cache/kitbuild"),
         "LMOD_CMD": "/usr/share/lmod/lmod/libexec/lmod",
         "PATH": f"{TOOLS}/peers/bin:{TOOLS}/rattler/bin:{os.environ['PATH']}",
     }
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed program has its bytecode
-    with open(folder / "output.log", "wb") as log:
+    with open(directory / "output.log", "wb") as log:
         start = time.perf_counter()
         child = subprocess.Popen(
-            command, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            command, cwd=directory, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log
         )
         _, ended, usage = os.wait4(child.pid, 0)
         wall = time.perf_counter() - start
     child.returncode = os.waitstatus_to_exitcode(ended)
     if child.returncode != status:
-        said = (folder / "output.log").read_text(errors="replace")[-3000:]
+        said = (directory / "output.log").read_text(errors="replace")[-3000:]
         sys.exit(f"{command[0]} exited with status {child.returncode}:\n{said}")
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
 def make_upstream(parent: Path, files: int) -> Path:
-    """A packed repository with `files` files of 1 kB, a hundred to a folder."""
+    """A packed repository with `files` files of 1 kB, a hundred to a directory."""
     repository = parent / "job.git"
     contents = {"answer.c": "int answer(void) { return 0; }\n"}
     contents.update({f"data/{n // 100}/{n % 100}.txt": f"{n}\n{' ' * 1000}\n" for n in range(max(files, 1))})
@@ -64,14 +64,14 @@ def make_upstream(parent: Path, files: int) -> Path:
 
 
 class Job:
-    def __init__(self, tool: str, folder: Path, upstream: Path, patches: int = 2) -> None:
-        self.tool, self.folder = tool, folder
-        shutil.copytree(HERE / "jobs" / tool, folder)
+    def __init__(self, tool: str, directory: Path, upstream: Path, patches: int = 2) -> None:
+        self.tool, self.directory = tool, directory
+        shutil.copytree(HERE / "jobs" / tool, directory)
         commit = _output("git", "-C", str(upstream), "rev-parse", "v1")
-        for file in (path for path in folder.rglob("*") if path.is_file()):
+        for file in (path for path in directory.rglob("*") if path.is_file()):
             text = file.read_text().replace("@UPSTREAM@", str(upstream)).replace("@COMMIT@", commit)
             file.write_text(text.replace("@PARENT@", str(upstream.parent)))
-        self._series = folder / "patches/job"
+        self._series = directory / "patches/job"
         self._series.mkdir(parents=True)
         (self._series / "series").write_text("".join(f"{n:03}.patch\n" for n in range(patches)))
         self.set_answer(1)
@@ -80,7 +80,7 @@ class Job:
             patch = f"--- a/{name}\n+++ b/{name}\n@@ -1,2 +1,2 @@\n-{n}\n+patched\n {blank}\n"
             (self._series / f"{n + 1:03}.patch").write_text(patch)
         if tool == "buildstream":
-            _copy_compiler(folder / "compiler")
+            _copy_compiler(directory / "compiler")
 
     def set_answer(self, value: int) -> None:
         line = "int answer(void) {{ return {}; }}\n".format
@@ -90,7 +90,7 @@ class Job:
 
     def run(self, *, again: bool = False) -> Cost:
         """`again` adds the flag that two of the peers need before they notice an edited patch."""
-        here = self.folder
+        here = self.directory
         command = {
             "bash": ["bash", "build.sh"],
             "kitbuild": [KITBUILD, "build", "recipe.yaml"],

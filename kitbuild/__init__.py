@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from kitbuild.errors import KitbuildError
+from kitbuild._version import __version__ as __version__
+from kitbuild.core.errors import KitbuildError
 
 if TYPE_CHECKING:
     from kitbuild.api import build, doctor, list_recipes, verify
 
-__version__ = "0.1.0"
 __all__ = ["KitbuildError", "build", "doctor", "list_recipes", "verify"]
 
 

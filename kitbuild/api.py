@@ -8,12 +8,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Union
 
+from kitbuild.core.events import Listener, Reporter
+from kitbuild.core.report import Report, finished
 from kitbuild.engine.build import Build
+from kitbuild.engine.check_runner import verify_kit
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
-from kitbuild.engine.verification import verify_kit
-from kitbuild.events import Listener, Reporter
-from kitbuild.report import Report, finished
 
 PathLike = Union[str, "os.PathLike[str]"]
 
@@ -45,7 +45,7 @@ def carry_out(request: Request, reporter: Reporter, *, dry_run: bool = False) ->
     job = Job(request, reporter)
     with ExitStack() as stack:
         if request.bundle:
-            from kitbuild.deliver import bundle
+            from kitbuild.commands import bundle
 
             stack.enter_context(bundle.supplying(job, Path(request.bundle), dry_run=dry_run))
         return Build(job).explain() if dry_run else Build(job).run()
@@ -68,16 +68,16 @@ def doctor(
     options: Mapping[str, str] | None = None,
     target: str | None = None,
 ) -> Report:
-    from kitbuild.engine import insight
+    from kitbuild.commands import doctor
 
     request = Request(os.fspath(recipe), Path(project), _as_text(options), target=target)
-    return finished(insight.doctor(request))
+    return finished(doctor.doctor(request))
 
 
 def list_recipes(project: PathLike = ".") -> Report:
-    from kitbuild.recipe import library
+    from kitbuild.commands import recipes
 
-    return finished(library.listing(Path(project)))
+    return finished(recipes.listing(Path(project)))
 
 
 def _as_text(options: Mapping[str, object] | None) -> dict[str, str]:

@@ -6,10 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests import arm_host
-from tests.recipes import real_tensorflow
-from tests.recipes.blas_stand_ins.builds import checks_of, on_x86, output_of
-from tests.support import ROOT
+from tests.support import ROOT, arm_host, real_tensorflow
+from tests.support.blas_stand_ins.builds import checks_of, on_x86, output_of
 
 pytestmark = [pytest.mark.full, on_x86]
 

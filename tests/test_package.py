@@ -14,18 +14,20 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 
 
 @pytest.mark.real
-def test_an_installed_wheel_has_everything_and_builds_in_an_empty_folder(tmp_path):
+def test_an_installed_wheel_has_everything_and_builds_in_an_empty_directory(tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet"]
     subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
     [wheel] = tmp_path.glob("*.whl")
     packed = set(zipfile.ZipFile(wheel).namelist())
-    for folder, place in (
+    for directory, place in (
         ("kitbuild", ""),
         ("recipes", "kitbuild/shipped/"),
         ("patches", "kitbuild/shipped/"),
     ):
         files = (
-            path for path in (ROOT / folder).rglob("*") if path.is_file() and "__pycache__" not in path.parts
+            path
+            for path in (ROOT / directory).rglob("*")
+            if path.is_file() and "__pycache__" not in path.parts
         )
         assert {f"{place}{path.relative_to(ROOT)}" for path in files} <= packed
 
@@ -55,7 +57,8 @@ def test_the_recipe_reference_names_every_key():
     from kitbuild.recipe.schema import schema
 
     text = "".join(
-        (ROOT / "docs/reference" / name).read_text() for name in ("recipes.md", "checks.md", "sources.md", "bazel.md")
+        (ROOT / "docs/reference" / name).read_text()
+        for name in ("recipes.md", "checks.md", "sources.md", "bazel.md")
     )
     whole = schema(Recipe)
     parts = [whole, *(part.get("anyOf", [part])[0] for part in whole["$defs"].values())]

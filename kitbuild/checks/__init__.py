@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from kitbuild.checks.outcome import Outcome
-from kitbuild.commands import Context
 from kitbuild.recipe.model import Check, ProgramCheck, ToolRequirement, WheelCheck
+from kitbuild.runtime.context import StepContext
 
 __all__ = ["Outcome", "equip", "host_libraries", "leaks", "needs", "run"]
 
@@ -20,13 +20,13 @@ _KINDS = {"run": "script", "elf": "elf", "benchdnn": "benchdnn", "wheel": "wheel
 def needs(check: Check) -> list[ToolRequirement]:
     """The host tools that running a check implies."""
     if isinstance(check, WheelCheck) and (check.wheel.run or check.wheel.install):
-        from kitbuild import venvs
+        from kitbuild.runtime import venvs
 
         return [venvs.requirement(check.wheel.python)]
     return []
 
 
-def equip(check: Check, kit: Path, context: Context) -> None:
+def equip(check: Check, kit: Path, context: StepContext) -> None:
     """Adds to a kit, before it is sealed, what lets the check run on a host with no compiler."""
     if isinstance(check, ProgramCheck) and check.calls:
         from kitbuild.checks import calls
@@ -34,8 +34,8 @@ def equip(check: Check, kit: Path, context: Context) -> None:
         calls.equip(kit, context)
 
 
-def run(check: Check, kit: Path, context: Context, forbidden: Sequence[str]) -> Outcome:
-    """Writes nothing into the kit. No ELF file may name a path in the `forbidden` folders."""
+def run(check: Check, kit: Path, context: StepContext, forbidden: Sequence[str]) -> Outcome:
+    """Writes nothing into the kit. No ELF file may name a path in the `forbidden` directories."""
     outcome: Outcome = import_module(f"{__name__}.{_KINDS[check.kind]}").run(check, kit, context, forbidden)
     return outcome
 
@@ -46,7 +46,7 @@ def leaks(kit: Path, forbidden: Sequence[str]) -> list[str]:
     return linkage.leaks(kit, forbidden)
 
 
-def host_libraries(kit: Path, context: Context) -> list[dict[str, Any]]:
+def host_libraries(kit: Path, context: StepContext) -> list[dict[str, Any]]:
     from kitbuild.checks import linkage
 
     return linkage.host_libraries(kit, context)

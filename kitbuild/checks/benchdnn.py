@@ -10,9 +10,9 @@ from pathlib import Path
 
 from kitbuild.checks import program
 from kitbuild.checks.outcome import Findings, Outcome, failure
-from kitbuild.commands import Context
+from kitbuild.core.report import counted
 from kitbuild.recipe.model import Benchdnn, BenchdnnCheck
-from kitbuild.wording import counted
+from kitbuild.runtime.context import StepContext
 
 _SUMMARY = re.compile(r"tests:\d+ passed:\d+")
 _COUNT = re.compile(r"(\w+):(\d+)")
@@ -80,7 +80,7 @@ class Transcript:
         return unchecked or (["P"] if self.timed and self.passed_lines < self.counts["passed"] else [])
 
 
-def run(check: BenchdnnCheck, kit: Path, context: Context, forbidden: Sequence[str]) -> Outcome:
+def run(check: BenchdnnCheck, kit: Path, context: StepContext, forbidden: Sequence[str]) -> Outcome:
     wanted = check.benchdnn
     path = kit / wanted.program
     if not path.is_file():
@@ -90,7 +90,7 @@ def run(check: BenchdnnCheck, kit: Path, context: Context, forbidden: Sequence[s
     findings = Findings()
     # Through a shell, which reports a program that cannot start here as its status and a line of the log.
     argv = ["bash", "-c", 'exec "$@"', "benchdnn", *context.runner, str(path), "-v5", *wanted.args]
-    cwd = context.cwd if check.folder else path.parent  # where its inputs/ are
+    cwd = context.cwd if check.directory else path.parent  # where its inputs/ are
     output = program.run(check, kit, context, argv, findings, subject="benchdnn", cwd=cwd)
     transcript = Transcript(output.lines())
     counts, implementations = transcript.counts, transcript.implementations

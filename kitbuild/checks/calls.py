@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kitbuild.checks.outcome import Findings
-from kitbuild.commands import Context
-from kitbuild.errors import BuildError
-from kitbuild.files import remove
+from kitbuild.core.errors import BuildError
+from kitbuild.core.files import remove
+from kitbuild.core.report import counted
 from kitbuild.recipe.model import Call
-from kitbuild.wording import counted
+from kitbuild.runtime.context import StepContext
 
 PROBE = "tests/kitbuild/probe.so"
 _WATCH = struct.Struct("=qQ1024s256s256s256s")  # struct watch of probe.c
@@ -24,7 +24,7 @@ _MOST_COUNTED = 10_000
 _LIST_SEPARATORS = re.compile(r"[\s:,$]")  # LD_PRELOAD and QEMU_SET_ENV have no way to quote these
 
 
-def equip(kit: Path, context: Context) -> None:
+def equip(kit: Path, context: StepContext) -> None:
     probe = kit / PROBE
     if probe.exists():
         return
@@ -41,17 +41,17 @@ def equip(kit: Path, context: Context) -> None:
         )
 
 
-class Tally:
+class CallCounter:
     """Counts calls in all processes that are started with `env`, through a file that they share."""
 
-    def __init__(self, calls: Sequence[Call], kit: Path, context: Context) -> None:
+    def __init__(self, calls: Sequence[Call], kit: Path, context: StepContext) -> None:
         self.env: dict[str, str] = {}
         self.writable: list[Path] = []
         self._calls, self._probe, self._context = calls, kit / PROBE, context
         self._file = context.scratch / ".calls"
-        self._link_folder: Path | None = None
+        self._link_dir: Path | None = None
 
-    def __enter__(self) -> Tally:
+    def __enter__(self) -> CallCounter:
         if self._calls and self._probe.is_file():
             self._file.write_bytes(b"".join(_watch(call) for call in self._calls))
             self.writable.append(self._context.scratch)
@@ -59,8 +59,8 @@ class Tally:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._link_folder:
-            remove(self._link_folder)
+        if self._link_dir:
+            remove(self._link_dir)
 
     def _plain_path(self) -> Path:
         if not _LIST_SEPARATORS.search(str(self._probe)):
@@ -68,10 +68,10 @@ class Tally:
         import tempfile
 
         parent = "/tmp" if _LIST_SEPARATORS.search(tempfile.gettempdir()) else None
-        self._link_folder = Path(tempfile.mkdtemp(prefix="kitbuild-", dir=parent))
-        self.writable.append(self._link_folder)
-        (self._link_folder / "probe.so").symlink_to(self._probe)
-        return self._link_folder / "probe.so"
+        self._link_dir = Path(tempfile.mkdtemp(prefix="kitbuild-", dir=parent))
+        self.writable.append(self._link_dir)
+        (self._link_dir / "probe.so").symlink_to(self._probe)
+        return self._link_dir / "probe.so"
 
     def _preload(self, probe: Path) -> dict[str, str]:
         env = self._context.env

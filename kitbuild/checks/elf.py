@@ -8,16 +8,16 @@ import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from kitbuild import elf
 from kitbuild.checks.calls import PROBE
 from kitbuild.checks.linkage import leaks_of
 from kitbuild.checks.outcome import Findings, Outcome
-from kitbuild.commands import Context
+from kitbuild.core.report import counted
+from kitbuild.formats import elf
 from kitbuild.recipe.model import Elf, ElfCheck
-from kitbuild.wording import counted
+from kitbuild.runtime.context import StepContext
 
 
-def run(check: ElfCheck, kit: Path, context: Context, forbidden: Sequence[str]) -> Outcome:
+def run(check: ElfCheck, kit: Path, context: StepContext, forbidden: Sequence[str]) -> Outcome:
     findings = Findings()
     examine(check.elf, kit, "the kit", context.env["ARCH"], forbidden, findings)
     return findings.outcome()

@@ -11,22 +11,22 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kitbuild import elf, wheels
-from kitbuild.commands import Context
-from kitbuild.files import sha256_file
+from kitbuild.core.files import sha256_file
+from kitbuild.formats import elf, wheels
 from kitbuild.host.libraries import LibrarySearch
+from kitbuild.runtime.context import StepContext
 
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 
 
 class _Found(NamedTuple):
-    name: str  # below the kit; a wheel counts as a folder
+    name: str  # below the kit; a wheel counts as a directory
     binary: elf.Binary
     in_wheel: bool = False
 
 
 def leaks(kit: Path, forbidden: Sequence[str]) -> list[str]:
-    """A problem for each path into a `forbidden` folder, in any ELF file of the kit or of its wheels."""
+    """A problem for each path into a `forbidden` directory, in any ELF file of the kit or of its wheels."""
     return [leak for found in _binaries(kit) for leak in leaks_of(found.name, found.binary, forbidden)]
 
 
@@ -38,18 +38,20 @@ def leaks_of(name: str, binary: elf.Binary, forbidden: Sequence[str]) -> list[st
         "interpreter": (binary.interpreter,),
     }
     return [
-        f"{name} has the {field} {path}, in a folder of the build; link it with a run path from $ORIGIN"
+        f"{name} has the {field} {path}, in a directory of the build; link it with a run path from $ORIGIN"
         for field, paths in fields.items()
         for path in paths
-        if os.path.isabs(path) and any(_is_inside(path, folder) for folder in forbidden)
+        if os.path.isabs(path) and any(_is_inside(path, directory) for directory in forbidden)
     ]
 
 
-def _is_inside(path: str, folder: str) -> bool:
-    return any(Path(form(path)).is_relative_to(form(folder)) for form in (os.path.normpath, os.path.realpath))
+def _is_inside(path: str, directory: str) -> bool:
+    return any(
+        Path(form(path)).is_relative_to(form(directory)) for form in (os.path.normpath, os.path.realpath)
+    )
 
 
-def host_libraries(kit: Path, context: Context) -> list[dict[str, Any]]:
+def host_libraries(kit: Path, context: StepContext) -> list[dict[str, Any]]:
     """The libraries outside the kit that its ELF files need, and those that these need in turn."""
     kit = kit.resolve()
     binaries = list(_binaries(kit))
@@ -63,12 +65,12 @@ def host_libraries(kit: Path, context: Context) -> list[dict[str, Any]]:
     while waiting:
         (user, binary, in_wheel), inherited = waiting.pop()
         rpath = [*_expand(binary.rpath, kit / user), *inherited]
-        folders = [*([] if binary.runpath else rpath), *loader.library_path]
-        folders += _expand(binary.runpath, kit / user)
+        directories = [*([] if binary.runpath else rpath), *loader.library_path]
+        directories += _expand(binary.runpath, kit / user)
         for name in binary.needed:
             if in_wheel and name in wheel_names:
                 continue
-            path, library = loader.find(name, folders, binary.archs)
+            path, library = loader.find(name, directories, binary.archs)
             if library is None:
                 if name not in own_names:
                     libraries.add((name, ""))
@@ -89,15 +91,17 @@ def host_libraries(kit: Path, context: Context) -> list[dict[str, Any]]:
 class _Loader:
     """Finds and reads the libraries that a check's programs would load."""
 
-    def __init__(self, context: Context) -> None:
-        self.library_path = [folder for folder in context.env.get("LD_LIBRARY_PATH", "").split(":") if folder]
+    def __init__(self, context: StepContext) -> None:
+        self.library_path = [
+            directory for directory in context.env.get("LD_LIBRARY_PATH", "").split(":") if directory
+        ]
         runner = context.runner
         sysroots = [value for option, value in zip(runner, runner[1:]) if option == "-L"]
         self._search = functools.cache(lambda arch: LibrarySearch(arch, sysroots))
         self._known: dict[str, elf.Binary | None] = {}
 
-    def find(self, name: str, folders: list[str], archs: frozenset[str]) -> tuple[str, elf.Binary | None]:
-        for path in self._search(min(archs)).candidates(name, folders):
+    def find(self, name: str, directories: list[str], archs: frozenset[str]) -> tuple[str, elf.Binary | None]:
+        for path in self._search(min(archs)).candidates(name, directories):
             if path not in self._known:
                 self._known[path] = _read(path)
             library = self._known[path]
@@ -107,18 +111,18 @@ class _Loader:
 
 
 def _expand(entries: Sequence[str], file: Path) -> list[str]:
-    folders = (_ORIGIN.sub(lambda _: str(file.parent), entry) for entry in entries)
-    return [folder for folder in folders if os.path.isabs(folder)]
+    directories = (_ORIGIN.sub(lambda _: str(file.parent), entry) for entry in entries)
+    return [directory for directory in directories if os.path.isabs(directory)]
 
 
 def _binaries(kit: Path) -> Iterator[_Found]:
-    folders = [str(kit)]
-    while folders:
-        with os.scandir(folders.pop()) as listing:
+    directories = [str(kit)]
+    while directories:
+        with os.scandir(directories.pop()) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
         for entry in entries:
             if entry.is_dir(follow_symlinks=False):
-                folders.append(entry.path)
+                directories.append(entry.path)
             elif not entry.is_file(follow_symlinks=False):
                 continue
             elif entry.name.endswith(".whl"):

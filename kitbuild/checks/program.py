@@ -12,10 +12,10 @@ from pathlib import Path
 from kitbuild.checks import calls
 from kitbuild.checks.outcome import Findings
 from kitbuild.checks.output import Output
-from kitbuild.commands import Context
-from kitbuild.process import Ended
+from kitbuild.core.process import ExitStatus
+from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import ProgramCheck
-from kitbuild.redaction import redact
+from kitbuild.runtime.context import StepContext
 
 _SHELL_SIGNAL = 128
 _LONGEST_QUOTE = 200
@@ -24,7 +24,7 @@ _LONGEST_QUOTE = 200
 def run(
     check: ProgramCheck,
     kit: Path,
-    context: Context,
+    context: StepContext,
     argv: Sequence[str],
     findings: Findings,
     *,
@@ -34,7 +34,7 @@ def run(
 ) -> Output:
     """Runs `argv` and adds to `findings`. Messages call the program `subject`."""
     output = Output.upcoming(context.log)
-    with calls.Tally(check.calls, kit, context) as tally:
+    with calls.CallCounter(check.calls, kit, context) as tally:
         ended = context.run(argv, cwd=cwd, env={**(env or {}), **tally.env}, writable=tally.writable)
         findings.details["status"] = ended.status
         if not ended.ok:
@@ -45,7 +45,7 @@ def run(
     return output
 
 
-def ending(ended: Ended, timeout: float | None) -> str:
+def ending(ended: ExitStatus, timeout: float | None) -> str:
     if ended.timed_out and timeout:
         return f"{ended} of {timeout:g} s"
     number = ended.status - _SHELL_SIGNAL

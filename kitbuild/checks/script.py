@@ -7,11 +7,11 @@ from pathlib import Path
 
 from kitbuild.checks import program
 from kitbuild.checks.outcome import Findings, Outcome, failure
-from kitbuild.commands import Context
 from kitbuild.recipe.model import RunCheck
+from kitbuild.runtime.context import StepContext
 
 
-def run(check: RunCheck, kit: Path, context: Context, forbidden: Sequence[str]) -> Outcome:
+def run(check: RunCheck, kit: Path, context: StepContext, forbidden: Sequence[str]) -> Outcome:
     if is_empty(check.run):
         return failure("the script has no command, so it tests nothing")
     findings = Findings()

@@ -9,15 +9,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kitbuild import elf, venvs, wheels
 from kitbuild.checks import program, script
 from kitbuild.checks.elf import examine, files_matching
 from kitbuild.checks.outcome import Findings, Outcome, failure
 from kitbuild.checks.output import Output
-from kitbuild.commands import Context
-from kitbuild.errors import BuildError, SourceError
-from kitbuild.files import remove
+from kitbuild.core.errors import BuildError, SourceError
+from kitbuild.core.files import remove
+from kitbuild.formats import elf, wheels
 from kitbuild.recipe.model import ARCHES, Elf, Wheel, WheelCheck
+from kitbuild.runtime import venvs
+from kitbuild.runtime.context import StepContext
 
 if TYPE_CHECKING:
     from zipfile import ZipFile
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 _MOST_SHOWN = 20
 
 
-def run(check: WheelCheck, kit: Path, context: Context, forbidden: Sequence[str]) -> Outcome:
+def run(check: WheelCheck, kit: Path, context: StepContext, forbidden: Sequence[str]) -> Outcome:
     wanted = check.wheel
     reads_output = check.expect or check.reject or check.calls or check.figures
     if (wanted.run or reads_output) and script.is_empty(wanted.run):
@@ -49,7 +50,7 @@ def run(check: WheelCheck, kit: Path, context: Context, forbidden: Sequence[str]
 
 
 def _inspect(
-    wanted: Wheel, path: Path, context: Context, forbidden: Sequence[str], findings: Findings
+    wanted: Wheel, path: Path, context: StepContext, forbidden: Sequence[str], findings: Findings
 ) -> None:
     from packaging.tags import parse_tag
     from packaging.utils import parse_wheel_filename
@@ -89,15 +90,15 @@ def _inspect(
     remove(unpacked)
 
 
-def _unpack_binaries(wheel: ZipFile, folder: Path) -> dict[str, bytes]:
-    """Their names below `folder`, each with the magic number of its kind."""
+def _unpack_binaries(wheel: ZipFile, directory: Path) -> dict[str, bytes]:
+    """Their names below `directory`, each with the magic number of its kind."""
     binaries = {}
     for member in wheel.infolist():
         with wheel.open(member) as file:
             start = file.read(len(elf.ARCHIVE_MAGIC))
         for magic in (elf.ELF_MAGIC, elf.ARCHIVE_MAGIC):
             if start.startswith(magic):
-                binaries[str(Path(wheel.extract(member, folder)).relative_to(folder))] = magic
+                binaries[str(Path(wheel.extract(member, directory)).relative_to(directory))] = magic
     return binaries
 
 
@@ -137,7 +138,7 @@ def _suits_python(tags: frozenset[Tag], python: str) -> bool:
     return not tags.isdisjoint(installable)
 
 
-def _try_out(check: WheelCheck, path: Path, kit: Path, context: Context, findings: Findings) -> None:
+def _try_out(check: WheelCheck, path: Path, kit: Path, context: StepContext, findings: Findings) -> None:
     environment = venvs.Environment(context.scratch / ".venv", check.wheel.python, context)
     interpreter, arch = environment.interpreter, context.env["ARCH"]
     if interpreter.arch != arch:
@@ -159,7 +160,7 @@ def _try_out(check: WheelCheck, path: Path, kit: Path, context: Context, finding
     findings.details["python"] = interpreter.version
     findings.proved = [f"{path.name} installs on Python {interpreter.version}"]
     if check.wheel.run:
-        env = venvs.activated(environment.folder, context.env)
+        env = venvs.activated(environment.directory, context.env)
         program.run(
             check, kit, context, context.script(check.wheel.run), findings, subject="the script", env=env
         )

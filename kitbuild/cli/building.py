@@ -22,12 +22,12 @@ from kitbuild.cli.common import (
     Target,
     Waive,
 )
-from kitbuild.report import Report
+from kitbuild.core.report import Report
 
 app = typer.Typer()
 
 Out = Annotated[
-    Optional[Path], typer.Option("--out", metavar="DIR", help="The kit's folder; default: out/NAME.")
+    Optional[Path], typer.Option("--out", metavar="DIR", help="The kit's directory; default: out/NAME.")
 ]
 StepName = Annotated[Optional[str], typer.Argument(metavar="[STEP]", help="A step's name or number.")]
 
@@ -101,8 +101,8 @@ def repro(
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
-    """Build twice from clean, in other folders and conditions, and compare the kits."""
-    from kitbuild.engine.reproduction import reproduce
+    """Build twice from clean, in other directories and conditions, and compare the kits."""
+    from kitbuild.commands.repro import reproduce
 
     more = {"jobs": jobs, "target": target, "offline": offline, "locked": locked, "sandbox": sandbox}
     request = common.request_of(context, recipe, options, sources, refs, directory, waive=waive, **more)
@@ -150,11 +150,11 @@ def doctor(
     directory: Directory = None,
 ) -> None:
     """List what this host lacks for a recipe, and the command that installs it."""
-    from kitbuild.engine import insight
+    from kitbuild.commands import doctor
 
     more = {"target": target, "sandbox": sandbox, "waive": waive}
     request = common.request_of(context, recipe, options, None, None, directory, **more) if recipe else None
-    common.report(as_json, lambda reporter: insight.doctor(request), reports.doctor)
+    common.report(as_json, lambda reporter: doctor.doctor(request), reports.doctor)
 
 
 @app.command()
@@ -169,7 +169,7 @@ def logs(
     directory: Directory = None,
 ) -> None:
     """Print the log of a step or check; by default, of the one that failed or ran last."""
-    from kitbuild.engine import insight
+    from kitbuild.commands import doctor
 
     request = common.request_of(context, recipe, options, directory=directory, target=target)
 
@@ -181,7 +181,7 @@ def logs(
         with open(report["log"], "rb") as file:
             shutil.copyfileobj(file, sys.stdout.buffer)
 
-    common.report(as_json, lambda reporter: insight.logs(request, step), show)
+    common.report(as_json, lambda reporter: doctor.logs(request, step), show)
 
 
 @app.command()
@@ -196,24 +196,24 @@ def shell(
     ] = None,
     directory: Directory = None,
 ) -> None:
-    """Open bash in a step's folder and environment; by default, the unfinished step's."""
-    from kitbuild.engine import insight
-    from kitbuild.events import Reporter
+    """Open bash in a step's directory and environment; by default, the unfinished step's."""
+    from kitbuild.commands import doctor
+    from kitbuild.core.events import Reporter
 
     request = common.request_of(context, recipe, options, directory=directory, target=target)
     reporter = Reporter(lambda event: print(event.text, file=sys.stderr))
-    raise typer.Exit(insight.shell(request, reporter, step, command))
+    raise typer.Exit(doctor.shell(request, reporter, step, command))
 
 
 @app.command()
 def verify(
-    kit: Annotated[Path, typer.Argument(metavar="KIT", help="A kit's folder.")],
+    kit: Annotated[Path, typer.Argument(metavar="KIT", help="A kit's directory.")],
     options: Options = None,
     waive: Waive = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare a kit's files with its manifest, then run its checks on this host."""
-    from kitbuild.engine.verification import verify_kit
+    from kitbuild.engine.check_runner import verify_kit
 
     given = common.pairs("-o", options)
     common.report(as_json, lambda reporter: verify_kit(kit, reporter, given, waive or ()), reports.verified)
@@ -237,11 +237,11 @@ def lock(
     directory: Directory = None,
 ) -> None:
     """Pin sources in kitbuild.lock without building."""
-    from kitbuild.engine import pinning
+    from kitbuild.commands import lock
 
     request = common.request_of(context, "", options, directory=directory, target=target)
     common.report(
         as_json,
-        lambda reporter: pinning.lock(request, recipes or (), reporter, update=update, only=only or ()),
+        lambda reporter: lock.lock(request, recipes or (), reporter, update=update, only=only or ()),
         reports.pins,
     )

@@ -7,7 +7,7 @@ import typer
 
 from kitbuild.cli import common, reports
 from kitbuild.cli.common import AsJson, Directory, Options, RecipeName, Refs, Sources, Target, Waive
-from kitbuild.report import Report
+from kitbuild.core.report import Report
 
 app = typer.Typer()
 
@@ -37,7 +37,7 @@ def bundle(
     directory: Directory = None,
 ) -> None:
     """Pack all that a build fetches into one file, for `build --offline --bundle`."""
-    from kitbuild.deliver.bundle.packing import pack
+    from kitbuild.commands.bundle.create import pack
 
     request = common.request_of(
         context, recipe, options, sources, refs, directory, target=target, locked=locked, waive=waive

@@ -7,7 +7,7 @@ import typer
 from kitbuild.cli import common, reports
 from kitbuild.cli.common import AsJson
 
-app = typer.Typer(help="Inspect and prune the cache folder.")
+app = typer.Typer(help="Inspect and prune the cache directory.")
 
 
 @app.callback(invoke_without_command=True)
@@ -19,10 +19,10 @@ def _default(context: typer.Context, as_json: AsJson = False) -> None:
 @app.command()
 def info(as_json: AsJson = False) -> None:
     """Show where the cache is and what it holds."""
-    from kitbuild.engine import pruning
-    from kitbuild.home import Home
+    from kitbuild.commands import cache
+    from kitbuild.core.cache import Cache
 
-    common.report(as_json, lambda _: pruning.usage(Home.default()), reports.cache_usage)
+    common.report(as_json, lambda _: cache.usage(Cache.default()), reports.cache_usage)
 
 
 @app.command()
@@ -33,12 +33,12 @@ def prune(
     as_json: AsJson = False,
 ) -> None:
     """Delete entries that were not used lately. Safe while builds run."""
-    from kitbuild.engine import pruning
-    from kitbuild.home import Home
+    from kitbuild.commands import cache
+    from kitbuild.core.cache import Cache
 
     days = -1 if everything else older_than
     common.report(
         as_json,
-        lambda _: pruning.prune(Home.default(), older_than_days=days, dry_run=dry_run),
+        lambda _: cache.prune(Cache.default(), older_than_days=days, dry_run=dry_run),
         reports.pruned,
     )

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Optional
 
 import typer
 
-from kitbuild.errors import HostError, KitbuildError, UsageError
-from kitbuild.events import Reporter
-from kitbuild.redaction import redact
-from kitbuild.report import Report, failed, finished
+from kitbuild.core.errors import HostError, KitbuildError, UsageError
+from kitbuild.core.events import Reporter
+from kitbuild.core.redaction import redact
+from kitbuild.core.report import Report, failed, finished
 
 if TYPE_CHECKING:
     from kitbuild.engine.request import Request
@@ -50,7 +50,7 @@ Locked = Annotated[bool, typer.Option("--locked", help="Require a pin for every 
 Sandbox = Annotated[bool, typer.Option("--sandbox", help="Run steps with a read-only host and no network.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, also on failure.")]
 Directory = Annotated[
-    Optional[Path], typer.Option("-C", metavar="DIR", help="The project; default: this folder.")
+    Optional[Path], typer.Option("-C", metavar="DIR", help="The project; default: this directory.")
 ]
 
 
@@ -75,7 +75,7 @@ class Interrupted(KitbuildError):
 def project_of(context: typer.Context, directory: Optional[Path] = None) -> Path:
     project = directory or context.ensure_object(Invocation).project
     if not project.is_dir():
-        raise UsageError(f"the project folder {project} does not exist", "Check -C.")
+        raise UsageError(f"the project directory {project} does not exist", "Check -C.")
     return project
 
 

@@ -8,9 +8,9 @@ import typer
 from kitbuild.cli import common, reports
 from kitbuild.cli.common import AsJson, Directory, Jobs, Options, Refs, Sources, Target, Waive
 from kitbuild.cli.progress import duration
-from kitbuild.errors import UsageError
-from kitbuild.events import Reporter
-from kitbuild.report import Report
+from kitbuild.core.errors import UsageError
+from kitbuild.core.events import Reporter
+from kitbuild.core.report import Report
 
 app = typer.Typer()
 
@@ -39,7 +39,7 @@ def image(
     push: Annotated[bool, typer.Option("--push", help="Push TAG to the registry that it names.")] = False,
     base: Annotated[Optional[str], typer.Option("--base", metavar="IMAGE", help="The base image.")] = None,
     rpms: Annotated[
-        Optional[Path], typer.Option("--rpms", metavar="DIR", help="A folder of the vendor's RPM files.")
+        Optional[Path], typer.Option("--rpms", metavar="DIR", help="A directory of the vendor's RPM files.")
     ] = None,
     options: Options = None,
     sources: Sources = None,
@@ -67,13 +67,13 @@ def image(
     directory: Directory = None,
 ) -> None:
     """Make a container image of a recipe or a kit, and run the kit's checks in it."""
-    from kitbuild.deliver.image import Order, from_kit, from_recipe
+    from kitbuild.commands.image import ImageOptions, from_kit, from_recipe
 
     if not recipe and not kit:
         raise UsageError("no recipe and no kit was named", "Name a recipe, or a kit with --kit DIR.")
     more = {"target": target, "waive": waive, "jobs": jobs, "locked": locked}
     request = common.request_of(context, recipe or "", options, sources, refs, directory, **more)
-    order = Order(
+    order = ImageOptions(
         tag=tag,
         base=base,
         rpms=rpms and rpms.expanduser(),

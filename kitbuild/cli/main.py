@@ -11,7 +11,7 @@ from typing import Annotated, Optional
 
 import typer
 
-from kitbuild import __version__
+from kitbuild._version import __version__
 from kitbuild.cli.common import (
     Directory,
     Invocation,
@@ -21,8 +21,8 @@ from kitbuild.cli.common import (
     print_error,
     print_json,
 )
-from kitbuild.errors import KitbuildError, UsageError
-from kitbuild.report import failed
+from kitbuild.core.errors import KitbuildError, UsageError
+from kitbuild.core.report import failed
 
 _CLEAN_UP_SECONDS = 12
 # Modules of `cli/` that each have an `app`; those with a name have subcommands.

@@ -8,9 +8,9 @@ import typer
 from kitbuild.cli import common, reports
 from kitbuild.cli.common import AsJson, Directory
 from kitbuild.cli.progress import duration
-from kitbuild.errors import UsageError
-from kitbuild.events import Reporter
-from kitbuild.report import Report
+from kitbuild.core.errors import UsageError
+from kitbuild.core.events import Reporter
+from kitbuild.core.report import Report
 
 app = typer.Typer()
 
@@ -36,21 +36,21 @@ def nightly(
     directory: Directory = None,
 ) -> None:
     """Rebuild what moved, and report what broke, what changed and what got slower."""
-    from kitbuild.deliver.nightly import matrix, night, schedules
+    from kitbuild.commands.nightly import matrix, night, schedules
 
     if to and emit is None:
-        raise UsageError("--to goes with --emit", "For the report's folder, use --report.")
+        raise UsageError("--to goes with --emit", "For the report's directory, use --report.")
     if dry_run and emit is not None:
         raise UsageError("--emit and --dry-run exclude each other", "Leave one of them out.")
     project = common.project_of(context, directory)
-    folder = (report or project / "out" / "nightly").expanduser()
+    directory = (report or project / "out" / "nightly").expanduser()
     plan = matrix.load(file, project)
 
     def run(reporter: Reporter) -> Report:
-        return night.run(plan, folder, reporter, slurm=slurm)
+        return night.run(plan, directory, reporter, slurm=slurm)
 
     if emit is not None:
-        common.report(as_json, lambda _: schedules.emit(emit, plan, folder, slurm=slurm, to=to), _schedule)
+        common.report(as_json, lambda _: schedules.emit(emit, plan, directory, slurm=slurm, to=to), _schedule)
     elif dry_run:
         common.report(as_json, lambda _: plan.listing(), _listing)
     else:
@@ -60,7 +60,7 @@ def nightly(
 @app.command("nightly-job", hidden=True)
 def nightly_job(order: Path) -> None:
     """One build of `nightly --slurm`, on the node."""
-    from kitbuild.deliver.nightly import slurm
+    from kitbuild.commands.nightly import slurm
 
     common.report(False, lambda reporter: slurm.work(order, reporter), lambda report: None)
 

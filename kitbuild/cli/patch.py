@@ -9,11 +9,11 @@ import typer
 
 from kitbuild.cli import common
 from kitbuild.cli.common import AsJson, Directory, Offline, Options, RecipeName, Refs, Sources, Target
-from kitbuild.report import Report
+from kitbuild.core.report import Report
 
 app = typer.Typer(help="Check, edit and rebase a recipe's patches.", no_args_is_help=True)
 
-Folder = Annotated[
+RepositoryDir = Annotated[
     Path, typer.Option("--dir", metavar="DIR", help="The repository to make; absent or empty.")
 ]
 Series = Annotated[
@@ -21,7 +21,7 @@ Series = Annotated[
 ]
 Within = Annotated[
     Optional[str],
-    typer.Option("--in", metavar="FOLDER", help="Where the series applies, if that is unclear."),
+    typer.Option("--in", metavar="DIR", help="Where the series applies, if that is unclear."),
 ]
 
 
@@ -38,7 +38,7 @@ def check(
     directory: Directory = None,
 ) -> None:
     """Say which patches apply, without compiling."""
-    from kitbuild.upkeep.check import check
+    from kitbuild.commands.patch.check import check
 
     request = common.request_of(
         context, recipe, options, sources, refs, directory, target=target, offline=offline
@@ -50,7 +50,7 @@ def check(
 def edit(
     context: typer.Context,
     recipe: RecipeName,
-    folder: Folder,
+    repository: RepositoryDir,
     series: Series = None,
     within: Within = None,
     options: Options = None,
@@ -62,17 +62,19 @@ def edit(
     directory: Directory = None,
 ) -> None:
     """Make a git repository with one commit per patch, or start a series."""
-    from kitbuild.upkeep.edit import edit
+    from kitbuild.commands.patch.edit import edit
 
     request = common.request_of(
         context, recipe, options, sources, refs, directory, target=target, offline=offline
     )
-    common.report(as_json, lambda reporter: edit(request, reporter, folder, series, within), _show_edit)
+    common.report(as_json, lambda reporter: edit(request, reporter, repository, series, within), _show_edit)
 
 
 @app.command()
 def save(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder made by `patch edit` or `rebase`.")],
+    repository: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A directory made by `patch edit` or `rebase`.")
+    ],
     refresh: Annotated[
         bool, typer.Option("--refresh", help="Also rewrite patches that apply at an offset or with fuzz.")
     ] = False,
@@ -80,16 +82,16 @@ def save(
     directory: Annotated[Optional[Path], typer.Option("-C", hidden=True)] = None,  # DIR knows its project
 ) -> None:
     """Write the commits back as the project's series."""
-    from kitbuild.upkeep.save import save
+    from kitbuild.commands.patch.save import save
 
-    common.report(as_json, lambda reporter: save(folder, reporter, refresh=refresh), _show_save)
+    common.report(as_json, lambda reporter: save(repository, reporter, refresh=refresh), _show_save)
 
 
 @app.command()
 def rebase(
     context: typer.Context,
     recipe: RecipeName,
-    folder: Folder,
+    repository: RepositoryDir,
     series: Series = None,
     within: Within = None,
     options: Options = None,
@@ -110,7 +112,7 @@ def rebase(
     directory: Directory = None,
 ) -> None:
     """Move a series to the upstream that --ref or --source names, and save it."""
-    from kitbuild.upkeep.rebase import rebase
+    from kitbuild.commands.patch.rebase import rebase
 
     request = common.request_of(
         context, recipe, options, sources, refs, directory, target=target, offline=offline
@@ -121,7 +123,7 @@ def rebase(
         lambda reporter: rebase(
             request,
             reporter,
-            folder,
+            repository,
             series,
             within,
             old_sources=from_sources,

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from kitbuild.events import Event, Listener
-from kitbuild.redaction import redact
+from kitbuild.core.events import Event, Listener
+from kitbuild.core.redaction import redact
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

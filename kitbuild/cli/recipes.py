@@ -14,9 +14,9 @@ app = typer.Typer()
 @app.command("list")
 def list_recipes(context: typer.Context, as_json: AsJson = False, directory: Directory = None) -> None:
     """List the project's recipes and the shipped ones."""
-    from kitbuild.recipe import library
+    from kitbuild.commands import recipes
 
-    common.report(as_json, lambda _: library.listing(common.project_of(context, directory)), reports.recipes)
+    common.report(as_json, lambda _: recipes.listing(common.project_of(context, directory)), reports.recipes)
 
 
 @app.command()
@@ -29,21 +29,21 @@ def show(
     directory: Directory = None,
 ) -> None:
     """Show a recipe's options, and the plan that they give."""
+    from kitbuild.commands import recipes
     from kitbuild.host import facts
-    from kitbuild.recipe import library
 
     project, given, arch = (
         common.project_of(context, directory),
         common.pairs("-o", options),
         facts.target_arch(target),
     )
-    common.report(as_json, lambda _: library.show(recipe, project, given, arch, facts.arch()), reports.recipe)
+    common.report(as_json, lambda _: recipes.show(recipe, project, given, arch, facts.arch()), reports.recipe)
 
 
 @app.command()
 def lint(
     context: typer.Context,
-    recipes: Annotated[
+    names: Annotated[
         Optional[list[str]],
         typer.Argument(
             metavar="[RECIPE]...", help="Default: the project's recipes, or else the shipped ones."
@@ -53,10 +53,10 @@ def lint(
     directory: Directory = None,
 ) -> None:
     """Check recipes under every choice of their options, without building."""
-    from kitbuild.recipe import library
+    from kitbuild.commands import recipes
 
     project = common.project_of(context, directory)
-    common.report(as_json, lambda _: library.lint_all(recipes or (), project), reports.lint)
+    common.report(as_json, lambda _: recipes.lint_all(names or (), project), reports.lint)
 
 
 @app.command()
@@ -79,10 +79,10 @@ def new(
     directory: Directory = None,
 ) -> None:
     """Start recipes/NAME with a small recipe that builds as it stands."""
-    from kitbuild.recipe import library
+    from kitbuild.commands import recipes
 
     common.report(
         as_json,
-        lambda _: library.new(name, common.project_of(context, directory), model),
+        lambda _: recipes.new(name, common.project_of(context, directory), model),
         lambda made: print(f"wrote {made['file']}\nBuild it with: kitbuild build {made['name']}"),
     )

@@ -10,11 +10,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kitbuild.cli.progress import duration
+from kitbuild.core.report import Report, counted
 from kitbuild.recipe.model import CONDITIONS
-from kitbuild.report import Report
-from kitbuild.wording import counted
 
-_MOST_LISTED = 8  # files of one folder
+_MOST_LISTED = 8  # files of one directory
 
 
 def table(rows: Iterable[Sequence[str]], indent: str = "") -> None:

@@ -1,1 +1,1 @@
-"""Puts kits to use: container images and nightly rebuilds."""
+"""Holds a public import path only. The code is in `kitbuild.commands`."""

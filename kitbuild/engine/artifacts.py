@@ -1,4 +1,4 @@
-"""Gathers a kit's files from the work folder."""
+"""Gathers a kit's files from the work directory."""
 
 from __future__ import annotations
 
@@ -6,25 +6,25 @@ import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from kitbuild.engine.manifest import DOCUMENTS
+from kitbuild.core.errors import BuildError
+from kitbuild.core.files import fresh_dir, remove
 from kitbuild.engine.prepare import renamed
-from kitbuild.engine.workfolder import WorkFolder
-from kitbuild.errors import BuildError
-from kitbuild.files import fresh_folder, remove
+from kitbuild.engine.workdir import WorkDir
+from kitbuild.kit.manifest import DOCUMENTS
 from kitbuild.recipe.model import Copy
 from kitbuild.recipe.variables import bind, shown
-from kitbuild.trees.folder import FolderSnapshot, select
-from kitbuild.trees.index import EMPTY_FOLDER, LINK, join
+from kitbuild.trees.disk import DirSnapshot, select
+from kitbuild.trees.index import EMPTY_DIR, LINK, join
 from kitbuild.trees.patterns import Pattern
 from kitbuild.trees.tree import Node, Tree
 
 
-def collect(artifacts: Iterable[Copy], folder: WorkFolder) -> None:
-    """Fills `folder.kit` with what the steps left in ${OUT}, and with the artifacts."""
-    kit = Tree(folder.root)
+def collect(artifacts: Iterable[Copy], directory: WorkDir) -> None:
+    """Fills `directory.kit` with what the steps left in ${OUT}, and with the artifacts."""
+    kit = Tree(directory.root)
     origins: dict[str, str] = {}
 
-    def add(name: str, snapshot: FolderSnapshot, path: str) -> None:
+    def add(name: str, snapshot: DirSnapshot, path: str) -> None:
         entry, origin = snapshot.index()[path], f"{snapshot.root}/{path}"
         if entry.mode == LINK and not os.path.exists(origin):
             raise BuildError(
@@ -34,7 +34,7 @@ def collect(artifacts: Iterable[Copy], folder: WorkFolder) -> None:
             raise BuildError(
                 f"an artifact cannot be named {name}: the kit has its own", "Use `to` or `rename`."
             )
-        if origins.setdefault(name, origin) != origin and entry.mode != EMPTY_FOLDER:
+        if origins.setdefault(name, origin) != origin and entry.mode != EMPTY_DIR:
             message = f"two artifacts would both be {name}: {origins[name]} and {origin}"
             raise BuildError(message, "Give one of them another `to`, or `rename` it.")
         try:
@@ -42,40 +42,40 @@ def collect(artifacts: Iterable[Copy], folder: WorkFolder) -> None:
         except OSError as error:
             raise BuildError(f"cannot put {name} in the kit: {error}", "Choose another `to`.") from None
 
-    installed = select(folder.out, hasher=_no_digest)
+    installed = select(directory.out, hasher=_no_digest)
     for path in installed.index():
         add(path, installed, path)
     for artifact in artifacts:
-        matches = _matches(artifact, folder)
+        matches = _matches(artifact, directory)
         if not matches.index():
-            message = f"the artifact {shown(artifact.copy)} matches no file in {folder.work}"
+            message = f"the artifact {shown(artifact.copy)} matches no file in {directory.work}"
             raise BuildError(message, "Correct the pattern, or the step that should make it.")
         for name, path in renamed({path: path for path in matches.index()}, artifact, BuildError).items():
             add(join(artifact.to, name), matches, path)
-    kit.write(kit.nodes, fresh_folder(folder.kit))
+    kit.write(kit.nodes, fresh_dir(directory.kit))
 
 
-def delete_built(artifacts: Iterable[Copy], folder: WorkFolder, prepared: Collection[str]) -> None:
+def delete_built(artifacts: Iterable[Copy], directory: WorkDir, prepared: Collection[str]) -> None:
     """Before steps run again in place: what they no longer make must not reach the next kit."""
     doomed = []
     for artifact in artifacts:
-        matches = _matches(artifact, folder)
+        matches = _matches(artifact, directory)
         for path, entry in matches.index().items():
             parent, name = os.path.split(f"{matches.root}/{path}")
             real = Path(os.path.realpath(parent), name)
-            ours = folder.live in real.parents and os.path.relpath(real, folder.work) not in prepared
-            if ours and entry.mode != EMPTY_FOLDER and os.access(real.parent, os.W_OK):
+            ours = directory.live in real.parents and os.path.relpath(real, directory.work) not in prepared
+            if ours and entry.mode != EMPTY_DIR and os.access(real.parent, os.W_OK):
                 doomed.append(real)
     for real in doomed:
         remove(real)
-    fresh_folder(folder.out)
+    fresh_dir(directory.out)
 
 
-def _matches(artifact: Copy, folder: WorkFolder) -> FolderSnapshot:
+def _matches(artifact: Copy, directory: WorkDir) -> DirSnapshot:
     # ${WORK} stays out of the pattern, where a bracket in its path would be a wildcard.
-    relative = {"WORK": ".", "OUT": os.path.relpath(folder.out, folder.work)}
+    relative = {"WORK": ".", "OUT": os.path.relpath(directory.out, directory.work)}
     pattern = Pattern(bind(artifact.copy, relative), artifact.exclude)
-    return select(folder.work / pattern.base, pattern, _no_digest)
+    return select(directory.work / pattern.base, pattern, _no_digest)
 
 
 def _no_digest(path: str) -> str:

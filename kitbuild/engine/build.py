@@ -9,21 +9,23 @@ from typing import Any
 
 import msgspec
 
-from kitbuild import __version__, steps
-from kitbuild.engine import keys, stored_recipe, survey
+from kitbuild import steps
+from kitbuild._version import __version__
+from kitbuild.core.errors import UsageError
+from kitbuild.core.files import Busy, fresh_dir, key_of, locked, remove
+from kitbuild.core.redaction import redact_data
+from kitbuild.engine import hostinfo, keys
+from kitbuild.engine.check_runner import Verifier
 from kitbuild.engine.decision import Decision, decide, wants_exact
-from kitbuild.engine.executor import Executor, step_names
 from kitbuild.engine.job import Job
 from kitbuild.engine.keys import Inputs, Keyed
-from kitbuild.engine.kits import Destination, Store, write_documents
-from kitbuild.engine.manifest import Description, Manifest, Record, describe_files
 from kitbuild.engine.prepare import Preparer
-from kitbuild.engine.verification import Verifier
-from kitbuild.engine.workfolder import State, WorkFolder
-from kitbuild.errors import UsageError
-from kitbuild.files import Busy, fresh_folder, key_of, locked, remove
+from kitbuild.engine.step_runner import StepRunner, step_names
+from kitbuild.engine.workdir import State, WorkDir
 from kitbuild.host import requirements
-from kitbuild.redaction import redact_data
+from kitbuild.kit import stored_recipe
+from kitbuild.kit.manifest import Description, Manifest, Record, describe_files
+from kitbuild.kit.output import OutputDir, Store, write_documents
 
 
 class Build:
@@ -36,14 +38,14 @@ class Build:
         if request.resume and (request.clean or wants_exact(request)):
             other = "--clean" if request.clean else "--locked"
             raise UsageError(f"--resume and {other} exclude each other", "Leave one of them out.")
-        self.destination = Destination(job.home, job.out, is_default=request.out is None)
+        self.destination = OutputDir(job.cache, job.out, is_default=request.out is None)
         _ = job.sources  # refuses an unknown --source or --ref
         # The room that a build needs is in use once it has started.
-        begun = job.work_folder.live.exists() or job.out.is_dir()
+        begun = job.work_dir.live.exists() or job.out.is_dir()
         waive = [*request.waive, *(["disk_gb"] if begun else [])]
-        self.survey = survey.for_build(job.plan, job.home, waive, sandbox=request.sandbox)
-        requirements.insist(self.survey.findings, job.plan.recipe.name)
-        steps.insist_on_folder(job.plan.recipe.build, job.work_folder.work)
+        self.survey = hostinfo.for_build(job.plan, job.cache, waive, sandbox=request.sandbox)
+        requirements.require(self.survey.findings, job.plan.recipe.name)
+        steps.insist_on_dir(job.plan.recipe.build, job.work_dir.work)
         self.preparer = Preparer(job)
         self._steps_run: list[Record] = []
 
@@ -59,7 +61,7 @@ class Build:
             surroundings={**self.survey.surroundings(), "--sandbox": str(self.request.sandbox)},
             tree=[*sources, *(operation.keyed for operation in self.preparer.operations)],
             steps=[Keyed(*pair) for pair in zip(step_names(plan), step_keys)],
-            artifacts=key_of([keys.substance(each) for each in plan.recipe.artifacts], from_host),
+            artifacts=key_of([keys.key_fields(each) for each in plan.recipe.artifacts], from_host),
             checks=key_of(check_keys, self.survey.identities("verify")),
         )
 
@@ -69,10 +71,10 @@ class Build:
         inputs = self.inputs(ids)
         if self._acceptable(self.destination.inspect(), inputs):
             decision = Decision("nothing", ["the kit is up to date"], len(inputs.steps))
-        elif self._acceptable(Store(self.job.home, inputs.kit_key).find(), inputs):
+        elif self._acceptable(Store(self.job.cache, inputs.kit_key).find(), inputs):
             decision = Decision("restore", ["the cache has this kit"], len(inputs.steps))
         else:
-            decision = self._decide(self._choose_folder(inputs).load(), inputs)
+            decision = self._decide(self._choose_dir(inputs).load(), inputs)
         unknown = {
             f"source {name} changed": f"source {name} has no pin, so it may have changed"
             for name, known in ids.items()
@@ -88,34 +90,34 @@ class Build:
 
     def run(self) -> Record:
         job = self.job
-        out_lock = job.home.lock_file(f"out-{key_of(str(job.out))[:16]}")
-        with job.home.in_use(), locked(out_lock, on_wait=self._note_wait):
+        out_lock = job.cache.lock_file(f"out-{key_of(str(job.out))[:16]}")
+        with job.cache.in_use(), locked(out_lock, on_wait=self._note_wait):
             present = self.destination.inspect()
             self.destination.tidy()
             if present is None:
-                self.destination.insist_writable()
+                self.destination.require_writable()
             inputs = self.inputs(job.sources.ids())
             if present and self._acceptable(present, inputs):
                 manifest = self._described(present)
                 if manifest != present:
                     self.destination.receive(job.out, manifest)
                 return self._report(Decision("nothing", []), manifest)
-            self.destination.insist_writable()
-            store = Store(job.home, inputs.kit_key)
+            self.destination.require_writable()
+            store = Store(job.cache, inputs.kit_key)
             if restored := self._restore(store, inputs):
                 return self._report(Decision("restore", ["the cache has this kit"]), restored)
-            folder = self._choose_folder(inputs)
-            if folder.root != job.work_folder.root:
-                with suppress(Busy), folder.held(wait=False):
-                    if self._may_borrow(folder, inputs):
-                        return self._build_in(folder, inputs, store)
-            with job.work_folder.held(on_wait=self._note_wait):
-                return self._build_in(job.work_folder, inputs, store)
+            directory = self._choose_dir(inputs)
+            if directory.root != job.work_dir.root:
+                with suppress(Busy), directory.held(wait=False):
+                    if self._may_borrow(directory, inputs):
+                        return self._build_in(directory, inputs, store)
+            with job.work_dir.held(on_wait=self._note_wait):
+                return self._build_in(job.work_dir, inputs, store)
 
     def _acceptable(self, kit: Manifest | None, inputs: Inputs) -> bool:
         if kit is None or self.request.clean or kit.key != inputs.kit_key:
             return False
-        if self.request.resume and (state := self.job.work_folder.load()) and state.edited:
+        if self.request.resume and (state := self.job.work_dir.load()) and state.edited:
             return False
         return kit.exact or not wants_exact(self.request)
 
@@ -125,62 +127,62 @@ class Build:
             if not stored or not self._acceptable(stored, inputs):
                 return None
             manifest = self._described(stored)
-            self.destination.receive(store.folder, manifest)
+            self.destination.receive(store.directory, manifest)
             return manifest
 
     def _decide(self, state: State | None, inputs: Inputs) -> Decision:
         return decide(state, inputs, self.request, incremental=self.job.plan.recipe.incremental)
 
-    def _choose_folder(self, inputs: Inputs) -> WorkFolder:
+    def _choose_dir(self, inputs: Inputs) -> WorkDir:
         """The build's own, unless that would start clean and another one need not."""
-        own = self.job.work_folder
+        own = self.job.work_dir
         if self.request.clean or self._decide(own.load(), inputs).action != "clean":
             return own
-        others = self.job.work_folders(any_project=True)
-        return next((folder for folder in others if self._may_borrow(folder, inputs)), own)
+        others = self.job.work_dirs(any_project=True)
+        return next((directory for directory in others if self._may_borrow(directory, inputs)), own)
 
-    def _may_borrow(self, folder: WorkFolder, inputs: Inputs) -> bool:
+    def _may_borrow(self, directory: WorkDir, inputs: Inputs) -> bool:
         """Any project's finished tree with the same keys; with --resume, this project's latest."""
-        state = folder.load()
+        state = directory.load()
         if state and state.complete and state.exact and state.inputs.build_key == inputs.build_key:
             return True
-        same_project = self.job.owner in folder.root.name
+        same_project = self.job.owner in directory.root.name
         same_target = state is not None and state.inputs.surroundings["the target"] == self.job.plan.arch
         return self.request.resume and same_project and same_target
 
-    def _build_in(self, folder: WorkFolder, inputs: Inputs, store: Store) -> Record:
+    def _build_in(self, directory: WorkDir, inputs: Inputs, store: Store) -> Record:
         from kitbuild.engine import sandbox, staging
 
         if self.request.sandbox and (bwrap := self.survey.toolchain.find("bwrap")):
-            sandbox.insist_it_works(bwrap.path)
-        old = folder.load()
+            sandbox.require_working(bwrap.path)
+        old = directory.load()
         state, decision = staging.stage(
-            self.job, self.preparer, folder, old, inputs, self._decide(old, inputs)
+            self.job, self.preparer, directory, old, inputs, self._decide(old, inputs)
         )
         if not state.complete:
-            self._steps_run = Executor(self.job, self.survey, folder).run(state)
-        manifest = self._prove(folder, state)
+            self._steps_run = StepRunner(self.job, self.survey, directory).run(state)
+        manifest = self._prove(directory, state)
         if manifest.forced:  # its key does not tell all that made it, so no other build may find it by that
-            self.destination.receive(folder.kit, manifest)
+            self.destination.receive(directory.kit, manifest)
         else:
             with store.held():
-                store.take(folder.kit)
-                self.destination.receive(store.folder, manifest)
+                store.take(directory.kit)
+                self.destination.receive(store.directory, manifest)
         return self._report(decision, manifest)
 
-    def _prove(self, folder: WorkFolder, state: State) -> Manifest:
+    def _prove(self, directory: WorkDir, state: State) -> Manifest:
         from kitbuild.engine import artifacts
 
         with self.reporter.task("collect the artifacts"):
-            artifacts.collect(self.job.plan.recipe.artifacts, folder)
-        scratch = fresh_folder(folder.root / "checks")
+            artifacts.collect(self.job.plan.recipe.artifacts, directory)
+        scratch = fresh_dir(directory.root / "checks")
         verifier = Verifier(
-            self.survey, self.request, self.reporter, folder.kit, scratch, folder.logs, folder.mark
+            self.survey, self.request, self.reporter, directory.kit, scratch, directory.logs, directory.mark
         )
         try:
-            with folder.out_of_reach():
+            with directory.out_of_reach():
                 verifier.equip()
-                results = verifier.run(f"The rejected kit is in {folder.kit}.")
+                results = verifier.run(f"The rejected kit is in {directory.kit}.")
                 libraries = verifier.host_libraries()
         finally:
             remove(scratch)
@@ -197,9 +199,9 @@ class Build:
             tools=self.survey.tool_records(),
             host_libraries=libraries,
             checks=redact_data(results),
-            files=describe_files(folder.kit),
+            files=describe_files(directory.kit),
         )
-        write_documents(folder.kit, manifest)
+        write_documents(directory.kit, manifest)
         return manifest
 
     def _description(self) -> Description:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from kitbuild.core.errors import UsageError
 from kitbuild.engine.keys import Inputs, changes, tree_changes
 from kitbuild.engine.request import Request
-from kitbuild.engine.workfolder import State
-from kitbuild.errors import UsageError
+from kitbuild.engine.workdir import State
 
 Action = Literal["nothing", "restore", "collect", "resume", "incremental", "clean"]
 HEADLINES = {
@@ -55,7 +55,7 @@ def decide(state: State | None, inputs: Inputs, request: Request, *, incremental
     obstacles = [*in_host, *in_steps]
     if state.edited:
         obstacles.append("prepared files were edited by hand")
-    if state.torn:
+    if state.dirty:
         obstacles.append(
             f"step '{old.steps[state.done].label}' was killed and may have left half-written files"
         )

@@ -1,4 +1,4 @@
-"""A request resolved: its plan, its sources and its folders. Makes no demand on the host."""
+"""A request resolved: its plan, its sources and its directories. Makes no demand on the host."""
 
 from __future__ import annotations
 
@@ -7,17 +7,17 @@ import re
 from functools import cached_property
 from pathlib import Path
 
+from kitbuild.core.cache import Cache
+from kitbuild.core.errors import UsageError
+from kitbuild.core.events import Reporter
+from kitbuild.core.files import key_of
+from kitbuild.core.redaction import is_secret_name
 from kitbuild.engine.request import Request
-from kitbuild.engine.workfolder import WorkFolder
-from kitbuild.errors import UsageError
-from kitbuild.events import Reporter
-from kitbuild.files import key_of
-from kitbuild.home import Home
+from kitbuild.engine.workdir import WorkDir
 from kitbuild.host import facts
 from kitbuild.recipe import catalog, loader
 from kitbuild.recipe.model import ARCHES
 from kitbuild.recipe.plan import resolve
-from kitbuild.redaction import is_secret_name
 from kitbuild.sources import SourceSet, addresses
 
 LOCK_NAME = "kitbuild.lock"
@@ -29,15 +29,15 @@ class Job:
         self,
         request: Request,
         reporter: Reporter | None = None,
-        home: Home | None = None,
+        cache: Cache | None = None,
         host_arch: str | None = None,  # of the machine that will build, when it is not this one
     ) -> None:
         self.request = request
         self.reporter = reporter or Reporter()
-        self.home = home or Home.default()
+        self.cache = cache or Cache.default()
         self.project = request.project.resolve()
         if not self.project.is_dir():
-            raise UsageError(f"the project folder {request.project} does not exist", "Check -C.")
+            raise UsageError(f"the project directory {request.project} does not exist", "Check -C.")
         loaded = loader.load(catalog.find_recipe(request.recipe, self.project))
         arch = facts.target_arch(request.target)
         self.plan = resolve(loaded, request.options, arch=arch, host_arch=host_arch or facts.arch())
@@ -62,19 +62,19 @@ class Job:
 
     @cached_property
     def owner(self) -> str:
-        """Tells this project's work folders for this recipe from others'."""
+        """Tells this project's work directories for this recipe from others'."""
         return key_of(str(self.project), str(self.plan.loaded.file))[:8]
 
     @cached_property
-    def work_folder(self) -> WorkFolder:
+    def work_dir(self) -> WorkDir:
         variant = key_of(self.plan.arch, self.plan.build_options)[:8]
-        return WorkFolder(self.home, f"{self.plan.recipe.name}-{self.owner}-{variant}")
+        return WorkDir(self.cache, f"{self.plan.recipe.name}-{self.owner}-{variant}")
 
-    def work_folders(self, *, any_project: bool = False) -> list[WorkFolder]:
-        """This recipe's work folders, whatever the options, the latest first."""
+    def work_dirs(self, *, any_project: bool = False) -> list[WorkDir]:
+        """This recipe's work directories, whatever the options, the latest first."""
         pattern = f"{self.plan.recipe.name}-{'?' * 8 if any_project else self.owner}-{'?' * 8}"
-        found = [WorkFolder(self.home, path.name) for path in self.home.area("work").glob(pattern)]
-        return sorted(found, key=WorkFolder.last_used, reverse=True)
+        found = [WorkDir(self.cache, path.name) for path in self.cache.area("work").glob(pattern)]
+        return sorted(found, key=WorkDir.last_used, reverse=True)
 
     @cached_property
     def replaced_sources(self) -> dict[str, str]:
@@ -93,8 +93,8 @@ class Job:
             self.plan.recipe.sources,
             definitions=self.plan.source_definitions(),
             lock=self.lock,
-            base=self.plan.folder,
-            home=self.home,
+            base=self.plan.directory,
+            cache=self.cache,
             reporter=self.reporter,
             arch=self.plan.arch,
             replaced=self.replaced_sources,
@@ -108,7 +108,7 @@ class Job:
     def _own_files(self) -> list[Path]:
         """What a build writes, or keys in other ways, and a path source around it must leave out."""
         return [
-            self.home.root,
+            self.cache.root,
             self.project / "out",
             self.out,
             self.project / LOCK_NAME,

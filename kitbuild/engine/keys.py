@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from kitbuild.files import key_of
+from kitbuild.core.files import key_of
 from kitbuild.recipe.model import CONDITIONS, UNKEYED, UNKEYED_BAZEL, Command, Part
 from kitbuild.recipe.plan import Plan
 
@@ -44,7 +44,7 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
         return key_of(self.build_key, self.artifacts, self.checks)
 
 
-def substance(entry: Part) -> dict[str, Any]:
+def key_fields(entry: Part) -> dict[str, Any]:
     """An entry without what cannot change its result."""
     ignored = (*UNKEYED, *CONDITIONS)
     data = {key: value for key, value in msgspec.to_builtins(entry).items() if key not in ignored}
@@ -54,7 +54,7 @@ def substance(entry: Part) -> dict[str, Any]:
 
 
 def command_key(plan: Plan, command: Command) -> str:
-    return key_of(substance(command), plan.variables_of(command))
+    return key_of(key_fields(command), plan.variables_of(command))
 
 
 def tree_changes(old: Sequence[Keyed], new: Sequence[Keyed]) -> list[str]:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from kitbuild.events import Task
+from kitbuild.core.events import Task
 
 # Ninja's [3/10], Bazel's [1,234 / 5,678] and CMake's [ 30%]
 _PROGRESS = re.compile(rb"(?:^|[\r\n])\[ *(\d[\d,]{0,12})(?: ?/ ?(\d[\d,]{0,12})|%)\] ?([^\r\n]*)")
@@ -29,12 +29,12 @@ def distinct(names: list[str]) -> list[str]:
     return [name if names.count(name) == 1 else f"{name} {number}" for number, name in enumerate(names, 1)]
 
 
-def log_path(folder: Path, stage: str, number: int, name: str) -> Path:
+def log_path(directory: Path, stage: str, number: int, name: str) -> Path:
     """Clears the place: a renamed step must not leave its old log beside the new one."""
     prefix = f"{stage}-{number:02}-"
-    for old in folder.glob(f"{prefix}*.log"):
+    for old in directory.glob(f"{prefix}*.log"):
         old.unlink()
-    return folder / f"{prefix}{slug(name)}.log"
+    return directory / f"{prefix}{slug(name)}.log"
 
 
 def slug(name: str) -> str:

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from kitbuild import patching
+from kitbuild.core.errors import KitbuildError, PatchError, nearest
+from kitbuild.core.files import key_of
 from kitbuild.engine.job import Job
-from kitbuild.engine.keys import Keyed, substance
-from kitbuild.errors import KitbuildError, PatchError, nearest
-from kitbuild.files import key_of
+from kitbuild.engine.keys import Keyed, key_fields
 from kitbuild.patching import Patch
 from kitbuild.recipe import catalog
 from kitbuild.recipe.model import AnyPreparation, Copy, PatchStep, SeriesStep
 from kitbuild.recipe.variables import placeholder, shown
-from kitbuild.trees import folder
+from kitbuild.trees import disk
 from kitbuild.trees.copying import select_nodes
-from kitbuild.trees.digests import remembered
+from kitbuild.trees.hashing import hash_cache
 from kitbuild.trees.index import file_blob_id, inside, join, parents
 from kitbuild.trees.patterns import Pattern
 from kitbuild.trees.tree import Node, Tree
@@ -32,7 +32,7 @@ class Operation(NamedTuple):
     entry: AnyPreparation
     keyed: Keyed
     patch: Patch | None = None  # of a series or from a host file; None when it lies in the tree
-    host_files: folder.FolderSnapshot | None = None
+    host_files: disk.DirSnapshot | None = None
 
 
 class Preparer:
@@ -41,16 +41,16 @@ class Preparer:
         self.patched: set[str] = set()  # the files that `apply` has patched
         self.operations = [each for entry in job.plan.recipe.prepare for each in self._operations(entry)]
 
-    def series_folder(self, entry: SeriesStep) -> Path:
-        return catalog.find_series(entry.series, self._job.project, self._job.plan.folder)
+    def series_dir(self, entry: SeriesStep) -> Path:
+        return catalog.find_series(entry.series, self._job.project, self._job.plan.directory)
 
-    def host_files(self, entry: Copy) -> folder.FolderSnapshot | None:
+    def host_files(self, entry: Copy) -> disk.DirSnapshot | None:
         """What a copy takes from this host; None when it takes from the tree."""
         if not os.path.isabs(entry.copy):
             return None
         pattern = Pattern(shown(entry.copy), entry.exclude)
-        with remembered(self._job.home, f"copy {entry.copy}", file_blob_id) as hasher:
-            return folder.select(Path(pattern.base), pattern, hasher)
+        with hash_cache(self._job.cache, f"copy {entry.copy}", file_blob_id) as hasher:
+            return disk.select(Path(pattern.base), pattern, hasher)
 
     def source_tree(self, scratch: Path) -> Tree:
         """The sources as upstream has them, fetched if need be."""
@@ -70,14 +70,14 @@ class Preparer:
             self._copy(tree, entry, operation.host_files)
             return None
         patch = self.patch_of(tree, operation)
-        applied = patching.apply(tree, self.folder_of(tree, entry), patch)
+        applied = patching.apply(tree, self.patch_dir(tree, entry), patch)
         self.patched.update(applied.files)
         for note in applied.notes if applied.fuzz else ():
             self._job.reporter.warn(f"{patch.name}: {note}")
         return {
             "name": patch.name,
             "series": entry.series if isinstance(entry, SeriesStep) else None,
-            "in": entry.folder,
+            "in": entry.directory,
             "sha256": hashlib.sha256(patch.content).hexdigest(),
             "strip": patch.strip,
             "offset": applied.offset,
@@ -85,11 +85,13 @@ class Preparer:
             "notes": applied.notes,
         }
 
-    def folder_of(self, tree: Tree, entry: SeriesStep | PatchStep) -> str:
+    def patch_dir(self, tree: Tree, entry: SeriesStep | PatchStep) -> str:
         """Where a patch applies: its `in`, with links followed."""
-        resolved = tree.resolve(entry.folder)
-        if resolved is None or not tree.is_folder(resolved):
-            raise PatchError(f"cannot patch in '{entry.folder}': no such folder", _hint(tree, entry.folder))
+        resolved = tree.resolve(entry.directory)
+        if resolved is None or not tree.is_dir(resolved):
+            raise PatchError(
+                f"cannot patch in '{entry.directory}': no such directory", _hint(tree, entry.directory)
+            )
         return resolved
 
     def patch_of(self, tree: Tree, operation: Operation) -> Patch:
@@ -99,7 +101,7 @@ class Preparer:
         assert isinstance(entry, PatchStep)
         name = _in_work(entry.patch)
         path = tree.resolve(name)
-        if path is None or path not in tree.nodes or tree.is_folder(path):
+        if path is None or path not in tree.nodes or tree.is_dir(path):
             raise PatchError(
                 f"the patch {name} is not in the sources, nor beside the recipe", _hint(tree, name)
             )
@@ -109,7 +111,7 @@ class Preparer:
         if isinstance(entry, Copy):
             return [self._copy_operation(entry)]
         if isinstance(entry, SeriesStep):
-            series = self.series_folder(entry)
+            series = self.series_dir(entry)
             patches = patching.read_series(
                 series, strip=entry.strip, fuzz=entry.fuzz, keep_modes=entry.keep_modes
             )
@@ -118,9 +120,9 @@ class Preparer:
         elif file := self._host_patch(entry):
             patches = [Patch(file.name, file.read_bytes(), entry.strip, entry.fuzz, entry.keep_modes, file)]
         else:
-            return [Operation(entry, Keyed(f"patch {shown(entry.patch)}", key_of(substance(entry))))]
+            return [Operation(entry, Keyed(f"patch {shown(entry.patch)}", key_of(key_fields(entry))))]
         return [
-            Operation(entry, Keyed(f"patch {each.name}", _patch_key(entry.folder, each)), each)
+            Operation(entry, Keyed(f"patch {each.name}", _patch_key(entry.directory, each)), each)
             for each in patches
         ]
 
@@ -128,15 +130,15 @@ class Preparer:
         name = _in_work(entry.patch)
         if name != entry.patch or name.partition("/")[0] in self._job.plan.recipe.sources:
             return None
-        places = (self._job.plan.folder / name, self._job.project / name)
+        places = (self._job.plan.directory / name, self._job.project / name)
         return next((file for file in places if file.is_file()), None)
 
     def _copy_operation(self, entry: Copy) -> Operation:
         files = self.host_files(entry)
-        data = {**substance(entry), "copy": files.index() if files else entry.copy}
+        data = {**key_fields(entry), "copy": files.index() if files else entry.copy}
         return Operation(entry, Keyed(f"copy {shown(entry.copy)}", key_of(data)), host_files=files)
 
-    def _copy(self, tree: Tree, entry: Copy, host_files: folder.FolderSnapshot | None) -> None:
+    def _copy(self, tree: Tree, entry: Copy, host_files: disk.DirSnapshot | None) -> None:
         text = _in_work(entry.copy)
         if host_files:
             nodes = {path: Node(each, host_files, path) for path, each in host_files.index().items()}
@@ -149,7 +151,7 @@ class Preparer:
             target = tree.resolve(parent)
             try:
                 if target is None:
-                    raise NotADirectoryError(f"{parent} leads out of the work folder through a link")
+                    raise NotADirectoryError(f"{parent} leads out of the work directory through a link")
                 tree.put(join(target, last), node)
             except OSError as error:
                 raise PatchError(
@@ -161,7 +163,7 @@ def renamed(matches: dict[str, T], entry: Copy, error: type[KitbuildError]) -> d
     if not entry.rename:
         return matches
     pattern = Pattern(shown(entry.copy))
-    # What the pattern itself matched: each file, or the folder that brought it along.
+    # What the pattern itself matched: each file, or the directory that brought it along.
     roots = {next(filter(pattern.selects, [*reversed([*parents(name)]), name]), name) for name in matches}
     if len(roots) > 1:
         raise error(f"cannot rename {shown(entry.copy)}: it has {len(roots)} matches", "Narrow the pattern.")
@@ -182,10 +184,10 @@ def _hint(tree: Tree, path: str) -> str:
     if os.path.isabs(path):
         return "Check the path on this host."
     if inside(path) is None:
-        return "A relative path stays in the work folder; give other files as a `path` source."
+        return "A relative path stays in the work directory; give other files as a `path` source."
     done = ""
     for part in path.split("/"):
-        if not tree.is_folder(join(done, part)):
+        if not tree.is_dir(join(done, part)):
             names = {name.partition("/")[0] for name in tree.below(done)}
             where = f"'{done}' has no '{part}'." if done else "Paths start with a source's name."
             return f"{where} {nearest(part, names)}"[:400]

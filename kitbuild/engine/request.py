@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kitbuild.redaction import redact, redact_data
+from kitbuild.core.redaction import redact, redact_data
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from kitbuild import process
-from kitbuild.errors import HostError
+from kitbuild.core import process
+from kitbuild.core.errors import HostError
 
 
 def confined(bwrap: str, writable: Sequence[Path], cwd: Path, *, network: bool, devices: bool) -> list[str]:
@@ -20,13 +20,13 @@ def confined(bwrap: str, writable: Sequence[Path], cwd: Path, *, network: bool, 
     ]
     words += ["--proc", "/proc", "--unshare-pid", "--unshare-ipc", "--die-with-parent", "--cap-drop", "ALL"]
     words += [] if network else ["--unshare-net"]
-    for folder in writable:
-        folder.mkdir(parents=True, exist_ok=True)
-        words += ["--bind", str(folder), str(folder)]
+    for directory in writable:
+        directory.mkdir(parents=True, exist_ok=True)
+        words += ["--bind", str(directory), str(directory)]
     return [*words, "--chdir", str(cwd), "--"]
 
 
-def insist_it_works(bwrap: str) -> None:
+def require_working(bwrap: str) -> None:
     tried = process.capture([*confined(bwrap, [], Path("/"), network=False, devices=False), "true"])
     if tried.status:
         raise HostError(

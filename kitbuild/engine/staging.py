@@ -1,28 +1,28 @@
-"""Brings a work folder to the point where its steps can run."""
+"""Brings a work directory to the point where its steps can run."""
 
 from __future__ import annotations
 
-from kitbuild.engine import artifacts, sync
+from kitbuild.core.report import counted
+from kitbuild.engine import artifacts, worktree
 from kitbuild.engine.decision import Decision
 from kitbuild.engine.job import Job
 from kitbuild.engine.keys import Inputs
 from kitbuild.engine.prepare import Preparer
-from kitbuild.engine.workfolder import State, WorkFolder
+from kitbuild.engine.workdir import State, WorkDir
 from kitbuild.recipe.model import Copy
 from kitbuild.trees.tree import Tree
-from kitbuild.wording import counted
 
 
 def stage(
-    job: Job, preparer: Preparer, folder: WorkFolder, old: State | None, inputs: Inputs, decision: Decision
+    job: Job, preparer: Preparer, directory: WorkDir, old: State | None, inputs: Inputs, decision: Decision
 ) -> tuple[State, Decision]:
     """Also returns the decision, which a damaged record of the tree turns into a clean build."""
     record = None
     keeps_tree = old is not None and decision.action != "clean"
     if old and keeps_tree and not (old.prepared and old.inputs.tree_key == inputs.tree_key):
-        record = sync.load_record(folder.tree_record)
+        record = worktree.load_record(directory.tree_record)
         if record is None:
-            keeps_tree, decision = False, Decision("clean", ["the record of the work folder is damaged"])
+            keeps_tree, decision = False, Decision("clean", ["the record of the work directory is damaged"])
     job.reporter.note(f"{decision.headline}: {'; '.join(decision.reasons[:6])}")
     wanted = job.plan.recipe.artifacts
     state = (
@@ -31,22 +31,22 @@ def stage(
         else State(inputs=inputs, artifacts=wanted)
     )
     if not keeps_tree or record is not None:
-        with job.home.scratch() as scratch:
+        with job.cache.scratch() as scratch:
             tree = preparer.source_tree(scratch)
             with job.reporter.task("prepare the tree") as task:
                 # Every patch is known to apply before the earlier tree is touched.
                 state.patches = preparer.apply_all(tree)
                 state.patched = sorted(preparer.patched & tree.nodes.keys())
                 if record is None:
-                    folder.empty()
-                    touched = sync.write_tree(tree, folder.work, folder.tree_record)
+                    directory.empty()
+                    touched = worktree.write_tree(tree, directory.work, directory.tree_record)
                 else:
-                    touched = _update(tree, folder, state, record, decision)
+                    touched = _update(tree, directory, state, record, decision)
                 task.outcome = (
                     f"{counted(len(state.patches), 'patch', 'patches')}, {counted(touched, 'file')} touched"
                 )
         state.prepared, state.artifacts = True, wanted
-    folder.save(state)
+    directory.save(state)
     return state, decision
 
 
@@ -65,9 +65,11 @@ def _continued(old: State, inputs: Inputs, decision: Decision, wanted: list[Copy
     )
 
 
-def _update(tree: Tree, folder: WorkFolder, state: State, record: sync.Record, decision: Decision) -> int:
+def _update(tree: Tree, directory: WorkDir, state: State, record: worktree.Record, decision: Decision) -> int:
     state.prepared = False
-    folder.save(state)
-    touched = sync.update_tree(tree, folder.work, folder.tree_record, record, keep_edits=decision.forced)
-    artifacts.delete_built(state.artifacts, folder, tree.nodes)
+    directory.save(state)
+    touched = worktree.update_tree(
+        tree, directory.work, directory.tree_record, record, keep_edits=decision.forced
+    )
+    artifacts.delete_built(state.artifacts, directory, tree.nodes)
     return touched

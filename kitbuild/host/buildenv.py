@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from kitbuild.files import fresh_folder
+from kitbuild.core.files import fresh_dir
 from kitbuild.host import environment, facts, tools
 from kitbuild.host.toolchain import COMPILER_NAMES, Toolchain
 from kitbuild.recipe.model import ToolRequirement
@@ -15,7 +15,7 @@ from kitbuild.recipe.variables import bind, placeholder
 
 
 class BuildEnv:
-    """An environment whose home/, tmp/ and bin/ lie in `folder`, with the `required` tools on its PATH.
+    """An environment whose home/, tmp/ and bin/ lie in `directory`, with the `required` tools on its PATH.
 
     Checks have no `work`, and get no variable that mentions it.
     """
@@ -24,13 +24,13 @@ class BuildEnv:
         self,
         toolchain: Toolchain,
         required: Iterable[str],
-        folder: Path,
+        directory: Path,
         *,
         out: Path,
         work: Path | None,
         jobs: int | None = None,
     ) -> None:
-        self._toolchain, self._folder, self._work = toolchain, folder, work
+        self._toolchain, self._dir, self._work = toolchain, directory, work
         recipe = toolchain.plan.recipe
         self.values = {  # of the placeholders
             "OUT": str(out),
@@ -43,13 +43,13 @@ class BuildEnv:
         }
         self.values.update(self._bound(toolchain.programs))
         for name in ("home", "tmp"):
-            (folder / name).mkdir(parents=True, exist_ok=True)
+            (directory / name).mkdir(parents=True, exist_ok=True)
         self.env = {
             **toolchain.env,
             **environment.passed_through(),
-            "HOME": str(folder / "home"),
-            "TMPDIR": str(folder / "tmp"),
-            "GIT_CEILING_DIRECTORIES": str(folder),
+            "HOME": str(directory / "home"),
+            "TMPDIR": str(directory / "tmp"),
+            "GIT_CEILING_DIRECTORIES": str(directory),
             **self._bound(recipe.env),
             **self.values,
             "ARCH": toolchain.plan.arch,
@@ -63,7 +63,7 @@ class BuildEnv:
         }
         compilers = {*toolchain.compilers, *(name for name in stated if name in COMPILER_NAMES)}
         self.compilers = {name: tool for name, tool in found.items() if name in compilers}
-        self.wrappers = folder / "bin" / "compilers"  # on PATH, for scripts that add flags or ccache
+        self.wrappers = directory / "bin" / "compilers"  # on PATH, for scripts that add flags or ccache
         self.env["PATH"] = os.pathsep.join(self._write_launchers(found))
 
     def _bound(self, variables: dict[str, str]) -> dict[str, str]:
@@ -73,11 +73,11 @@ class BuildEnv:
         return bind(usable, self.values)
 
     def _write_launchers(self, found: dict[str, tools.Tool]) -> list[str]:
-        """Returns the folders of PATH."""
-        bin_folder, entries = fresh_folder(self._folder / "bin"), self._toolchain.plan.recipe.path
-        named = list(self._bound({each.folder: each.folder for each in entries}).values())
+        """Returns the directories of PATH."""
+        bin_dir, entries = fresh_dir(self._dir / "bin"), self._toolchain.plan.recipe.path
+        named = list(self._bound({each.directory: each.directory for each in entries}).values())
         own = [str(self._work / each) for each in named if self._work and not each.startswith("/")]
-        own += [each for each in named if each.startswith(str(self._folder))]
+        own += [each for each in named if each.startswith(str(self._dir))]
         rest = [
             *(each for each in named if each.startswith("/") and each not in own),
             *self.env["PATH"].split(":"),
@@ -85,6 +85,6 @@ class BuildEnv:
         for name, tool in found.items():
             if shutil.which(name, path=os.pathsep.join(rest)) != tool.path:
                 kind = "plain" if name in self.compilers else "tools"
-                tools.write_launcher(bin_folder / kind / name, tool)
+                tools.write_launcher(bin_dir / kind / name, tool)
         # A compiler that the build brings along goes before the host's.
-        return [f"{bin_folder}/tools", *own, str(self.wrappers), f"{bin_folder}/plain", *rest]
+        return [f"{bin_dir}/tools", *own, str(self.wrappers), f"{bin_dir}/plain", *rest]

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from kitbuild import process
+from kitbuild.core import process
 from kitbuild.host.buildenv import BuildEnv
 from kitbuild.recipe.model import Compiles
 
@@ -33,16 +33,16 @@ _SECONDS = 120
 
 
 def uses(trial: Compiles, file: str) -> bool:
-    """Whether the trial names a host file, or its folder."""
-    folder, name = os.path.split(file)
-    return name in trial.code or any(flag.endswith(folder) or file in flag for flag in trial.flags)
+    """Whether the trial names a host file, or its directory."""
+    directory, name = os.path.split(file)
+    return name in trial.code or any(flag.endswith(directory) or file in flag for flag in trial.flags)
 
 
-def problem(trial: Compiles, build_env: BuildEnv, folder: Path) -> str:
+def problem(trial: Compiles, build_env: BuildEnv, directory: Path) -> str:
     """What went wrong, with the line of output that says why; empty when nothing did."""
     code = trial.code or _DEFAULT_CODE[trial.language]
     source, compiler = f"trial.{_SUFFIXES[trial.language]}", COMPILERS[trial.language]
-    (folder / source).write_text(f"{code}\n", encoding="utf-8")
+    (directory / source).write_text(f"{code}\n", encoding="utf-8")
     own_flags = "$CFLAGS" if compiler == "CC" else "$CXXFLAGS"
     verb, last = ("build", "$LDFLAGS") if trial.run or _MAIN.search(code) else ("compile", "-c")
     scripts = {f"it does not {verb}": f'${compiler} $CPPFLAGS {own_flags} {source} "$@" {last} -o trial'}
@@ -50,8 +50,8 @@ def problem(trial: Compiles, build_env: BuildEnv, folder: Path) -> str:
         scripts["it compiles, but does not run"] = "$RUNNER ./trial"
     for failure, script in scripts.items():
         command = ["bash", "-c", script, "bash", *trial.flags]
-        done = process.capture(command, cwd=folder, env=build_env.env, timeout=_SECONDS)
+        done = process.capture(command, cwd=directory, env=build_env.env, timeout=_SECONDS)
         if done.status:
-            lines = done.text.splitlines() or [f"it {process.Ended(done.status)}"]
+            lines = done.text.splitlines() or [f"it {process.ExitStatus(done.status)}"]
             return f"{failure}: {next(filter(_CAUSE.search, lines), lines[-1]).strip()[:400]}"
     return ""

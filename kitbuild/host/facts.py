@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from kitbuild.errors import UsageError, nearest
+from kitbuild.core.errors import UsageError, nearest
 from kitbuild.recipe.model import ARCHES
 
 _ARCH_ALIASES = {"arm64": "aarch64", "amd64": "x86_64"}
@@ -69,8 +69,11 @@ def memory_gb() -> float:
     return min([total, *_limit("memory.max"), *_limit("memory/memory.limit_in_bytes")]) / 2**30
 
 
-def free_disk_gb(folder: Path) -> float:
-    return shutil.disk_usage(next(each for each in (folder, *folder.parents) if each.exists())).free / 2**30
+def free_disk_gb(directory: Path) -> float:
+    return (
+        shutil.disk_usage(next(each for each in (directory, *directory.parents) if each.exists())).free
+        / 2**30
+    )
 
 
 def package_manager() -> str | None:

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from kitbuild import elf, process
+from kitbuild.core import process
+from kitbuild.formats import elf
 
-_SYSTEM_FOLDERS = ("lib/{arch}-linux-gnu", "usr/lib/{arch}-linux-gnu", "lib64", "usr/lib64", "lib", "usr/lib")
+_SYSTEM_DIRS = ("lib/{arch}-linux-gnu", "usr/lib/{arch}-linux-gnu", "lib64", "usr/lib64", "lib", "usr/lib")
 _MACHINES = {"x86_64": 62, "aarch64": 183}
 _LINKER_SCRIPT = re.compile(rb"\b(INPUT|GROUP)\s*\(")
 
@@ -21,19 +22,19 @@ class LibrarySearch:
     """The loader's search for one architecture. `sysroots` are those of an emulator."""
 
     def __init__(self, arch: str, sysroots: Sequence[str] = ()) -> None:
-        self._system = [folder.format(arch=arch) for folder in _SYSTEM_FOLDERS]
+        self._system = [directory.format(arch=arch) for directory in _SYSTEM_DIRS]
         self._sysroots = sysroots
 
-    def candidates(self, name: str, folders: Sequence[str]) -> Iterator[str]:
+    def candidates(self, name: str, directories: Sequence[str]) -> Iterator[str]:
         """The files of that name, in the loader's order. It takes the first of the right architecture."""
-        sysroots = [os.path.join(root, folder) for root in self._sysroots for folder in self._system]
-        yield from _files(name, [*folders, *sysroots])
+        sysroots = [os.path.join(root, directory) for root in self._sysroots for directory in self._system]
+        yield from _files(name, [*directories, *sysroots])
         yield from (path for cached, path in self._cache if cached == name)
-        yield from _files(name, [f"/{folder}" for folder in self._system])
+        yield from _files(name, [f"/{directory}" for directory in self._system])
 
-    def for_linking(self, name: str, folders: Sequence[str]) -> Iterator[str]:
+    def for_linking(self, name: str, directories: Sequence[str]) -> Iterator[str]:
         """Also the files that only the linker finds, or the loader once ldconfig has run."""
-        yield from self.candidates(name, folders)
+        yield from self.candidates(name, directories)
         listings = map(Path.read_bytes, sorted(Path("/etc/ld.so.conf.d").glob("*.conf")))
         listed = [os.fsdecode(line) for text in listings for line in text.splitlines() if line[:1] == b"/"]
         yield from _files(name, ["/usr/local/lib64", "/usr/local/lib", *listed])
@@ -59,5 +60,5 @@ def is_library(path: str, arch: str) -> bool:
     return False
 
 
-def _files(name: str, folders: Sequence[str]) -> Iterator[str]:
-    return filter(os.path.isfile, (os.path.join(folder, name) for folder in folders))
+def _files(name: str, directories: Sequence[str]) -> Iterator[str]:
+    return filter(os.path.isfile, (os.path.join(directory, name) for directory in directories))

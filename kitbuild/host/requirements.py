@@ -12,22 +12,22 @@ from typing import Any, NamedTuple, get_args
 
 from msgspec.structs import replace
 
-from kitbuild import process
-from kitbuild.errors import HostError, UsageError, nearest
-from kitbuild.files import sha256_file
-from kitbuild.home import Home
+from kitbuild.core import process
+from kitbuild.core.cache import Cache
+from kitbuild.core.errors import HostError, UsageError, nearest
+from kitbuild.core.files import sha256_file
 from kitbuild.host import compiles, facts, tools
 from kitbuild.host.buildenv import BuildEnv
 from kitbuild.host.libraries import LibrarySearch, is_library
 from kitbuild.host.toolchain import Toolchain
 from kitbuild.recipe import model
 from kitbuild.recipe.model import AnyRequirement, Requirement
-from kitbuild.trees.digests import Hasher, remembered
+from kitbuild.trees.hashing import Hasher, hash_cache
 
 KINDS = [kind.kind for kind in get_args(AnyRequirement)]
 
 
-class Seen(NamedTuple):
+class ProbeResult(NamedTuple):
     ok: bool
     wanted: str
     found: str
@@ -37,7 +37,7 @@ class Seen(NamedTuple):
 
 class Finding(NamedTuple):
     requirement: Requirement
-    seen: Seen
+    seen: ProbeResult
     waived: bool
 
     @property
@@ -55,28 +55,28 @@ class Finding(NamedTuple):
 
 
 def check(
-    requirements: Iterable[Requirement], toolchain: Toolchain, home: Home, waive: Collection[str] = ()
+    requirements: Iterable[Requirement], toolchain: Toolchain, cache: Cache, waive: Collection[str] = ()
 ) -> list[Finding]:
     for kind in waive:
         if kind not in KINDS:
             raise UsageError(f"cannot waive '{kind}'", nearest(kind, KINDS))
     plan, needs = toolchain.plan, [_for_target(need, toolchain) for need in requirements]
-    seen: list[tuple[Requirement, Seen]] = []
-    with remembered(home, f"host {plan.loaded.file}", sha256_file) as digest:
-        inspector = _Inspector(toolchain, home, digest)
+    seen: list[tuple[Requirement, ProbeResult]] = []
+    with hash_cache(cache, f"host {plan.loaded.file}", sha256_file) as digest:
+        inspector = _Inspector(toolchain, cache, digest)
         for requirement in needs:
             if not isinstance(requirement, model.CompilesRequirement):
-                look: Callable[[Any], Seen] = getattr(inspector, requirement.kind)
+                look: Callable[[Any], ProbeResult] = getattr(inspector, requirement.kind)
                 seen.append((requirement, look(requirement)))
     for option, places, hint in plan.unfound:
         hint = f"{hint.rstrip('.')}. If" if hint else "If"
         unfound = model.FileRequirement(
             file=places[0], hint=f"{hint} it is elsewhere, give -o {option}=PATH."
         )
-        seen.append((unfound, Seen(False, f"{option}, at {' or '.join(places)}", "not found")))
+        seen.append((unfound, ProbeResult(False, f"{option}, at {' or '.join(places)}", "not found")))
     for activation, problem in toolchain.failed_activations:
         script = model.FileRequirement(file=activation.script, hint=activation.hint)
-        seen.append((script, Seen(False, f"set-up script {activation.script}", problem)))
+        seen.append((script, ProbeResult(False, f"set-up script {activation.script}", problem)))
     findings = [Finding(requirement, what, requirement.kind in waive) for requirement, what in seen]
     # Code that fails only for want of a header or a compiler would send the user after the wrong cause.
     lacking = [each.requirement for each in findings if each.missing]
@@ -125,7 +125,7 @@ def install_line(findings: Sequence[Finding]) -> str:
     return command if os.geteuid() == 0 else f"sudo {command}"
 
 
-def insist(findings: Sequence[Finding], subject: str) -> None:
+def require(findings: Sequence[Finding], subject: str) -> None:
     missing = [finding for finding in findings if finding.missing]
     if not missing:
         return
@@ -142,115 +142,123 @@ def insist(findings: Sequence[Finding], subject: str) -> None:
 
 
 def _causes(missing: Sequence[Finding]) -> list[Finding]:
-    """Without the files that are missing only because the vendor's whole folder is."""
+    """Without the files that are missing only because the vendor's whole directory is."""
     files = [each.requirement for each in missing if isinstance(each.requirement, model.FileRequirement)]
-    folders = tuple(f"{need.file}/" for need in files if need.hint)
-    implied = [need for need in files if need.file.startswith(folders)]
+    directories = tuple(f"{need.file}/" for need in files if need.hint)
+    implied = [need for need in files if need.file.startswith(directories)]
     return [each for each in missing if each.requirement not in implied]
 
 
 class _Inspector:
     """One method for each kind of requirement."""
 
-    def __init__(self, toolchain: Toolchain, home: Home, digest: Hasher) -> None:
-        self._toolchain, self._home, self._digest = toolchain, home, digest
+    def __init__(self, toolchain: Toolchain, cache: Cache, digest: Hasher) -> None:
+        self._toolchain, self._cache, self._digest = toolchain, cache, digest
 
-    def arch(self, need: model.ArchRequirement) -> Seen:
+    def arch(self, need: model.ArchRequirement) -> ProbeResult:
         target = self._toolchain.plan.arch
-        return Seen(
+        return ProbeResult(
             target in map(facts.normal_arch, need.arch),
             f"architecture {' or '.join(need.arch)}",
             f"the target is {target}",
         )
 
-    def cpu(self, need: model.CpuRequirement) -> Seen:
+    def cpu(self, need: model.CpuRequirement) -> ProbeResult:
         cpu, here = need.cpu, facts.processor()
         parts = [f"implementer {cpu.implementer}"] if cpu.implementer else []
         parts += [f"part {' or '.join(cpu.part)}"] if cpu.part else []
         wanted = f"a processor with {', '.join([*parts, *cpu.flags])}"
         if self._toolchain.is_cross:
-            return Seen(True, wanted, "left to the emulator")
+            return ProbeResult(True, wanted, "left to the emulator")
         ok = (
             here.flags.issuperset(cpu.flags)
             and cpu.implementer.lower() in ("", here.implementer)
             and (not cpu.part or here.part in map(str.lower, cpu.part))
         )
-        return Seen(ok, wanted, f"this host has {here.name}")
+        return ProbeResult(ok, wanted, f"this host has {here.name}")
 
-    def tool(self, need: model.ToolRequirement) -> Seen:
+    def tool(self, need: model.ToolRequirement) -> ProbeResult:
         wanted = " ".join(filter(None, [need.tool, need.version, need.match and f"({need.match})"]))
         tool = self._toolchain.find(need.tool)
         if tool is None:
-            return Seen(False, wanted, "not on PATH")
+            return ProbeResult(False, wanted, "not on PATH")
         identity = self._content(tool.path)
         if not need.version and not need.match:
-            return Seen(True, wanted, tool.path, identity)
+            return ProbeResult(True, wanted, tool.path, identity)
         text = self._toolchain.version_text(tool)
         version = tools.version_in(text)
         ok = _satisfies(version, need.version) and re.search(need.match, text) is not None
         said = text.partition("\n")[0] or "no version"
-        return Seen(ok, wanted, f"{tool.path} ({said})", f"{identity} {version}", version)
+        return ProbeResult(ok, wanted, f"{tool.path} ({said})", f"{identity} {version}", version)
 
-    def file(self, need: model.FileRequirement) -> Seen:
-        path = str(self._toolchain.plan.folder / os.path.expanduser(need.file))
+    def file(self, need: model.FileRequirement) -> ProbeResult:
+        path = str(self._toolchain.plan.directory / os.path.expanduser(need.file))
         found = [path] if os.path.exists(path) else sorted(filter(os.path.exists, glob.glob(path)))
         if not found:
-            return Seen(False, need.file, "not found")
+            return ProbeResult(False, need.file, "not found")
         if not os.access(found[0], os.R_OK):
-            return Seen(False, need.file, "not readable by this user")
-        return Seen(True, need.file, found[0], " ".join(map(self._content, found)))
+            return ProbeResult(False, need.file, "not readable by this user")
+        return ProbeResult(True, need.file, found[0], " ".join(map(self._content, found)))
 
-    def library(self, need: model.LibraryRequirement) -> Seen:
+    def library(self, need: model.LibraryRequirement) -> ProbeResult:
         plan = self._toolchain.plan
         env = {**self._toolchain.env, **plan.recipe.env}
-        folders = list(filter(os.path.isabs, env.get("LD_LIBRARY_PATH", "").split(os.pathsep)))
+        directories = list(filter(os.path.isabs, env.get("LD_LIBRARY_PATH", "").split(os.pathsep)))
         wanted, search = f"library {need.library}", LibrarySearch(plan.arch, self._toolchain.sysroots)
         other = ""
-        for path in search.for_linking(need.library, folders):
+        for path in search.for_linking(need.library, directories):
             if is_library(path, plan.arch):
-                return Seen(True, wanted, path, self._content(path))
+                return ProbeResult(True, wanted, path, self._content(path))
             other = other or f"{path} is no library for {plan.arch}"
-        return Seen(False, wanted, other or "not found")
+        return ProbeResult(False, wanted, other or "not found")
 
-    def rpm(self, need: model.RpmRequirement) -> Seen:
+    def rpm(self, need: model.RpmRequirement) -> ProbeResult:
         wanted = f"RPM package {need.rpm} {need.version}".strip()
         rpm = self._toolchain.find("rpm")
         if rpm is None:
-            return Seen(False, wanted, "this host has no rpm")
+            return ProbeResult(False, wanted, "this host has no rpm")
         asked = process.capture([rpm.path, "-q", "--queryformat", "%{VERSION}-%{RELEASE}\n", "--", need.rpm])
         if asked.status:
-            return Seen(False, wanted, "not installed")
+            return ProbeResult(False, wanted, "not installed")
         release = asked.stdout.decode(errors="replace").partition("\n")[0]
-        return Seen(_satisfies(tools.version_in(release), need.version), wanted, release, release, release)
+        return ProbeResult(
+            _satisfies(tools.version_in(release), need.version), wanted, release, release, release
+        )
 
-    def memory_gb(self, need: model.MemoryRequirement) -> Seen:
+    def memory_gb(self, need: model.MemoryRequirement) -> ProbeResult:
         memory = facts.memory_gb()
         # The kernel keeps a few percent of what the machine is sold with.
-        return Seen(memory >= need.memory_gb * 0.93, f"{need.memory_gb:g} GB of memory", f"{memory:.1f} GB")
+        return ProbeResult(
+            memory >= need.memory_gb * 0.93, f"{need.memory_gb:g} GB of memory", f"{memory:.1f} GB"
+        )
 
-    def disk_gb(self, need: model.DiskRequirement) -> Seen:
-        free = facts.free_disk_gb(self._home.root)
-        return Seen(free >= need.disk_gb, f"{need.disk_gb:g} GB free in {self._home.root}", f"{free:.1f} GB")
+    def disk_gb(self, need: model.DiskRequirement) -> ProbeResult:
+        free = facts.free_disk_gb(self._cache.root)
+        return ProbeResult(
+            free >= need.disk_gb, f"{need.disk_gb:g} GB free in {self._cache.root}", f"{free:.1f} GB"
+        )
 
-    def open_files(self, need: model.OpenFilesRequirement) -> Seen:
+    def open_files(self, need: model.OpenFilesRequirement) -> ProbeResult:
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        return Seen(
+        return ProbeResult(
             hard >= need.open_files, f"a limit of {need.open_files} open files", f"the hard limit is {hard}"
         )
 
-    def compiles(self, need: model.CompilesRequirement, found: list[str], missing: list[str]) -> Seen | None:
+    def compiles(
+        self, need: model.CompilesRequirement, found: list[str], missing: list[str]
+    ) -> ProbeResult | None:
         """None when it cannot be tried with the tools that were `found`, or without the `missing` files."""
         trial, toolchain = need.compiles, self._toolchain
         if not all(tool in found for tool in _tools_of(trial, toolchain)):
             return None
         if any(compiles.uses(trial, file) for file in missing):
             return None
-        with self._home.in_use(), self._home.scratch() as folder:
-            build_env = BuildEnv(toolchain, found, folder, out=folder / "out", work=None)
-            problem = compiles.problem(trial, build_env, folder)
+        with self._cache.in_use(), self._cache.scratch() as directory:
+            build_env = BuildEnv(toolchain, found, directory, out=directory / "out", work=None)
+            problem = compiles.problem(trial, build_env, directory)
         success = "compiles and runs" if trial.run else "compiles"
         wanted = trial.name or f"{trial.language.upper()} code that {success}"
-        return Seen(not problem, wanted, problem or f"it {success}")
+        return ProbeResult(not problem, wanted, problem or f"it {success}")
 
     def _content(self, path: str) -> str:
         return self._digest(path) if os.path.isfile(path) and os.access(path, os.R_OK) else "present"

@@ -7,7 +7,7 @@ import os
 import shlex
 from typing import NamedTuple
 
-from kitbuild.errors import HostError
+from kitbuild.core.errors import HostError
 from kitbuild.host import environment, facts, tools
 from kitbuild.host.tools import Tool
 from kitbuild.recipe.model import Activation
@@ -31,8 +31,8 @@ class Toolchain:
         for activation in plan.recipe.activate:
             self._activate(activation)
         self.path = self.env["PATH"].split(os.pathsep)
-        added = [folder for folder in self.path if folder not in environment.SYSTEM_PATH]
-        named = [entry.folder for entry in plan.recipe.path if os.path.isabs(entry.folder)]
+        added = [directory for directory in self.path if directory not in environment.SYSTEM_PATH]
+        named = [entry.directory for entry in plan.recipe.path if os.path.isabs(entry.directory)]
         self._search = [*named, *added, *filter(None, os.get_exec_path()), *environment.SYSTEM_PATH]
         self.find = functools.cache(self._find)
         self._version_of = functools.cache(self._ask_version)
@@ -62,9 +62,9 @@ class Toolchain:
     def program(self, variable: str) -> str | None:
         """The host tool behind CC, CXX or AR; None when the build brings its own."""
         value = self.programs[variable]
-        own_folders = any(not os.path.isabs(entry.folder) for entry in self.plan.recipe.path)
+        own_dirs = any(not os.path.isabs(entry.directory) for entry in self.plan.recipe.path)
         name = _program_of(value)
-        return None if placeholders_in(value) or (own_folders and not self.find(name)) else name
+        return None if placeholders_in(value) or (own_dirs and not self.find(name)) else name
 
     @functools.cached_property
     def compilers(self) -> dict[str, Tool]:
@@ -105,7 +105,7 @@ class Toolchain:
         return next((name for name in names if self.find(name)), names[0])
 
     def _activate(self, activation: Activation) -> None:
-        script = self.plan.folder / os.path.expanduser(activation.script)
+        script = self.plan.directory / os.path.expanduser(activation.script)
         if not script.is_file():
             self.failed_activations.append(FailedActivation(activation, "not found"))
             return

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kitbuild import process
+from kitbuild.core import process
 from kitbuild.recipe.model import ToolRequirement
 
 _VERSION = re.compile(r"(?<![\d.])\d+(?:\.\d+)+")
@@ -54,8 +54,8 @@ def with_packages(requirement: ToolRequirement) -> ToolRequirement:
     return replace(requirement, dnf=requirement.dnf or [dnf], apt=requirement.apt or [apt])
 
 
-def find(name: str, folders: Sequence[str]) -> Tool | None:
-    places = [name] if os.sep in name else [os.path.join(folder, name) for folder in folders]
+def find(name: str, directories: Sequence[str]) -> Tool | None:
+    places = [name] if os.sep in name else [os.path.join(directory, name) for directory in directories]
     found = [
         os.path.abspath(place)
         for place in dict.fromkeys(places)
@@ -64,7 +64,7 @@ def find(name: str, folders: Sequence[str]) -> Tool | None:
         if name == "ccache" or os.path.basename(os.path.realpath(place)) != "ccache"
     ]
     while found and re.fullmatch(r"python[\d.]*", name) and _is_script(found[0]):
-        # A version manager's shim chooses by the caller's variables and folder, and may lead nowhere.
+        # A version manager's shim chooses by the caller's variables and directory, and may lead nowhere.
         asked = process.capture([found.pop(0), "-c", "import sys; print(sys.executable)"], timeout=60)
         if not asked.status:
             return Tool(os.fsdecode(asked.stdout).strip())

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 __all__ = ["Applied", "Patch", "apply", "read_series"]
 
 
-def apply(tree: Tree, folder: str, patch: Patch) -> Applied:
-    """Applies `patch` in `folder` of the tree, or raises PatchError and leaves the tree as it was."""
+def apply(tree: Tree, directory: str, patch: Patch) -> Applied:
+    """Applies `patch` in `directory` of the tree, or raises PatchError and leaves the tree as it was."""
     from kitbuild.patching.application import apply_whole
 
-    return apply_whole(tree, folder, patch)
+    return apply_whole(tree, directory, patch)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from kitbuild.errors import PatchError, nearest
+from kitbuild.core.errors import PatchError, nearest
 from kitbuild.patching import diagnosis
 from kitbuild.patching.attempt import attempted
 from kitbuild.patching.diff import SUBMODULE, Change, parse
@@ -17,26 +17,26 @@ from kitbuild.trees.index import Entry, join
 from kitbuild.trees.tree import Tree
 
 
-def apply_whole(tree: Tree, folder: str, patch: Patch) -> Applied:
-    return _apply(tree, folder, patch, keep=True)[0]
+def apply_whole(tree: Tree, directory: str, patch: Patch) -> Applied:
+    return _apply(tree, directory, patch, keep=True)[0]
 
 
-def preview(tree: Tree, folder: str, patch: Patch) -> tuple[Applied, dict[str, Entry | None]]:
+def preview(tree: Tree, directory: str, patch: Patch) -> tuple[Applied, dict[str, Entry | None]]:
     """Leaves the tree as it was, and also gives the entries that would differ; None for a deleted one."""
-    return _apply(tree, folder, patch, keep=False)
+    return _apply(tree, directory, patch, keep=False)
 
 
-def _apply(tree: Tree, folder: str, patch: Patch, keep: bool) -> tuple[Applied, dict[str, Entry | None]]:
-    folder = _real_folder(tree, folder, patch)
+def _apply(tree: Tree, directory: str, patch: Patch, keep: bool) -> tuple[Applied, dict[str, Entry | None]]:
+    directory = _real_dir(tree, directory, patch)
     changes, submodules = _read(patch)
-    _refuse_unclear_strip(tree, folder, patch, changes)
-    with attempted(tree, folder, patch, changes) as attempt:
+    _refuse_unclear_strip(tree, directory, patch, changes)
+    with attempted(tree, directory, patch, changes) as attempt:
         for edit in attempt.edits:
             _refuse_second_time(edit)
         attempt.kept = keep and not attempt.failed
         differences = attempt.differences()
     if attempt.failed:
-        raise diagnosis.explain(tree, folder, patch, changes, attempt.edits)
+        raise diagnosis.explain(tree, directory, patch, changes, attempt.edits)
     hunks = tuple(hunk for edit in attempt.edits for hunk in _moved(edit))
     paths = {edit.target for edit in attempt.edits} | {edit.source for edit in attempt.edits if edit.removes}
     applied = Applied(
@@ -52,14 +52,14 @@ def _apply(tree: Tree, folder: str, patch: Patch, keep: bool) -> tuple[Applied, 
     return applied, differences
 
 
-def _real_folder(tree: Tree, folder: str, patch: Patch) -> str:
-    real = tree.resolve(folder)
-    if real is None or not tree.is_folder(real):
-        parent = folder.rpartition("/")[0]
+def _real_dir(tree: Tree, directory: str, patch: Patch) -> str:
+    real = tree.resolve(directory)
+    if real is None or not tree.is_dir(real):
+        parent = directory.rpartition("/")[0]
         siblings = {join(parent, path.split("/")[0]) for path in tree.below(parent) if "/" in path}
         raise PatchError(
-            f"{patch.name} is to apply in '{folder}', which is not a folder of the prepared tree",
-            nearest(folder, siblings),
+            f"{patch.name} is to apply in '{directory}', which is not a directory of the prepared tree",
+            nearest(directory, siblings),
             patch=patch.name,
             file=None,
             hunk=None,
@@ -88,15 +88,15 @@ def _read(patch: Patch) -> tuple[list[Change], list[str]]:
     return files, [change.new for change in changes if SUBMODULE in (change.old_mode, change.new_mode)]
 
 
-def _refuse_unclear_strip(tree: Tree, folder: str, patch: Patch, changes: list[Change]) -> None:
+def _refuse_unclear_strip(tree: Tree, directory: str, patch: Patch, changes: list[Change]) -> None:
     """A -p0 patch for `s/f` may fit `f` too, and the default of -p1 would then edit the wrong file."""
     if patch.strip != 1:
         return
     for change in changes:
         tops = {name.split("/")[0] for name in (change.old, change.new) if name}
-        if len(tops) != 1 or tops & {"", ".", "a", "b"} or not tree.is_folder(join(folder, *tops)):
+        if len(tops) != 1 or tops & {"", ".", "a", "b"} or not tree.is_dir(join(directory, *tops)):
             return
-    if all(diagnosis.applies(tree, folder, patch._replace(strip=level), changes) for level in (0, 1)):
+    if all(diagnosis.applies(tree, directory, patch._replace(strip=level), changes) for level in (0, 1)):
         name = changes[0].new or changes[0].old
         raise PatchError(
             f"{patch.name} looks made for strip level 0: it names {name}, "

@@ -26,14 +26,14 @@ class Attempt:
     def failed(self) -> list[Edit]:
         return [edit for edit in self.edits if edit.cause]
 
-    def run(self, folder: str, patch: Patch, changes: list[Change]) -> None:
+    def run(self, directory: str, patch: Patch, changes: list[Change]) -> None:
         batch = Batch(self._tree, patch)
         for change in changes:
-            edit = locate(self._tree, folder, change, patch.strip)
+            edit = locate(self._tree, directory, change, patch.strip)
             if not batch.takes(edit):
                 if not self._finish(batch):
                     return
-                batch, edit = Batch(self._tree, patch), locate(self._tree, folder, change, patch.strip)
+                batch, edit = Batch(self._tree, patch), locate(self._tree, directory, change, patch.strip)
             batch.add(edit)
         self._finish(batch)
 
@@ -69,9 +69,9 @@ class Attempt:
         if any(len(part.encode(errors="replace")) > _LONGEST_NAME for part in edit.target.split("/")):
             edit.fail("malformed", "this name is too long for a file")
             return
-        for folder in parents(edit.target):
-            if folder in self._tree.nodes:  # an empty folder, which its first file replaces
-                self._remember(folder)
+        for directory in parents(edit.target):
+            if directory in self._tree.nodes:  # an empty directory, which its first file replaces
+                self._remember(directory)
         self._remember(edit.target)
         try:
             self._tree.put(edit.target, node)
@@ -83,11 +83,11 @@ class Attempt:
 
 
 @contextmanager
-def attempted(tree: Tree, folder: str, patch: Patch, changes: list[Change]) -> Iterator[Attempt]:
+def attempted(tree: Tree, directory: str, patch: Patch, changes: list[Change]) -> Iterator[Attempt]:
     """The tree is put back afterwards, unless the attempt is marked as `kept`."""
     attempt = Attempt(tree)
     try:
-        attempt.run(folder, patch, changes)
+        attempt.run(directory, patch, changes)
         yield attempt
     finally:
         if not attempt.kept:

@@ -1,4 +1,4 @@
-"""Edits that do not build on each other, worked out together in one scratch folder."""
+"""Edits that do not build on each other, worked out together in one scratch directory."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from kitbuild.patching.edits import Edit, file_at
 from kitbuild.patching.hunks import Hunk, split_lines
 from kitbuild.patching.matching import places
 from kitbuild.patching.patch import Patch
-from kitbuild.trees.folder import FolderSnapshot, entry_at
+from kitbuild.trees.disk import DirSnapshot, entry_at
 from kitbuild.trees.index import EXECUTABLE, FILE, LINK, Index, blob_id, parents
 from kitbuild.trees.tree import Node, Tree
 
@@ -32,7 +32,7 @@ class Batch:
         if self.edits and self.edits[0].change.commit != edit.change.commit:
             return False
         above = [*parents(edit.target), *parents(edit.named)] if edit.target else []
-        if any(folder in self._made or folder in self._removed for folder in above):
+        if any(directory in self._made or directory in self._removed for directory in above):
             return False
         if edit.change.move and edit.node:
             maker = self._made.get(edit.source)
@@ -63,11 +63,11 @@ class Batch:
             if not edit.result:
                 files[str(len(files))] = edit
         if files:
-            folder = self._tree.new_folder()
-            self._write(folder, files)
-            self._patch_text(folder, {name: edit for name, edit in files.items() if edit.hunks})
-            self._patch_binary(folder, {name: edit for name, edit in files.items() if edit.change.binary})
-            self._collect(folder, {name: edit for name, edit in files.items() if not edit.cause})
+            directory = self._tree.new_dir()
+            self._write(directory, files)
+            self._patch_text(directory, {name: edit for name, edit in files.items() if edit.hunks})
+            self._patch_binary(directory, {name: edit for name, edit in files.items() if edit.change.binary})
+            self._collect(directory, {name: edit for name, edit in files.items() if not edit.cause})
 
     def _check(self, edit: Edit) -> None:
         change = edit.change
@@ -94,10 +94,10 @@ class Batch:
         mode = stated or (was if edit.node else FILE)
         return EXECUTABLE if self._patch.keep_modes and (was, mode) == (EXECUTABLE, FILE) else mode
 
-    def _write(self, folder: Path, files: dict[str, Edit]) -> None:
-        self._tree.export({name: edit.source for name, edit in files.items() if edit.node}, folder)
+    def _write(self, directory: Path, files: dict[str, Edit]) -> None:
+        self._tree.export({name: edit.source for name, edit in files.items() if edit.node}, directory)
         for name, edit in files.items():
-            file = folder / name
+            file = directory / name
             if file.is_symlink():  # a link is patched as a file that holds its target
                 target = os.fsencode(os.readlink(file))
                 file.unlink()
@@ -108,33 +108,37 @@ class Batch:
                 edit.before = file.read_bytes()
                 edit.hunks = [_fitted(hunk, edit) for hunk in edit.change.hunks]
 
-    def _patch_text(self, folder: Path, files: dict[str, Edit]) -> None:
+    def _patch_text(self, directory: Path, files: dict[str, Edit]) -> None:
         if not files:
             return
-        placed = tools.gnu_patch(folder, {name: edit.hunks for name, edit in files.items()}, self._patch.fuzz)
+        placed = tools.gnu_patch(
+            directory, {name: edit.hunks for name, edit in files.items()}, self._patch.fuzz
+        )
         for name, edit in files.items():
             edit.placements = placed[name]
             if not any(each.failed for each in edit.placements):
                 continue
             lines, by_git = split_lines(edit.before), None
             if all(places(lines, hunk.old) for hunk in edit.hunks):
-                (folder / name).write_bytes(edit.before)
-                by_git = tools.git_apply_text(folder, name, edit.hunks)
+                (directory / name).write_bytes(edit.before)
+                by_git = tools.git_apply_text(directory, name, edit.hunks)
             if by_git is None:
                 edit.fail("conflict")
             else:
                 edit.placements = by_git
 
-    def _patch_binary(self, folder: Path, files: dict[str, Edit]) -> None:
-        if files and (complaint := tools.git_apply_binary(folder, {n: e.change for n, e in files.items()})):
+    def _patch_binary(self, directory: Path, files: dict[str, Edit]) -> None:
+        if files and (
+            complaint := tools.git_apply_binary(directory, {n: e.change for n, e in files.items()})
+        ):
             for edit in files.values():
                 edit.fail("malformed", f"the patch's binary data is damaged ({complaint.splitlines()[0]})")
 
-    def _collect(self, folder: Path, files: dict[str, Edit]) -> None:
+    def _collect(self, directory: Path, files: dict[str, Edit]) -> None:
         index: Index = {}
-        snapshot = FolderSnapshot(folder, index)
+        snapshot = DirSnapshot(directory, index)
         for name, edit in files.items():
-            file, mode = folder / name, self._mode(edit)
+            file, mode = directory / name, self._mode(edit)
             if edit.change.deletes:
                 if file.exists() and file.stat().st_size and not edit.change.by_id:
                     edit.fail("conflict", "the file holds more than the patch deletes")

@@ -6,7 +6,7 @@ import codecs
 import posixpath
 from typing import Any
 
-from kitbuild.errors import PatchError
+from kitbuild.core.errors import PatchError
 from kitbuild.patching.attempt import attempted
 from kitbuild.patching.diff import Change
 from kitbuild.patching.edits import Edit, locate
@@ -28,29 +28,29 @@ _HINTS = {
     "line-endings": "Make the patch from the file as it is, or save the whole patch with CRLF: "
     "it then takes each file's own endings.",
     "bom": "Make the patch again from the file as it is.",
-    "outside": "A patch changes files below its `in` folder only: no `..`, absolute path or link out of it.",
-    "missing": "Check the step's `in` folder, the strip level and the source's version.",
+    "outside": "A patch changes files below its `in` directory only: no `..`, absolute path or link out of it.",
+    "missing": "Check the step's `in` directory, the strip level and the source's version.",
     "malformed": "Download or make the patch again.",
 }
 
 
-def explain(tree: Tree, folder: str, patch: Patch, changes: list[Change], edits: list[Edit]) -> PatchError:
+def explain(tree: Tree, directory: str, patch: Patch, changes: list[Change], edits: list[Edit]) -> PatchError:
     findings = [finding for edit in edits if edit.cause for finding in _findings(tree, edit)]
     first = next((each for each in findings if each["cause"] != "already-applied"), findings[0])
     causes = {finding["cause"] for finding in findings}
     cause, headline, more = first["cause"], "does not apply", {}
     hint = _HINTS.get(cause, _REBASE)
-    if (level := _right_strip(tree, folder, patch, changes, causes)) is not None:
+    if (level := _right_strip(tree, directory, patch, changes, causes)) is not None:
         cause, hint, more = "strip", strip_hint(level), {"strip": level}
         headline += f": wrong strip level {patch.strip}; its files are found with level {level} (-p{level})"
-    elif "ambiguous" not in causes and _is_applied(tree, folder, patch, changes):
+    elif "ambiguous" not in causes and _is_applied(tree, directory, patch, changes):
         cause, hint, headline = "already-applied", _HINTS["already-applied"], "is already applied"
         findings = [{**each, "cause": cause, "problem": "already applied"} for each in findings]
         first = findings[0]
     elif causes == {"already-applied"}:
         cause, hint = "partly-applied", _HINTS["partly-applied"]
         headline += ": a part of it is already applied"
-    elif cause == "missing" and (moved := _namesakes(tree, folder, first["file"])):
+    elif cause == "missing" and (moved := _namesakes(tree, directory, first["file"])):
         hint = f"There is {', '.join(moved[:3])}. {hint}"
     lines = [f"{patch.name} {headline}"]
     for finding in [first, *(each for each in findings if each is not first)][:_SHOWN_FINDINGS]:
@@ -68,8 +68,8 @@ def describe(finding: Finding) -> str:
     return f"{finding['file']}{hunk}: {finding['problem']}"
 
 
-def applies(tree: Tree, folder: str, patch: Patch, changes: list[Change]) -> bool:
-    with attempted(tree, folder, patch, changes) as attempt:
+def applies(tree: Tree, directory: str, patch: Patch, changes: list[Change]) -> bool:
+    with attempted(tree, directory, patch, changes) as attempt:
         return not attempt.failed
 
 
@@ -78,7 +78,7 @@ def strip_hint(level: int) -> str:
 
 
 def _right_strip(
-    tree: Tree, folder: str, patch: Patch, changes: list[Change], causes: set[str]
+    tree: Tree, directory: str, patch: Patch, changes: list[Change], causes: set[str]
 ) -> int | None:
     """Another level at which the patch applies, or failing that, at which its missing files are found."""
     reading = [change for change in changes if not change.creates]
@@ -89,15 +89,18 @@ def _right_strip(
     levels = [
         level
         for level in range(deepest + 1)
-        if level != patch.strip and any(locate(tree, folder, change, level).node for change in reading[:20])
+        if level != patch.strip
+        and any(locate(tree, directory, change, level).node for change in reading[:20])
     ]
     for level in levels:
-        if applies(tree, folder, patch._replace(strip=level), changes):
+        if applies(tree, directory, patch._replace(strip=level), changes):
             return level
-    if "missing" in causes and not any(locate(tree, folder, change, patch.strip).node for change in reading):
+    if "missing" in causes and not any(
+        locate(tree, directory, change, patch.strip).node for change in reading
+    ):
         # A bare name such as BUILD is found at the top of many trees, and proves nothing.
         for level in levels:
-            edits = [locate(tree, folder, change, level) for change in reading]
+            edits = [locate(tree, directory, change, level) for change in reading]
             if all(edit.node for edit in edits) and (
                 level <= max(patch.strip, 1) or any("/" in e.name for e in edits)
             ):
@@ -105,10 +108,10 @@ def _right_strip(
     return None
 
 
-def _is_applied(tree: Tree, folder: str, patch: Patch, changes: list[Change]) -> bool:
+def _is_applied(tree: Tree, directory: str, patch: Patch, changes: list[Change]) -> bool:
     """The whole patch can be taken back exactly, and no part of it looks meant for another place."""
     backward = [change.reversed() for change in reversed(changes)]
-    with attempted(tree, folder, patch._replace(fuzz=0), backward) as attempt:
+    with attempted(tree, directory, patch._replace(fuzz=0), backward) as attempt:
         if attempt.failed:
             return False
     # A file that was to be deleted may only have moved.
@@ -117,7 +120,7 @@ def _is_applied(tree: Tree, folder: str, patch: Patch, changes: list[Change]) ->
         for edit in attempt.edits
         if edit.result and not edit.node and edit.target not in tree.nodes
     }
-    others = tree.below(folder) if gone else {}
+    others = tree.below(directory) if gone else {}
     if any((node.entry.digest, posixpath.basename(path)) in gone for path, node in others.items()):
         return False
     return all(_was_done(patch, undone) for undone in attempt.edits)
@@ -137,9 +140,9 @@ def _was_done(patch: Patch, undone: Edit) -> bool:
     return all(holds_result(lines, hunk.reversed()) for hunk in undone.hunks)
 
 
-def _namesakes(tree: Tree, folder: str, name: str) -> list[str]:
+def _namesakes(tree: Tree, directory: str, name: str) -> list[str]:
     """Files that a missing one may have become, the likeliest first."""
-    found = [path for path in tree.below(folder) if posixpath.basename(path) == posixpath.basename(name)]
+    found = [path for path in tree.below(directory) if posixpath.basename(path) == posixpath.basename(name)]
     return sorted(found, key=lambda path: (-len(posixpath.commonprefix([path[::-1], name[::-1]])), path))
 
 

@@ -9,14 +9,14 @@ from kitbuild.patching.diff import Change
 from kitbuild.patching.hunks import Hunk
 from kitbuild.patching.names import stripped
 from kitbuild.patching.tools import Placement
-from kitbuild.trees.index import EMPTY_FOLDER, inside, join, parents
+from kitbuild.trees.index import EMPTY_DIR, inside, join, parents
 from kitbuild.trees.tree import Node, Tree
 
 
 @dataclass
 class Edit:
     change: Change
-    name: str  # for people: the path below the patch's folder
+    name: str  # for people: the path below the patch's directory
     source: str = ""  # paths in the tree; a new file has no source, and a deleted one no target
     target: str = ""
     named: str = ""  # the target before links are followed
@@ -41,10 +41,10 @@ class Edit:
 
 def file_at(tree: Tree, path: str) -> Node | None:
     node = tree.nodes.get(path)
-    return node if node and node.entry.mode != EMPTY_FOLDER else None
+    return node if node and node.entry.mode != EMPTY_DIR else None
 
 
-def locate(tree: Tree, folder: str, change: Change, strip: int) -> Edit:
+def locate(tree: Tree, directory: str, change: Change, strip: int) -> Edit:
     """Picks the files that a change means, by git's rules for git's headers and otherwise by GNU patch's."""
     level = max(strip - 1, 0) if change.move else strip
     written = [name for name in (change.old, change.new) if name]
@@ -54,24 +54,24 @@ def locate(tree: Tree, folder: str, change: Change, strip: int) -> Edit:
     if not names or (change.move and len(names) < 2):
         name = change.new or change.old or change.other
         return Edit(change, name).fail("missing", f"-p{strip} leaves nothing of this name")
-    paths = {name: path for name in names if (path := _path(tree, folder, name))}
+    paths = {name: path for name in names if (path := _path(tree, directory, name))}
     if not paths or (change.git and len(paths) < len(set(names))):
         name = next(name for name in names if name not in paths)
         return Edit(change, name).fail(
-            "outside", "this path leads out of the folder that the patch applies in"
+            "outside", "this path leads out of the directory that the patch applies in"
         )
 
     if change.move:
         edit = Edit(change, names[0], paths[names[0]], paths[names[1]])
     else:
         if not change.creates and not any(file_at(tree, path) for path in paths.values()):
-            others = {name: _path(tree, folder, name) for each in spare if (name := stripped(each, level))}
+            others = {name: _path(tree, directory, name) for each in spare if (name := stripped(each, level))}
             paths.update({name: path for name, path in others.items() if file_at(tree, path)})
         name = min(paths, key=lambda name: _rank(tree, name, paths[name]))
         edit = Edit(
             change, name, "" if change.creates else paths[name], "" if change.deletes else paths[name]
         )
-    edit.named = join(folder, posixpath.normpath(names[1] if change.move else edit.name))
+    edit.named = join(directory, posixpath.normpath(names[1] if change.move else edit.name))
     edit.candidates = list(paths.values())
     edit.node = file_at(tree, edit.source)
     if not change.creates and not edit.node:
@@ -79,17 +79,17 @@ def locate(tree: Tree, folder: str, change: Change, strip: int) -> Edit:
     return edit
 
 
-def _path(tree: Tree, folder: str, name: str) -> str:
-    """Where `name` is in the tree, past links to folders; empty when that is outside `folder`."""
+def _path(tree: Tree, directory: str, name: str) -> str:
+    """Where `name` is in the tree, past links to directories; empty when that is outside `directory`."""
     if ".." in name.split("/") or "\0" in name or not (normal := inside(name)):
         return ""
     parent, base = posixpath.split(normal)
-    real = tree.resolve(join(folder, parent))
-    if real is None or (folder and not f"{real}/".startswith(f"{folder}/")):
+    real = tree.resolve(join(directory, parent))
+    if real is None or (directory and not f"{real}/".startswith(f"{directory}/")):
         return ""
     return join(real, base)
 
 
 def _rank(tree: Tree, name: str, path: str) -> tuple[int, ...]:
-    new_folders = sum(not tree.is_folder(each) for each in parents(path))
-    return not file_at(tree, path), new_folders, name.count("/"), len(posixpath.basename(name)), len(name)
+    new_dirs = sum(not tree.is_dir(each) for each in parents(path))
+    return not file_at(tree, path), new_dirs, name.count("/"), len(posixpath.basename(name)), len(name)

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from kitbuild.errors import RecipeError, nearest
+from kitbuild.core.errors import RecipeError, nearest
 from kitbuild.patching.patch import Patch
 from kitbuild.trees.index import inside
 
@@ -18,44 +18,46 @@ class Line(NamedTuple):
     strip: int | None
 
 
-def read_series(folder: Path, *, strip: int = 1, fuzz: int = 0, keep_modes: bool = False) -> list[Patch]:
-    """The patches that `folder`/series lists, in order. A line's own -pN overrides `strip`."""
+def read_series(directory: Path, *, strip: int = 1, fuzz: int = 0, keep_modes: bool = False) -> list[Patch]:
+    """The patches that `directory`/series lists, in order. A line's own -pN overrides `strip`."""
     patches = []
-    for line in read_lines(folder):
+    for line in read_lines(directory):
         if line.name:
             level = strip if line.strip is None else line.strip
             patches.append(
-                Patch(line.name, _content(folder, line), level, fuzz, keep_modes, folder / line.name)
+                Patch(line.name, _content(directory, line), level, fuzz, keep_modes, directory / line.name)
             )
     return patches
 
 
-def read_lines(folder: Path) -> list[Line]:
+def read_lines(directory: Path) -> list[Line]:
     try:
-        text = (folder / "series").read_bytes().decode("utf-8-sig", "surrogateescape")
+        text = (directory / "series").read_bytes().decode("utf-8-sig", "surrogateescape")
     except OSError as error:
         raise RecipeError(
-            f"cannot read {folder / 'series'}: {error.strerror}",
-            "A series is a folder with a file named 'series' that lists its patches, one a line.",
-            file=str(folder / "series"),
+            f"cannot read {directory / 'series'}: {error.strerror}",
+            "A series is a directory with a file named 'series' that lists its patches, one a line.",
+            file=str(directory / "series"),
         ) from None
-    lines = [_parse(folder, number, each) for number, each in enumerate(text.splitlines(), 1)]
+    lines = [_parse(directory, number, each) for number, each in enumerate(text.splitlines(), 1)]
     seen: dict[str | None, int] = {}
     for line in lines:
         if line.name and (first := seen.setdefault(inside(line.name), line.number)) != line.number:
             problem = f"'{line.name}' is listed twice, first on line {first}"
-            raise _error(folder, line.number, problem, "A patch applies once: remove one of the lines.")
+            raise _error(directory, line.number, problem, "A patch applies once: remove one of the lines.")
     return lines
 
 
-def _parse(folder: Path, number: int, text: str) -> Line:
+def _parse(directory: Path, number: int, text: str) -> Line:
     if "\0" in text:
-        raise _error(folder, number, "this is not UTF-8 text", "Save the file as UTF-8, not UTF-16.")
+        raise _error(directory, number, "this is not UTF-8 text", "Save the file as UTF-8, not UTF-16.")
     entry = re.split(r"(?:^|\s)#", text, maxsplit=1)[0].strip()
     name, *options = re.split(r"\s+(?=-\S)", entry)
     if name and not inside(name):
-        problem = f"'{name}' is not a file in the series' folder"
-        raise _error(folder, number, problem, "Keep each patch beside the series file, or in a subfolder.")
+        problem = f"'{name}' is not a file in the series' directory"
+        raise _error(
+            directory, number, problem, "Keep each patch beside the series file, or in a subdirectory."
+        )
     strip = None
     for option in options:
         level = re.fullmatch(r"-p\s*([0-9]{1,3})", option)
@@ -63,22 +65,22 @@ def _parse(folder: Path, number: int, text: str) -> Line:
             hint = (
                 "A line takes one -pN and nothing else. Fuzz is set in the recipe; nothing is ever reversed."
             )
-            raise _error(folder, number, f"{'second' if level else 'unknown'} option '{option}'", hint)
+            raise _error(directory, number, f"{'second' if level else 'unknown'} option '{option}'", hint)
         strip = int(level[1])
     return Line(number, text, name, strip)
 
 
-def _content(folder: Path, line: Line) -> bytes:
+def _content(directory: Path, line: Line) -> bytes:
     try:
-        return (folder / line.name).read_bytes()
+        return (directory / line.name).read_bytes()
     except OSError as error:
-        present = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+        present = {str(path.relative_to(directory)) for path in directory.rglob("*") if path.is_file()}
         others = present - {"series", line.name}
         hint = nearest(line.name, others) if others else "Add the file, or remove the line."
-        raise _error(folder, line.number, f"cannot read '{line.name}': {error.strerror}", hint) from None
+        raise _error(directory, line.number, f"cannot read '{line.name}': {error.strerror}", hint) from None
 
 
-def _error(folder: Path, number: int, problem: str, hint: str) -> RecipeError:
+def _error(directory: Path, number: int, problem: str, hint: str) -> RecipeError:
     return RecipeError(
-        f"{folder / 'series'}:{number}: {problem}", hint, file=str(folder / "series"), line=number
+        f"{directory / 'series'}:{number}: {problem}", hint, file=str(directory / "series"), line=number
     )

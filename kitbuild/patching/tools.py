@@ -1,6 +1,6 @@
 """GNU patch and `git apply`, run on numbered copies of the files.
 
-Neither tool ever sees a name from a patch. So nothing is written outside the scratch folder, no
+Neither tool ever sees a name from a patch. So nothing is written outside the scratch directory, no
 .gitattributes or enclosing repository has a say, and the tools' differing rules for names do not matter.
 """
 
@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kitbuild import git, process
-from kitbuild.errors import HostError
+from kitbuild.core import git, process
+from kitbuild.core.errors import HostError
 from kitbuild.patching.diff import Change
 from kitbuild.patching.hunks import Hunk
 
@@ -42,15 +42,17 @@ class Placement(NamedTuple):
     fuzz: int = 0
 
 
-def gnu_patch(folder: Path, files: Mapping[str, Sequence[Hunk]], fuzz: int) -> dict[str, list[Placement]]:
+def gnu_patch(directory: Path, files: Mapping[str, Sequence[Hunk]], fuzz: int) -> dict[str, list[Placement]]:
     """Patches all of `files` in one run, going on past failed hunks."""
     # --force never asks and never reverses; --binary leaves line endings alone.
     flags = ["--force", "--binary", "--unified", "-p0", f"--fuzz={fuzz}", "--no-backup-if-mismatch"]
-    (folder / "input").write_bytes(b"".join(_unified(name, hunks) for name, hunks in files.items()))
+    (directory / "input").write_bytes(b"".join(_unified(name, hunks) for name, hunks in files.items()))
     ran = process.capture(
-        ["patch", *flags, "--reject-file=-", "--get=0", "--input=input"], cwd=folder, env=_environment(folder)
+        ["patch", *flags, "--reject-file=-", "--get=0", "--input=input"],
+        cwd=directory,
+        env=_environment(directory),
     )
-    (folder / "input").unlink()
+    (directory / "input").unlink()
     placements = _placements(ran.text, "")
     failed = any(each.failed for its in placements.values() for each in its)
     if ran.status != failed or placements.keys() - {""} != files.keys():
@@ -61,32 +63,32 @@ def gnu_patch(folder: Path, files: Mapping[str, Sequence[Hunk]], fuzz: int) -> d
     return placements
 
 
-def git_apply_text(folder: Path, name: str, hunks: Sequence[Hunk]) -> list[Placement] | None:
+def git_apply_text(directory: Path, name: str, hunks: Sequence[Hunk]) -> list[Placement] | None:
     """Git takes exact matches that GNU patch does not: uneven context, and hunks out of order."""
-    ran = _git_apply(folder, _unified(name, hunks), "--verbose", "-p0")
+    ran = _git_apply(directory, _unified(name, hunks), "--verbose", "-p0")
     return None if ran.status else _placements(ran.text, name)[name]
 
 
-def git_apply_binary(folder: Path, files: Mapping[str, Change]) -> str:
+def git_apply_binary(directory: Path, files: Mapping[str, Change]) -> str:
     """Returns git's complaint, or nothing. A file that is to be made must not exist."""
     text = b""
     for name, change in files.items():
         kind = "new file mode 100644\n" if change.creates else "deleted file mode 100644\n" * change.deletes
         header = f"diff --git a/{name} b/{name}\n{kind}index {change.old_id}..{change.new_id}\n"
         text += header.encode() + b"GIT binary patch\n" + b"".join(change.binary)
-    ran = _git_apply(folder, text)
+    ran = _git_apply(directory, text)
     return (ran.text or "git apply failed") if ran.status or "error:" in ran.text else ""
 
 
-def _git_apply(folder: Path, text: bytes, *flags: str) -> process.Captured:
+def _git_apply(directory: Path, text: bytes, *flags: str) -> process.Captured:
     env = {**WITHOUT_SETTINGS, "GIT_DIR": os.devnull}  # so that it looks for no repository
-    return git.run(["apply", "--whitespace=nowarn", *flags], folder, stdin=text, env=env)
+    return git.run(["apply", "--whitespace=nowarn", *flags], directory, stdin=text, env=env)
 
 
-def _environment(folder: Path) -> dict[str, str]:
+def _environment(directory: Path) -> dict[str, str]:
     """GNU patch takes settings from many variables."""
     kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
-    return {**kept, "LC_ALL": "C", "TMPDIR": str(folder)}
+    return {**kept, "LC_ALL": "C", "TMPDIR": str(directory)}
 
 
 def _unified(name: str, hunks: Sequence[Hunk]) -> bytes:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from kitbuild.errors import RecipeError, UsageError, nearest
+from kitbuild.core.errors import RecipeError, UsageError, nearest
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries recipes/ and patches/ inside the package; a checkout has them beside it.
@@ -20,11 +20,11 @@ def recipes(project: Path) -> dict[str, Path]:
 
 
 def is_shipped(file: Path) -> bool:
-    return any(SHIPPED / folder in file.parents for folder in ("recipes", "patches"))
+    return any(SHIPPED / directory in file.parents for directory in ("recipes", "patches"))
 
 
 def find_recipe(name: str, project: Path) -> Path:
-    """`name` may also be the path of a recipe file or of its folder."""
+    """`name` may also be the path of a recipe file or of its directory."""
     known = recipes(project)
     if name in known:
         return known[name]
@@ -37,9 +37,9 @@ def find_recipe(name: str, project: Path) -> Path:
     raise UsageError(f"no recipe named '{name}'", f"{nearest(name, known)} `kitbuild list` shows them all.")
 
 
-def find_series(name: str, project: Path, recipe_folder: Path) -> Path:
-    """The folder of a series. A recipe from another project brings that project's series along."""
-    roots = [project / "patches", recipe_folder / "patches", recipe_folder.parent.parent / "patches"]
+def find_series(name: str, project: Path, recipe_dir: Path) -> Path:
+    """The directory of a series. A recipe from another project brings that project's series along."""
+    roots = [project / "patches", recipe_dir / "patches", recipe_dir.parent.parent / "patches"]
     roots.append(SHIPPED / "patches")
     for root in roots:
         if (root / name / "series").is_file():

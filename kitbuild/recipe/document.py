@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Union
 
-from kitbuild.errors import RecipeError
+from kitbuild.core.errors import RecipeError
 
 MOST_BYTES = 1 << 20
 MOST_DEPTH = 40

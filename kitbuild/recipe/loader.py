@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from kitbuild.errors import nearest
+from kitbuild.core.errors import nearest
 from kitbuild.recipe import document
 from kitbuild.recipe.document import Node
 from kitbuild.recipe.model import ARCHES, FORMAT, Condition, Option, Recipe

@@ -49,14 +49,14 @@ class Option(Part, frozen=True, kw_only=True):
     choices: Union[list[str], dict[str, dict[Identifier, str]], None] = None
     find: list[str] = []
     hint: str = ""  # where to get what `find` looks for
-    path: bool = False  # a relative value from the command line means the current folder
+    path: bool = False  # a relative value from the command line means the current directory
 
 
-class Folder(Entry, frozen=True, kw_only=True):
+class PathEntry(Entry, frozen=True, kw_only=True):
     kind = "folder"
     shorthand = True
 
-    folder: Text
+    directory: Text = field(name="folder")
 
 
 class Activation(Entry, frozen=True, kw_only=True):
@@ -176,7 +176,7 @@ class Archived(Entry, frozen=True, kw_only=True):
 class UrlSource(Archived, frozen=True, kw_only=True):
     kind = "url"
     url: Text
-    strip: Optional[Count] = None  # by default, a single top folder is dropped
+    strip: Optional[Count] = None  # by default, a single top directory is dropped
     unpack: Optional[bool] = None  # by default, as the file's name says
     file: Inner = ""
     executable: bool = False
@@ -202,7 +202,7 @@ class Preparation(Entry, frozen=True, kw_only=True):
 
 
 class Patching(Preparation, frozen=True, kw_only=True):
-    folder: Inner = field(default="", name="in")
+    directory: Inner = field(default="", name="in")
     strip: Count = 1
     fuzz: Count = 0
     keep_modes: bool = False  # files that were executable stay so
@@ -231,7 +231,7 @@ AnyPreparation = Union[SeriesStep, PatchStep, Copy]
 
 class Command(Entry, frozen=True, kw_only=True):
     name: str = ""
-    folder: Inner = field(default="", name="in")
+    directory: Inner = field(default="", name="in")
     env: dict[Identifier, str] = {}
     timeout: Optional[Seconds] = None
     network: bool = False  # allowed under --sandbox
@@ -366,7 +366,7 @@ class Recipe(Part, frozen=True, kw_only=True):
     sources: dict[Name, Source] = {}
     prepare: list[AnyPreparation] = []
     env: dict[Identifier, str] = {}
-    path: list[Folder] = []
+    path: list[PathEntry] = []
     activate: list[Activation] = []
     incremental: bool = False
     build: list[Step] = []

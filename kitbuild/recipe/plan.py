@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kitbuild.errors import UsageError, nearest
-from kitbuild.files import key_of
+from kitbuild.core.errors import UsageError, nearest
+from kitbuild.core.files import key_of
 from kitbuild.recipe.document import Node
 from kitbuild.recipe.loader import Loaded
 from kitbuild.recipe.model import (
@@ -24,7 +24,7 @@ from kitbuild.recipe.model import (
 from kitbuild.recipe.reader import Scope, fields_of, mapping, read
 from kitbuild.recipe.variables import LATE, Variables, placeholder, placeholders_in
 
-# Options read in these decide which work folder a build gets.
+# Options read in these decide which work directory a build gets.
 _BUILD_SECTIONS = ("sources", "prepare", "env", "path", "activate", "build")
 _LATE_VARIABLES = {
     "prepare": ("WORK",),
@@ -54,7 +54,7 @@ class Plan(NamedTuple):
     script_variables: dict[str, dict[str, str]]  # by script
 
     @property
-    def folder(self) -> Path:
+    def directory(self) -> Path:
         return self.loaded.file.parent
 
     def variables_of(self, command: Command) -> dict[str, str]:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_
 from msgspec import Meta
 from msgspec.structs import FieldInfo, fields
 
-from kitbuild.errors import nearest
+from kitbuild.core.errors import nearest
 from kitbuild.recipe.document import Node, load
 from kitbuild.recipe.model import Entry, Part
 from kitbuild.trees.index import inside
@@ -181,7 +181,7 @@ def _convert(node: Node, text: str, kind: Any, meta: Meta | None, scope: Scope) 
     elif role(meta) == "inner":
         path = inside(scope.relative(text))
         if path is None or path.startswith("\0"):
-            raise refuse("a relative path that stays in its folder")
+            raise refuse("a relative path that stays in its directory")
         return path
     elif role(meta) == "regex":
         try:

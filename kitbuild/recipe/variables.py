@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from kitbuild.errors import UsageError, nearest
+from kitbuild.core.errors import UsageError, nearest
 from kitbuild.recipe.document import Node
 from kitbuild.recipe.model import Option
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeVar
 
-from kitbuild.config import load_config
-from kitbuild.errors import HostError, SourceError, UsageError, nearest
-from kitbuild.events import Reporter
-from kitbuild.home import Home
+from kitbuild.core.cache import Cache
+from kitbuild.core.errors import HostError, SourceError, UsageError, nearest
+from kitbuild.core.events import Reporter
+from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import Source
-from kitbuild.redaction import redact
+from kitbuild.runtime.config import load_config
 from kitbuild.sources.fetching import Fetch, concurrently
 from kitbuild.sources.kinds import Setting, origin_of, replacement
 from kitbuild.sources.lock import Lock, Pin, Request
@@ -42,7 +42,7 @@ class SourceSet:
         definitions: Mapping[str, str],
         lock: Path,
         base: Path,
-        home: Home,
+        cache: Cache,
         reporter: Reporter,
         arch: str,
         replaced: Mapping[str, str] = _NONE,
@@ -52,7 +52,7 @@ class SourceSet:
         write_lock: bool = True,
         skip: Sequence[Path] = (),
     ) -> None:
-        self._recipe, self._definitions, self._lock_path, self._home = recipe, definitions, lock, home
+        self._recipe, self._definitions, self._lock_path, self._cache = recipe, definitions, lock, cache
         self._locked, self._write_lock, self._reporter = locked, write_lock, reporter
         self._sources = sources
         for flag, given in (("--source", replaced), ("--ref", refs)):
@@ -72,9 +72,9 @@ class SourceSet:
             for name, origin in self._origins.items()
             if origin.request and name not in self._replaced
         }
-        config = cache(load_config)
+        config = load_config
         self._fetches = {
-            name: Fetch(name, home, reporter, config, offline, threading.Event()) for name in sources
+            name: Fetch(name, cache, reporter, config, offline, threading.Event()) for name in sources
         }
         self._pins: dict[str, Pin] = {}
         self._ids: dict[str, str] | None = None
@@ -184,7 +184,7 @@ class SourceSet:
 
     @cached_property
     def _lock(self) -> Lock:
-        return Lock(self._lock_path, self._recipe, self._definitions, self._home)
+        return Lock(self._lock_path, self._recipe, self._definitions, self._cache)
 
     def _take_pins(self) -> None:
         for name, request in self._requests.items():

@@ -13,7 +13,7 @@ _ARCHIVE = re.compile(r"\.(tar(\.(gz|bz2|xz|lzma|zst))?|tgz|tbz2?|txz|zip|whl)$"
 
 
 def local_path(address: str) -> str | None:
-    """The file or folder that `address` names; None when it is on another machine."""
+    """The file or directory that `address` names; None when it is on another machine."""
     if url := _FILE_URL.match(address):
         return unquote(address[url.end() :], errors="surrogateescape")
     return None if _REMOTE.match(address) else address

@@ -17,7 +17,7 @@ from functools import partial
 from typing import IO, NamedTuple
 
 from kitbuild.sources.fetching import BadArchive
-from kitbuild.trees.index import EMPTY_FOLDER, EXECUTABLE, FILE, LINK
+from kitbuild.trees.index import EMPTY_DIR, EXECUTABLE, FILE, LINK
 
 _UTF8_NAMES = 0x800
 
@@ -80,7 +80,7 @@ def _tar_members(file: IO[bytes], start: bytes, check_size: Callable[[int], None
                 target = os.fsencode(info.linkname)
                 yield Member(info.name, LINK, len(target), 0, partial(io.BytesIO, target))
             elif info.isdir():
-                yield Member(info.name, EMPTY_FOLDER, 0, 0, io.BytesIO)
+                yield Member(info.name, EMPTY_DIR, 0, 0, io.BytesIO)
             elif info.isreg() or info.islnk():
                 same_as = info.linkname if info.islnk() else ""
                 yield Member(info.name, _file_mode(info.mode), size, int(info.mtime), content, same_as)
@@ -105,7 +105,7 @@ def _zip_members(file: IO[bytes], check_size: Callable[[int], None]) -> Iterator
             if not info.flag_bits & _UTF8_NAMES and name == info.orig_filename:
                 name = os.fsdecode(name.encode("cp437"))
             unix = info.external_attr >> 16
-            mode = EMPTY_FOLDER if name.endswith("/") else LINK if stat.S_ISLNK(unix) else _file_mode(unix)
+            mode = EMPTY_DIR if name.endswith("/") else LINK if stat.S_ISLNK(unix) else _file_mode(unix)
             year, month, *rest = info.date_time
             mtime = calendar.timegm((year, min(max(month, 1), 12), *rest))
             yield Member(name, mode, info.file_size, mtime, partial(archive.open, info))

@@ -10,12 +10,12 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from kitbuild import git
+from kitbuild.core import git
 from kitbuild.sources.addresses import local_path, of_submodule
+from kitbuild.sources.cached_snapshot import Damaged, StoredSnapshot, used_as_dir, write_checked
 from kitbuild.sources.fetching import Fetch
 from kitbuild.sources.repository import Repository
-from kitbuild.sources.stored import Damaged, StoredSnapshot, used_as_folder, write_checked
-from kitbuild.trees.index import EMPTY_FOLDER, EXECUTABLE, FILE, LINK, Entry, Index, join
+from kitbuild.trees.index import EMPTY_DIR, EXECUTABLE, FILE, LINK, Entry, Index, join
 
 _MODES = {"100644": FILE, "100755": EXECUTABLE, "120000": LINK}
 _FORBIDDEN_PART = re.compile(r"/(?:\.\.?|\.[gG][iI][tT])?/")
@@ -76,11 +76,11 @@ def _module(path: str, repository: Repository, commit: str, ref: str, fetch: Fet
             index[name] = Entry(_MODES[about[:6]], about[-40:])
             links.pop(name, None)
         else:
-            index[name], links[name] = Entry(EMPTY_FOLDER, ""), about[-40:]
+            index[name], links[name] = Entry(EMPTY_DIR, ""), about[-40:]
     # One search over all names is much faster than one for each.
     suspects = index if _FORBIDDEN_PART.search(f"/{'/'.join(index) or 'none'}/") else {}
     unsafe = next((name for name in suspects if _FORBIDDEN_PART.search(f"/{name}/")), None)
-    unsafe = unsafe or used_as_folder(index)
+    unsafe = unsafe or used_as_dir(index)
     if unsafe:
         raise fetch.error(
             f"commit {commit} of {repository.address} holds the unsafe path {unsafe!r}",
@@ -101,17 +101,17 @@ def _submodules(parent: Module, fetch: Fetch, depth: int = 1) -> Iterator[Module
         if settings.get("update") == "none":
             continue
         address = of_submodule(parent.repository.address, settings["url"])
-        parent_folder = local_path(parent.repository.address)
-        if local_path(address) and not parent_folder:
+        parent_dir = local_path(parent.repository.address)
+        if local_path(address) and not parent_dir:
             raise fetch.error(
                 f"submodule {full_path} of a remote repository points at this host's {address}",
-                f"If you trust it, check it out yourself and use --source {fetch.name}=FOLDER.",
+                f"If you trust it, check it out yourself and use --source {fetch.name}=DIR.",
             )
         if depth > _DEEPEST:
             raise fetch.error(
                 f"submodules nest more than {_DEEPEST} deep at {full_path}", "Choose another commit."
             )
-        checkout = parent_folder and f"{parent_folder}/{path}"
+        checkout = parent_dir and f"{parent_dir}/{path}"
         nearby = checkout if checkout and os.path.exists(f"{checkout}/.git") else ""
         module = _module(full_path, Repository(address, fetch, nearby), commit, "", fetch)
         yield module

@@ -5,20 +5,20 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from kitbuild.files import remove, sha256_file
+from kitbuild.core.files import remove, sha256_file
 from kitbuild.sources.fetching import Fetch, mark_used
-from kitbuild.trees.digests import remembered
+from kitbuild.trees.hashing import hash_cache
 
 
 def entry_of(sha256: str, fetch: Fetch) -> Path:
-    return fetch.home.area("downloads") / sha256
+    return fetch.cache.area("downloads") / sha256
 
 
 def cached(sha256: str, fetch: Fetch) -> Path | None:
     """The file with this checksum, if the cache holds it undamaged."""
     entry = entry_of(sha256, fetch)
     try:
-        with remembered(fetch.home, str(entry), sha256_file) as digest:
+        with hash_cache(fetch.cache, str(entry), sha256_file) as digest:
             found = next((file for file in sorted(entry.iterdir()) if digest(str(file)) == sha256), None)
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
         return None

@@ -11,13 +11,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from kitbuild.config import Config, config_path
-from kitbuild.errors import HostError, KitbuildError, SourceError
-from kitbuild.events import Reporter, Task
-from kitbuild.files import Busy, locked
-from kitbuild.home import Home
-from kitbuild.process import Cancelled
-from kitbuild.redaction import redact, secrets_in
+from kitbuild.core.cache import Cache
+from kitbuild.core.errors import HostError, KitbuildError, SourceError
+from kitbuild.core.events import Reporter, Task
+from kitbuild.core.files import Busy, locked
+from kitbuild.core.process import Cancelled
+from kitbuild.core.redaction import redact, secrets_in
+from kitbuild.runtime.config import Config, config_path
 from kitbuild.sources.addresses import local_path
 
 T = TypeVar("T")
@@ -28,12 +28,12 @@ _POLL_SECONDS = 0.1
 _FIRST_PAUSE_SECONDS = 0.25
 
 
-class Refused(Exception):
-    """One address did not deliver. `passing` says that asking it again may help."""
+class FetchError(Exception):
+    """One address did not deliver. `retryable` says that asking it again may help."""
 
-    def __init__(self, reason: str, *, passing: bool = False, hint: str = "") -> None:
+    def __init__(self, reason: str, *, retryable: bool = False, hint: str = "") -> None:
         super().__init__(reason)
-        self.passing = passing
+        self.retryable = retryable
         self.hint = hint
 
 
@@ -47,14 +47,14 @@ class Fetch:
     def __init__(
         self,
         name: str,
-        home: Home,
+        cache: Cache,
         reporter: Reporter,
         config: Callable[[], Config],
         offline: bool,
         cancel: threading.Event,
     ) -> None:
         self.name = name
-        self.home = home
+        self.cache = cache
         self.reporter = reporter
         self.config = config
         self.offline = offline
@@ -98,7 +98,7 @@ class Fetch:
         with ExitStack() as held:
             while True:
                 with suppress(Busy):
-                    lock = self.home.lock_file(f"{entry.parent.name}-{entry.name}")
+                    lock = self.cache.lock_file(f"{entry.parent.name}-{entry.name}")
                     held.enter_context(locked(lock, wait=False))
                     break
                 self.progress(0, 0, "waiting for another fetch of the same files")
@@ -114,16 +114,16 @@ class Fetch:
         remaining = [*filter(None, [first]), *self.reachable(address)]
         if not remaining:
             raise self.not_offline(address)
-        failures: dict[str, Refused] = {}
+        failures: dict[str, FetchError] = {}
         for retry in range(self.config().retries + 1):
             if retry and remaining and self.cancel.wait(min(_FIRST_PAUSE_SECONDS * 2 ** (retry - 1), 10)):
                 raise Cancelled
             for each in remaining:
                 try:
                     return attempt(each)
-                except Refused as failure:
+                except FetchError as failure:
                     failures[each] = failure
-            remaining = [each for each in remaining if failures[each].passing]
+            remaining = [each for each in remaining if failures[each].retryable]
         reasons = [f"{each}: {without_secrets(str(failure), each)}" for each, failure in failures.items()]
         hints = [failure.hint for failure in failures.values() if failure.hint]
         raise self.error(
@@ -145,7 +145,7 @@ class Fetch:
 
     def disk_full(self) -> HostError:
         return HostError(
-            f"source {self.name}: no space left for the cache folder {self.home.root}",
+            f"source {self.name}: no space left for the cache directory {self.cache.root}",
             "Free some space (see `kitbuild cache`), or set KITBUILD_HOME to a larger disk.",
         )
 

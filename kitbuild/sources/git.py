@@ -6,10 +6,10 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kitbuild.errors import UsageError
-from kitbuild.files import key_of
+from kitbuild.core.errors import UsageError
+from kitbuild.core.files import key_of
+from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import GitSource
-from kitbuild.redaction import redact
 from kitbuild.sources.addresses import anchored
 from kitbuild.sources.fetching import Fetch
 from kitbuild.sources.lock import Pin
@@ -74,7 +74,7 @@ class GitOrigin(Origin):
         modules = self.snapshot(pin, fetch).modules
         for module in modules:
             module.repository.repair(module.commit, module.ref)
-        return [module.repository.folder for module in modules]
+        return [module.repository.directory for module in modules]
 
     def details(self) -> dict[str, Any]:
         return {"ref": self._source.ref}

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kitbuild.errors import UsageError
+from kitbuild.core.errors import UsageError
+from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import Archived, GitSource, PathSource, PypiSource, Source, UrlSource
-from kitbuild.redaction import redact
 from kitbuild.sources.addresses import anchored, file_name, local_path, names_archive
 from kitbuild.sources.git import GitOrigin
 from kitbuild.sources.layout import Layout

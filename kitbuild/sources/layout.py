@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from kitbuild.files import key_of
+from kitbuild.core.files import key_of
 from kitbuild.recipe.model import UrlSource
 from kitbuild.sources.addresses import file_name, names_archive
 from kitbuild.sources.fetching import Fetch
-from kitbuild.trees.digests import remembered
-from kitbuild.trees.folder import FolderSnapshot
+from kitbuild.trees.disk import DirSnapshot
+from kitbuild.trees.hashing import hash_cache
 from kitbuild.trees.index import EXECUTABLE, FILE, Entry, Index, Snapshot, file_blob_id, inside
 
 
@@ -43,20 +43,20 @@ class Layout(NamedTuple):
         """Raises BadArchive."""
         if self.file:
             return FileSnapshot(content(), self.file, self.executable, fetch)
-        from kitbuild.sources.unpacked import UnpackedSnapshot
+        from kitbuild.sources.unpack import UnpackedSnapshot
 
         return UnpackedSnapshot(self.id(sha256), content, self.strip, self.only, fetch)
 
 
 class FileSnapshot:
     def __init__(self, file: Path, name: str, executable: bool, fetch: Fetch) -> None:
-        with remembered(fetch.home, str(file), file_blob_id) as digest:
+        with hash_cache(fetch.cache, str(file), file_blob_id) as digest:
             entry = Entry(EXECUTABLE if executable else FILE, digest(str(file)))
         self._name, self._entry, self._file = name, entry, file
 
     def index(self) -> Index:
         return {self._name: self._entry}
 
-    def export(self, files: Mapping[str, str], folder: Path) -> None:
-        alone = FolderSnapshot(self._file.parent, {self._file.name: self._entry})
-        alone.export(dict.fromkeys(files, self._file.name), folder)
+    def export(self, files: Mapping[str, str], directory: Path) -> None:
+        alone = DirSnapshot(self._file.parent, {self._file.name: self._entry})
+        alone.export(dict.fromkeys(files, self._file.name), directory)

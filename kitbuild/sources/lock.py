@@ -9,9 +9,9 @@ from typing import Annotated, Optional, Union
 import msgspec
 from msgspec import Meta, Struct
 
-from kitbuild.errors import HostError, UsageError
-from kitbuild.files import key_of, locked, write_json
-from kitbuild.home import Home
+from kitbuild.core.cache import Cache
+from kitbuild.core.errors import HostError, UsageError
+from kitbuild.core.files import key_of, locked, write_json
 
 FORMAT = 1
 
@@ -49,11 +49,11 @@ class _Document(Struct, forbid_unknown_fields=True):
 class Lock:
     """One recipe's part of the file. `definitions` has a digest for each source that the recipe names."""
 
-    def __init__(self, path: Path, recipe: str, definitions: Mapping[str, str], home: Home) -> None:
+    def __init__(self, path: Path, recipe: str, definitions: Mapping[str, str], cache: Cache) -> None:
         self.path = path
         self._recipe = recipe
         self._definitions = {name: digest[:16] for name, digest in definitions.items()}
-        self._home = home
+        self._cache = cache
         self._entries = self._read().recipes.get(recipe, {})
 
     def pin(self, name: str, request: Request) -> Optional[Pin]:
@@ -64,7 +64,7 @@ class Lock:
         if self._merged(self._entries, pins, overwrite) == self._entries:
             return
         real = Path(os.path.realpath(self.path))
-        with locked(self._home.lock_file(f"lock-{key_of(str(real))[:32]}")):
+        with locked(self._cache.lock_file(f"lock-{key_of(str(real))[:32]}")):
             recipes = self._read().recipes
             before = recipes.get(self._recipe, {})
             self._entries = recipes[self._recipe] = self._merged(before, pins, overwrite)
@@ -76,7 +76,7 @@ class Lock:
             except OSError as error:
                 raise HostError(
                     f"cannot write {self.path}: {error.strerror}",
-                    "Make its folder writable, or use --locked with a lock that is complete.",
+                    "Make its directory writable, or use --locked with a lock that is complete.",
                 ) from None
 
     def _merged(

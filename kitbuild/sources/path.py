@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from kitbuild.files import key_of, sha256_file
+from kitbuild.core.files import key_of, sha256_file
 from kitbuild.sources.fetching import Fetch
 from kitbuild.sources.layout import FileSnapshot, Layout
 from kitbuild.sources.lock import Pin
 from kitbuild.sources.origin import Origin
-from kitbuild.trees.digests import remembered
-from kitbuild.trees.folder import select
+from kitbuild.trees.disk import select
+from kitbuild.trees.hashing import hash_cache
 from kitbuild.trees.index import Snapshot, file_blob_id
 
 _LEFT_OUT = ("/.git", "/__pycache__")
@@ -31,7 +31,7 @@ class PathOrigin(Origin):
     def resolve(self, fetch: Fetch) -> Pin:
         if self._location.is_dir():
             skipped = {form(path) for path in self._skip for form in (os.path.abspath, os.path.realpath)}
-            with remembered(fetch.home, os.path.realpath(self._location), file_blob_id) as digest:
+            with hash_cache(fetch.cache, os.path.realpath(self._location), file_blob_id) as digest:
 
                 def left_out(path: str) -> bool:
                     fetch.stop_if_cancelled()
@@ -43,7 +43,7 @@ class PathOrigin(Origin):
             self._snapshot = FileSnapshot(self._location, self._location.name, executable, fetch)
         else:
             raise fetch.error(
-                f"there is no file or folder {self._location}",
+                f"there is no file or directory {self._location}",
                 f"Correct the path, or give another with --source {fetch.name}=PATH.",
             )
         return Pin()
@@ -66,7 +66,7 @@ class LocalFileOrigin(Origin):
         self._layout = layout
 
     def resolve(self, fetch: Fetch) -> Pin:
-        with remembered(fetch.home, str(self._file), sha256_file) as digest:
+        with hash_cache(fetch.cache, str(self._file), sha256_file) as digest:
             return Pin(sha256=digest(str(self._file)))
 
     def id(self, pin: Pin) -> str:

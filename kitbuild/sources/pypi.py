@@ -7,11 +7,11 @@ import re
 import sys
 from pathlib import Path
 
-from kitbuild import process
-from kitbuild.errors import RecipeError
-from kitbuild.files import key_of, sha256_file
+from kitbuild.core import process
+from kitbuild.core.errors import RecipeError
+from kitbuild.core.files import key_of, sha256_file
+from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import PypiSource
-from kitbuild.redaction import redact
 from kitbuild.sources import downloads
 from kitbuild.sources.fetching import Fetch, mark_used
 from kitbuild.sources.layout import Layout
@@ -105,7 +105,7 @@ class PypiOrigin(Origin):
             wheel = downloads.cached(expected, fetch) if expected else None
             if wheel and _WHEEL.fullmatch(wheel.name):
                 return wheel
-            with fetch.home.scratch() as scratch:
+            with fetch.cache.scratch() as scratch:
                 wheel = self._pip(requirement, options, scratch, fetch)
                 actual = sha256_file(wheel)
                 if expected and actual != expected:

@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from kitbuild import git
-from kitbuild.files import key_of, read_cached_json, remove, write_json
-from kitbuild.process import Captured
-from kitbuild.redaction import redact
+from kitbuild.core import git
+from kitbuild.core.files import key_of, read_cached_json, remove, write_json
+from kitbuild.core.process import Captured
+from kitbuild.core.redaction import redact
 from kitbuild.sources.addresses import local_path
-from kitbuild.sources.fetching import Fetch, Refused, mark_used
+from kitbuild.sources.fetching import Fetch, FetchError, mark_used
 
 T = TypeVar("T")
 
@@ -50,15 +50,15 @@ class Repository:
         self._examined = False  # and found sound; retries need not ask again
         plain = redact(local_path(address) or address).rstrip("/").removesuffix(".git")
         label = re.sub(r"[^A-Za-z0-9_-]", "", plain.rpartition("/")[2])[:40]
-        self.folder = fetch.home.area("git") / f"{label or 'git'}-{key_of(plain)[:24]}"
+        self.directory = fetch.cache.area("git") / f"{label or 'git'}-{key_of(plain)[:24]}"
 
     def command(self, *arguments: str) -> list[str]:
-        return ["--no-replace-objects", f"--git-dir={self.folder}", *arguments]
+        return ["--no-replace-objects", f"--git-dir={self.directory}", *arguments]
 
     def read(self, commit: str, ref: str, *arguments: str) -> bytes:
         """The output of a command that reads `commit`, after a repair if it takes one."""
         # Git does not check the trees it reads against their ids, so the first answer is remembered.
-        seal = self.folder / "answers" / key_of(arguments)[:32]
+        seal = self.directory / "answers" / key_of(arguments)[:32]
         first = read_cached_json(seal)
         done = self._run(*arguments)
         if done.status or first not in (None, hashlib.sha256(done.stdout).hexdigest()):
@@ -72,16 +72,16 @@ class Repository:
                 "Choose another commit.",
             )
         if first is None:
-            with self._fetch.holding(self.folder):
+            with self._fetch.holding(self.directory):
                 write_json(seal, hashlib.sha256(done.stdout).hexdigest())
         return done.stdout
 
     def has(self, commit: str) -> bool:
         """Each commit gets a ref once it has arrived whole, which also keeps it when upstream drops it."""
         ref = f"refs/pins/{commit}"
-        if (self.folder / "packed-refs").exists():
+        if (self.directory / "packed-refs").exists():
             return self._run("rev-parse", "--verify", "--quiet", ref).status == 0
-        return (self.folder / ref).is_file()
+        return (self.directory / ref).is_file()
 
     def look_up(self, ref: str, expected: str = "") -> str:
         """The commit that a tag, a branch or an abbreviated id names now."""
@@ -90,14 +90,14 @@ class Repository:
         def ask(address: str) -> str:
             commit = self._advertised(address, ref) or self._abbreviated(address, ref)
             if not commit:
-                raise Refused(
+                raise FetchError(
                     f"it has no tag or branch '{ref}'",
                     hint=f"Correct the ref; `git ls-remote {address}` lists them.",
                 )
             if len(commit) != 40:
-                raise Refused("it uses SHA-256 object ids, which kitbuild does not support")
+                raise FetchError("it uses SHA-256 object ids, which kitbuild does not support")
             if expected and commit != expected:
-                raise Refused(
+                raise FetchError(
                     f"{ref} is commit {commit}, and the recipe says {expected}",
                     hint="Find out why upstream moved. Then correct `commit`, or remove `ref` to keep it.",
                 )
@@ -114,11 +114,11 @@ class Repository:
                 lambda address: self._writing(lambda: self._get(address, commit, ref)),
                 self._nearby,
             )
-        mark_used(self.folder)
+        mark_used(self.directory)
 
     def repair(self, commit: str, ref: str = "") -> None:
         self._fetch.progress(0, 0, "checking the cached repository")
-        with self._fetch.holding(self.folder):
+        with self._fetch.holding(self.directory):
             # Another process may have repaired it already. Offline, its other commits are worth keeping.
             if not self._sound():
                 if not self._nearby and not self._fetch.reachable(self.address):
@@ -161,7 +161,7 @@ class Repository:
                     raise refusal
         self._download_history(address)
         if not self._keep(commit):
-            raise Refused(
+            raise FetchError(
                 f"it has no commit {commit}",
                 hint="If upstream rewrote its history, `kitbuild lock --update` pins what is there now.",
             )
@@ -169,7 +169,7 @@ class Repository:
     def _download_history(self, address: str) -> None:
         everything = ["--prune", "--update-shallow", "--", address, "+refs/*:refs/upstream/*"]
         # A dumb server refuses --unshallow.
-        if (self.folder / "shallow").exists() and not self._download(
+        if (self.directory / "shallow").exists() and not self._download(
             address, "--unshallow", *everything
         ).status:
             return
@@ -181,7 +181,7 @@ class Repository:
         options = ["--progress", "--no-tags", "--no-recurse-submodules"]
         # Git is silent while it checks a large pack; over HTTP it notices a stall by itself.
         done = self._ask(address, self.command("fetch", *options, *arguments), patience=10)
-        remove(self.folder / "FETCH_HEAD")  # names the address, with any token
+        remove(self.directory / "FETCH_HEAD")  # names the address, with any token
         return done
 
     def _keep(self, commit: str) -> bool:
@@ -189,24 +189,24 @@ class Repository:
 
     def _writing(self, action: Callable[[], T]) -> T:
         """Runs `action` alone, and once more in a new repository if damage to this one may be the cause."""
-        with self._fetch.holding(self.folder):
-            if self.folder.is_dir():
-                for leftover in [*self.folder.rglob("*.lock"), *self.folder.glob("objects/pack/tmp_*")]:
+        with self._fetch.holding(self.directory):
+            if self.directory.is_dir():
+                for leftover in [*self.directory.rglob("*.lock"), *self.directory.glob("objects/pack/tmp_*")]:
                     remove(leftover)  # from a git that was killed
                 try:
                     return action()
-                except Refused:
+                except FetchError:
                     self._examined = self._examined or self._sound()
                     if self._examined:
                         raise
             self._discard()
-            self.folder.mkdir(parents=True)
+            self.directory.mkdir(parents=True)
             done = self._run("init", "--quiet", "--bare", "--template=")
             if done.status:
-                raise self._refusal(str(self.folder), done)
+                raise self._refusal(str(self.directory), done)
             try:
                 return action()
-            except Refused:
+            except FetchError:
                 self._discard()
                 raise
 
@@ -218,9 +218,9 @@ class Repository:
 
     def _discard(self) -> None:
         """Moved away first, so that an interrupt leaves no half of it in place."""
-        if os.path.lexists(self.folder):
-            with self._fetch.home.scratch() as scratch:
-                self.folder.rename(scratch / "repository")
+        if os.path.lexists(self.directory):
+            with self._fetch.cache.scratch() as scratch:
+                self.directory.rename(scratch / "repository")
 
     def _run(self, *arguments: str) -> Captured:
         return git.run(["-c", _SETTINGS[0], *self.command(*arguments)], cancel=self._fetch.cancel)
@@ -241,7 +241,7 @@ class Repository:
         for text, done, total in _PROGRESS.findall(said)[-1:]:
             self._fetch.progress(int(done), int(total), text.decode().lower())
 
-    def _refusal(self, address: str, done: Captured) -> Refused:
+    def _refusal(self, address: str, done: Captured) -> FetchError:
         said = done.stderr.decode(errors="replace")
         if "No space left on device" in said or "Disk quota exceeded" in said:
             raise self._fetch.disk_full()
@@ -255,11 +255,11 @@ class Repository:
             hint = (
                 "kitbuild never prompts. Check the address, and set up a git credential helper or an SSH key."
             )
-        passing = not local_path(address) and not _LASTING.search(said)
-        return Refused(reason or f"git exited with status {done.status}", passing=passing, hint=hint)
+        retryable = not local_path(address) and not _LASTING.search(said)
+        return FetchError(reason or f"git exited with status {done.status}", retryable=retryable, hint=hint)
 
 
-def _owned_by_another(path: str) -> Refused:
+def _owned_by_another(path: str) -> FetchError:
     import pwd
     import shlex
 
@@ -267,7 +267,7 @@ def _owned_by_another(path: str) -> Refused:
     with suppress(OSError, KeyError):
         owner = f"user {os.stat(path).st_uid}"
         owner = f"user {pwd.getpwuid(os.stat(path).st_uid).pw_name}"
-    return Refused(
+    return FetchError(
         f"git will not read {path}, which belongs to {owner}",
         hint=f"If you trust it, run: git config --global --add safe.directory {shlex.quote(path)}",
     )

@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, Union
 from urllib.parse import quote, unquote, urlsplit
 
-from kitbuild import __version__
+from kitbuild._version import __version__
 from kitbuild.sources.addresses import local_path
-from kitbuild.sources.fetching import Fetch, Refused
+from kitbuild.sources.fetching import Fetch, FetchError
 
 _CHUNK = 1 << 18
 _POLL_SECONDS = 0.1
@@ -57,7 +57,7 @@ class Transfer:
                     done += len(piece)
                 self._fetch.progress(done, total, f"{done / 1e6:.1f} MB")
         if done < total:
-            raise Refused(f"the download broke off after {done:,} of {total:,} bytes", passing=True)
+            raise FetchError(f"the download broke off after {done:,} of {total:,} bytes", retryable=True)
 
     def _pieces(self, offset: int) -> Generator[_Piece, None, None]:
         """Reads in a thread of its own: nothing can interrupt one that waits for a silent server."""
@@ -119,25 +119,25 @@ class Transfer:
             error.close()
             if error.code == 416:  # nothing was left to resume
                 self._version = ""
-            return Refused(
+            return FetchError(
                 f"HTTP {error.code} {error.reason}",
-                passing=error.code in (408, 416, 429) or error.code >= 500,
+                retryable=error.code in (408, 416, 429) or error.code >= 500,
                 hint="Put the host's login in ~/.netrc." if error.code == 401 else "",
             )
         cause = error.reason if isinstance(error, urllib.error.URLError) else error
         if isinstance(cause, ssl.SSLCertVerificationError):
-            return Refused(
+            return FetchError(
                 f"its certificate is not trusted: {cause.verify_message}",
                 hint="If a proxy signs your connections, set SSL_CERT_FILE to its certificate bundle.",
             )
         if isinstance(cause, (TimeoutError, socket.timeout)):
-            return Refused(f"timed out after {timeout:g} s without an answer", passing=True)
+            return FetchError(f"timed out after {timeout:g} s without an answer", retryable=True)
         if isinstance(cause, (str, ValueError, http.client.InvalidURL)):
-            return Refused(f"{cause}")
+            return FetchError(f"{cause}")
         if isinstance(cause, OSError):
-            return Refused(cause.strerror or str(cause), passing=not local_path(self._address))
+            return FetchError(cause.strerror or str(cause), retryable=not local_path(self._address))
         if isinstance(cause, http.client.HTTPException):
-            return Refused(f"the download broke off ({type(cause).__name__})", passing=True)
+            return FetchError(f"the download broke off ({type(cause).__name__})", retryable=True)
         return error
 
 

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from kitbuild.sources.archives import Member, members
+from kitbuild.sources.cached_snapshot import CHUNK, used_as_dir
 from kitbuild.sources.fetching import BadArchive, Fetch
-from kitbuild.sources.stored import CHUNK, used_as_folder
-from kitbuild.trees.folder import folders_of
-from kitbuild.trees.index import EMPTY_FOLDER, LINK, Entry
+from kitbuild.trees.disk import parent_dirs
+from kitbuild.trees.index import EMPTY_DIR, LINK, Entry
 from kitbuild.trees.patterns import Pattern
 
 MOST_MEMBERS = 2_000_000
@@ -47,9 +47,9 @@ class _Budget:
 def unpack(
     archive: Path, contents: IO[bytes], strip: int | None, only: Sequence[str], fetch: Fetch
 ) -> dict[str, Place]:
-    """Appends what `only` selects to `contents`. With no `strip`, a single top folder is dropped."""
+    """Appends what `only` selects to `contents`. With no `strip`, a single top directory is dropped."""
     patterns = {text: Pattern(text) for text in only}
-    # Whether there is a single top folder shows only at the end, so both readings are kept until then.
+    # Whether there is a single top directory shows only at the end, so both readings are kept until then.
     depths = (0, 1) if strip is None else (strip,)
     places: dict[str, Place] = {}
     tops: set[str] = set()
@@ -61,7 +61,7 @@ def unpack(
             name = _safe(member.name)
             if not name:
                 continue
-            tops.add(name.partition("/")[0] + ("/" if "/" in name or member.mode == EMPTY_FOLDER else ""))
+            tops.add(name.partition("/")[0] + ("/" if "/" in name or member.mode == EMPTY_DIR else ""))
             earlier = places.get(_safe(member.same_as)) if member.same_as else None
             if not only or any(_selects(p, _below(name, d)) for p in patterns.values() for d in depths):
                 places[name] = earlier or _store(member, contents, budget, fetch)
@@ -78,28 +78,28 @@ def unpack(
     for text, pattern in patterns.items():
         if not any(_selects(pattern, path) for path in places):
             dropped = (
-                f" once {strip} leading folder{'s are' if strip > 1 else ' is'} dropped" if strip else ""
+                f" once {strip} leading directory{'s are' if strip > 1 else ' is'} dropped" if strip else ""
             )
             raise BadArchive(f"has nothing that matches `only: {text}`{dropped}")
     return _checked(places, strip)
 
 
 def _checked(places: dict[str, Place], strip: int) -> dict[str, Place]:
-    filled = folders_of(places)
-    places = {
-        path: place for path, place in places.items() if place.mode != EMPTY_FOLDER or path not in filled
-    }
+    filled = parent_dirs(places)
+    places = {path: place for path, place in places.items() if place.mode != EMPTY_DIR or path not in filled}
     if not places:
-        raise BadArchive(f"holds nothing below {strip} leading folders" if strip > 1 else "holds no files")
+        raise BadArchive(
+            f"holds nothing below {strip} leading directories" if strip > 1 else "holds no files"
+        )
     if special := next((path for path, place in places.items() if not place.mode), None):
         raise BadArchive(f"holds a device or pipe, {special!r}")
-    if through := used_as_folder({path: Entry(place.mode, "") for path, place in places.items()}):
+    if through := used_as_dir({path: Entry(place.mode, "") for path, place in places.items()}):
         raise BadArchive(f"writes through the link or file {through!r}")
     return places
 
 
 def _store(member: Member, contents: IO[bytes], budget: _Budget, fetch: Fetch) -> Place:
-    if member.mode in (0, EMPTY_FOLDER):
+    if member.mode in (0, EMPTY_DIR):
         return Place(member.mode, "", 0, 0, 0)
     offset, size = contents.tell(), member.size
     with member.open() as reader:
@@ -122,7 +122,7 @@ def _store(member: Member, contents: IO[bytes], budget: _Budget, fetch: Fetch) -
 def _safe(name: str) -> str:
     parts = [part for part in name.split("/") if part not in ("", ".")]
     if name.startswith("/") or ".." in parts:
-        raise BadArchive(f"would write outside its folder, to {name!r}")
+        raise BadArchive(f"would write outside its directory, to {name!r}")
     if "\0" in name or len(name) >= _LONGEST_PATH:
         raise BadArchive(f"holds the impossible name {name[:80]!r}")
     return "/".join(parts)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from kitbuild.files import key_of, sha256_file
+from kitbuild.core.files import key_of, sha256_file
+from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import UrlSource
-from kitbuild.redaction import redact
 from kitbuild.sources import downloads
 from kitbuild.sources.addresses import anchored, file_name
-from kitbuild.sources.fetching import ARCHIVE_HINT, BadArchive, Fetch, Refused, mark_used
+from kitbuild.sources.fetching import ARCHIVE_HINT, BadArchive, Fetch, FetchError, mark_used
 from kitbuild.sources.layout import Layout
 from kitbuild.sources.lock import Pin
 from kitbuild.sources.origin import Origin
@@ -66,19 +66,21 @@ class UrlOrigin(Origin):
             del transfers[address]
             actual = sha256_file(file)
             # The same wrong bytes twice are no accident of transfer.
-            passing = (address, actual) not in rejected
+            retryable = (address, actual) not in rejected
             rejected.add((address, actual))
             if expected and actual != expected:
-                raise Refused(self._mismatch(actual, expected), passing=passing, hint=self._mismatch_hint())
+                raise FetchError(
+                    self._mismatch(actual, expected), retryable=retryable, hint=self._mismatch_hint()
+                )
             if not expected and not self._layout.file:
                 try:  # so that an error page or half an archive is never pinned
                     self._layout.snapshot(actual, lambda: file, fetch)
                 except BadArchive as error:
-                    passing = passing and "damaged" in str(error)
-                    raise Refused(f"the archive {error}", passing=passing, hint=ARCHIVE_HINT) from None
+                    retryable = retryable and "damaged" in str(error)
+                    raise FetchError(f"the archive {error}", retryable=retryable, hint=ARCHIVE_HINT) from None
             return downloads.store(file, actual, fetch)
 
-        with fetch.home.scratch() as scratch:
+        with fetch.cache.scratch() as scratch:
             return fetch.from_any(self._location, attempt)
 
     def _mismatch(self, actual: str, expected: str) -> str:

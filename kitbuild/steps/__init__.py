@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Protocol
 
-from kitbuild.commands import Context
-from kitbuild.process import Ended
+from kitbuild.core.process import ExitStatus
 from kitbuild.recipe.model import Step, ToolRequirement
+from kitbuild.runtime.context import StepContext
 from kitbuild.steps import bazel, cmake, define, run, venv
 
 
@@ -25,7 +25,7 @@ class Kind(Protocol):
     def extend(self, step: Any, env: dict[str, str]) -> None:
         """Changes the environment of later steps. Called whether or not the step runs again."""
 
-    def run(self, step: Any, context: Context) -> Ended: ...
+    def run(self, step: Any, context: StepContext) -> ExitStatus: ...
 
 
 _KINDS: dict[str, Kind] = {"run": run, "define": define, "cmake": cmake, "bazel": bazel, "venv": venv}
@@ -35,7 +35,7 @@ def kind_of(step: Step) -> Kind:
     return _KINDS[step.kind]
 
 
-def insist_on_folder(build: Iterable[Step], work: Path) -> None:
-    """Refuses, before any step runs, a work folder that a later one could not use."""
+def insist_on_dir(build: Iterable[Step], work: Path) -> None:
+    """Refuses, before any step runs, a work directory that a later one could not use."""
     if any(kind_of(step) is bazel for step in build):
-        bazel.insist_on_path(work)
+        bazel.require_plain_path(work)

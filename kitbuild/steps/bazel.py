@@ -9,15 +9,15 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from kitbuild import process
-from kitbuild.commands import Context
-from kitbuild.config import load_config
-from kitbuild.errors import HostError
-from kitbuild.files import key_of, sha256_file, write_atomically
+from kitbuild.core import process
+from kitbuild.core.errors import HostError
+from kitbuild.core.files import key_of, sha256_file, write_atomically
+from kitbuild.core.process import ExitStatus
 from kitbuild.host import environment, facts, tools
-from kitbuild.process import Ended
 from kitbuild.recipe.model import Bazel, BazelStep, ToolRequirement
 from kitbuild.recipe.variables import shown
+from kitbuild.runtime.config import load_config
+from kitbuild.runtime.context import StepContext
 from kitbuild.steps.define import preprocessor_flags
 from kitbuild.steps.early.bazel import compile_patched
 
@@ -47,22 +47,22 @@ def extend(step: BazelStep, env: dict[str, str]) -> None:
     pass
 
 
-def run(step: BazelStep, context: Context) -> Ended:
-    area = context.home.area("bazel")
+def run(step: BazelStep, context: StepContext) -> ExitStatus:
+    area = context.cache.area("bazel")
     options = [*_job_options(step.bazel, context), *_cache_options(step.bazel, context, area / "disk")]
 
-    def build(*more: str) -> Ended:
+    def build(*more: str) -> ExitStatus:
         return _build(step.bazel, context, area / "repository", [*options, *more], writable=[area / "disk"])
 
     # A second start of Bazel pays only while most of the build is still to come.
     finished = _output_root(context) / f"finished-{key_of(step.bazel.targets, str(context.cwd))[:16]}"
-    ended = Ended(0) if finished.exists() else compile_patched(context, build)
+    ended = ExitStatus(0) if finished.exists() else compile_patched(context, build)
     if ended.ok and (ended := build()).ok:
         write_atomically(finished, b"")
     return ended
 
 
-def fetch(step: BazelStep, context: Context, repository_cache: Path) -> Ended:
+def fetch(step: BazelStep, context: StepContext, repository_cache: Path) -> ExitStatus:
     """Downloads what the step's targets need into `repository_cache`, and compiles nothing.
 
     Bazel keeps only downloads whose checksum is stated.
@@ -73,25 +73,25 @@ def fetch(step: BazelStep, context: Context, repository_cache: Path) -> Ended:
     return _build(step.bazel, context, repository_cache.absolute(), options, root=root)
 
 
-def insist_on_path(work: Path) -> None:
+def require_plain_path(work: Path) -> None:
     if " " in str(work) or not str(work).isascii():
         raise HostError(
             f"Bazel cannot work in a path with spaces or letters outside ASCII, such as {work}",
-            "Set KITBUILD_HOME to a folder whose path has neither.",
+            "Set KITBUILD_HOME to a directory whose path has neither.",
         )
 
 
 def _build(
     bazel: Bazel,
-    context: Context,
+    context: StepContext,
     repository_cache: Path,
     options: Sequence[str],
     *,
     root: Path | None = None,
     writable: Sequence[Path] = (),
-) -> Ended:
+) -> ExitStatus:
     work = Path(context.env["WORK"])
-    insist_on_path(work)
+    require_plain_path(work)
     mirrors = [rule for rule in load_config().mirror_rules() if all(map(_WEB.match, rule))]
     command = [
         str(work / bazel.program) if os.sep in bazel.program else bazel.program,
@@ -111,23 +111,23 @@ def _build(
     env = {
         "PATH": _path(context),
         "CC": _compiler(context),
-        "TMPDIR": str(_marked_folder(context)),
+        "TMPDIR": str(_marked_dir(context)),
         # Bazel prints the addresses that fail, and the log masks the credentials that a command is given.
         "KITBUILD_MIRRORS": " ".join(mirror for _, mirror in mirrors),
     }
     return context.run(command, env=env, writable=[repository_cache, *writable])
 
 
-def _output_root(context: Context) -> Path:
+def _output_root(context: StepContext) -> Path:
     return Path(context.env["WORK"]).parent / "bazel"
 
 
-def _path(context: Context) -> str:
+def _path(context: StepContext) -> str:
     return context.plain_path or context.env["PATH"]  # Bazel's sandbox would keep ccache from writing
 
 
-def _compiler(context: Context) -> str:
-    """Bazel sends the compiler to its own folder for a linker, where a cross compiler finds the host's."""
+def _compiler(context: StepContext) -> str:
+    """Bazel sends the compiler to its own directory for a linker, where a cross compiler finds the host's."""
     env = context.env
     path = shutil.which(env["CC"], path=_path(context))
     if env["ARCH"] == env["HOST_ARCH"] or not path:
@@ -139,17 +139,17 @@ def _compiler(context: Context) -> str:
     return str(launcher)
 
 
-def _marked_folder(context: Context) -> Path:
+def _marked_dir(context: StepContext) -> Path:
     """Carries the mark by which kitbuild finds the actions that a hard kill left running.
 
     They have sessions of their own, and TMPDIR is the one variable that reaches them but no cache key.
     """
-    folder = context.scratch / f"{process.MARK}={context.mark}"
-    folder.mkdir(exist_ok=True)
-    return folder
+    directory = context.scratch / f"{process.MARK}={context.mark}"
+    directory.mkdir(exist_ok=True)
+    return directory
 
 
-def _job_options(bazel: Bazel, context: Context) -> list[str]:
+def _job_options(bazel: Bazel, context: StepContext) -> list[str]:
     jobs = local = int(context.env["JOBS"])
     memory = facts.memory_gb()
     if bazel.memory_per_job_gb * jobs > memory:
@@ -160,7 +160,7 @@ def _job_options(bazel: Bazel, context: Context) -> list[str]:
     return [f"--jobs={local}"]
 
 
-def _cache_options(bazel: Bazel, context: Context, disk_cache: Path) -> list[str]:
+def _cache_options(bazel: Bazel, context: StepContext, disk_cache: Path) -> list[str]:
     """An empty value switches off what the workspace's .bazelrc may have set."""
     options = [f"--disk_cache={disk_cache if context.compiler_caches else ''}"]
     if context.offline:
@@ -172,7 +172,7 @@ def _cache_options(bazel: Bazel, context: Context, disk_cache: Path) -> list[str
     return [*options, f"--remote_cache={bazel.remote_cache}"] if bazel.remote_cache else options
 
 
-def _compiler_options(context: Context) -> list[str]:
+def _compiler_options(context: StepContext) -> list[str]:
     env = context.env
     # Bazel's caches know the compiler by its path alone, and would serve the old objects after an upgrade.
     identity = f"KITBUILD_COMPILER={_compiler_identity(context)}"
@@ -185,7 +185,7 @@ def _compiler_options(context: Context) -> list[str]:
     return options
 
 
-def _compiler_identity(context: Context) -> str:
+def _compiler_identity(context: StepContext) -> str:
     env = {**context.env, "PATH": _path(context)}
     compiler = shutil.which(env["CC"], path=env["PATH"])
     if not compiler:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import shlex
 from pathlib import Path
 
-from kitbuild.commands import Context
-from kitbuild.process import Ended
+from kitbuild.core.process import ExitStatus
 from kitbuild.recipe.model import CMakeStep, ToolRequirement
+from kitbuild.runtime.context import StepContext
 from kitbuild.steps.early import ninja
 
 _GENERATORS = {"ninja": "Ninja", "make": "Unix Makefiles"}
@@ -33,7 +33,7 @@ def extend(step: CMakeStep, env: dict[str, str]) -> None:
     pass
 
 
-def run(step: CMakeStep, context: Context) -> Ended:
+def run(step: CMakeStep, context: StepContext) -> ExitStatus:
     cmake, env = step.cmake, context.env
     source, build = Path(env["WORK"], cmake.source), Path(env["WORK"], cmake.build)
     # A cache would keep the old value of a default that a patch or an edit has changed. Objects stay.
@@ -41,7 +41,7 @@ def run(step: CMakeStep, context: Context) -> Ended:
     defines = {**_defaults(env), **cmake.defines}
     flags = {name: f"{env['CPPFLAGS']} {env[name]}".strip() for name in ("CFLAGS", "CXXFLAGS")}
 
-    def call(*arguments: str) -> Ended:
+    def call(*arguments: str) -> ExitStatus:
         context.say(f"$ {shlex.join(['cmake', *arguments])}")
         return context.run(["cmake", *arguments], env=flags)
 

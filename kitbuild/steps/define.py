@@ -6,10 +6,10 @@ import os
 import shlex
 from pathlib import Path
 
-from kitbuild.commands import Context
-from kitbuild.files import key_of, write_atomically
-from kitbuild.process import Ended
+from kitbuild.core.files import key_of, write_atomically
+from kitbuild.core.process import ExitStatus
 from kitbuild.recipe.model import DefineStep, ToolRequirement
+from kitbuild.runtime.context import StepContext
 
 
 def title(step: DefineStep) -> str:
@@ -36,7 +36,7 @@ def extend(step: DefineStep, env: dict[str, str]) -> None:
     env["CPPFLAGS"] = " ".join([env["CPPFLAGS"], *flags]).strip()
 
 
-def run(step: DefineStep, context: Context) -> Ended:
+def run(step: DefineStep, context: StepContext) -> ExitStatus:
     flags = _flags(step)
     quoted = (flag.replace("\\", "\\\\").replace('"', '\\"') for flag in flags)
     file = _response_file(step, context.env)
@@ -46,7 +46,7 @@ def run(step: DefineStep, context: Context) -> Ended:
         lines = (f"#define {name} {value or 1}\n" for name, value in step.define.items())
         write_atomically(header, os.fsencode("".join(lines)))
     context.say(shlex.join(flags))
-    return Ended(0)
+    return ExitStatus(0)
 
 
 def preprocessor_flags(env: dict[str, str]) -> list[str]:

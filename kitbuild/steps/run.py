@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from kitbuild.commands import Context
-from kitbuild.process import Ended
+from kitbuild.core.process import ExitStatus
 from kitbuild.recipe.model import RunStep, ToolRequirement
+from kitbuild.runtime.context import StepContext
 
 
 def title(step: RunStep) -> str:
@@ -26,5 +26,5 @@ def extend(step: RunStep, env: dict[str, str]) -> None:
     pass
 
 
-def run(step: RunStep, context: Context) -> Ended:
+def run(step: RunStep, context: StepContext) -> ExitStatus:
     return context.run(context.script(step.run))

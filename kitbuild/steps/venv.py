@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from kitbuild import venvs
-from kitbuild.commands import Context
-from kitbuild.errors import RecipeError
-from kitbuild.files import read_cached_json, remove, write_json
-from kitbuild.process import Ended
+from kitbuild.core.errors import RecipeError
+from kitbuild.core.files import read_cached_json, remove, write_json
+from kitbuild.core.process import ExitStatus
 from kitbuild.recipe.model import ToolRequirement, VenvStep
-from kitbuild.wheelhouse import is_wheel_file
+from kitbuild.runtime import venvs
+from kitbuild.runtime.context import StepContext
+from kitbuild.runtime.wheelhouse import is_wheel_file
 
 _RECORD = "kitbuild.json"
 
@@ -28,17 +28,17 @@ def survives_kill(step: VenvStep) -> bool:
 
 
 def extend(step: VenvStep, env: dict[str, str]) -> None:
-    env.update(venvs.activated(_folder(env), env))
+    env.update(venvs.activated(_dir(env), env))
 
 
-def run(step: VenvStep, context: Context) -> Ended:
-    folder = _folder(context.env)
-    record = folder / _RECORD
-    if not record.exists() and any(folder.glob("[!.]*")):
+def run(step: VenvStep, context: StepContext) -> ExitStatus:
+    directory = _dir(context.env)
+    record = directory / _RECORD
+    if not record.exists() and any(directory.glob("[!.]*")):
         raise RecipeError(
-            f"the venv step needs {folder}, which is taken", "Name that source or folder otherwise."
+            f"the venv step needs {directory}, which is taken", "Name that source or directory otherwise."
         )
-    environment = venvs.Environment(folder, step.venv.python, context)
+    environment = venvs.Environment(directory, step.venv.python, context)
     version = environment.interpreter.version
     wanted = [str(context.cwd / entry) if is_wheel_file(entry) else entry for entry in step.venv.install]
     before = read_cached_json(record) or {}
@@ -46,10 +46,10 @@ def run(step: VenvStep, context: Context) -> Ended:
     lists: list[list[str]] = before["lists"] if before.get("python") == version else []
     if wanted in lists and before["whole"] and not any(map(is_wheel_file, wanted)):
         context.say("The environment is up to date.")  # and its headers keep their dates
-        return Ended(0)
+        return ExitStatus(0)
 
     write_json(record, {"python": version, "lists": lists, "whole": False})
-    for entry in set(folder.iterdir()) - {record}:
+    for entry in set(directory.iterdir()) - {record}:
         remove(entry)
     lists = lists if wanted in lists else [*lists, wanted]
     ended = environment.create(with_pip=True)
@@ -61,5 +61,5 @@ def run(step: VenvStep, context: Context) -> Ended:
     return ended
 
 
-def _folder(env: dict[str, str]) -> Path:
+def _dir(env: dict[str, str]) -> Path:
     return Path(env["WORK"], "venv")

@@ -1,4 +1,4 @@
-"""`copy` within a tree, with the same rules for links as `folder.select`."""
+"""`copy` within a tree, with the same rules for links as `directory.select`."""
 
 from __future__ import annotations
 
@@ -14,16 +14,16 @@ def select_nodes(tree: Tree, pattern: Pattern) -> dict[str, Node]:
     """The nodes that a pattern selects, by their path below its base."""
     selected: dict[str, Node] = {}
 
-    def visit(folder: str, name: str, above: tuple[str, ...]) -> None:
-        for below, node in tree.below(folder).items():
+    def visit(directory: str, name: str, above: tuple[str, ...]) -> None:
+        for below, node in tree.below(directory).items():
             path = join(name, below)
             if (
                 node.entry.mode == LINK
                 and pattern.may_enter(path)
-                and not stays_inside(path, join(folder, below))
+                and not stays_inside(path, join(directory, below))
             ):
-                target = tree.resolve(join(folder, below))
-                if target is not None and tree.is_folder(target):
+                target = tree.resolve(join(directory, below))
+                if target is not None and tree.is_dir(target):
                     if not any(f"{each}/".startswith(f"{target}/") for each in above):
                         visit(target, path, (*above, target))
                     continue

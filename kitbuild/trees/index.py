@@ -12,12 +12,12 @@ from typing import NamedTuple, Protocol
 FILE = 0o100644
 EXECUTABLE = 0o100755
 LINK = 0o120000
-EMPTY_FOLDER = 0o040000
+EMPTY_DIR = 0o040000
 
 
 class Entry(NamedTuple):
     mode: int
-    digest: str  # git's blob id of the content or of a link's target; empty for a folder
+    digest: str  # git's blob id of the content or of a link's target; empty for a directory
 
 
 Index = dict[str, Entry]  # by relative path
@@ -28,10 +28,10 @@ class Snapshot(Protocol):
 
     def index(self) -> Index: ...
 
-    def export(self, files: Mapping[str, str], folder: Path) -> None:
-        """Writes `files` (path below `folder` -> path in the index) as new files that share nothing.
+    def export(self, files: Mapping[str, str], directory: Path) -> None:
+        """Writes `files` (path below `directory` -> path in the index) as new files that share nothing.
 
-        Makes parent folders. Modes are 644 or 755, whatever the umask.
+        Makes parent directories. Modes are 644 or 755, whatever the umask.
         """
 
 
@@ -61,5 +61,5 @@ def inside(path: str) -> str | None:
     return "" if normal == "." else normal
 
 
-def join(folder: str, path: str) -> str:
-    return f"{folder}/{path}" if folder and path else folder or path
+def join(directory: str, path: str) -> str:
+    return f"{directory}/{path}" if directory and path else directory or path

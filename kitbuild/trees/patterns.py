@@ -11,7 +11,7 @@ _TOKEN = re.compile(r"\[!?[^\]/]+\]|\*+|.", re.DOTALL)
 
 
 class Pattern:
-    """`base` is the folder before the first wildcard, or the parent when there is none."""
+    """`base` is the directory before the first wildcard, or the parent when there is none."""
 
     def __init__(self, text: str, exclude: Sequence[str] = ()) -> None:
         parts = posixpath.normpath(text).split("/")
@@ -24,12 +24,12 @@ class Pattern:
         ]
 
     def selects(self, path: str) -> bool:
-        """Whether a path below `base` matches, or lies in a folder that does."""
+        """Whether a path below `base` matches, or lies in a directory that does."""
         return bool(self._whole.match(path + "/")) and not any(e.match(path + "/") for e in self._excluded)
 
-    def may_enter(self, folder: str) -> bool:
-        """Whether anything in this folder below `base` can match."""
-        for name, part in zip(folder.split("/"), self._parts):
+    def may_enter(self, directory: str) -> bool:
+        """Whether anything in this directory below `base` can match."""
+        for name, part in zip(directory.split("/"), self._parts):
             if part == "**":
                 return True
             if not re.match(_expression([part]), name + "/", re.DOTALL):

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from kitbuild.trees.folder import FolderSnapshot
-from kitbuild.trees.index import EMPTY_FOLDER, LINK, Entry, Index, Snapshot, inside, join, parents
+from kitbuild.trees.disk import DirSnapshot
+from kitbuild.trees.index import EMPTY_DIR, LINK, Entry, Index, Snapshot, inside, join, parents
 
 _MOST_LINKS = 40  # the kernel's own limit
 
@@ -25,43 +25,43 @@ class Tree:
 
     def __init__(self, scratch: Path) -> None:
         self.nodes: dict[str, Node] = {}
-        self._folders: dict[str, int] = {}  # how many children each has
+        self._dirs: dict[str, int] = {}  # how many children each has
         self._scratch = scratch
 
-    def new_folder(self) -> Path:
+    def new_dir(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
-    def mount(self, folder: str, snapshot: Snapshot) -> None:
-        if folder and not snapshot.index():
-            snapshot = FolderSnapshot(self._scratch, {"": Entry(EMPTY_FOLDER, "")})
+    def mount(self, directory: str, snapshot: Snapshot) -> None:
+        if directory and not snapshot.index():
+            snapshot = DirSnapshot(self._scratch, {"": Entry(EMPTY_DIR, "")})
         for path, entry in snapshot.index().items():
-            self.put(join(folder, path), Node(entry, snapshot, path))
+            self.put(join(directory, path), Node(entry, snapshot, path))
 
     def put(self, path: str, node: Node) -> None:
-        """Adds or replaces one node. Raises OSError where a file and a folder would share a name."""
-        if path in self._folders:
-            if node.entry.mode == EMPTY_FOLDER:
+        """Adds or replaces one node. Raises OSError where a file and a directory would share a name."""
+        if path in self._dirs:
+            if node.entry.mode == EMPTY_DIR:
                 return
-            raise IsADirectoryError(f"{path} is a folder")
+            raise IsADirectoryError(f"{path} is a directory")
         if path not in self.nodes:
             self._count_child(path.rpartition("/")[0])
         self.nodes[path] = node
 
     def delete(self, path: str) -> None:
         del self.nodes[path]
-        for folder in parents(path):
-            self._folders[folder] -= 1
-            if self._folders[folder]:
+        for directory in parents(path):
+            self._dirs[directory] -= 1
+            if self._dirs[directory]:
                 break
-            del self._folders[folder]
+            del self._dirs[directory]
 
-    def is_folder(self, path: str) -> bool:
+    def is_dir(self, path: str) -> bool:
         node = self.nodes.get(path)
-        return not path or path in self._folders or (node is not None and node.entry.mode == EMPTY_FOLDER)
+        return not path or path in self._dirs or (node is not None and node.entry.mode == EMPTY_DIR)
 
-    def below(self, folder: str) -> dict[str, Node]:
-        """The nodes in a folder at any depth, by their path below it."""
-        prefix = f"{folder}/" if folder else ""
+    def below(self, directory: str) -> dict[str, Node]:
+        """The nodes in a directory at any depth, by their path below it."""
+        prefix = f"{directory}/" if directory else ""
         return {path[len(prefix) :]: node for path, node in self.nodes.items() if path.startswith(prefix)}
 
     def index(self) -> Index:
@@ -90,30 +90,30 @@ class Tree:
         written = self._written(path)
         return os.fsencode(os.readlink(written)) if written.is_symlink() else written.read_bytes()
 
-    def write(self, paths: Iterable[str], folder: Path) -> None:
-        """Writes the named nodes below `folder`, at their own paths."""
-        self.export({path: path for path in paths}, folder)
+    def write(self, paths: Iterable[str], directory: Path) -> None:
+        """Writes the named nodes below `directory`, at their own paths."""
+        self.export({path: path for path in paths}, directory)
 
-    def export(self, files: Mapping[str, str], folder: Path) -> None:
+    def export(self, files: Mapping[str, str], directory: Path) -> None:
         wanted: dict[Snapshot, dict[str, str]] = {}
         for name, path in files.items():
             node = self.nodes[path]
             wanted.setdefault(node.snapshot, {})[name] = node.origin
         for snapshot, its_files in wanted.items():
-            snapshot.export(its_files, folder)
+            snapshot.export(its_files, directory)
 
     def _written(self, path: str) -> Path:
-        folder = self.new_folder()
-        self.export({"file": path}, folder)
-        return folder / "file"
+        directory = self.new_dir()
+        self.export({"file": path}, directory)
+        return directory / "file"
 
-    def _count_child(self, folder: str) -> None:
-        if folder and folder not in self._folders:
-            if folder not in self.nodes:
-                self._count_child(folder.rpartition("/")[0])
-            elif self.nodes[folder].entry.mode == EMPTY_FOLDER:
-                del self.nodes[folder]
+    def _count_child(self, directory: str) -> None:
+        if directory and directory not in self._dirs:
+            if directory not in self.nodes:
+                self._count_child(directory.rpartition("/")[0])
+            elif self.nodes[directory].entry.mode == EMPTY_DIR:
+                del self.nodes[directory]
             else:
-                raise NotADirectoryError(f"{folder} is not a folder")
-        if folder:
-            self._folders[folder] = self._folders.get(folder, 0) + 1
+                raise NotADirectoryError(f"{directory} is not a directory")
+        if directory:
+            self._dirs[directory] = self._dirs.get(directory, 0) + 1

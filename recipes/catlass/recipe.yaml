@@ -5,7 +5,7 @@ summary: CATLASS's matmul operators for Ascend NPUs, and your own, as a shared a
 
 options:
   cann:
-    help: The folder of the CANN toolkit, with set_env.sh
+    help: The directory of the CANN toolkit, with set_env.sh
     find: [/usr/local/Ascend/ascend-toolkit]
     hint: Install the CANN toolkit, 8.2.RC1 or later, from https://www.hiascend.com/zh/cann/download
   npu_model:
@@ -14,7 +14,7 @@ options:
   operators:
     default: no-operators
     path: true
-    help: A folder of your own operators, with include/, src/host/ and src/kernel/
+    help: A directory of your own operators, with include/, src/host/ and src/kernel/
 
 activate:
   - script: ${cann}/set_env.sh

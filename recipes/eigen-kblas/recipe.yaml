@@ -11,7 +11,7 @@ options:
       kblas: {blas_library: kblas, blas_sgemm: cblas_sgemm}
       openblas: {blas_library: scipy_openblas, blas_sgemm: scipy_cblas_sgemm}
   kml:
-    help: The folder of KML, with include/ and lib/
+    help: The directory of KML, with include/ and lib/
     find: [/usr/local/kml, /opt/HPCKit/latest/kml/gcc]
     hint: Install KML from Kunpeng BoostKit or HPCKit, or use -o blas=openblas
   kml_isa:
@@ -23,7 +23,7 @@ options:
       sme: {kml_cpu_flag: sme}
       matrix: {kml_cpu_flag: sme}
   kml_lib:
-    help: The folder of libkblas.so
+    help: The directory of libkblas.so
     find:  # Eigen calls it from many threads: best is `locking`, and `nolocking` is unsafe
       - ${kml}/lib/${kml_isa}/kblas/locking
       - ${kml}/lib/kblas/locking

@@ -12,11 +12,11 @@ options:
       gcc-toolset-12: {cc: gcc, cxx: g++, vendor_compiler: gnu, compiler_lib: "${toolset}/lib64"}
       clang: {cc: clang, cxx: clang++, vendor_compiler: clang, compiler_lib: "${bisheng}/lib"}
   toolset:
-    help: "gcc-toolset-12: its folder, with bin/ and lib64/"
+    help: "gcc-toolset-12: its directory, with bin/ and lib64/"
     find: [/opt/openEuler/gcc-toolset-12/root/usr]
     hint: Install gcc-toolset-12-gcc, gcc-toolset-12-gcc-c++ and gcc-toolset-12-libstdc++-static
   bisheng:
-    help: "clang: the folder of the BiSheng compiler, with bin/ and lib/"
+    help: "clang: the directory of the BiSheng compiler, with bin/ and lib/"
     find: [/opt/HPCKit/latest/compiler/bisheng, "/opt/BiShengCompiler-*", "/opt/*/BiShengCompiler-*"]
     hint: Unpack BiShengCompiler-4.2.0-aarch64-linux.tar.gz from the Kunpeng site, or use -o compiler=gcc
   static_kdnn:
@@ -24,15 +24,15 @@ options:
     help: Link KDNN into libdnnl.so
     choices: [on, off]
   kdnn:
-    help: The folder in which the RPM put KDNN; the vendor's script builds against that one only
+    help: The directory in which the RPM put KDNN; the vendor's script builds against that one only
     find: [/usr/local/kdnn]
   kdnn_lib:
-    help: The folder of the KDNN library that uses OpenMP
+    help: The directory of the KDNN library that uses OpenMP
     find: ["${kdnn}/lib/omp", "${kdnn}/lib/sve/omp", "${kdnn}/lib/sve2/omp"]
   kml:
     default: ""
     path: true
-    help: For a revision of the adapter that also needs KML, the folder in which the RPM put that
+    help: For a revision of the adapter that also needs KML, the directory in which the RPM put that
   suite:
     default: off
     help: Also run the vendor's test suite, whole or about 200 of its cases; changing this compiles nothing
@@ -129,12 +129,12 @@ build:
       bash build.sh --compiler="$vendor_compiler" --use_static_kdnn="$static_kdnn"
   - name: run paths
     run: |
-      # Keeps the host's folders that the linker chose, so that the kit loads the KDNN it was built with.
+      # Keeps the host's directories that the linker chose, so that the kit loads the KDNN it was built with.
       relocate() {
-        local paths=$2 folder folders
-        IFS=: read -ra folders <<<"$(patchelf --print-rpath "$1"):$kdnn_lib:$compiler_lib"
-        for folder in "${folders[@]}"; do
-          if [[ $folder == /* && $folder != "$WORK"/* && :$paths: != *:"$folder":* ]]; then paths+=:$folder; fi
+        local paths=$2 directory directories
+        IFS=: read -ra directories <<<"$(patchelf --print-rpath "$1"):$kdnn_lib:$compiler_lib"
+        for directory in "${directories[@]}"; do
+          if [[ $directory == /* && $directory != "$WORK"/* && :$paths: != *:"$directory":* ]]; then paths+=:$directory; fi
         done
         patchelf --set-rpath "$paths" "$1"
       }

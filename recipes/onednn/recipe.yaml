@@ -17,9 +17,9 @@ options:
   acl:
     default: ""
     path: true
-    help: "aarch64: the folder of a built Arm Compute Library, 24.11 or later, with arm_compute/ and include/"
+    help: "aarch64: the directory of a built Arm Compute Library, 24.11 or later, with arm_compute/ and include/"
   acl_lib:
-    help: "acl: the folder of libarm_compute.so"
+    help: "acl: the directory of libarm_compute.so"
     find: ["${acl}/build", "${acl}/lib"]
 
 requires:

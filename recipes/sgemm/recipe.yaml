@@ -33,7 +33,7 @@ options:
         vendor_function: cublasSgemm_v2
         speed_size: 4096
   kml:
-    help: "kblas: the folder of KML, with include/ and lib/"
+    help: "kblas: the directory of KML, with include/ and lib/"
     find: [/usr/local/kml, /opt/HPCKit/latest/kml/gcc]
     hint: Install KML from Kunpeng BoostKit or HPCKit
   kml_isa:
@@ -45,7 +45,7 @@ options:
       sme: {kml_cpu_flag: sme}
       matrix: {kml_cpu_flag: sme}
   kml_lib:
-    help: "kblas: the folder of libkblas.so"
+    help: "kblas: the directory of libkblas.so"
     find:  # threaded variants first, since nothing else spreads the work; `nolocking` is unsafe
       - ${kml}/lib/${kml_isa}/kblas/multi
       - ${kml}/lib/${kml_isa}/kblas/omp
@@ -53,7 +53,7 @@ options:
       - ${kml}/lib/${kml_isa}/kblas/locking
       - ${kml}/lib/kblas/locking
   hpckit:
-    help: "kudnn: the folder HPCKit/latest"
+    help: "kudnn: the directory HPCKit/latest"
     find: [/opt/HPCKit/latest]
     hint: Install Kunpeng HPCKit with KuDNN, KML and KUPL
   hpckit_build:
@@ -61,7 +61,7 @@ options:
     help: "kudnn: which of HPCKit's two builds to use"
     choices: [gcc, bisheng]
   kudnn_kblas:
-    help: "kudnn: the folder of the libkblas.so that KuDNN calls"
+    help: "kudnn: the directory of the libkblas.so that KuDNN calls"
     find:
       - ${hpckit}/kudnn/${hpckit_build}/lib/matrix/kblas/multi
       - ${hpckit}/kml/${hpckit_build}/lib/matrix/kblas/multi
@@ -70,7 +70,7 @@ options:
     default: 1
     help: "kudnn: threads for each product; 0 means all"
   cuda:
-    help: "cublas: the folder of the CUDA toolkit"
+    help: "cublas: the directory of the CUDA toolkit"
     find: [/usr/local/cuda, /opt/cuda]
     hint: Install NVIDIA's CUDA toolkit, 11.4.2 or newer
   wheel_arch:

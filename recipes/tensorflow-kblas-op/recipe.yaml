@@ -21,7 +21,7 @@ options:
     help: The Python in which the wheel is checked; the one wheel serves all three
     choices: [3.9, 3.10, 3.11]
   kml:
-    help: The folder of KML, with include/ and lib/
+    help: The directory of KML, with include/ and lib/
     find: [/usr/local/kml, /opt/HPCKit/latest/kml/gcc]
     hint: Install KML from Kunpeng BoostKit or HPCKit, or use -o blas=openblas
   kml_isa:
@@ -33,7 +33,7 @@ options:
       sme: {kml_cpu_flag: sme}
       matrix: {kml_cpu_flag: sme}
   kml_lib:
-    help: The folder of libkblas.so
+    help: The directory of libkblas.so
     find:  # Eigen calls it from many threads: best is `locking`, and `nolocking` is unsafe
       - ${kml}/lib/${kml_isa}/kblas/locking
       - ${kml}/lib/kblas/locking

@@ -20,7 +20,7 @@ options:
         compiler_rpath: -Wl,-rpath,${toolset}/lib64
         host_rpath: --host_linkopt=-Wl,-rpath,${toolset}/lib64
   toolset:
-    help: "gcc-toolset-12: its folder, with bin/ and lib64/"
+    help: "gcc-toolset-12: its directory, with bin/ and lib64/"
     find: [/opt/openEuler/gcc-toolset-12/root/usr]
     hint: Install gcc-toolset-12-gcc, gcc-toolset-12-gcc-c++ and gcc-toolset-12-libstdc++-static
   python:
@@ -28,13 +28,13 @@ options:
     help: The Python version of the wheel
     choices: [3.9, 3.10, 3.11]
   kdnn:
-    help: The folder of KDNN, with include/ and lib/
+    help: The directory of KDNN, with include/ and lib/
     find: [/usr/local/kdnn]
     hint: >-
       Install the RPM boostcore-kdnn from the releases of https://gitcode.com/boostkit/boostsra:
       best is 3.3.0, in v1.5.0, with -o patchset=maintained
   kdnn_lib:
-    help: The folder of the libkdnn.a that uses its caller's thread pool
+    help: The directory of the libkdnn.a that uses its caller's thread pool
     find: ["${kdnn}/lib/threadpool", "${kdnn}/lib/sve/threadpool", "${kdnn}/lib/sve2/threadpool"]
   header_fuzz:
     default: 0
@@ -45,11 +45,11 @@ options:
     help: What multiplies the float matrices that KDNN does not take
     choices: [eigen, kblas]
   kml:
-    help: "kblas: the folder of KML, with include/ and lib/"
+    help: "kblas: the directory of KML, with include/ and lib/"
     find: [/usr/local/kml, /opt/HPCKit/latest/kml/gcc]
     hint: Install KML from Kunpeng BoostKit or HPCKit, or use -o contraction=eigen
   kml_lib:
-    help: "kblas: the folder of libkblas.so"
+    help: "kblas: the directory of libkblas.so"
     find:  # Eigen calls it from many threads: best is `locking`, and `nolocking` is unsafe
       - ${kml}/lib/sve/kblas/locking
       - ${kml}/lib/kblas/locking

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
-from tests.bundle.machines import Machine
-from tests.checks.bench import local_index
 from tests.sources.conftest import server
 from tests.steps.test_venv import no_ensurepip
+from tests.support.bundle_machines import Machine
+from tests.support.check_harness import local_index
 
 __all__ = ["no_ensurepip", "server"]
 
@@ -18,7 +18,7 @@ def connected(tmp_path, monkeypatch):
 
 @pytest.fixture
 def apart(tmp_path, monkeypatch):
-    """The host with no network, whose folders are all elsewhere."""
+    """The host with no network, whose directories are all elsewhere."""
     return Machine(tmp_path / "离线 host", monkeypatch)
 
 

@@ -2,12 +2,11 @@
 
 import pytest
 
-from kitbuild.errors import BuildError, HostError, SourceError, UsageError
-from tests import bazel_support
-from tests.bundle.machines import FOREIGN, HOST, Machine, text_in
-from tests.sources.support import sha256, tar
+from kitbuild.core.errors import BuildError, HostError, SourceError, UsageError
 from tests.sources.test_git import publish
-from tests.support import commit, diff, write
+from tests.support import commit, diff, real_bazel, write
+from tests.support.bundle_machines import FOREIGN, HOST, Machine, text_in
+from tests.support.source_harness import sha256, tar
 
 DEPENDENCY = {"BUILD": 'exports_files(["answer"])', "answer": "42\n"}
 RECIPE = """
@@ -41,7 +40,7 @@ def apart(tmp_path, monkeypatch):
 
 @pytest.fixture
 def workspace(connected, apart, both, tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", bazel_support.on_path(tmp_path / "bin")["PATH"])
+    monkeypatch.setenv("PATH", real_bazel.on_path(tmp_path / "bin")["PATH"])
 
     def declare(file, rule, settings):
         more = f'load("@bazel_tools//tools/build_defs/repo:{file}", "{rule}")\n'
@@ -50,7 +49,7 @@ def workspace(connected, apart, both, tmp_path, monkeypatch):
         for machine in (connected, apart):
             write(
                 machine.project.root / "recipes/demo/app",
-                {**bazel_support.workspace(more=more), "BUILD": RULES},
+                {**real_bazel.workspace(more=more), "BUILD": RULES},
             )
 
     return declare

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.bundle.machines import HOST, manifest_of
+from tests.support.bundle_machines import HOST, manifest_of
 
 
 @pytest.mark.full

@@ -8,11 +8,11 @@ import tarfile
 
 import pytest
 
-from kitbuild.deliver.bundle import archive
-from kitbuild.errors import HostError, SourceError, UsageError
-from kitbuild.files import locked, remove
-from tests.bundle.machines import COPY_APP, blob_of, rewrite, table_of, text_in
+from kitbuild.commands.bundle import archive
+from kitbuild.core.errors import HostError, SourceError, UsageError
+from kitbuild.core.files import locked, remove
 from tests.support import commit, write
+from tests.support.bundle_machines import COPY_APP, blob_of, rewrite, table_of, text_in
 
 DATA = b"the download\n" * 100
 
@@ -26,10 +26,10 @@ def bundle(connected, both, tmp_path):
     return connected.file
 
 
-@pytest.mark.parametrize("kind", ["text", "empty", "tar", "folder", "link", "pipe"])
+@pytest.mark.parametrize("kind", ["text", "empty", "tar", "directory", "link", "pipe"])
 def test_nothing_but_a_bundle_is_replaced(connected, both, tmp_path, kind):
     both("sources: {app: {url: /never/fetched}}")
-    target = write(tmp_path, {"text": "mine", "empty": "", "folder/a": "mine"}) / kind
+    target = write(tmp_path, {"text": "mine", "empty": "", "directory/a": "mine"}) / kind
     (tmp_path / "link").symlink_to("text")
     os.mkfifo(tmp_path / "pipe")
     with tarfile.open(tmp_path / "tar", "w") as other:
@@ -125,7 +125,7 @@ def test_a_damaged_file_never_reaches_the_cache_and_a_good_copy_then_builds(apar
     "name", ["../../../escaped.whl", "{tmp}/escaped.whl", "..", "a/../../b.whl", "a.whl\n"]
 )
 @pytest.mark.parametrize("place", ["packages", "bazel", "pin"])
-def test_a_name_that_leaves_its_folder_is_refused(apart, bundle, tmp_path, name, place):
+def test_a_name_that_leaves_its_directory_is_refused(apart, bundle, tmp_path, name, place):
     name = name.format(tmp=tmp_path)
 
     def change(table):

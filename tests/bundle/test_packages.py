@@ -2,13 +2,13 @@
 
 import pytest
 
-from kitbuild.errors import SourceError, UsageError
-from kitbuild.files import remove
-from tests.bundle.machines import FOREIGN, HOST, text_in
-from tests.checks.bench import PYTHON, make_wheel
-from tests.sources.support import tar
+from kitbuild.core.errors import SourceError, UsageError
+from kitbuild.core.files import remove
 from tests.sources.test_git import link_submodule, publish
 from tests.support import commit, write
+from tests.support.bundle_machines import FOREIGN, HOST, text_in
+from tests.support.check_harness import PYTHON, make_wheel
+from tests.support.source_harness import tar
 
 
 def test_a_step_and_a_check_install_from_the_bundle(connected, apart, both, index, no_ensurepip):
@@ -74,8 +74,8 @@ def test_other_packages_or_another_python_are_refused_before_the_build(connected
 def test_a_package_with_no_wheel_is_built_on_a_like_machine(connected, both, index, tmp_path):
     made = make_wheel(tmp_path / "made", "source_only")
     backend = f"""import shutil
-def build_wheel(folder, *arguments, **more):
-    shutil.copy({str(made)!r}, folder)
+def build_wheel(directory, *arguments, **more):
+    shutil.copy({str(made)!r}, directory)
     return {made.name!r}
 """
     settings = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n"

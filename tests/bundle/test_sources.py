@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from kitbuild.errors import HostError, SourceError, UsageError
-from kitbuild.files import remove
-from tests.bundle.machines import COPY_APP, FOREIGN, HOST, manifest_of, table_of, text_in
-from tests.sources.support import tar, wheel
+from kitbuild.core.errors import HostError, SourceError, UsageError
+from kitbuild.core.files import remove
 from tests.sources.test_git import link_submodule, publish
 from tests.support import commit, git, write
+from tests.support.bundle_machines import COPY_APP, FOREIGN, HOST, manifest_of, table_of, text_in
+from tests.support.source_harness import tar, wheel
 
 
 @pytest.fixture
@@ -64,8 +64,8 @@ def test_submodules_of_a_relative_address_follow_the_project(connected, apart, b
     link_submodule(app, "outer", str(outer), git(outer, "rev-parse", "HEAD"))
     both(f"sources: {{app: {{git: ../../../app, submodules: true}}}}\n{COPY_APP}")
     connected.pack()
-    for folder in (inner, outer, app, root / "middle"):
-        remove(folder)
+    for directory in (inner, outer, app, root / "middle"):
+        remove(directory)
     report = apart.build(connected.file, locked=True)
     found = {path.read_text() for path in Path(report["kit"]).rglob("f")}
     assert found == {"app", "middle", "inner", "absolute"}
@@ -170,22 +170,22 @@ def test_bundles_of_one_repository_merge_while_other_builds_use_the_cache(
     git(repository, "fsck")
 
 
-@pytest.mark.parametrize("kind", ["ref", "repository", "folder", "empty folder", "archive", "url"])
+@pytest.mark.parametrize("kind", ["ref", "repository", "directory", "empty directory", "archive", "url"])
 def test_a_replaced_source_travels_in_the_bundle(connected, apart, upstream, server, tmp_path, kind):
     commit(upstream, {"f": "new"}, tag="v2")
-    folder = write(tmp_path / "upstream/folder", {"f": "new", "子/run": "#!/bin/sh\n"})
-    (folder / "link").symlink_to("f")
-    (folder / "empty").mkdir()
+    directory = write(tmp_path / "upstream/directory", {"f": "new", "子/run": "#!/bin/sh\n"})
+    (directory / "link").symlink_to("f")
+    (directory / "empty").mkdir()
     archive = write(tmp_path, {"upstream/a.tgz": tar({"top/f": "new"})}) / "upstream/a.tgz"
     flags = {
         "ref": {"refs": {"app": "v2"}},
         "repository": {"sources": {"app": str(upstream)}, "refs": {"app": "v2"}},
-        "folder": {"sources": {"app": str(folder)}},
-        "empty folder": {"sources": {"app": str(folder / "empty")}},
+        "directory": {"sources": {"app": str(directory)}},
+        "empty directory": {"sources": {"app": str(directory / "empty")}},
         "archive": {"sources": {"app": str(archive)}},
         "url": {"sources": {"app": server.put("a.tgz", archive.read_bytes())}},
     }[kind]
-    if kind == "empty folder":
+    if kind == "empty directory":
         for machine in (connected, apart):
             machine.project.recipe("sources: {app: {path: x}}\nbuild: {run: touch f}\nartifacts: {copy: f}")
     online = manifest_of(connected.build(None, offline=False, **flags))
@@ -194,7 +194,7 @@ def test_a_replaced_source_travels_in_the_bundle(connected, apart, upstream, ser
     server.requests.clear()
 
     report = apart.build(connected.file)
-    assert text_in(report, "f") == ("" if kind == "empty folder" else "new")
+    assert text_in(report, "f") == ("" if kind == "empty directory" else "new")
     for key in ("key", "sources", "overrides", "files"):
         assert manifest_of(report)[key] == online[key]
     assert apart.build(connected.file, **flags)["action"] == "nothing"
@@ -283,8 +283,8 @@ def test_no_credential_reaches_a_bundle(connected, apart, both, server, tmp_path
 
 
 def test_the_command_and_tar_read_what_it_wrote(connected, apart, upstream, tmp_path):
-    said = connected.run("bundle", "demo", "--to", "new folder/demo.tar").stdout
-    file = connected.project.root / "new folder/demo.tar"
+    said = connected.run("bundle", "demo", "--to", "new directory/demo.tar").stdout
+    file = connected.project.root / "new directory/demo.tar"
     assert git(upstream, "rev-parse", "v1") in said and f"bundled for {HOST}" in said
     assert os.listdir(file.parent) == ["demo.tar"]
     (tmp_path / "seen").mkdir()

@@ -1,16 +1,16 @@
 import pytest
 
-from tests.checks.bench import Bench, local_index
+from tests.support.check_harness import CheckHarness, local_index
 
 
 @pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path)
+def harness(tmp_path):
+    return CheckHarness(tmp_path)
 
 
 @pytest.fixture(params=["native", pytest.param("qemu", marks=pytest.mark.full)])
-def any_bench(request, tmp_path):
-    return Bench(tmp_path, emulated=request.param == "qemu")
+def any_harness(request, tmp_path):
+    return CheckHarness(tmp_path, emulated=request.param == "qemu")
 
 
 @pytest.fixture

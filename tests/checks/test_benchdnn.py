@@ -30,9 +30,9 @@ VERDICTS = {
 }
 
 
-def replay(bench, text, status=0, args=("--matmul", "1x1:1x1"), **fields):
+def replay(harness, text, status=0, args=("--matmul", "1x1:1x1"), **fields):
     program = f'#!/bin/sh\ncat "$0.txt"\nexit {status}\n'
-    write(bench.kit, {"tests/benchdnn": program, "tests/benchdnn.txt": text})
+    write(harness.kit, {"tests/benchdnn": program, "tests/benchdnn.txt": text})
     return BenchdnnCheck(benchdnn=Benchdnn(program="tests/benchdnn", args=list(args), **fields))
 
 
@@ -50,40 +50,40 @@ def test_all_recordings_have_a_verdict():
 
 
 @pytest.mark.parametrize(("name", "status", "command"), INDEX, ids=[row[0] for row in INDEX])
-def test_recorded_outcome(bench, name, status, command):
+def test_recorded_outcome(harness, name, status, command):
     args = shlex.split(command.partition("./benchdnn")[2])
-    outcome = bench.run(replay(bench, sample(name[:-4]), status, args))
+    outcome = harness.run(replay(harness, sample(name[:-4]), status, args))
     passed, phrase = VERDICTS[name[:-4]]
     assert outcome.passed == passed
     assert phrase in outcome.summary
 
 
 @pytest.mark.parametrize("name", [name for name, (passed, _) in VERDICTS.items() if not passed])
-def test_output_alone_condemns_a_bad_run(bench, name):
-    bench.fails(replay(bench, sample(name)))
+def test_output_alone_condemns_a_bad_run(harness, name):
+    harness.fails(replay(harness, sample(name)))
 
 
-def test_exit_status_alone_condemns_a_run(bench):
-    bench.fails(replay(bench, sample("all-passed"), status=1), "exited with status 1")
+def test_exit_status_alone_condemns_a_run(harness):
+    harness.fails(replay(harness, sample("all-passed"), status=1), "exited with status 1")
 
 
-def test_failing_cases_come_with_their_repro_lines(bench):
-    outcome = bench.fails(replay(bench, sample("failed"), 1), "__REPRO: --matmul 100x1:1x1")
+def test_failing_cases_come_with_their_repro_lines(harness):
+    outcome = harness.fails(replay(harness, sample("failed"), 1), "__REPRO: --matmul 100x1:1x1")
     shapes = [line.split()[-1] for line in outcome.details["failing"]]
     assert shapes == ["100x1:1x1", "10x30:30x20", "2x30:30x47"]
     assert outcome.details["counts"]["failed"] == 3
 
 
-def test_min_passed(bench):
-    bench.passes(replay(bench, sample("some-skipped"), min_passed=9))
-    bench.fails(replay(bench, sample("some-skipped"), min_passed=10), "at least 10 cases")
+def test_min_passed(harness):
+    harness.passes(replay(harness, sample("some-skipped"), min_passed=9))
+    harness.fails(replay(harness, sample("some-skipped"), min_passed=10), "at least 10 cases")
 
 
-def test_counts_are_read_by_name(bench):
+def test_counts_are_read_by_name(harness):
     old = "tests:8 passed:{} skipped:0 mistrusted:0 unimplemented:{} failed:0 listed:0\n"
-    bench.passes(replay(bench, old.format(8, 0)))
-    bench.fails(replay(bench, old.format(7, 1)), "1 unimplemented")
-    bench.fails(replay(bench, old.format(8, 0), args=["--mode=P"]), "--mode=P")
+    harness.passes(replay(harness, old.format(8, 0)))
+    harness.fails(replay(harness, old.format(7, 1)), "1 unimplemented")
+    harness.fails(replay(harness, old.format(8, 0), args=["--mode=P"]), "--mode=P")
 
 
 @pytest.mark.parametrize(
@@ -95,49 +95,51 @@ def test_counts_are_read_by_name(bench):
         "Output template: %-time%\n0.004\n",
     ],
 )
-def test_a_mode_switched_in_a_batch_file(bench, switched):
-    bench.fails(replay(bench, case("gemm") + switched + "tests:2 passed:2 failed:0\n"), "compares no results")
+def test_a_mode_switched_in_a_batch_file(harness, switched):
+    harness.fails(
+        replay(harness, case("gemm") + switched + "tests:2 passed:2 failed:0\n"), "compares no results"
+    )
 
 
-def test_correctness_with_timing_is_a_correctness_mode(bench):
+def test_correctness_with_timing_is_a_correctness_mode(harness):
     text = case("gemm", mode="--mode=CP ") + "perf,cpu,gemm,,--mode=CP --matmul\ntests:1 passed:1 failed:0\n"
-    bench.passes(replay(bench, text, args=["--mode=cp"]))
+    harness.passes(replay(harness, text, args=["--mode=cp"]))
 
 
-def test_the_implementation_must_have_run_a_passed_case(bench):
+def test_the_implementation_must_have_run_a_passed_case(harness):
     text = (
         case("kdnn:a", "SKIPPED (Skip-impl option hit)")
         + case("kdnn:b", "MISTRUSTED")
         + case("ref:any\nCPU reference oneDNN implementation: kdnn:c\nSKIPPED: oneDNN implementation: kdnn:d")
         + "tests:3 passed:1 skipped:1 mistrusted:1 failed:0\n"
     )
-    bench.fails(replay(bench, text, implementation="kdnn"), "these did: ref:any")
-    assert bench.passes(replay(bench, text, implementation="^ref")).details["implementations"] == {
+    harness.fails(replay(harness, text, implementation="kdnn"), "these did: ref:any")
+    assert harness.passes(replay(harness, text, implementation="^ref")).details["implementations"] == {
         "ref:any": 1
     }
-    bench.fails(replay(bench, sample("ref-only"), implementation="gemm"), "named none")
+    harness.fails(replay(harness, sample("ref-only"), implementation="gemm"), "named none")
 
 
-def test_cases_created_in_parallel_lend_no_credit(bench):
+def test_cases_created_in_parallel_lend_no_credit(harness):
     text = (
         "create: a\ncreate: b\noneDNN implementation: kdnn\noneDNN implementation: ref\n"
         "0:PASSED __REPRO: a\n1:MISTRUSTED __REPRO: b\ntests:2 passed:1 mistrusted:1 failed:0\n"
     )
-    bench.fails(replay(bench, text, implementation="kdnn"))
+    harness.fails(replay(harness, text, implementation="kdnn"))
 
 
-def test_it_runs_verbosely_beside_its_inputs(bench):
-    check = replay(bench, "", args=["--matmul", "a b; $(c)"])
+def test_it_runs_verbosely_beside_its_inputs(harness):
+    check = replay(harness, "", args=["--matmul", "a b; $(c)"])
     program = '#!/bin/sh\ncat inputs/batch\nprintf "[%s]" "$@"\n'
-    write(bench.kit, {"tests/benchdnn": program, "tests/inputs/batch": sample("all-passed")})
-    bench.passes(check)
-    assert bench.log.read_text().endswith("[-v5][--matmul][a b; $(c)]")
+    write(harness.kit, {"tests/benchdnn": program, "tests/inputs/batch": sample("all-passed")})
+    harness.passes(check)
+    assert harness.log.read_text().endswith("[-v5][--matmul][a b; $(c)]")
 
 
-def test_a_program_that_cannot_start(bench):
+def test_a_program_that_cannot_start(harness):
     check = BenchdnnCheck(benchdnn=Benchdnn(program="tests/benchdnn", args=[]))
-    bench.fails(check, "the kit has no program tests/benchdnn")
-    write(bench.kit, {"tests/benchdnn": b"\x7fELF\0\0\0"})
-    bench.fails(check, "not executable")
-    (bench.kit / "tests/benchdnn").chmod(0o755)
-    bench.fails(check, "status 126")
+    harness.fails(check, "the kit has no program tests/benchdnn")
+    write(harness.kit, {"tests/benchdnn": b"\x7fELF\0\0\0"})
+    harness.fails(check, "not executable")
+    (harness.kit / "tests/benchdnn").chmod(0o755)
+    harness.fails(check, "status 126")

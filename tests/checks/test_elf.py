@@ -4,10 +4,10 @@ import zipfile
 import pytest
 
 from kitbuild import checks
-from kitbuild.files import sha256_file
+from kitbuild.core.files import sha256_file
 from kitbuild.recipe.model import Elf, ElfCheck
-from tests.checks.bench import FOREIGN, HOST
 from tests.support import write
+from tests.support.check_harness import FOREIGN, HOST
 
 BLAS = "int gemm(void) { return 1; }"
 DEMO = """
@@ -22,17 +22,17 @@ def elf(file="lib/libdemo.so", **fields):
     return ElfCheck(elf=Elf(file=file, **fields))
 
 
-def demo(bench, flags=""):
-    bench.compile("lib/libblas.so", BLAS, "-Wl,-soname,libblas.so.3")
-    return bench.compile("lib/libdemo.so", DEMO, f"-s -lblas {flags}")
+def demo(harness, flags=""):
+    harness.compile("lib/libblas.so", BLAS, "-Wl,-soname,libblas.so.3")
+    return harness.compile("lib/libdemo.so", DEMO, f"-s -lblas {flags}")
 
 
-def test_symbols_and_libraries(any_bench):
-    demo(any_bench)
-    outcome = any_bench.passes(elf(exports=["answer", "ans*"], imports=["gemm"], needed=["libblas.so.3"]))
-    assert outcome.details["files"]["lib/libdemo.so"]["arch"] == any_bench.env["ARCH"]
+def test_symbols_and_libraries(any_harness):
+    demo(any_harness)
+    outcome = any_harness.passes(elf(exports=["answer", "ans*"], imports=["gemm"], needed=["libblas.so.3"]))
+    assert outcome.details["files"]["lib/libdemo.so"]["arch"] == any_harness.env["ARCH"]
     wrong = elf(exports=["hidden", "own", "gemm", "ans"], imports=["answer"], needed=["libbla"])
-    outcome = any_bench.fails(wrong, "export gemm: it imports it", "import answer: it defines it")
+    outcome = any_harness.fails(wrong, "export gemm: it imports it", "import answer: it defines it")
     assert len(outcome.problems) == 6
 
 
@@ -41,52 +41,54 @@ def test_symbols_and_libraries(any_bench):
     [("libfoo.so", True), ("libfoo.so.3", True), ("libfoo-1a2b3c.so.3", True)]
     + [(name, False) for name in ("libfoobar.so", "libfoo-extra.so", "libfoo_static.so")],
 )
-def test_needed_names(bench, soname, matches):
-    bench.compile("lib/libblas.so", BLAS, f"-Wl,-soname,{soname}")
-    bench.compile("lib/libdemo.so", DEMO, "-lblas")
-    assert bench.run(elf(needed=["libfoo"])).passed == matches
+def test_needed_names(harness, soname, matches):
+    harness.compile("lib/libblas.so", BLAS, f"-Wl,-soname,{soname}")
+    harness.compile("lib/libdemo.so", DEMO, "-lblas")
+    assert harness.run(elf(needed=["libfoo"])).passed == matches
 
 
-def test_architecture(bench):
-    demo(bench)
-    bench.fails(elf(arch=FOREIGN), f"is built for {HOST}, not {FOREIGN}")
-    bench.env["ARCH"] = FOREIGN
-    bench.fails(elf())
-    bench.passes(elf(arch={"x86_64": "amd64", "aarch64": "ARM64"}[HOST]))
+def test_architecture(harness):
+    demo(harness)
+    harness.fails(elf(arch=FOREIGN), f"is built for {HOST}, not {FOREIGN}")
+    harness.env["ARCH"] = FOREIGN
+    harness.fails(elf())
+    harness.passes(elf(arch={"x86_64": "amd64", "aarch64": "ARM64"}[HOST]))
 
 
-def test_cxx_names(bench):
-    bench.compile("lib/libdemo.so", "namespace CatlassKernel { void BasicMatmul(int) {} }", cxx=True)
-    bench.passes(elf(exports=["*CatlassKernel*BasicMatmul*"]))
-    bench.fails(elf(exports=["BasicMatmul"]), "C++ name _ZN13CatlassKernel11BasicMatmulEi")
+def test_cxx_names(harness):
+    harness.compile("lib/libdemo.so", "namespace CatlassKernel { void BasicMatmul(int) {} }", cxx=True)
+    harness.passes(elf(exports=["*CatlassKernel*BasicMatmul*"]))
+    harness.fails(elf(exports=["BasicMatmul"]), "C++ name _ZN13CatlassKernel11BasicMatmulEi")
 
 
-def test_static_libraries(bench):
+def test_static_libraries(harness):
     sources = {"a_member_with_a_long_name.o": DEMO, "b.o": "int lapack(); int gemm() { return lapack(); }"}
-    members = [bench.compile(bench.work / name, source) for name, source in sources.items()]
-    subprocess.run(["ar", "rcs", bench.kit / "lib/libdemo.a", *members], check=True)
-    bench.passes(elf("lib/*.a", exports=["answer", "gemm"], imports=["lapack"]))
-    assert len(bench.fails(elf("lib/*.a", exports=["own"], imports=["gemm"])).problems) == 2
-    subprocess.run(["ar", "rcsT", bench.kit / "lib/libthin.a", *members], check=True)
-    bench.fails(elf("lib/libthin.a"), "thin archive")
+    members = [harness.compile(harness.work / name, source) for name, source in sources.items()]
+    subprocess.run(["ar", "rcs", harness.kit / "lib/libdemo.a", *members], check=True)
+    harness.passes(elf("lib/*.a", exports=["answer", "gemm"], imports=["lapack"]))
+    assert len(harness.fails(elf("lib/*.a", exports=["own"], imports=["gemm"])).problems) == 2
+    subprocess.run(["ar", "rcsT", harness.kit / "lib/libthin.a", *members], check=True)
+    harness.fails(elf("lib/libthin.a"), "thin archive")
 
 
-def test_an_object_with_more_sections_than_the_header_can_count(bench):
+def test_an_object_with_more_sections_than_the_header_can_count(harness):
     source = "".join(f'asm(".section .s{n}; .byte 0; .text");' for n in range(66000)) + BLAS
-    bench.compile("lib/large.o", source)
-    bench.passes(elf("lib/large.o", exports=["gemm"]))
+    harness.compile("lib/large.o", source)
+    harness.passes(elf("lib/large.o", exports=["gemm"]))
 
 
-def test_every_match_is_held_to_the_check(bench):
-    demo(bench)
-    (bench.kit / "lib/libdemo.so.1").symlink_to("libdemo.so")
-    assert bench.passes(elf("**/*.so*")).summary == f"2 files: {HOST}"
-    assert bench.fails(elf("lib/*", exports=["answer"])).problems == ["lib/libblas.so does not export answer"]
-    bench.fails(elf("lib64/*"), "no binary in the kit matches 'lib64/*'")
+def test_every_match_is_held_to_the_check(harness):
+    demo(harness)
+    (harness.kit / "lib/libdemo.so.1").symlink_to("libdemo.so")
+    assert harness.passes(elf("**/*.so*")).summary == f"2 files: {HOST}"
+    assert harness.fails(elf("lib/*", exports=["answer"])).problems == [
+        "lib/libblas.so does not export answer"
+    ]
+    harness.fails(elf("lib64/*"), "no binary in the kit matches 'lib64/*'")
 
 
-def test_files_that_are_no_binaries(bench):
-    whole = demo(bench).read_bytes()
+def test_files_that_are_no_binaries(harness):
+    whole = demo(harness).read_bytes()
     contents = [
         b"",
         b"INPUT(-lfoo)",
@@ -97,14 +99,14 @@ def test_files_that_are_no_binaries(bench):
         whole[:5000],
     ]
     for content in contents:
-        write(bench.kit, {"lib/libdemo.so": content})
-        bench.fails(elf(exports=["answer"]), "lib/libdemo.so is ")
-        assert checks.leaks(bench.kit, [str(bench.work)]) == []
+        write(harness.kit, {"lib/libdemo.so": content})
+        harness.fails(elf(exports=["answer"]), "lib/libdemo.so is ")
+        assert checks.leaks(harness.kit, [str(harness.work)]) == []
 
 
-def test_a_link_out_of_the_kit_proves_nothing(bench):
-    (bench.kit / "lib/libdemo.so").symlink_to(bench.compile(bench.work / "libdemo.so", BLAS))
-    bench.fails(elf(), "is a link to no file of the kit")
+def test_a_link_out_of_the_kit_proves_nothing(harness):
+    (harness.kit / "lib/libdemo.so").symlink_to(harness.compile(harness.work / "libdemo.so", BLAS))
+    harness.fails(elf(), "is a link to no file of the kit")
 
 
 @pytest.mark.parametrize(
@@ -116,35 +118,35 @@ def test_a_link_out_of_the_kit_proves_nothing(bench):
         ("-Wl,--dynamic-linker={work}/ld.so", "interpreter"),
     ],
 )
-def test_paths_into_the_work_folder(bench, flags, field):
-    bench.compile(bench.work / "libblas.so", BLAS)
-    program = bench.compile("tests/main", "int main() {}", flags.format(work=bench.work))
-    bench.fails(elf("tests/main"), f"tests/main has the {field} /")
-    with zipfile.ZipFile(bench.kit / "demo.whl", "w", zipfile.ZIP_DEFLATED) as wheel:
+def test_paths_into_the_work_directory(harness, flags, field):
+    harness.compile(harness.work / "libblas.so", BLAS)
+    program = harness.compile("tests/main", "int main() {}", flags.format(work=harness.work))
+    harness.fails(elf("tests/main"), f"tests/main has the {field} /")
+    with zipfile.ZipFile(harness.kit / "demo.whl", "w", zipfile.ZIP_DEFLATED) as wheel:
         wheel.write(program, "demo/no_suffix")
-    leaking = [leak.split()[0] for leak in checks.leaks(bench.kit, [str(bench.work)])]
+    leaking = [leak.split()[0] for leak in checks.leaks(harness.kit, [str(harness.work)])]
     assert sorted(leaking) == ["demo.whl/demo/no_suffix", "tests/main"]
 
 
-def test_other_run_paths_are_no_leaks(bench):
-    demo(bench, f"-Wl,-rpath,$ORIGIN/../lib:/usr/local/kml/lib:{bench.work}shop")
-    bench.passes(elf())
-    assert checks.leaks(bench.kit, [str(bench.work)]) == []
+def test_other_run_paths_are_no_leaks(harness):
+    demo(harness, f"-Wl,-rpath,$ORIGIN/../lib:/usr/local/kml/lib:{harness.work}shop")
+    harness.passes(elf())
+    assert checks.leaks(harness.kit, [str(harness.work)]) == []
 
 
-def test_host_libraries(any_bench):
-    bench, vendor = any_bench, any_bench.root / "vendor"
-    assert checks.host_libraries(bench.kit, bench.context()) == []
-    fortran = bench.compile(vendor / "rt/libfortran.so", "")
-    blas = bench.compile(vendor / "libblas.so", BLAS, f"-L{vendor}/rt -lfortran -Wl,-rpath,$ORIGIN/rt")
-    bench.compile(bench.work / "libgone.so", "")
-    bench.compile("lib/libown.so", "")
-    bench.compile(
-        "lib/libdemo.so", DEMO, f"-L{vendor} -L{bench.work} -lblas -lgone -lown -Wl,-rpath,{vendor}"
+def test_host_libraries(any_harness):
+    harness, vendor = any_harness, any_harness.root / "vendor"
+    assert checks.host_libraries(harness.kit, harness.context()) == []
+    fortran = harness.compile(vendor / "rt/libfortran.so", "")
+    blas = harness.compile(vendor / "libblas.so", BLAS, f"-L{vendor}/rt -lfortran -Wl,-rpath,$ORIGIN/rt")
+    harness.compile(harness.work / "libgone.so", "")
+    harness.compile("lib/libown.so", "")
+    harness.compile(
+        "lib/libdemo.so", DEMO, f"-L{vendor} -L{harness.work} -lblas -lgone -lown -Wl,-rpath,{vendor}"
     )
-    found = {library["name"]: library for library in checks.host_libraries(bench.kit, bench.context())}
+    found = {library["name"]: library for library in checks.host_libraries(harness.kit, harness.context())}
     assert found["libblas.so"] == {"name": "libblas.so", "path": str(blas), "sha256": sha256_file(blas)}
     assert found["libfortran.so"]["path"] == str(fortran)
     assert found["libgone.so"] == {"name": "libgone.so", "path": None, "sha256": None}
     assert "libown.so" not in found
-    assert (FOREIGN in found["libc.so.6"]["path"]) == bool(bench.env["RUNNER"])
+    assert (FOREIGN in found["libc.so.6"]["path"]) == bool(harness.env["RUNNER"])

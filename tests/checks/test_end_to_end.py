@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.checks.bench import FOREIGN, HOST, PYTHON, make_wheel
+from tests.support.check_harness import FOREIGN, HOST, PYTHON, make_wheel
 
 SOURCES = {
     "recipes/demo/src/blas.c": "int gemm(int x) { return x + 1; }\n",
@@ -66,7 +66,7 @@ def test_the_right_answer_without_the_library_makes_no_kit(demo, tmp_path):
     assert not (tmp_path / "kit").exists()
 
 
-def test_a_run_path_into_the_work_folder_makes_no_kit(demo):
+def test_a_run_path_into_the_work_directory_makes_no_kit(demo):
     assert "tests/main has the R" in demo.run("build", "demo", "-o", "leak=yes", status=6).stderr
 
 

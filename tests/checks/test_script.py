@@ -7,72 +7,74 @@ from kitbuild.checks import output
 from kitbuild.recipe.model import RunCheck
 
 
-def test_expect_reads_both_streams_line_by_line(bench):
+def test_expect_reads_both_streams_line_by_line(harness):
     check = RunCheck(run="echo one; echo '96 of 96 passed' >&2", expect=[r"^\d+ of 96 passed$", r"one\n96"])
-    assert bench.passes(check).summary.startswith("96 of 96 passed")
+    assert harness.passes(check).summary.startswith("96 of 96 passed")
 
 
-def test_every_expectation_must_hold(bench):
-    outcome = bench.fails(RunCheck(run="echo 95 of 96", expect=["of 96", "96 of 96"]))
+def test_every_expectation_must_hold(harness):
+    outcome = harness.fails(RunCheck(run="echo 95 of 96", expect=["of 96", "96 of 96"]))
     assert outcome.problems == ["nothing in the output matches the expected '96 of 96'"]
 
 
-def test_reject_quotes_the_line(bench):
+def test_reject_quotes_the_line(harness):
     check = RunCheck(run="echo fine; echo 'case 3 MISMATCH at 7'; echo more", reject=["MISMATCH", "absent"])
-    assert bench.fails(check).problems == ["the output matches the rejected 'MISMATCH': case 3 MISMATCH at 7"]
+    assert harness.fails(check).problems == [
+        "the output matches the rejected 'MISMATCH': case 3 MISMATCH at 7"
+    ]
 
 
-def test_the_right_words_do_not_excuse_a_failure(bench):
-    bench.fails(RunCheck(run="echo passed; exit 3", expect=["passed"]), "exited with status 3")
-    bench.fails(RunCheck(run="false | cat; echo passed"), "exited with status 1")
+def test_the_right_words_do_not_excuse_a_failure(harness):
+    harness.fails(RunCheck(run="echo passed; exit 3", expect=["passed"]), "exited with status 3")
+    harness.fails(RunCheck(run="false | cat; echo passed"), "exited with status 1")
 
 
 @pytest.mark.parametrize("script", ["", " \n\n", "# to do\n  # later\r\n"])
-def test_a_script_with_no_command_fails(bench, script):
-    bench.fails(RunCheck(run=script), "tests nothing")
+def test_a_script_with_no_command_fails(harness, script):
+    harness.fails(RunCheck(run=script), "tests nothing")
 
 
 @pytest.mark.parametrize("script", ["kill -SEGV $$", "sh -c 'kill -SEGV $$'; true"])
-def test_a_signal_is_named(bench, script):
-    bench.fails(RunCheck(run=f"ulimit -c 0; {script}"), "signal 11 (Segmentation fault)")
+def test_a_signal_is_named(harness, script):
+    harness.fails(RunCheck(run=f"ulimit -c 0; {script}"), "signal 11 (Segmentation fault)")
 
 
-def test_a_timeout_is_named(bench):
-    bench.fails(RunCheck(run="sleep 60", timeout=0.2), "ran past its timeout of 0.2 s")
+def test_a_timeout_is_named(harness):
+    harness.fails(RunCheck(run="sleep 60", timeout=0.2), "ran past its timeout of 0.2 s")
 
 
-def test_output_may_be_chinese_crlf_or_not_text(bench):
-    bench.passes(RunCheck(run=r"printf '\xff\xfe\0\n全部通过\r\n'", expect=["^全部[通]过$"]))
+def test_output_may_be_chinese_crlf_or_not_text(harness):
+    harness.passes(RunCheck(run=r"printf '\xff\xfe\0\n全部通过\r\n'", expect=["^全部[通]过$"]))
 
 
-def test_options_reach_the_script_as_text(bench):
+def test_options_reach_the_script_as_text(harness):
     check = RunCheck(run='echo "$word"', expect=[r"^\$\(exit 1\); x$"])
-    bench.passes(check, variables={"word": "$(exit 1); x"})
+    harness.passes(check, variables={"word": "$(exit 1); x"})
 
 
-def test_a_figure_is_the_last_one_printed(bench):
+def test_a_figure_is_the_last_one_printed(harness):
     check = RunCheck(run="echo 1.5 GFLOPS; echo 2.5e1 GFLOPS", figures={"gflops": r"(\S+) GFLOPS"})
-    assert bench.passes(check).figures == {"gflops": 25.0}
+    assert harness.passes(check).figures == {"gflops": 25.0}
 
 
 @pytest.mark.parametrize(
     ("printed", "problem"),
     [("nothing", "was not printed"), ("fast GFLOPS", "not a number"), ("inf GFLOPS", "not a number")],
 )
-def test_a_figure_must_be_a_number(bench, printed, problem):
-    assert not bench.fails(RunCheck(run=f"echo {printed}", figures={"f": r"(\S+) GFLOPS"}), problem).figures
+def test_a_figure_must_be_a_number(harness, printed, problem):
+    assert not harness.fails(RunCheck(run=f"echo {printed}", figures={"f": r"(\S+) GFLOPS"}), problem).figures
 
 
-def test_long_output_takes_flat_memory(bench):
-    bench.passes(RunCheck(run="true"))  # imports
+def test_long_output_takes_flat_memory(harness):
+    harness.passes(RunCheck(run="true"))  # imports
     check = RunCheck(run="head -c 100000000 /dev/zero; echo; echo the end", expect=["the end"])
     tracemalloc.start()
     try:
-        bench.passes(check)
+        harness.passes(check)
         assert tracemalloc.get_traced_memory()[1] < 20_000_000
     finally:
         tracemalloc.stop()
-        bench.log.unlink()
+        harness.log.unlink()
 
 
 @pytest.mark.parametrize("expression", [r"^ab$", r"b\nxa", r"\Aab", r"ab\n\Z", r"\d+", r"(?<=x)ab"])

@@ -5,11 +5,11 @@ import time
 import pytest
 
 from kitbuild import checks
-from kitbuild.home import Home
+from kitbuild.core.cache import Cache
 from kitbuild.recipe.model import Call, Elf, Wheel, WheelCheck
-from kitbuild.wheelhouse import Wheelhouse
-from tests.checks.bench import FOREIGN, HOST, PYTHON, Bench, make_wheel
+from kitbuild.runtime.wheelhouse import Wheelhouse
 from tests.support import write
+from tests.support.check_harness import FOREIGN, HOST, PYTHON, CheckHarness, make_wheel
 
 BLAS = "int gemm(int x) { return x + 1; }"
 NATIVE = f"py3-none-linux_{HOST}"
@@ -19,16 +19,16 @@ def wheel(**fields):
     return WheelCheck(wheel=Wheel(file="*.whl", **fields))
 
 
-def library(bench, flags=""):
-    return {"demo/libblas-1a2b3c.so": bench.compile(bench.work / "libblas.so", BLAS, flags).read_bytes()}
+def library(harness, flags=""):
+    return {"demo/libblas-1a2b3c.so": harness.compile(harness.work / "libblas.so", BLAS, flags).read_bytes()}
 
 
-def test_the_pattern_must_match_one_wheel(bench):
-    bench.fails(wheel(), "it matches none")
-    make_wheel(bench.kit)
-    bench.passes(wheel())
-    make_wheel(bench.kit, version="2.0")
-    bench.fails(wheel(), "demo-1.0-py3-none-any.whl, demo-2.0-py3-none-any.whl")
+def test_the_pattern_must_match_one_wheel(harness):
+    harness.fails(wheel(), "it matches none")
+    make_wheel(harness.kit)
+    harness.passes(wheel())
+    make_wheel(harness.kit, version="2.0")
+    harness.fails(wheel(), "demo-1.0-py3-none-any.whl, demo-2.0-py3-none-any.whl")
 
 
 @pytest.mark.parametrize(
@@ -48,19 +48,19 @@ def test_the_pattern_must_match_one_wheel(bench):
         (NATIVE, {"platform": "manylinux*"}, "not manylinux*"),
     ],
 )
-def test_tags(bench, tag, asked, problem):
-    make_wheel(bench.kit, tag=tag)
-    outcome = bench.run(wheel(**asked))
+def test_tags(harness, tag, asked, problem):
+    make_wheel(harness.kit, tag=tag)
+    outcome = harness.run(wheel(**asked))
     assert outcome.passed == (not problem)
     assert problem in outcome.summary
 
 
-def test_a_new_name_does_not_make_another_python(bench):
-    path = make_wheel(bench.kit, tag=f"cp311-cp311-linux_{HOST}")
-    path = path.rename(bench.kit / f"demo-1.0-cp311-cp311-manylinux2014_{HOST}.whl")
-    bench.passes(wheel(python="3.11"))
-    path.rename(bench.kit / f"demo-1.0-cp39-cp39-linux_{HOST}.whl")
-    bench.fails(wheel(python="3.9"), "was renamed: its WHEEL file says cp311")
+def test_a_new_name_does_not_make_another_python(harness):
+    path = make_wheel(harness.kit, tag=f"cp311-cp311-linux_{HOST}")
+    path = path.rename(harness.kit / f"demo-1.0-cp311-cp311-manylinux2014_{HOST}.whl")
+    harness.passes(wheel(python="3.11"))
+    path.rename(harness.kit / f"demo-1.0-cp39-cp39-linux_{HOST}.whl")
+    harness.fails(wheel(python="3.9"), "was renamed: its WHEEL file says cp311")
 
 
 @pytest.mark.parametrize(
@@ -71,51 +71,51 @@ def test_a_new_name_does_not_make_another_python(bench):
         ({"demo/__init__.py": None}, "in RECORD but not in the wheel"),
         ({"demo-1.0.dist-info/RECORD": None}, "not a valid wheel"),
         ({"demo-1.0.dist-info/RECORD": "demo/__init__.py,,\n"}, "demo/__init__.py differs"),
-        ({"../outside.py": ""}, "outside its folder"),
+        ({"../outside.py": ""}, "outside its directory"),
     ],
 )
-def test_record(bench, after, problem):
-    make_wheel(bench.kit, after=after)
-    bench.fails(wheel(), problem)
+def test_record(harness, after, problem):
+    make_wheel(harness.kit, after=after)
+    harness.fails(wheel(), problem)
 
 
-def test_files_that_are_no_wheels(bench):
-    path = make_wheel(bench.kit)
-    path = path.rename(bench.kit / "demo.whl")
-    bench.fails(wheel(), "demo.whl is not a valid wheel")
+def test_files_that_are_no_wheels(harness):
+    path = make_wheel(harness.kit)
+    path = path.rename(harness.kit / "demo.whl")
+    harness.fails(wheel(), "demo.whl is not a valid wheel")
     path.write_bytes(b"<html>")
-    bench.fails(wheel(), "not a zip file")
-    assert checks.leaks(bench.kit, [str(bench.work)]) == []
+    harness.fails(wheel(), "not a zip file")
+    assert checks.leaks(harness.kit, [str(harness.work)]) == []
 
 
-def test_libraries_inside(bench):
-    make_wheel(bench.kit, files=library(bench), tag=NATIVE)
-    bench.passes(wheel(elf=[Elf(file="**/libblas*", exports=["gemm"])]))
-    bench.fails(wheel(elf=[Elf(file="**/libblas*", imports=["kdnn"])]), "does not import kdnn")
-    bench.fails(wheel(elf=[Elf(file="demo/libkdnn.so")]), "no binary in the wheel matches")
-    make_wheel(bench.kit, files=library(bench, f"-Wl,-rpath,{bench.work}"), tag=NATIVE)
-    bench.fails(wheel(), "demo/libblas-1a2b3c.so has the R")
+def test_libraries_inside(harness):
+    make_wheel(harness.kit, files=library(harness), tag=NATIVE)
+    harness.passes(wheel(elf=[Elf(file="**/libblas*", exports=["gemm"])]))
+    harness.fails(wheel(elf=[Elf(file="**/libblas*", imports=["kdnn"])]), "does not import kdnn")
+    harness.fails(wheel(elf=[Elf(file="demo/libkdnn.so")]), "no binary in the wheel matches")
+    make_wheel(harness.kit, files=library(harness, f"-Wl,-rpath,{harness.work}"), tag=NATIVE)
+    harness.fails(wheel(), "demo/libblas-1a2b3c.so has the R")
 
 
-def test_libraries_must_suit_the_tag(bench):
-    pure = make_wheel(bench.kit, files=library(bench))
-    bench.fails(wheel(), "platform tag any")
+def test_libraries_must_suit_the_tag(harness):
+    pure = make_wheel(harness.kit, files=library(harness))
+    harness.fails(wheel(), "platform tag any")
     pure.unlink()
-    make_wheel(bench.kit, files=library(bench), tag=f"py3-none-linux_{FOREIGN}")
-    bench.fails(wheel(platform=FOREIGN), f"is built for {HOST}, not {FOREIGN}")
+    make_wheel(harness.kit, files=library(harness), tag=f"py3-none-linux_{FOREIGN}")
+    harness.fails(wheel(platform=FOREIGN), f"is built for {HOST}, not {FOREIGN}")
 
 
-def test_a_cross_built_wheel_is_inspected_but_not_run(bench):
-    bench.env["ARCH"] = FOREIGN
-    make_wheel(bench.kit, tag=f"py3-none-linux_{FOREIGN}")
-    bench.passes(wheel())
-    bench.fails(wheel(run="true"), "cannot be installed or run here")
+def test_a_cross_built_wheel_is_inspected_but_not_run(harness):
+    harness.env["ARCH"] = FOREIGN
+    make_wheel(harness.kit, tag=f"py3-none-linux_{FOREIGN}")
+    harness.passes(wheel())
+    harness.fails(wheel(run="true"), "cannot be installed or run here")
 
 
-def test_expectations_need_a_script(bench):
-    make_wheel(bench.kit)
-    bench.fails(WheelCheck(wheel=Wheel(file="*.whl"), expect=["ok"]), "tests nothing")
-    bench.fails(wheel(run="# later"), "tests nothing")
+def test_expectations_need_a_script(harness):
+    make_wheel(harness.kit)
+    harness.fails(WheelCheck(wheel=Wheel(file="*.whl"), expect=["ok"]), "tests nothing")
+    harness.fails(wheel(run="# later"), "tests nothing")
 
 
 def test_python_is_needed_only_to_install():
@@ -125,12 +125,12 @@ def test_python_is_needed_only_to_install():
 
 
 def test_the_script_runs_in_a_fresh_environment(tmp_path, index):
-    bench = Bench(tmp_path / "a b, 目录")
+    harness = CheckHarness(tmp_path / "a b, 目录")
     make_wheel(index, "dependency")
     make_wheel(index, "extra")
     make_wheel(index, "demo", version="9.0")
     requires = ["dependency", 'absent; extra == "gpu"', 'absent; python_version < "3"']
-    make_wheel(bench.kit, files=library(bench), tag=NATIVE, requires=requires)
+    make_wheel(harness.kit, files=library(harness), tag=NATIVE, requires=requires)
     script = """python -c '
 import ctypes, demo, dependency, extra, importlib.util
 assert not importlib.util.find_spec("pytest")
@@ -141,47 +141,47 @@ print(demo.VERSION, ctypes.CDLL(demo.__path__[0] + "/libblas-1a2b3c.so").gemm(41
         reject=["Successfully installed"],
         calls=[Call(function="gemm", library="libblas")],
     )
-    assert "gemm of libblas-1a2b3c.so called 1 time" in bench.passes(check).summary
-    assert "Successfully installed" in bench.log.read_text()
+    assert "gemm of libblas-1a2b3c.so called 1 time" in harness.passes(check).summary
+    assert "Successfully installed" in harness.log.read_text()
 
 
-def test_a_wheel_that_does_not_install(bench, index):
-    make_wheel(bench.kit, requires=["absent"])
-    bench.fails(wheel(run="true"), "cannot download packages", "absent")
-    make_wheel(bench.kit, requires=[]).unlink()
-    make_wheel(bench.kit, tag=f"cp36-cp36m-linux_{HOST}")
-    bench.fails(wheel(run="true"), "does not install on Python", "not a supported wheel")
+def test_a_wheel_that_does_not_install(harness, index):
+    make_wheel(harness.kit, requires=["absent"])
+    harness.fails(wheel(run="true"), "cannot download packages", "absent")
+    make_wheel(harness.kit, requires=[]).unlink()
+    make_wheel(harness.kit, tag=f"cp36-cp36m-linux_{HOST}")
+    harness.fails(wheel(run="true"), "does not install on Python", "not a supported wheel")
 
 
-def test_offline_from_the_wheelhouse_of_its_install_list(bench, index):
+def test_offline_from_the_wheelhouse_of_its_install_list(harness, index):
     make_wheel(index, "dependency")
-    make_wheel(bench.kit, requires=["dependency>=1"])
+    make_wheel(harness.kit, requires=["dependency>=1"])
     check = wheel(install=["dependency==1.0"], run="python -c 'import demo, dependency'")
-    bench.fails(check, "offline, and the cache has no wheels", offline=True)
-    Wheelhouse.of(Home(bench.root / "cache"), PYTHON, HOST, check.wheel.install).fill()
+    harness.fails(check, "offline, and the cache has no wheels", offline=True)
+    Wheelhouse.of(Cache(harness.root / "cache"), PYTHON, HOST, check.wheel.install).fill()
     shutil.rmtree(index)
-    bench.passes(check, offline=True)
+    harness.passes(check, offline=True)
 
 
 def test_a_wheelhouse_for_another_python_and_machine(tmp_path, index):
     make_wheel(index, "top", requires=['old; python_version < "3.9"', f'near; platform_machine == "{HOST}"'])
     for tag in (f"manylinux_2_28_{FOREIGN}", f"manylinux_2_28_{HOST}", f"manylinux_2_39_{FOREIGN}"):
         make_wheel(index, "old", tag=f"cp38-cp38-{tag}")
-    home = Home(tmp_path / "cache")
-    folder = Wheelhouse.of(home, "3.8", FOREIGN, ["top"]).fill()
+    cache = Cache(tmp_path / "cache")
+    directory = Wheelhouse.of(cache, "3.8", FOREIGN, ["top"]).fill()
     expected = [f"old-1.0-cp38-cp38-manylinux_2_28_{FOREIGN}.whl", "top-1.0-py3-none-any.whl"]
-    assert sorted(path.name for path in folder.glob("*.whl")) == expected
-    assert Wheelhouse.of(home, "3.8.18", FOREIGN, ["top"]).fill(offline=True) == folder
+    assert sorted(path.name for path in directory.glob("*.whl")) == expected
+    assert Wheelhouse.of(cache, "3.8.18", FOREIGN, ["top"]).fill(offline=True) == directory
 
-    write(folder, {expected[1]: b"damaged"})
-    Wheelhouse.of(home, "3.8", FOREIGN, ["top"]).fill()
-    assert (folder / expected[1]).read_bytes() == (index / expected[1]).read_bytes()
+    write(directory, {expected[1]: b"damaged"})
+    Wheelhouse.of(cache, "3.8", FOREIGN, ["top"]).fill()
+    assert (directory / expected[1]).read_bytes() == (index / expected[1]).read_bytes()
 
 
 def test_wheels_in_use_count_as_recent(tmp_path):
-    wheels = Wheelhouse.of(Home(tmp_path), PYTHON, HOST, [])
-    folder, long_ago = wheels.fill(), time.time() - 40 * 86400
-    for path in (folder, *folder.iterdir()):
+    wheels = Wheelhouse.of(Cache(tmp_path), PYTHON, HOST, [])
+    directory, long_ago = wheels.fill(), time.time() - 40 * 86400
+    for path in (directory, *directory.iterdir()):
         os.utime(path, (long_ago, long_ago))
     wheels.fill(offline=True)
-    assert folder.stat().st_mtime > time.time() - 3600  # what `cache prune` goes by
+    assert directory.stat().st_mtime > time.time() - 3600  # what `cache prune` goes by

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.engine.demo import Demo
+from tests.support.demo import Demo
 
 
 @pytest.fixture

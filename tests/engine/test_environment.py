@@ -78,8 +78,8 @@ def test_the_open_file_limit_is_raised(demo):
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
-def test_folders_with_spaces_and_chinese_names_build(project, tmp_path):
-    env = {"KITBUILD_HOME": str(tmp_path / "缓存 [a] folder")}
+def test_directories_with_spaces_and_chinese_names_build(project, tmp_path):
+    env = {"KITBUILD_HOME": str(tmp_path / "缓存 [a] directory")}
     project.run("new", "demo")
     assert project.build("--out", tmp_path / "成品 1", env=env)["checks"][1]["passed"]
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import kitbuild
-from tests.engine.demo import RECIPE
 from tests.support import KITBUILD, commit, write
+from tests.support.demo import RECIPE
 
 ALL = ["one", "two", "check"]
 
@@ -106,7 +106,7 @@ def test_a_timeout_ends_everything_and_the_build_resumes(demo):
 
 
 def test_a_daemon_does_not_outlive_its_step_even_if_it_ignores_sigterm(demo, monkeypatch):
-    monkeypatch.setattr("kitbuild.process._GRACE_SECONDS", 0.5)
+    monkeypatch.setattr("kitbuild.core.process._GRACE_SECONDS", 0.5)
     daemon = 'setsid sh -c \'trap "" TERM; echo $$ > "$OUT/pid"; exec sleep 300\' &'
     demo.recipe(f'build:\n  - run: |\n      {daemon}\n      until test -s "$OUT/pid"; do sleep 0.01; done')
     demo.make()
@@ -139,7 +139,7 @@ def test_builds_at_once_share_one_cache_and_survive_pruning(demo, tmp_path):
     assert kitbuild.verify(f"{demo.kit}-word-a")["ok"]
 
 
-def test_a_folder_of_the_users_is_not_taken_for_a_cache(demo, tmp_path):
+def test_a_directory_of_the_users_is_not_taken_for_a_cache(demo, tmp_path):
     mine = write(tmp_path / "mine", {"work/thesis.txt": "years"})
     for command in (["build", "demo"], ["cache", "prune", "--all"]):
         demo.run(*command, env={"KITBUILD_HOME": str(mine)}, status=2)
@@ -154,7 +154,7 @@ def as_ordinary_user(demo, *arguments):
     return done
 
 
-def test_read_only_folders(demo, tmp_path):
+def test_read_only_directories(demo, tmp_path):
     outside = write(tmp_path / "outside", {"file": "mine"})
     outside.chmod(0o555)
     lock_up = f"mkdir -p ro/deep; touch ro/deep/f; ln -s {outside} ro/bazel-bin; chmod 555 ro/deep ro"

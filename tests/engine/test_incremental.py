@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from kitbuild.engine import sync
+from kitbuild.engine import worktree
 from tests.support import commit, diff, git, write
 
 # One output for each input, so that whatever is stale shows in the kit.
@@ -101,7 +101,7 @@ def test_an_interrupted_update_leaves_no_orphan(incremental, monkeypatch):
 
     incremental.write({"app/passing": "x"})
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(sync, "_touch_relinked", interrupt)
+        patched.setattr(worktree, "_touch_relinked", interrupt)
         incremental.make()
     incremental.write({"app/passing": None, "app/edited": "2"})
     assert incremental.make()["action"] == "incremental"

@@ -217,7 +217,7 @@ def test_a_compiler_that_one_step_names_is_keyed(project, tmp_path):
         assert Path(project.build()["kit"], "made").read_text() == f"{release}\n"
 
 
-def test_options_that_read_alike_get_folders_of_their_own(project):
+def test_options_that_read_alike_get_directories_of_their_own(project):
     project.recipe("options: {a: none, b: none}\nbuild: [{run: echo $a $b > $OUT/made}]")
     given = [{"a": "x-b-y"}, {"a": "x", "b": "y"}, {"a": "x-y"}]
     names = [Path(kitbuild.build("demo", project=project.root, options=each)["kit"]).name for each in given]

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import kitbuild
-from kitbuild.engine import kits
+from kitbuild.kit import output
 from tests.support import commit, write
 
 
@@ -20,7 +20,7 @@ def test_the_last_good_kit_outlives_a_failed_check(built):
     assert kitbuild.verify(built.kit)["ok"]
 
 
-def test_checks_cannot_reach_the_work_folder(demo):
+def test_checks_cannot_reach_the_work_directory(demo):
     demo.recipe("""
         build: [{run: 'touch secret; echo "$WORK" > "$OUT/where"'}]
         verify: [{run: 'test -e "$(cat "$OUT/where")/secret"'}]
@@ -34,7 +34,7 @@ def test_a_check_may_not_change_the_kit(demo):
     assert "wrote into the kit (share/second)" in demo.fail(6).message
 
 
-def test_a_run_path_into_the_work_folder_fails_without_being_asked(demo):
+def test_a_run_path_into_the_work_directory_fails_without_being_asked(demo):
     demo.recipe("""
         build:
           - run: echo 'int f;' | $CC -x c -shared - -Wl,-rpath,"$WORK/lib" -o "$OUT/libf.so"
@@ -47,7 +47,7 @@ def test_a_run_path_into_the_work_folder_fails_without_being_asked(demo):
     [
         ("[{copy: nothing*}]", "matches no file"),
         ("[{copy: a/x}, {copy: b/x}]", "two artifacts would both be x"),
-        ("[{copy: a/x}, {copy: b/x, to: x}]", "x is not a folder"),
+        ("[{copy: a/x}, {copy: b/x, to: x}]", "x is not a directory"),
         ("[{copy: a/x, rename: manifest.json}]", "cannot be named manifest.json"),
         ("[{copy: '*/x', rename: y}]", "it has 2 matches"),
         ("[{copy: dangling}]", "link to nothing"),
@@ -89,7 +89,7 @@ def test_artifacts_keep_paths_modes_and_inner_links(demo):
 
 
 @pytest.mark.parametrize("files", [{"notes.txt": "mine"}, {"manifest.json": '{"name": "a web app"}'}])
-def test_a_folder_of_the_users_is_refused_before_building(demo, tmp_path, files):
+def test_a_directory_of_the_users_is_refused_before_building(demo, tmp_path, files):
     mine = write(tmp_path / "mine", files)
     demo.fail(2, out=mine)
     assert (demo.ran(), {path.name: path.read_text() for path in mine.iterdir()}) == ([], files)
@@ -125,7 +125,7 @@ def test_a_damaged_cached_kit_is_not_used(built):
     assert (built.make()["action"], built.result) == ("collect", "patched\nplain\n")
 
 
-def test_out_may_be_the_current_folder_or_a_link(demo, tmp_path, monkeypatch):
+def test_out_may_be_the_current_directory_or_a_link(demo, tmp_path, monkeypatch):
     (tmp_path / "here").mkdir()
     (tmp_path / "link").symlink_to("here")
     monkeypatch.chdir(tmp_path / "here")
@@ -137,7 +137,7 @@ def test_out_may_be_the_current_folder_or_a_link(demo, tmp_path, monkeypatch):
     assert kitbuild.verify(tmp_path / "link")["files"] == 1
 
 
-def test_a_kit_is_replaced_where_folders_cannot_be_exchanged(built, monkeypatch):
+def test_a_kit_is_replaced_where_directories_cannot_be_exchanged(built, monkeypatch):
     monkeypatch.setattr("ctypes.CDLL", lambda name: None)
     built.patch("patched anew")
     built.make()
@@ -148,7 +148,7 @@ def test_an_interrupted_copy_leaves_the_old_kit(built, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(kits, "_exchange", interrupt)
+    monkeypatch.setattr(output, "_exchange", interrupt)
     built.patch("patched anew")
     with pytest.raises(KeyboardInterrupt):
         built.make()

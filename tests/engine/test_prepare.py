@@ -67,11 +67,11 @@ def test_a_patch_may_lie_beside_the_recipe(demo, vendor):
         ("{series: demo, in: ap}", 5, "Did you mean 'app'"),
         ("{series: demos, in: app}", 2, "Did you mean 'demo'"),
         ("{patch: app/none.patch, in: app}", 5, "'app' has no 'none.patch'"),
-        ("{copy: app/text, to: app/text}", 5, "app/text is not a folder"),
-        ("{copy: ../x, to: app}", 5, "stays in the work folder"),
-        ("{copy: app/text, to: ../outside}", 2, "stays in its folder"),
-        ("{copy: app/text, to: /tmp}", 2, "stays in its folder"),
-        ("{copy: app/text, to: app/escape}", 5, "leads out of the work folder"),
+        ("{copy: app/text, to: app/text}", 5, "app/text is not a directory"),
+        ("{copy: ../x, to: app}", 5, "stays in the work directory"),
+        ("{copy: app/text, to: ../outside}", 2, "stays in its directory"),
+        ("{copy: app/text, to: /tmp}", 2, "stays in its directory"),
+        ("{copy: app/text, to: app/escape}", 5, "leads out of the work directory"),
     ],
 )
 def test_bad_preparation_stops_before_any_step(demo, tmp_path, entry, code, cause):
@@ -83,7 +83,7 @@ def test_bad_preparation_stops_before_any_step(demo, tmp_path, entry, code, caus
     assert not (tmp_path / "not-there-yet").exists()
 
 
-def test_an_empty_source_is_an_empty_folder(demo):
+def test_an_empty_source_is_an_empty_directory(demo):
     (demo.root / "nothing").mkdir()
     demo.recipe("sources: {app: {path: ../../nothing}}\nbuild: [{in: app, run: ls -A > $OUT/listing}]")
     demo.make()

@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from kitbuild.engine.reproduction import reproduce
+from kitbuild.commands.repro import reproduce
+from kitbuild.core.errors import VerifyError
+from kitbuild.core.events import Reporter
 from kitbuild.engine.request import Request
-from kitbuild.errors import VerifyError
-from kitbuild.events import Reporter
 
 ARCHIVE = "tar -cf a.tar --sort=name --mtime=@$SOURCE_DATE_EPOCH --owner=0 --group=0 app"
 

@@ -1,7 +1,7 @@
 import pytest
 
-from kitbuild.recipe import library
-from tests.container_support import base, podman, registry
+from kitbuild.commands import recipes
+from tests.support.containers import base, podman, registry
 
 __all__ = ["base", "podman", "registry"]
 
@@ -9,5 +9,5 @@ __all__ = ["base", "podman", "registry"]
 @pytest.fixture
 def starter(project):
     """A project with the recipe `demo`: libanswer.so, and a check that calls it."""
-    library.new("demo", project.root)
+    recipes.new("demo", project.root)
     return project

@@ -10,12 +10,12 @@ import time
 
 import pytest
 
-from kitbuild.deliver.image import pack_kit, settings
-from kitbuild.errors import BuildError, HostError, SourceError, VerifyError
-from kitbuild.events import Reporter
-from tests.container_support import need
-from tests.image.bench import AWKWARD, build, emit, kit_of, make_wheel, pack
+from kitbuild.commands.image import network, pack_kit
+from kitbuild.core.errors import BuildError, HostError, SourceError, VerifyError
+from kitbuild.core.events import Reporter
 from tests.support import commit
+from tests.support.containers import need
+from tests.support.images import AWKWARD, build, emit, kit_of, make_wheel, pack
 
 pytestmark = pytest.mark.full
 
@@ -65,7 +65,7 @@ def test_a_recipe_becomes_an_image_with_only_the_kit(starter, podman, base, tmp_
 def test_an_emitted_context_builds_with_the_commands_at_its_top(starter, podman, base, tmp_path):
     context = emit(starter, to=tmp_path / "context", order={"base": base})
     shutil.rmtree(starter.root)
-    settings.write(context, {})  # as a user behind a proxy fills settings/
+    network.write(context, {})  # as a user behind a proxy fills settings/
     lines = (context / "Containerfile").read_text().splitlines()
     commands = " && ".join(line[1:] for line in lines if line.startswith("#     podman "))
     commands = commands.replace("podman build", "podman build --pull-never --network=host")

@@ -9,15 +9,15 @@ import tarfile
 
 import pytest
 
-from kitbuild.deliver.image import Order, from_kit
-from kitbuild.deliver.image.blueprint import KUNPENG_BASE, OTHER_BASE
-from kitbuild.engine.manifest import describe_files
+from kitbuild.commands.image import ImageOptions, from_kit
+from kitbuild.commands.image.spec import KUNPENG_BASE, OTHER_BASE
+from kitbuild.core.errors import HostError, RecipeError, SourceError, UsageError, VerifyError
+from kitbuild.core.events import Reporter
 from kitbuild.engine.request import Request
-from kitbuild.errors import HostError, RecipeError, SourceError, UsageError, VerifyError
-from kitbuild.events import Reporter
+from kitbuild.kit.manifest import describe_files
 from kitbuild.recipe import catalog
-from tests.image.bench import AWKWARD, containerfile, emit, kit_of, stage
 from tests.support import ROOT, commit, diff, write
+from tests.support.images import AWKWARD, containerfile, emit, kit_of, stage
 
 
 def build_command(context):
@@ -187,14 +187,14 @@ def test_only_an_untouched_context_is_replaced(starter):
     assert describe_files(emit(starter)) == before
     assert "answer=7" in containerfile(emit(starter, options={"answer": "7"}))
     starter.write({"context/settings/ca.crt": "mine", "notes/a.txt": "mine", "file": "mine"})
-    for folder, problem in {
+    for directory, problem in {
         "context": "was changed",
         "notes": "holds files",
-        "file/x": "not a folder",
+        "file/x": "not a directory",
     }.items():
         present = describe_files(starter.root)
         with pytest.raises(UsageError, match=problem):
-            emit(starter, to=folder)
+            emit(starter, to=directory)
         assert describe_files(starter.root) == present
 
 
@@ -218,14 +218,14 @@ def test_a_context_inside_a_path_source_does_not_hold_itself(project):
         ({"tag": "a", "engine": "podmen"}, "--engine cannot be"),
         ({"tag": "a", "pull": "sometimes"}, "--pull cannot be"),
         ({"tag": "a", "rpms": ROOT / "docs"}, "holds no .rpm file"),
-        ({"tag": "a", "rpms": ROOT / "LICENSE"}, "is not a folder"),
+        ({"tag": "a", "rpms": ROOT / "LICENSE"}, "is not a directory"),
         ({"oci": ROOT / "LICENSE"}, "is not an OCI archive"),
         ({"oci": ROOT / "LICENSE/a.tar"}, "cannot write"),
     ],
 )
 def test_a_bad_order_is_refused(order, problem):
     with pytest.raises(UsageError, match=problem):
-        Order(**order)
+        ImageOptions(**order)
 
 
 @pytest.mark.parametrize("text", ["requires: [{tool: a, apt: 'b; false'}]", "image: {base: 'a b'}"])
@@ -237,7 +237,7 @@ def test_a_name_that_is_none_is_refused(project, text):
 
 
 def test_a_kit_is_packed_only_when_it_is_what_was_asked_for(starter, tmp_path, monkeypatch):
-    kit, order = kit_of(starter), Order(emit=tmp_path / "context")
+    kit, order = kit_of(starter), ImageOptions(emit=tmp_path / "context")
     from_kit(kit, order, Reporter(), Request("demo", starter.root, {"answer": "42"}))
     assert (order.emit / "kit/lib/libanswer.so").is_file() and not (order.emit / "kit/tests").exists()
     assert "AS builder" not in containerfile(order.emit)
@@ -249,10 +249,10 @@ def test_a_kit_is_packed_only_when_it_is_what_was_asked_for(starter, tmp_path, m
         with pytest.raises(UsageError, match=problem):
             from_kit(kit, order, Reporter(), request)
     with pytest.raises(UsageError, match="inside the kit"):
-        from_kit(kit, Order(emit=kit / "context"), Reporter())
+        from_kit(kit, ImageOptions(emit=kit / "context"), Reporter())
     with monkeypatch.context() as changed, pytest.raises(HostError, match="no podman or docker"):
         changed.setenv("PATH", "")
-        from_kit(kit, Order(tag="a", base="localhost/a"), Reporter())
+        from_kit(kit, ImageOptions(tag="a", base="localhost/a"), Reporter())
     write(kit, {"lib/libanswer.so": "other"})
     with pytest.raises(VerifyError, match=r"libanswer\.so \(changed\)"):
         from_kit(kit, order, Reporter())
@@ -269,7 +269,7 @@ def test_an_incremental_kit_is_refused(project):
         project.write({"recipes/demo/src/a": content})
         kit = kit_of(project)
     with pytest.raises(UsageError, match="built incrementally"):
-        from_kit(kit, Order(emit=project.root / "context"), Reporter())
+        from_kit(kit, ImageOptions(emit=project.root / "context"), Reporter())
 
 
 def test_the_command(starter):

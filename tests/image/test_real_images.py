@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.image.bench import build
 from tests.support import ROOT, write
+from tests.support.images import build
 
 pytestmark = pytest.mark.full
 

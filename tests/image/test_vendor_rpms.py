@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from kitbuild.errors import VerifyError
-from tests.image.bench import build, kit_of, make_rpm, pack
+from kitbuild.core.errors import VerifyError
 from tests.support import write
+from tests.support.images import build, kit_of, make_rpm, pack
 
 pytestmark = pytest.mark.full
 
@@ -41,11 +41,11 @@ def rpms(tmp_path):
         "share/sizes.table": "1",
         "env.sh": 'export VENDOR_MODE="$1"; echo noise',
     }
-    folder = tmp_path / "rpms"
+    directory = tmp_path / "rpms"
     # As with KDNN, the short path is a link that only the package's script makes.
     link = f'posix.symlink("sve/omp", "{VENDOR}/lib/omp")'
-    make_rpm(folder, "stand-in-vendor", {f"{VENDOR}/{name}": data for name, data in files.items()}, link)
-    return folder
+    make_rpm(directory, "stand-in-vendor", {f"{VENDOR}/{name}": data for name, data in files.items()}, link)
+    return directory
 
 
 @pytest.fixture

@@ -1,12 +1,12 @@
 import pytest
 
-from tests.nightly.bench import Bench
+from tests.support.nightly_harness import NightlyHarness
 
 
 @pytest.fixture
-def bench(project):
-    bench = Bench(project)
-    yield bench
-    for process in bench.started:
+def harness(project):
+    harness = NightlyHarness(project)
+    yield harness
+    for process in harness.started:
         process.kill()
         process.wait()

@@ -1,14 +1,14 @@
 import pytest
 
-from kitbuild.deliver.nightly import matrix
-from kitbuild.deliver.nightly.slurm import resources
-from kitbuild.errors import UsageError
+from kitbuild.commands.nightly import matrix
+from kitbuild.commands.nightly.slurm import resources
+from kitbuild.core.errors import UsageError
 from tests.support import ROOT
 
 
-def test_a_matrix_spreads_into_named_builds(bench):
-    bench.project.recipe("options: {python: 3.9, static: off, note: x}\nbuild: [{run: 'true'}]", "other")
-    bench.configure("""
+def test_a_matrix_spreads_into_named_builds(harness):
+    harness.project.recipe("options: {python: 3.9, static: off, note: x}\nbuild: [{run: 'true'}]", "other")
+    harness.configure("""
         builds:
           - recipe: other
             options: {note: /a b}
@@ -18,7 +18,7 @@ def test_a_matrix_spreads_into_named_builds(bench):
           - demo
           - {recipe: recipes/demo/recipe.yaml, options: {flavour: sour}, target: aarch64}
     """)
-    variants = bench.load().variants
+    variants = harness.load().variants
     assert [each.name for each in variants] == [
         "夜间-python-3.9-static-off",
         "夜间-python-3.10-static-on",
@@ -29,30 +29,30 @@ def test_a_matrix_spreads_into_named_builds(bench):
     assert variants[1].options == {"note": "/a b", "python": "3.10", "static": "on"}
 
 
-def test_paths_start_at_the_file(bench):
-    bench.project.recipe("options: {lib: {default: x, path: true}}\nsources: {app: {path: .}}", "other")
-    bench.file = bench.project.root / "ci" / "n.yaml"
+def test_paths_start_at_the_file(harness):
+    harness.project.recipe("options: {lib: {default: x, path: true}}\nsources: {app: {path: .}}", "other")
+    harness.file = harness.project.root / "ci" / "n.yaml"
     text = "format: 1\nbuilds: [{recipe: other, options: {lib: lib}, sources: {app: src}}]"
-    bench.project.write({"ci/n.yaml": text, "ci/src/a": ""})
-    (variant,) = bench.load().variants
-    assert variant.options == {"lib": str(bench.file.parent / "lib")}
-    assert variant.sources == {"app": str(bench.file.parent / "src")}
+    harness.project.write({"ci/n.yaml": text, "ci/src/a": ""})
+    (variant,) = harness.load().variants
+    assert variant.options == {"lib": str(harness.file.parent / "lib")}
+    assert variant.sources == {"app": str(harness.file.parent / "src")}
 
 
-def test_a_windows_file_reads_the_same(bench):
-    clean = bench.load().variants
-    bench.file.write_bytes(
-        b"\xef\xbb\xbf" + f"# 每晚\n{bench.file.read_text()}".replace("\n", "\r\n").encode()
+def test_a_windows_file_reads_the_same(harness):
+    clean = harness.load().variants
+    harness.file.write_bytes(
+        b"\xef\xbb\xbf" + f"# 每晚\n{harness.file.read_text()}".replace("\n", "\r\n").encode()
     )
-    assert bench.load().variants == clean
+    assert harness.load().variants == clean
 
 
-def test_a_build_overrides_the_files_slurm(bench):
-    bench.configure("""
+def test_a_build_overrides_the_files_slurm(harness):
+    harness.configure("""
         slurm: {partition: arm, cpus: 8, time: 2h, args: [--exclusive]}
         builds: [{recipe: demo, slurm: {cpus: 64, memory: 128G}}]
     """)
-    assert resources(bench.load().variants[0].slurm)[3:] == [
+    assert resources(harness.load().variants[0].slurm)[3:] == [
         "--partition=arm",
         "--cpus-per-task=64",
         "--mem=128G",
@@ -93,21 +93,21 @@ def test_a_build_overrides_the_files_slurm(bench):
         ("builds: [demo]\nwebhook: {env: 'http://localhost/s3cret'}", 3, "name of a variable"),
     ],
 )
-def test_a_mistake_names_its_line(bench, body, line, said):
-    bench.configure(body)
+def test_a_mistake_names_its_line(harness, body, line, said):
+    harness.configure(body)
     with pytest.raises(UsageError) as caught:
-        bench.load()
+        harness.load()
     error = caught.value
-    assert error.message.startswith(f"{bench.file}:{line}: ")
+    assert error.message.startswith(f"{harness.file}:{line}: ")
     assert said in f"{error.message} {error.hint}"
     assert error.hint
     assert "s3cret" not in error.message
 
 
-def test_a_later_format_is_refused_before_its_keys(bench):
-    bench.file.write_text("format: 2\nnovelty: 1\n")
+def test_a_later_format_is_refused_before_its_keys(harness):
+    harness.file.write_text("format: 2\nnovelty: 1\n")
     with pytest.raises(UsageError, match="format 1"):
-        bench.load()
+        harness.load()
 
 
 @pytest.mark.parametrize(("name", "count"), [("nightly.yaml", 2), ("nightly-kunpeng.yaml", 5)])

@@ -1,35 +1,34 @@
 import pytest
 
-from tests.container_support import base, podman, registry  # noqa: F401
-from tests.nightly.bench import texts
+from tests.support.nightly_harness import texts
 
 pytestmark = pytest.mark.full
 
 
-def test_an_image_is_pushed_when_the_kit_moves_and_tried_again_when_it_fails(bench, podman, base, registry):  # noqa: F811
+def test_an_image_is_pushed_when_the_kit_moves_and_tried_again_when_it_fails(harness, podman, base, registry):
     def configure(base):
         image = f"{{tag: '{registry}/${{build}}:latest', base: {base}, push: true, tls_verify: false}}"
-        bench.configure(
+        harness.configure(
             f"keep: {{kits: 1}}\nbuilds: [{{recipe: demo, track: {{app: main}}, image: {image}}}]"
         )
 
     configure(base)
-    first = bench.build()
+    first = harness.build()
     tag = f"{registry}/demo:latest"
     assert (first["image"]["tag"], first["image"]["pushed"]) == (tag, True)
     podman("rmi", tag)
-    assert bench.build()["image"] == first["image"]
+    assert harness.build()["image"] == first["image"]
     assert not podman.has(tag)  # it was not made again
 
-    bench.commit({"new.txt": "new"})
+    harness.commit({"new.txt": "new"})
     configure(f"{registry}/no-such-base:1")
-    failed = bench.build(1)
+    failed = harness.build(1)
     assert failed["failure"]["kind"] == "image"
-    assert bench.kits() == [first["kit"], failed["kit"]]  # the last good one stays beyond `kits: 1`
+    assert harness.kits() == [first["kit"], failed["kit"]]  # the last good one stays beyond `kits: 1`
 
     configure(base)
-    mended = bench.build()
-    assert (mended["kit"], bench.kits(), len(bench.steps_run)) == (failed["kit"], [failed["kit"]], 2)
+    mended = harness.build()
+    assert (mended["kit"], harness.kits(), len(harness.steps_run)) == (failed["kit"], [failed["kit"]], 2)
     assert texts(mended) == texts(failed)
     assert mended["image"]["digest"] != first["image"]["digest"]
     podman("rmi", tag)

@@ -1,8 +1,8 @@
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
-from tests.nightly.bench import FLAVOURS
 from tests.support import git
+from tests.support.nightly_harness import FLAVOURS
 
 MARKUP = '<script>alert("错")</script> ]]> &amp; {{ 7 * 7 }}'
 
@@ -23,17 +23,17 @@ class Page(HTMLParser):
         return [attributes for name, attributes in self.elements if name == tag]
 
 
-def test_the_page_and_junit_tell_the_nights_and_keep_text_as_text(bench):
-    bench.configure(FLAVOURS)
-    bench.night()
-    bench.night()
+def test_the_page_and_junit_tell_the_nights_and_keep_text_as_text(harness):
+    harness.configure(FLAVOURS)
+    harness.night()
+    harness.night()
     complaint = f"printf '\\033[31merror: %s \\377\\001\\n' '{MARKUP}'; exit 1"
-    bench.commit({"speed.txt": "50 GFLOPS\n"})
-    bench.make(f'if [ "$1" = sweet ]; then {complaint}; fi')
-    git(bench.upstream, "commit", "--amend", "-m", f"<img src=x>\x0c{MARKUP}")
-    bench.night(1)
+    harness.commit({"speed.txt": "50 GFLOPS\n"})
+    harness.make(f'if [ "$1" = sweet ]; then {complaint}; fi')
+    git(harness.upstream, "commit", "--amend", "-m", f"<img src=x>\x0c{MARKUP}")
+    harness.night(1)
 
-    page = Page(bench.report / "index.html")
+    page = Page(harness.report / "index.html")
     cells = [each["class"].split()[1] for each in page.all("a") if "class" in each]
     assert cells == ["slower", "unchanged", "built", "failed", "unchanged", "built"]
     assert f"error: {MARKUP} \ufffd" in page.text
@@ -44,10 +44,10 @@ def test_the_page_and_junit_tell_the_nights_and_keep_text_as_text(bench):
     assert all(label.startswith("build time, seconds: ") for label in labels[::2])
     ids = [attributes["id"] for _, attributes in page.elements if "id" in attributes]
     for link in (each["href"] for each in page.all("a") if "href" in each):
-        assert ids.count(link[1:]) == 1 if link.startswith("#") else (bench.report / link).is_file()
+        assert ids.count(link[1:]) == 1 if link.startswith("#") else (harness.report / link).is_file()
     assert [each["href"] for each in page.all("link")] == ["data:,"]
 
-    suite = ElementTree.parse(bench.report / "junit.xml").find("testsuite")
+    suite = ElementTree.parse(harness.report / "junit.xml").find("testsuite")
     assert (suite.get("tests"), suite.get("failures"), suite.get("errors")) == ("2", "1", "0")
     plain, sweet = suite
     assert plain.find("failure") is None
@@ -56,9 +56,9 @@ def test_the_page_and_junit_tell_the_nights_and_keep_text_as_text(bench):
     assert MARKUP in sweet.findtext("failure")
 
 
-def test_a_failed_check_is_named(bench):
-    bench.commit({"speed.txt": "no figure\x0b\n"})
-    bench.night(1)
-    failure = ElementTree.parse(bench.report / "junit.xml").find(".//failure")
+def test_a_failed_check_is_named(harness):
+    harness.commit({"speed.txt": "no figure\x0b\n"})
+    harness.night(1)
+    failure = ElementTree.parse(harness.report / "junit.xml").find(".//failure")
     assert failure.get("type") == "verify"
     assert failure.get("message").startswith("1 of 1 checks failed: speed: ")

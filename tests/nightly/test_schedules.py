@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kitbuild.deliver.nightly import schedules
-from kitbuild.errors import UsageError
-from tests.nightly.bench import TRACKED, tool
+from kitbuild.commands.nightly import schedules
+from kitbuild.core.errors import UsageError
 from tests.support import KITBUILD, ROOT, write
+from tests.support.nightly_harness import TRACKED, tool
 
 SETTINGS = """
 webhook: {env: HOOK}
@@ -20,12 +20,12 @@ ODD_REPORT = '每晚 it\'s 100% #1: "a"'
 
 
 @pytest.fixture
-def emit(bench, monkeypatch):
-    monkeypatch.chdir(bench.project.root)
+def emit(harness, monkeypatch):
+    monkeypatch.chdir(harness.project.root)
 
     def emit(kind, report="public", settings=SETTINGS, to=None, slurm=False):
-        bench.configure(TRACKED + settings)
-        return schedules.emit(kind, bench.load(), Path(report), slurm=slurm, to=to)["files"]
+        harness.configure(TRACKED + settings)
+        return schedules.emit(kind, harness.load(), Path(report), slurm=slurm, to=to)["files"]
 
     return emit
 
@@ -50,13 +50,13 @@ def test_the_github_workflow_runs_the_nightly_and_keeps_its_history(emit):
     assert save["if"] == upload["if"] == "always()"
 
 
-def test_the_gitlab_job_runs_and_leaves_its_artifacts(bench, emit, tmp_path):
+def test_the_gitlab_job_runs_and_leaves_its_artifacts(harness, emit, tmp_path):
     job = yaml.safe_load(emit("gitlab", ODD_REPORT, "")["kitbuild-nightly.yml"])["kitbuild-nightly"]
     write(tmp_path, {"bin/kitbuild": f'#!/bin/sh\nexec {shlex.join(KITBUILD)} "$@"\n'})
     env = {**os.environ, "PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
     subprocess.run(["sh", "-ec", "\n".join(job["script"])], env=env, check=True)
     for path in [*job["artifacts"]["paths"], job["artifacts"]["reports"]["junit"], *job["cache"]["paths"]]:
-        assert (bench.project.root / path).exists()
+        assert (harness.project.root / path).exists()
 
 
 def test_any_title_gives_plain_file_names(emit):
@@ -72,7 +72,7 @@ def test_no_schedule_holds_the_webhook(emit, kind):
     ("kind", "report", "settings", "said"),
     [
         ("cron", "public", "", "takes systemd"),
-        ("github", "../public", "", "outside this folder"),
+        ("github", "../public", "", "outside this directory"),
         ("github", "${{ x }}", "", "as syntax"),
         ("gitlab", ".", "", "whole checkout"),
         ("gitlab", "public", "schedule: {install: 'git+https://me:pw@example.org/k.git'}", "credential"),
@@ -83,20 +83,20 @@ def test_refusals(emit, kind, report, settings, said):
         emit(kind, report, settings)
 
 
-def test_units_are_printed_or_written_and_replace_nothing(bench, tmp_path):
-    printed = bench.project.run(*bench.arguments("--emit", "systemd")).stdout
+def test_units_are_printed_or_written_and_replace_nothing(harness, tmp_path):
+    printed = harness.project.run(*harness.arguments("--emit", "systemd")).stdout
     assert "OnCalendar=*-*-* 02:00:00" in printed
-    to = bench.arguments("--emit", "systemd", "--to", tmp_path / "units")
-    service, timer = map(Path, bench.project.run(*to).stdout.splitlines())
+    to = harness.arguments("--emit", "systemd", "--to", tmp_path / "units")
+    service, timer = map(Path, harness.project.run(*to).stdout.splitlines())
     assert printed == f"{service.read_text()}\n{timer.read_text()}"
     timer.write_text("mine")
-    bench.project.run(*to, status=2)
+    harness.project.run(*to, status=2)
     assert timer.read_text() == "mine"
-    assert not bench.report.exists()
+    assert not harness.report.exists()
 
 
 @pytest.mark.full
-def test_systemd_accepts_the_units_and_reads_the_paths_as_they_are(bench, emit, tmp_path):
+def test_systemd_accepts_the_units_and_reads_the_paths_as_they_are(harness, emit, tmp_path):
     report = f"{ODD_REPORT} %h"
     units = [str(tmp_path / name) for name in emit("systemd", report, to=tmp_path)]
     verify = [tool("systemd-analyze"), "verify", *units]
@@ -109,7 +109,7 @@ def test_systemd_accepts_the_units_and_reads_the_paths_as_they_are(bench, emit, 
     assert "OnCalendar: *-*-* 03:05:00" in dump.stdout
     command = re.search(r"Command Line: (.*)", dump.stdout)[1]
     subprocess.run(shlex.split(command), cwd="/", check=True)
-    assert (bench.project.root / report / "index.html").is_file()
+    assert (harness.project.root / report / "index.html").is_file()
 
 
 @pytest.mark.full

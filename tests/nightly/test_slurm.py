@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from kitbuild.deliver.nightly import night
-from kitbuild.events import Reporter
-from tests.nightly.bench import FLAVOURS, statuses, texts, wait_for
-from tests.nightly.cluster import single_node
+from kitbuild.commands.nightly import night
+from kitbuild.core.events import Reporter
 from tests.support import write
+from tests.support.nightly_harness import FLAVOURS, statuses, texts, wait_for
+from tests.support.slurm_cluster import single_node
 
 pytestmark = pytest.mark.full
 
@@ -48,9 +48,9 @@ def job_of(flavour):
     return next(id for id, name in rows if name.startswith(f"demo-flavour-{flavour}."))
 
 
-def hang(bench, tmp_path):
+def hang(harness, tmp_path):
     """Returns a function that lists the steps which still run."""
-    bench.make(f'echo $$ > "{tmp_path}/$1.pid"; exec sleep 600')
+    harness.make(f'echo $$ > "{tmp_path}/$1.pid"; exec sleep 600')
 
     def living():
         pids = [file.read_text().strip() for file in tmp_path.glob("*.pid")]
@@ -60,32 +60,32 @@ def hang(bench, tmp_path):
     return living
 
 
-def test_jobs_get_their_resources_and_give_the_same_report(bench):
-    bench.configure(FLAVOURS + "slurm: {partition: short, cpus: 1, memory: 500M, time: 5m}")
-    first = bench.project.run(*bench.arguments("--slurm", "--json")).json
+def test_jobs_get_their_resources_and_give_the_same_report(harness):
+    harness.configure(FLAVOURS + "slurm: {partition: short, cpus: 1, memory: 500M, time: 5m}")
+    first = harness.project.run(*harness.arguments("--slurm", "--json")).json
     assert list(statuses(first).values()) == ["built", "built"]
     described = slurm("scontrol", "show", "job", first["builds"][0]["job"]["id"]).split()
     assert {"Partition=short", "CPUs/Task=1", "MinMemoryNode=500M", "TimeLimit=00:05:00"} <= set(described)
-    assert list(statuses(bench.night()).values()) == ["unchanged", "unchanged"]  # here, without Slurm
-    assert bench.project.build("--ref", "app=main")["action"] == "restore"  # one cache
+    assert list(statuses(harness.night()).values()) == ["unchanged", "unchanged"]  # here, without Slurm
+    assert harness.project.build("--ref", "app=main")["action"] == "restore"  # one cache
 
-    bench.make('if [ "$1" = sweet ]; then echo "error: 太甜"; exit 1; fi')
-    plain, sweet = bench.project.run(*bench.arguments("--slurm", "--json"), status=1).json["builds"]
+    harness.make('if [ "$1" = sweet ]; then echo "error: 太甜"; exit 1; fi')
+    plain, sweet = harness.project.run(*harness.arguments("--slurm", "--json"), status=1).json["builds"]
     assert (plain["status"], plain["job"]["state"]) == ("built", "COMPLETED")
     assert plain["figures"] == {"speed: gflops": 100}
     assert (sweet["failure"]["excerpt"], sweet["job"]["state"]) == (["error: 太甜"], "FAILED")
     assert texts(sweet)[0].endswith("(1 commit)")
 
 
-def test_jobs_that_cannot_start_fail_and_do_not_stay(bench):
-    bench.configure("""
+def test_jobs_that_cannot_start_fail_and_do_not_stay(harness):
+    harness.configure("""
         builds:
           - {recipe: demo, name: refused, slurm: {partition: nowhere}}
           - {recipe: demo, name: hopeless, slurm: {partition: short, time: 2d}}
           - {recipe: demo, name: waiting, slurm: {partition: closed, wait: 3s}}
           - demo
     """)
-    *failed, good = bench.project.run(*bench.arguments("--slurm", "--json"), status=1).json["builds"]
+    *failed, good = harness.project.run(*harness.arguments("--slurm", "--json"), status=1).json["builds"]
     said = ["invalid partition", "can never start (PartitionTimeLimit)", "waited too long in the queue"]
     for build, words in zip(failed, said):
         assert build["failure"]["kind"] == "slurm"
@@ -93,10 +93,10 @@ def test_jobs_that_cannot_start_fail_and_do_not_stay(bench):
     assert good["status"] == "built"
 
 
-def test_cancelled_timed_out_and_killed_jobs(bench, tmp_path):
-    living = hang(bench, tmp_path)
-    bench.configure(ALL_THREE + "slurm: {time: 30m}")
-    running = bench.start("--slurm", "--json")
+def test_cancelled_timed_out_and_killed_jobs(harness, tmp_path):
+    living = hang(harness, tmp_path)
+    harness.configure(ALL_THREE + "slurm: {time: 30m}")
+    running = harness.start("--slurm", "--json")
     wait_for(lambda: len(living()) == 2)
     slurm("scancel", job_of("plain"))
     slurm("scontrol", "update", f"job={job_of('sweet')}", "TimeLimit=1")
@@ -111,34 +111,34 @@ def test_cancelled_timed_out_and_killed_jobs(bench, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
-def test_no_job_outlives_an_interrupted_night(bench, tmp_path, number):
-    living = hang(bench, tmp_path)
-    bench.configure(ALL_THREE)
+def test_no_job_outlives_an_interrupted_night(harness, tmp_path, number):
+    living = hang(harness, tmp_path)
+    harness.configure(ALL_THREE)
     others = slurm("sbatch", "--parsable", "-p", "closed", "-o", "/dev/null", "--wrap", "true").strip()
-    running = bench.start("--slurm")
+    running = harness.start("--slurm")
     wait_for(lambda: len(living()) == 2 and len(queue()) == 4)
     running.send_signal(number)
     running.communicate()
     if number == signal.SIGKILL:
-        bench.make("")
-        bench.project.run(*bench.arguments("--slurm"))  # the next night clears up
+        harness.make("")
+        harness.project.run(*harness.arguments("--slurm"))  # the next night clears up
     else:
         assert running.returncode == 128 + number
-        assert set(statuses(bench.json("report.json")).values()) == {"interrupted"}
+        assert set(statuses(harness.json("report.json")).values()) == {"interrupted"}
     assert not living()
     assert queue() == [others]
     slurm("scancel", others)
 
 
 @pytest.mark.parametrize("patience", [600, 0])
-def test_a_controller_that_does_not_answer(bench, tmp_path, monkeypatch, patience):
+def test_a_controller_that_does_not_answer(harness, tmp_path, monkeypatch, patience):
     once = f'mkdir "{tmp_path}/asked" 2>/dev/null && echo "Socket timed out" >&2 && exit 1'
     write(tmp_path, {"bin/squeue": f'#!/bin/sh\n{once}\nexec {shutil.which("squeue")} "$@"\n'})
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
-    monkeypatch.setattr("kitbuild.deliver.nightly.slurm._OUTAGE_SECONDS", patience)
+    monkeypatch.setattr("kitbuild.commands.nightly.slurm._OUTAGE_SECONDS", patience)
     if not patience:
-        hang(bench, tmp_path)
-    (build,) = night.run(bench.load(), bench.report, Reporter(), slurm=True)["builds"]
+        hang(harness, tmp_path)
+    (build,) = night.run(harness.load(), harness.report, Reporter(), slurm=True)["builds"]
     if patience:
         assert build["status"] == "built"
     else:

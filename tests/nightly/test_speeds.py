@@ -3,8 +3,8 @@ import random
 import pytest
 
 from kitbuild import api
-from kitbuild.deliver.nightly.history import Measurement, Memory, Result
-from kitbuild.deliver.nightly.speeds import judge, regressions
+from kitbuild.commands.nightly.history import Measurement, Memory, Result
+from kitbuild.commands.nightly.speeds import judge, regressions
 
 
 @pytest.mark.parametrize(
@@ -44,23 +44,23 @@ def test_another_processor_is_not_compared():
         assert len(regressions(result, Memory(measurements=[earlier]), 10)) == count
 
 
-def test_only_fresh_figures_are_measurements(bench):
-    api.build("demo", project=bench.project.root)
-    restored = bench.build()
+def test_only_fresh_figures_are_measurements(harness):
+    api.build("demo", project=harness.project.root)
+    restored = harness.build()
     assert (restored["action"], restored["measured"]) == ("restore", False)
     assert restored["figures"] == {"speed: gflops": 100}
     for speed in (101, 99, 100, 80):
-        bench.commit({"speed.txt": f"{speed} GFLOPS\n"})
-        slow = bench.build()
+        harness.commit({"speed.txt": f"{speed} GFLOPS\n"})
+        slow = harness.build()
     assert [each["text"] for each in slow["regressions"]] == [
         "speed: gflops fell 20%, from 100 to 80 (noise 5%)"
     ]
 
-    unchanged = bench.night()
+    unchanged = harness.night()
     assert unchanged["builds"][0]["regressions"] == slow["regressions"]
     assert unchanged["summary"] == "1 unchanged (1 slower)"
-    measurements = bench.json("history.json")["builds"]["demo"]["measurements"]
+    measurements = harness.json("history.json")["builds"]["demo"]["measurements"]
     assert [each["figures"]["speed: gflops"] for each in measurements] == [101, 99, 100, 80]
 
-    bench.commit({"speed.txt": "98 GFLOPS\n"})
-    assert bench.build()["regressions"] == []
+    harness.commit({"speed.txt": "98 GFLOPS\n"})
+    assert harness.build()["regressions"] == []

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.patching.bench import Bench
+from tests.support.patching_harness import PatchingHarness
 
 
 @pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path)
+def harness(tmp_path):
+    return PatchingHarness(tmp_path)

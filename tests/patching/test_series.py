@@ -1,6 +1,6 @@
 import pytest
 
-from kitbuild.errors import RecipeError
+from kitbuild.core.errors import RecipeError
 from kitbuild.patching import read_series
 from tests.support import write
 
@@ -11,7 +11,7 @@ SERIES = "# 说明\n\na.patch\n  sub/乙.patch\t-p0   # why\nmy fix#2.diff -p2\n
     "series",
     [SERIES, SERIES.rstrip(), "\ufeff" + SERIES.replace("\n", "\r\n"), SERIES.replace("\t", "\u3000")],
 )
-def test_order_comments_levels_and_subfolders(tmp_path, series):
+def test_order_comments_levels_and_subdirectories(tmp_path, series):
     write(tmp_path, {"series": series, "a.patch": "A", "sub/乙.patch": "B", "my fix#2.diff": "C"})
     assert [patch[:5] for patch in read_series(tmp_path, strip=3, fuzz=1, keep_modes=True)] == [
         ("a.patch", b"A", 3, 1, True),
@@ -28,8 +28,8 @@ def test_order_comments_levels_and_subfolders(tmp_path, series):
         ("b.patch -R", "unknown option '-R'"),
         ("b.patch -px", "unknown option '-px'"),
         ("b.patch -p0 -p1", "second option"),
-        ("../b.patch", "not a file in the series' folder"),
-        ("/b.patch", "not a file in the series' folder"),
+        ("../b.patch", "not a file in the series' directory"),
+        ("/b.patch", "not a file in the series' directory"),
         ("b\0.\0", "not UTF-8"),
     ],
 )
@@ -41,6 +41,6 @@ def test_errors_name_file_and_line(tmp_path, line, said):
     assert caught.value.hint
 
 
-def test_a_folder_without_a_series_file(tmp_path):
+def test_a_directory_without_a_series_file(tmp_path):
     with pytest.raises(RecipeError, match="cannot read"):
         read_series(tmp_path)

@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 import yaml
 
-from kitbuild.errors import KitbuildError, RecipeError
+from kitbuild.core.errors import KitbuildError, RecipeError
 from kitbuild.recipe import catalog, loader
 from kitbuild.recipe.model import Recipe
 from kitbuild.recipe.plan import resolve
@@ -45,7 +45,7 @@ def test_fields_give_the_type_after_substitution(plan):
 
 def test_merge_keys_and_overrides(plan):
     steps = plan("build:\n- &a {run: one, in: x}\n- {<<: *a, run: two}\n").recipe.build
-    assert [(step.run, step.folder) for step in steps] == [("one", "x"), ("two", "x")]
+    assert [(step.run, step.directory) for step in steps] == [("one", "x"), ("two", "x")]
 
 
 @pytest.mark.parametrize(

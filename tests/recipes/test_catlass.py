@@ -9,10 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.recipes import miniatures
-from tests.recipes.blas_stand_ins.builds import checks_of, failed, files_of, missing, output_of
-from tests.recipes.miniatures import edit
-from tests.support import ROOT, commit, write
+from tests.support import ROOT, commit, miniatures, write
+from tests.support.blas_stand_ins.builds import checks_of, failed, files_of, missing, output_of
+from tests.support.miniatures import edit
 
 SHARED_LIB = "examples/shared_lib"
 GLOB = "file(GLOB sources ${CMAKE_CURRENT_SOURCE_DIR}/src/kernels/*.cpp)"
@@ -128,7 +127,7 @@ def test_a_definition_that_differs_from_its_declaration_and_a_lost_example_fail(
     assert "the shared library lacks CatlassKernel::CustomMatmul(" in log
 
 
-def test_operators_in_the_wrong_folders_are_refused_before_compiling(build, tmp_path):
+def test_operators_in_the_wrong_directories_are_refused_before_compiling(build, tmp_path):
     operators = write(tmp_path / "operators", {"custom_matmul.cpp": ""})
     error = build("-o", f"operators={operators}", status=1)["error"]
     assert error["step"] == "register the operators"

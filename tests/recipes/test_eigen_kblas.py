@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.recipes import blas_stand_ins as stand_ins
-from tests.recipes.blas_stand_ins import KML_LAYOUTS, OFF_KUNPENG
-from tests.recipes.blas_stand_ins.builds import (
+from tests.support import ROOT, write
+from tests.support import blas_stand_ins as stand_ins
+from tests.support.blas_stand_ins import KML_LAYOUTS, OFF_KUNPENG
+from tests.support.blas_stand_ins.builds import (
     SharingProject,
     checks_of,
     copy_of_recipe,
@@ -25,7 +26,6 @@ from tests.recipes.blas_stand_ins.builds import (
     tool,
     without_vendor_parts,
 )
-from tests.support import ROOT, write
 
 RECIPE = "eigen-kblas"
 OPENBLAS = options(blas="openblas")
@@ -57,8 +57,8 @@ int main() {
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("eigen")
-    return SharingProject(folder / "my project", folder / "my cache")
+    directory = tmp_path_factory.mktemp("eigen")
+    return SharingProject(directory / "my project", directory / "my cache")
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +101,7 @@ def test_a_host_without_kml_learns_all_that_is_missing(project):
 
 
 @pytest.mark.parametrize(
-    ("layout", "isa", "folder"),
+    ("layout", "isa", "directory"),
     [
         ("before 2.5", "sve", "lib/kblas/locking"),
         ("since 2.5", "sve", "lib/sve/kblas/locking"),
@@ -111,9 +111,9 @@ def test_a_host_without_kml_learns_all_that_is_missing(project):
     ],
 )
 @pytest.mark.parametrize("recipe", [RECIPE, "tensorflow-kblas-op"])
-def test_kml_is_found_in_each_layout(tmp_path, recipe, layout, isa, folder):
+def test_kml_is_found_in_each_layout(tmp_path, recipe, layout, isa, directory):
     write(tmp_path, {f"{each}/libkblas.so": "" for each in KML_LAYOUTS[layout]})
-    assert resolved_options(recipe, kml=tmp_path, kml_isa=isa)["kml_lib"] == str(tmp_path / folder)
+    assert resolved_options(recipe, kml=tmp_path, kml_isa=isa)["kml_lib"] == str(tmp_path / directory)
 
 
 def test_the_variant_without_locks_is_never_taken(project, tmp_path):
@@ -141,19 +141,19 @@ def test_a_second_run_does_nothing(shared, openblas):
 
 @pytest.mark.real
 def test_a_moved_kit_verifies_with_the_cache_and_the_first_kit_gone(project, shared, moved_kit):
-    folder = shared.root.parent
-    hidden = folder.rename(folder.with_name("hidden"))
+    directory = shared.root.parent
+    hidden = directory.rename(directory.with_name("hidden"))
     try:
         report = project.run("verify", moved_kit, "--json").json
     finally:
-        hidden.rename(folder)
+        hidden.rename(directory)
     assert blas_files(report) == {"libscipy_openblas.so"}
 
 
 @pytest.mark.real
 def test_both_names_of_the_header_are_patched_and_the_licences_travel(moved_kit):
-    for folder in ("include", "include/tensorflow"):
-        assert "cblas_sgemm(" in (moved_kit / folder / HEADER).read_text()
+    for directory in ("include", "include/tensorflow"):
+        assert "cblas_sgemm(" in (moved_kit / directory / HEADER).read_text()
     texts = {file.name: file.read_bytes() for file in (moved_kit / "licenses").rglob("*") if file.is_file()}
     assert b"Mozilla Public License" in texts["THIRD_PARTY_NOTICES.txt"]
     assert b"Apache License" in texts["LICENSE"]

@@ -7,9 +7,8 @@ import sys
 
 import pytest
 
-from tests.recipes import miniatures
-from tests.recipes.blas_stand_ins.builds import output_of
-from tests.support import ROOT, write
+from tests.support import ROOT, miniatures, write
+from tests.support.blas_stand_ins.builds import output_of
 
 MATMUL = """
 #include <cstdlib>

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.debian_support import pool_file
 from tests.support import write
+from tests.support.debian import pool_file
 
 ARCHIVE = "main/o/onednn/onednn_3.7.2+ds.orig.tar.xz"
 SHA256 = "0cc51ca26c1af6a2bb1e71e378e7046f3ceb3e71791ee9d4e246d50f904a6ea6"

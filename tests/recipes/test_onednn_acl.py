@@ -6,37 +6,39 @@ from pathlib import Path
 
 import pytest
 
-from tests.debian_support import pool_file, unpack_packages
-from tests.recipes.blas_stand_ins.builds import checks_of, failed, missing, on_x86, options, output_of
 from tests.recipes.test_onednn import ARCHIVE, SHA256
 from tests.support import write
+from tests.support.blas_stand_ins.builds import checks_of, failed, missing, on_x86, options, output_of
+from tests.support.debian import pool_file, unpack_packages
 
 ACL_SOURCE = "main/a/arm-compute-library/arm-compute-library_24.11+dfsg.orig.tar.xz"
 ACL_SHA256 = "cebdf5dfe8b35007a84e3dfb6794ffe07064d9297bffeb5df0765437bf69c556"
 
 
-def built_acl(folder):
+def built_acl(directory):
     """As ACL's own build leaves it: the source, with the libraries in build/."""
-    (folder / "build").mkdir(parents=True)
-    output_of("tar", "-xf", pool_file(ACL_SOURCE, ACL_SHA256), "--strip-components=1", cwd=folder)
-    package = unpack_packages(folder.with_name("package"), "trixie", "arm64", "libarm-compute43")
+    (directory / "build").mkdir(parents=True)
+    output_of("tar", "-xf", pool_file(ACL_SOURCE, ACL_SHA256), "--strip-components=1", cwd=directory)
+    package = unpack_packages(directory.with_name("package"), "trixie", "arm64", "libarm-compute43")
     for library in package.glob("usr/lib/*/libarm_compute*"):
-        shutil.copy(library, folder / "build", follow_symlinks=False)
+        shutil.copy(library, directory / "build", follow_symlinks=False)
     for name in ("libarm_compute", "libarm_compute_graph"):
-        (folder / f"build/{name}.so").symlink_to(f"{name}.so.43")
-    return folder
+        (directory / f"build/{name}.so").symlink_to(f"{name}.so.43")
+    return directory
 
 
-def debian_13_target(folder):
+def debian_13_target(directory):
     """Debian's ACL needs Debian 13's C and C++ libraries, which may be newer than the cross compiler's."""
-    root = unpack_packages(folder / "root", "trixie", "arm64", "libc6", "libstdc++6", "libgcc-s1", "libgomp1")
+    root = unpack_packages(
+        directory / "root", "trixie", "arm64", "libc6", "libstdc++6", "libgcc-s1", "libgomp1"
+    )
     (root / "lib").symlink_to("usr/lib")
     compiler, qemu = map(shutil.which, ["aarch64-linux-gnu-g++", "qemu-aarch64-static"])
     launchers = {
         "aarch64-linux-gnu-g++": f'#!/bin/sh\nexec {compiler} "$@" -Wl,--allow-shlib-undefined\n',
         "qemu-aarch64-static": f'#!/bin/sh\n[ "$1" != -L ] || shift 2\nexec {qemu} -L {root} "$@"\n',
     }
-    return {"PATH": f"{write(folder / 'bin', launchers)}:{os.environ['PATH']}"}
+    return {"PATH": f"{write(directory / 'bin', launchers)}:{os.environ['PATH']}"}
 
 
 @on_x86

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.recipes import miniatures
-from tests.recipes.blas_stand_ins.builds import (
+from tests.support import miniatures, write
+from tests.support.blas_stand_ins.builds import (
     SharingProject,
     checks_of,
     failed,
@@ -17,8 +17,7 @@ from tests.recipes.blas_stand_ins.builds import (
     options,
     output_of,
 )
-from tests.recipes.miniatures import edit, waive
-from tests.support import write
+from tests.support.miniatures import edit, waive
 
 RECIPE = "onednn-kdnn"
 SUITE = "vendor's suite"
@@ -30,10 +29,10 @@ CASES = [
 
 
 class Rehearsal:
-    def __init__(self, folder, cases=CASES, **changes):
-        self.kdnn = miniatures.kdnn(folder / "kdnn")
-        self.adapter = miniatures.adapter(folder, self.kdnn, cases, **changes)
-        self.project = SharingProject(folder / "my project", folder / "cache")
+    def __init__(self, directory, cases=CASES, **changes):
+        self.kdnn = miniatures.kdnn(directory / "kdnn")
+        self.adapter = miniatures.adapter(directory, self.kdnn, cases, **changes)
+        self.project = SharingProject(directory / "my project", directory / "cache")
 
     def build(self, *args, status=0, **chosen):
         given = ["--source", f"adapter=file://{self.adapter}", *options(kdnn=self.kdnn, **chosen), *args]

@@ -9,13 +9,21 @@ from pathlib import Path
 
 import pytest
 
-from tests import bazel_support
-from tests.debian_support import pool_file, unpack_packages
-from tests.recipes import blas_stand_ins, miniatures, real_tensorflow
-from tests.recipes.blas_stand_ins.builds import checks_of, on_x86, options, output_of
-from tests.recipes.miniatures import KERNEL
-from tests.recipes.tensorflow_rehearsal import PYTHON, Rehearsal
-from tests.support import ROOT, commit, diff, git, write
+from tests.support import (
+    ROOT,
+    blas_stand_ins,
+    commit,
+    diff,
+    git,
+    miniatures,
+    real_bazel,
+    real_tensorflow,
+    write,
+)
+from tests.support.blas_stand_ins.builds import checks_of, on_x86, options, output_of
+from tests.support.debian import pool_file, unpack_packages
+from tests.support.miniatures import KERNEL
+from tests.support.tensorflow_rehearsal import PYTHON, Rehearsal
 
 pytestmark = pytest.mark.full
 HERE = Path(__file__).parent
@@ -59,7 +67,7 @@ def test_the_hook_needs_our_patch_under_real_tf_matmul(project, tmp_path):
 
     def run_with_plugin(fix):
         kit = project.build(*options(fix=fix, package=package))["kit"]
-        # TensorFlow loads the plug-ins in this folder when it is imported.
+        # TensorFlow loads the plug-ins in this directory when it is imported.
         write(package, {"core/kernels/libtfkernel_kdnn.so": Path(kit, "libtfkernel_kdnn.so").read_bytes()})
         env = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "0", "PYTHONDONTWRITEBYTECODE": ""}
         commands = [python, ROOT / "recipes/tensorflow-kdnn/src/check.py"], [python, "-c", by_hand]
@@ -94,7 +102,7 @@ def test_bazel_builds_the_contraction_kernel_on_kblas_and_tensorflows_test_passe
     }
     given = [word for name, place in sources.items() for word in ("--source", f"{name}={place}")]
     given += [*options(kml=kml, debian=debian), "--target", "aarch64", "--offline"]
-    env = bazel_support.on_path(tmp_path / "bin")
+    env = real_bazel.on_path(tmp_path / "bin")
     report = project.build(*given, recipe=HERE / "contraction_on_bazel/recipe.yaml", env=env)
     assert checks_of(report)["TensorFlow's test"]["details"]["calls"][0]["count"] >= 1
     first, _, rest = Path(report["steps"][0]["log"]).read_text().partition("Build completed successfully")

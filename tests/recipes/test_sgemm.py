@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.recipes import blas_stand_ins as stand_ins
-from tests.recipes.blas_stand_ins import KML_LAYOUTS, OFF_KUNPENG
-from tests.recipes.blas_stand_ins.builds import (
+from tests.support import blas_stand_ins as stand_ins
+from tests.support import write
+from tests.support.blas_stand_ins import KML_LAYOUTS, OFF_KUNPENG
+from tests.support.blas_stand_ins.builds import (
     SharingProject,
     checks_of,
     failed,
@@ -23,7 +24,6 @@ from tests.recipes.blas_stand_ins.builds import (
     tool,
     without_vendor_parts,
 )
-from tests.support import write
 
 RUNNING_CHECKS = {"known answers", "random shapes", "static library, from four threads", "speed"}
 OK, BAD_ARGUMENT = 0, 1
@@ -41,8 +41,8 @@ int main(void) {
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sgemm")
-    return SharingProject(folder / "my project", folder / "my cache")
+    directory = tmp_path_factory.mktemp("sgemm")
+    return SharingProject(directory / "my project", directory / "my cache")
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +77,7 @@ def test_kblas_rehearsal_takes_the_threaded_variant(kblas):
 
 
 @pytest.mark.parametrize(
-    ("layout", "isa", "folder"),
+    ("layout", "isa", "directory"),
     [
         ("before 2.5", "sve", "lib/kblas/omp"),
         ("since 2.5", "sve", "lib/sve/kblas/omp"),
@@ -85,10 +85,10 @@ def test_kblas_rehearsal_takes_the_threaded_variant(kblas):
         ("HPCKit", "sme", "lib/sme/kblas/multi"),
     ],
 )
-def test_kml_is_found_in_each_layout(tmp_path, layout, isa, folder):
+def test_kml_is_found_in_each_layout(tmp_path, layout, isa, directory):
     write(tmp_path, {f"{each}/libkblas.so": "" for each in KML_LAYOUTS[layout]})
     found = resolved_options("sgemm", backend="kblas", kml=tmp_path, kml_isa=isa)
-    assert found["kml_lib"] == str(tmp_path / folder)
+    assert found["kml_lib"] == str(tmp_path / directory)
 
 
 @pytest.mark.parametrize(("build", "isa"), [("gcc", "sme"), ("bisheng", "matrix")])

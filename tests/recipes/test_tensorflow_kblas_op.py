@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.recipes import blas_stand_ins as stand_ins
-from tests.recipes.blas_stand_ins import KML_LAYOUTS, OFF_KUNPENG
-from tests.recipes.blas_stand_ins.builds import (
+from tests.support import ROOT, write
+from tests.support import blas_stand_ins as stand_ins
+from tests.support.blas_stand_ins import KML_LAYOUTS, OFF_KUNPENG
+from tests.support.blas_stand_ins.builds import (
     SharingProject,
     checks_of,
     failed,
@@ -20,7 +21,6 @@ from tests.recipes.blas_stand_ins.builds import (
     rebuilt_elsewhere,
     without_vendor_parts,
 )
-from tests.support import ROOT, write
 
 RECIPE = "tensorflow-kblas-op"
 SOURCES = ROOT / "recipes" / RECIPE / "src"
@@ -32,8 +32,8 @@ OPENBLAS = [*options(blas="openblas"), *PYTHON]
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("op")
-    return SharingProject(folder / "my project", folder / "my cache")
+    directory = tmp_path_factory.mktemp("op")
+    return SharingProject(directory / "my project", directory / "my cache")
 
 
 @pytest.fixture(scope="module")
@@ -50,8 +50,8 @@ def on_kblas(kml):
     return [*options(kml=kml), *PYTHON, *OFF_KUNPENG]
 
 
-def wheel_of(folder):
-    (wheel,) = Path(folder).glob("*.whl")
+def wheel_of(directory):
+    (wheel,) = Path(directory).glob("*.whl")
     return wheel
 
 
@@ -70,12 +70,12 @@ def test_a_host_without_kml_learns_all_that_is_missing(project):
 
 def test_the_wheel_holds_each_needed_library_once_and_ignores_file_times_and_modes(tmp_path):
     write(tmp_path, {"src/package.py": "", "licenses/upstream/LICENSE": "terms"})
-    folder, empty = tmp_path / "blas/lib", ["-x", "c", "/dev/null", "-Wl,--no-as-needed"]
-    stand_ins.library(folder, "libunused", *empty)
-    stand_ins.library(folder, "libinner", *empty)
-    stand_ins.library(folder, "libouter", *empty, f"-L{folder}", "-linner")
+    directory, empty = tmp_path / "blas/lib", ["-x", "c", "/dev/null", "-Wl,--no-as-needed"]
+    stand_ins.library(directory, "libunused", *empty)
+    stand_ins.library(directory, "libinner", *empty)
+    stand_ins.library(directory, "libouter", *empty, f"-L{directory}", "-linner")
     (tmp_path / "build").mkdir()
-    output_of("cc", "-shared", *empty, f"-L{folder}", "-louter", "-o", tmp_path / "build/matmul_op.so")
+    output_of("cc", "-shared", *empty, f"-L{directory}", "-louter", "-o", tmp_path / "build/matmul_op.so")
 
     def pack():
         epoch = {"SOURCE_DATE_EPOCH": "315532800"}

@@ -13,8 +13,8 @@ import pytest
 
 import kitbuild
 from kitbuild.recipe import loader, plan
-from tests.recipes import blas_stand_ins, miniatures, real_tensorflow
-from tests.recipes.blas_stand_ins.builds import (
+from tests.support import ROOT, blas_stand_ins, conda_prefix, miniatures, real_tensorflow, write
+from tests.support.blas_stand_ins.builds import (
     checks_of,
     copy_of_recipe,
     failed,
@@ -23,9 +23,8 @@ from tests.recipes.blas_stand_ins.builds import (
     options,
     output_of,
 )
-from tests.recipes.miniatures import KERNEL, TSL, edit, waive
-from tests.recipes.tensorflow_rehearsal import PYTHON, RECIPE, Rehearsal
-from tests.support import ROOT, conda_prefix, write
+from tests.support.miniatures import KERNEL, TSL, edit, waive
+from tests.support.tensorflow_rehearsal import PYTHON, RECIPE, Rehearsal
 
 
 @pytest.fixture(scope="module")

@@ -3,12 +3,12 @@ import threading
 
 import pytest
 
-from tests.sources.support import Bench, Server
+from tests.support.source_harness import Server, SourceHarness
 
 
 @pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path)
+def harness(tmp_path):
+    return SourceHarness(tmp_path)
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def server(tmp_path):
 
 @pytest.fixture
 def wheels(tmp_path, monkeypatch):
-    """A folder that is pip's only source of packages."""
+    """A directory that is pip's only source of packages."""
     for name in [name for name in os.environ if name.startswith("PIP_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)

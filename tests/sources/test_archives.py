@@ -5,23 +5,23 @@ import time
 
 import pytest
 
-from kitbuild.errors import SourceError
+from kitbuild.core.errors import SourceError
 from kitbuild.recipe.model import UrlSource
-from tests.sources.support import member, tar, zipped
+from tests.support.source_harness import member, tar, zipped
 
 
 @pytest.fixture
-def archive(bench):
+def archive(harness):
     def place(content, name="a.tar.gz", **fields):
-        (bench.lock.parent / name).write_bytes(content)
-        bench.lock.unlink(missing_ok=True)
+        (harness.lock.parent / name).write_bytes(content)
+        harness.lock.unlink(missing_ok=True)
         return UrlSource(url=name, **fields)
 
     return place
 
 
 @pytest.mark.parametrize("compression", ["", "gz", "bz2", "xz"])
-def test_a_tar_arrives_whole(bench, archive, compression):
+def test_a_tar_arrives_whole(harness, archive, compression):
     members = {
         member("./top", tarfile.DIRTYPE): "",
         member("./top/run", mode=0o4750, mtime=1000): "x",
@@ -34,7 +34,7 @@ def test_a_tar_arrives_whole(bench, archive, compression):
     }
     source = archive(tar(members, compression), f"a.tar.{compression}".rstrip("."))
     links = {"soft": "-> run", "system": "-> /absent/lib"}
-    assert bench.files(source) == {
+    assert harness.files(source) == {
         "run": "x",
         "later": "y",
         "hard": "x",
@@ -42,19 +42,19 @@ def test_a_tar_arrives_whole(bench, archive, compression):
         "中 文/f": "a\r\n",
         **links,
     }
-    folder = bench.export(source)
-    assert [(folder / name).stat().st_mode & 0o7777 for name in ("run", "later")] == [0o755, 0o644]
-    assert (folder / "run").stat().st_mtime == 1000
-    assert (folder / "later").stat().st_mtime <= time.time()
+    directory = harness.export(source)
+    assert [(directory / name).stat().st_mode & 0o7777 for name in ("run", "later")] == [0o755, 0o644]
+    assert (directory / "run").stat().st_mtime == 1000
+    assert (directory / "later").stat().st_mtime <= time.time()
 
 
-def test_a_zip_keeps_modes_links_and_names(bench, archive):
+def test_a_zip_keeps_modes_links_and_names(harness, archive):
     content = zipped(
         {"t/run": "x", "t/link": "run", "t/中": "y", "t/ZZZ": "z"}, {"t/run": 0o755, "t/link": 0o120777}
     )
     source = archive(content.replace(b"ZZZ", "文".encode()), "a.zip")  # UTF-8 without the flag that says so
-    assert bench.files(source) == {"run": "x", "link": "-> run", "中": "y", "文": "z"}
-    assert os.access(bench.export(source) / "run", os.X_OK)
+    assert harness.files(source) == {"run": "x", "link": "-> run", "中": "y", "文": "z"}
+    assert os.access(harness.export(source) / "run", os.X_OK)
 
 
 @pytest.mark.parametrize(
@@ -70,34 +70,34 @@ def test_a_zip_keeps_modes_links_and_names(bench, archive):
         (["t/a", "u/t/b"], {"only": ["t"]}, ["t/a"]),
     ],
 )
-def test_strip_and_only(bench, archive, names, fields, expected):
-    assert sorted(bench.files(archive(tar(dict.fromkeys(names, "x")), **fields))) == expected
+def test_strip_and_only(harness, archive, names, fields, expected):
+    assert sorted(harness.files(archive(tar(dict.fromkeys(names, "x")), **fields))) == expected
 
 
-def test_only_stores_nothing_else_and_follows_hard_links(bench, archive):
+def test_only_stores_nothing_else_and_follows_hard_links(harness, archive):
     members = {"big": "x" * 100_000, "real": "r", member("inc/a", tarfile.LNKTYPE, "real"): ""}
-    assert bench.files(archive(tar(members), only=["inc"])) == {"inc/a": "r"}
-    assert next(bench.home.root.glob("unpacked/*/contents")).stat().st_size == 1
+    assert harness.files(archive(tar(members), only=["inc"])) == {"inc/a": "r"}
+    assert next(harness.cache.root.glob("unpacked/*/contents")).stat().st_size == 1
 
 
-def test_a_wheel_keeps_its_top_folder(bench, archive):
-    assert bench.files(archive(zipped({"pkg/a": "x"}), "a.whl")) == {"pkg/a": "x"}
+def test_a_wheel_keeps_its_top_directory(harness, archive):
+    assert harness.files(archive(zipped({"pkg/a": "x"}), "a.whl")) == {"pkg/a": "x"}
 
 
-def test_a_later_member_replaces_a_link_and_does_not_follow_it(bench, archive):
-    members = {member("f", tarfile.SYMTYPE, str(bench.root / "victim")): "", "f": "x"}
-    assert bench.files(archive(tar(members))) == {"f": "x"}
-    assert not (bench.root / "victim").exists()
+def test_a_later_member_replaces_a_link_and_does_not_follow_it(harness, archive):
+    members = {member("f", tarfile.SYMTYPE, str(harness.root / "victim")): "", "f": "x"}
+    assert harness.files(archive(tar(members))) == {"f": "x"}
+    assert not (harness.root / "victim").exists()
 
 
 PLAIN = tar({"a": "x", "b": "y"}, "")
 REFUSED = {
-    "dots": (tar({"t/../../escaped": "x"}), "outside its folder"),
-    "absolute": (tar({"/proc/escaped": "x"}), "outside its folder"),
-    "zip dots": (zipped({"../escaped": "x"}), "outside its folder"),
+    "dots": (tar({"t/../../escaped": "x"}), "outside its directory"),
+    "absolute": (tar({"/proc/escaped": "x"}), "outside its directory"),
+    "zip dots": (zipped({"../escaped": "x"}), "outside its directory"),
     "link": (tar({member("t/l", tarfile.SYMTYPE, ".."): "", "t/l/escaped": "x"}), "through the link"),
     "zip link": (zipped({"l": "..", "l/escaped": "x"}, {"l": 0o120777}), "through the link"),
-    "hard link": (tar({member("h", tarfile.LNKTYPE, "../outside"): ""}), "outside its folder"),
+    "hard link": (tar({member("h", tarfile.LNKTYPE, "../outside"): ""}), "outside its directory"),
     "hard link to nothing": (tar({member("h", tarfile.LNKTYPE, "absent"): ""}), "cannot be unpacked"),
     "pipe": (tar({member("p", tarfile.FIFOTYPE): ""}), "device or pipe"),
     "cut in a header": (PLAIN[:1100], "damaged"),
@@ -109,39 +109,39 @@ REFUSED = {
 
 
 @pytest.mark.parametrize("case", REFUSED)
-def test_refused_archives(bench, archive, case):
-    bench.configure(retries=0)
+def test_refused_archives(harness, archive, case):
+    harness.configure(retries=0)
     content, cause = REFUSED[case]
     with pytest.raises(SourceError, match=cause):
-        bench.files(archive(content))
-    assert not list(bench.root.rglob("escaped")) and not bench.lock.exists()
+        harness.files(archive(content))
+    assert not list(harness.root.rglob("escaped")) and not harness.lock.exists()
 
 
-def test_selections_that_leave_nothing(bench, archive):
-    with pytest.raises(SourceError, match="`only: t/a` once 1 leading folder is dropped"):
-        bench.files(archive(tar({"t/a": "x"}), only=["t/a"]))
-    with pytest.raises(SourceError, match="nothing below 2 leading folders"):
-        bench.files(archive(tar({"t/a": "x"}), strip=2))
+def test_selections_that_leave_nothing(harness, archive):
+    with pytest.raises(SourceError, match="`only: t/a` once 1 leading directory is dropped"):
+        harness.files(archive(tar({"t/a": "x"}), only=["t/a"]))
+    with pytest.raises(SourceError, match="nothing below 2 leading directories"):
+        harness.files(archive(tar({"t/a": "x"}), strip=2))
 
 
 @pytest.mark.parametrize("pack", [tar, zipped])
-def test_the_limit_on_unpacked_size(bench, archive, pack):
-    bench.configure(unpack_limit_gb=0.001)
+def test_the_limit_on_unpacked_size(harness, archive, pack):
+    harness.configure(unpack_limit_gb=0.001)
     with pytest.raises(SourceError, match="unpack_limit_gb"):
-        bench.files(archive(pack({"zeros": bytes(2 << 20)})))
+        harness.files(archive(pack({"zeros": bytes(2 << 20)})))
 
 
 @pytest.mark.parametrize(
     "content", [tar({"a": "x" * 99, "b": "y"}), zipped({"a": "x" * 99, "b": "y"})], ids=["tar", "zip"]
 )
-def test_random_damage_is_explained_or_harmless(bench, archive, content):
-    bench.configure(retries=0)
+def test_random_damage_is_explained_or_harmless(harness, archive, content):
+    harness.configure(retries=0)
     chance, refused = random.Random(1), 0
     for _ in range(60):
         spoiled = bytearray(content)
         spoiled[chance.randrange(len(content))] = chance.randrange(256)
         try:
-            assert set(bench.files(archive(bytes(spoiled))).values()) <= {"x" * 99, "y"}
+            assert set(harness.files(archive(bytes(spoiled))).values()) <= {"x" * 99, "y"}
         except SourceError as error:
             assert "the archive" in error.message
             refused += 1

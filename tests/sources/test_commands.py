@@ -7,9 +7,9 @@ import threading
 
 import pytest
 
-from kitbuild.files import remove
-from tests.sources.support import processes_naming, tar
+from kitbuild.core.files import remove
 from tests.support import commit, git
+from tests.support.source_harness import processes_naming, tar
 
 
 def use(project, source):
@@ -72,8 +72,8 @@ def test_two_builds_at_once_download_once(project, server, tmp_path):
 )
 def test_a_signal_during_a_fetch(project, server, tmp_path, kind, number, status):
     commit(tmp_path / "app", {"f": "one"})
-    git(server.folder, "clone", "-q", "--bare", str(tmp_path / "app"), "app.git")
-    git(server.folder / "app.git", "update-server-info")
+    git(server.directory, "clone", "-q", "--bare", str(tmp_path / "app"), "app.git")
+    git(server.directory / "app.git", "update-server-info")
     address = server.put("app.tgz", tar({"f": "one"})) if kind == "url" else f"{server.url}/app.git"
     use(project, {kind: address})
     stalled = threading.Event()

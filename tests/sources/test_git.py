@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import kitbuild
-from kitbuild import git as runner
-from kitbuild.errors import HostError, SourceError, UsageError
-from kitbuild.files import remove
+from kitbuild.core import git as runner
+from kitbuild.core.errors import HostError, SourceError, UsageError
+from kitbuild.core.files import remove
 from kitbuild.recipe.model import GitSource
 from kitbuild.sources.addresses import of_submodule
 from tests.support import commit, git, write
@@ -37,120 +37,120 @@ def link_submodule(parent, path, url, sha, more=""):
 
 def publish(server, repo, name):
     """As a dumb HTTP server has it."""
-    git(server.folder, "clone", "-q", "--bare", str(repo), name)
-    git(server.folder / name, "update-server-info")
+    git(server.directory, "clone", "-q", "--bare", str(repo), name)
+    git(server.directory / name, "update-server-info")
     return f"{server.url}/{name}"
 
 
-def cached(bench):
-    (repository,) = bench.home.area("git").iterdir()
+def cached(harness):
+    (repository,) = harness.cache.area("git").iterdir()
     return repository
 
 
-def test_tags_branches_commits_and_the_default_branch(bench, upstream):
+def test_tags_branches_commits_and_the_default_branch(harness, upstream):
     first = git(upstream, "rev-parse", "v1")
     git(upstream, "tag", "-a", "-m", "note", "annotated", first)
     git(upstream, "branch", "release/1", first)
     git(upstream, "branch", "v1", "main")  # a tag goes before a branch of its name, as in git
     for ref in ("v1", "annotated", "release/1", first, first[:9]):
-        assert bench.files(source(upstream, ref=ref)) == {"f": "one"}
-        assert bench.pins() == [{"commit": first}]
-    assert bench.files(source(upstream, commit=first.upper())) == {"f": "one"}
-    assert bench.files(source(upstream)) == {"f": "two"}
+        assert harness.files(source(upstream, ref=ref)) == {"f": "one"}
+        assert harness.pins() == [{"commit": first}]
+    assert harness.files(source(upstream, commit=first.upper())) == {"f": "one"}
+    assert harness.files(source(upstream)) == {"f": "two"}
 
 
-def test_fetch_is_shallow_also_from_a_relative_path(bench, upstream):
-    assert bench.files(GitSource(git=f"../{upstream.name}", ref="main")) == {"f": "two"}
-    assert git(cached(bench), "rev-list", "--all", "--count") == "1"
-    assert str(bench.root) not in bench.lock.read_text()
+def test_fetch_is_shallow_also_from_a_relative_path(harness, upstream):
+    assert harness.files(GitSource(git=f"../{upstream.name}", ref="main")) == {"f": "two"}
+    assert git(cached(harness), "rev-list", "--all", "--count") == "1"
+    assert str(harness.root) not in harness.lock.read_text()
 
 
-def test_a_moved_tag_changes_nothing_until_asked(bench, upstream):
+def test_a_moved_tag_changes_nothing_until_asked(harness, upstream):
     old, app = git(upstream, "rev-parse", "v1"), source(upstream, ref="v1")
-    bench.set(app).ids()
+    harness.set(app).ids()
     new = commit(upstream, {"f": "moved"}, tag="v1")
-    assert bench.files(app) == {"f": "one"}
-    bench.empty_cache()
-    assert bench.files(app) == {"f": "one"}
-    (change,) = bench.set(app).update()
+    assert harness.files(app) == {"f": "one"}
+    harness.empty_cache()
+    assert harness.files(app) == {"f": "one"}
+    (change,) = harness.set(app).update()
     assert (change["old"], change["new"], change["changed"]) == (old, new, True)
-    assert bench.files(app) == {"f": "moved"}
-    assert not bench.set(app).update()[0]["changed"]
+    assert harness.files(app) == {"f": "moved"}
+    assert not harness.set(app).update()[0]["changed"]
 
 
-def test_a_pinned_commit_outlives_upstream_and_garbage_collection(bench, upstream):
+def test_a_pinned_commit_outlives_upstream_and_garbage_collection(harness, upstream):
     app = source(upstream, ref="v1")
-    bench.set(app).ids()
+    harness.set(app).ids()
     remove(upstream)
-    git(cached(bench), "gc", "-q", "--prune=now")
-    assert bench.files(app, offline=True) == {"f": "one"}
+    git(cached(harness), "gc", "-q", "--prune=now")
+    assert harness.files(app, offline=True) == {"f": "one"}
 
 
-def test_a_pinned_commit_that_upstream_lost(bench, upstream):
+def test_a_pinned_commit_that_upstream_lost(harness, upstream):
     app = source(upstream, ref="v1")
-    bench.set(app).ids()
-    bench.empty_cache()
+    harness.set(app).ids()
+    harness.empty_cache()
     remove(upstream)
     commit(upstream, {"f": "rewritten"}, tag="v1")
     with pytest.raises(SourceError, match="has no commit") as caught:
-        bench.files(app)
+        harness.files(app)
     assert "lock --update" in caught.value.hint
 
 
-def test_ref_and_commit_must_agree(bench, upstream):
+def test_ref_and_commit_must_agree(harness, upstream):
     first, second = git(upstream, "rev-parse", "v1", "main").split()
     with pytest.raises(SourceError, match=f"v1 is commit {first}, and the recipe says {second}"):
-        bench.set(source(upstream, ref="v1", commit=second)).ids()
-    assert not bench.lock.exists()
-    assert bench.files(source(upstream, ref="v1", commit=first)) == {"f": "one"}
+        harness.set(source(upstream, ref="v1", commit=second)).ids()
+    assert not harness.lock.exists()
+    assert harness.files(source(upstream, ref="v1", commit=first)) == {"f": "one"}
 
 
-def test_bad_refs_and_addresses(bench, upstream):
+def test_bad_refs_and_addresses(harness, upstream):
     with pytest.raises(SourceError, match="no tag or branch 'v9'"):
-        bench.set(source(upstream, ref="v9")).ids()
+        harness.set(source(upstream, ref="v9")).ids()
     with pytest.raises(SourceError, match="does not appear to be a git repository"):
-        bench.set(source(bench.root / "absent", commit="1" * 40)).ids()
+        harness.set(source(harness.root / "absent", commit="1" * 40)).ids()
     for ref in ("--upload-pack=x", "a:b", "v*"):
         with pytest.raises(UsageError, match="not a valid git ref"):
-            bench.set(source(upstream, ref=ref))
-    assert not list(bench.home.area("git").iterdir())
+            harness.set(source(upstream, ref=ref))
+    assert not list(harness.cache.area("git").iterdir())
 
 
-def test_a_server_that_takes_no_commit_ids(bench, upstream):
-    write(bench.root, {"gitconfig": "[protocol]\nversion = 0\n"})
+def test_a_server_that_takes_no_commit_ids(harness, upstream):
+    write(harness.root, {"gitconfig": "[protocol]\nversion = 0\n"})
     hidden = git(upstream, "rev-parse", "main")
     commit(upstream, {"f": "three"})
-    assert bench.files(source(upstream, ref="main")) == {"f": "three"}
-    assert bench.files(source(upstream, commit=hidden)) == {"f": "two"}
+    assert harness.files(source(upstream, ref="main")) == {"f": "three"}
+    assert harness.files(source(upstream, commit=hidden)) == {"f": "two"}
 
 
-def test_a_dumb_server_with_a_password(bench, upstream, server):
+def test_a_dumb_server_with_a_password(harness, upstream, server):
     address = publish(server, upstream, "app.git").replace("://", "://me:hunter2@")
-    sources = bench.set(GitSource(git=address, ref="v1"))
+    sources = harness.set(GitSource(git=address, ref="v1"))
     assert "hunter2" not in str(sources.records())
-    assert bench.files(GitSource(git=address, ref="v1")) == {"f": "one"}
-    written = [bench.lock, *(path for path in bench.home.root.rglob("*") if path.is_file())]
+    assert harness.files(GitSource(git=address, ref="v1")) == {"f": "one"}
+    written = [harness.lock, *(path for path in harness.cache.root.rglob("*") if path.is_file())]
     assert not [path for path in written if b"hunter2" in path.read_bytes()]
     with pytest.raises(SourceError) as caught:
-        bench.set(GitSource(git=address + "x")).ids()
+        harness.set(GitSource(git=address + "x")).ids()
     assert "hunter2" not in str(caught.value.report())
 
 
-def test_a_login_is_never_prompted_for(bench, server):
+def test_a_login_is_never_prompted_for(harness, server):
     server.faults = [401] * 5
     with pytest.raises(SourceError) as caught:
-        bench.set(GitSource(git=f"{server.url}/app.git")).ids()
+        harness.set(GitSource(git=f"{server.url}/app.git")).ids()
     assert "credential helper" in caught.value.hint
 
 
 @pytest.mark.parametrize("fault", [503, "silent"])
-def test_passing_faults_are_retried(bench, upstream, server, fault):
-    bench.configure(timeout=2)
+def test_passing_faults_are_retried(harness, upstream, server, fault):
+    harness.configure(timeout=2)
     server.faults = [fault]
-    assert bench.files(GitSource(git=publish(server, upstream, "app.git"))) == {"f": "two"}
+    assert harness.files(GitSource(git=publish(server, upstream, "app.git"))) == {"f": "two"}
 
 
-def test_blobs_arrive_as_committed(bench, tmp_path):
+def test_blobs_arrive_as_committed(harness, tmp_path):
     repo = tmp_path / "repo"
     files = {"crlf": "a\r\n", "lf": "$Id$ $Format:%H$\n", "run": "#!/bin/sh\n", "中 文\n.txt": "", '"q"': "x"}
     write(repo, files)
@@ -166,21 +166,21 @@ def test_blobs_arrive_as_committed(bench, tmp_path):
         {"gitconfig": '[core]\nautocrlf = true\nsymlinks = false\n[filter "shout"]\nsmudge = tr a-z A-Z\n'},
     )
     expected = {**files, "link": "-> lf", os.fsdecode(b"\xff"): "latin", ".gitattributes": attributes}
-    assert bench.files(source(repo)) == expected
+    assert harness.files(source(repo)) == expected
     before = os.umask(0o077)
     try:
-        folder = bench.export(source(repo))
+        directory = harness.export(source(repo))
     finally:
         os.umask(before)
-    assert [(folder / name).stat().st_mode & 0o777 for name in ("run", "lf")] == [0o755, 0o644]
+    assert [(directory / name).stat().st_mode & 0o777 for name in ("run", "lf")] == [0o755, 0o644]
 
 
-def test_part_of_a_commit_is_written_under_other_names(bench, upstream, tmp_path):
-    bench.set(source(upstream)).snapshots()["app"].export({"a/b": "f", "c": "f"}, tmp_path / "part")
+def test_part_of_a_commit_is_written_under_other_names(harness, upstream, tmp_path):
+    harness.set(source(upstream)).snapshots()["app"].export({"a/b": "f", "c": "f"}, tmp_path / "part")
     assert [(tmp_path / "part" / name).read_text() for name in ("a/b", "c")] == ["two", "two"]
 
 
-def test_submodules_at_every_depth_are_pinned(bench, upstream, tmp_path):
+def test_submodules_at_every_depth_are_pinned(harness, upstream, tmp_path):
     deep = commit(tmp_path / "deep", {"d": "deep"})
     commit(tmp_path / "lib", {"l": "lib"})
     lib = link_submodule(tmp_path / "lib", "inner", (tmp_path / "deep").as_uri(), deep)
@@ -188,26 +188,26 @@ def test_submodules_at_every_depth_are_pinned(bench, upstream, tmp_path):
     top = link_submodule(upstream, "third party/lib", "../lib", lib)
     commit(tmp_path / "deep", {"d": "later"})
     app = source(upstream, submodules=True)
-    files = bench.files(app)
+    files = harness.files(app)
     assert (files["third party/lib/l"], files["third party/lib/inner/d"], files["unused"]) == (
         "lib",
         "deep",
         None,
     )
-    assert bench.pins() == [
+    assert harness.pins() == [
         {"commit": top, "submodules": {"third party/lib": lib, "third party/lib/inner": deep}}
     ]
-    assert len(bench.set(app).cache_entries()) == 3
-    assert bench.files(source(upstream), write_lock=False)["third party/lib"] is None
-    bench.lock.write_text(bench.lock.read_text().replace(deep, lib))
+    assert len(harness.set(app).cache_entries()) == 3
+    assert harness.files(source(upstream), write_lock=False)["third party/lib"] is None
+    harness.lock.write_text(harness.lock.read_text().replace(deep, lib))
     with pytest.raises(SourceError, match="submodules in the lock"):
-        bench.files(app)
+        harness.files(app)
 
 
-def test_a_remote_repository_cannot_pull_in_a_local_one(bench, upstream, server, tmp_path):
+def test_a_remote_repository_cannot_pull_in_a_local_one(harness, upstream, server, tmp_path):
     link_submodule(upstream, "lib", tmp_path / "private", commit(tmp_path / "private", {"key": "x"}))
     with pytest.raises(SourceError, match="points at this host"):
-        bench.set(GitSource(git=publish(server, upstream, "app.git"), submodules=True)).ids()
+        harness.set(GitSource(git=publish(server, upstream, "app.git"), submodules=True)).ids()
 
 
 @pytest.mark.parametrize(
@@ -225,41 +225,41 @@ def test_relative_submodule_addresses(parent, written, address):
     assert of_submodule(parent, written) == address
 
 
-def test_mirrors_serve_repositories_and_submodules(bench, upstream, server, tmp_path):
+def test_mirrors_serve_repositories_and_submodules(harness, upstream, server, tmp_path):
     link_submodule(upstream, "lib", "../lib", commit(tmp_path / "lib", {"l": "lib"}))
     upstream.rename(tmp_path / "app")
-    bench.configure(mirrors={f"{server.url}/": [f"{tmp_path.as_uri()}/absent/", f"{tmp_path.as_uri()}/"]})
-    assert bench.files(GitSource(git=f"{server.url}/app", submodules=True), offline=True)["lib/l"] == "lib"
+    harness.configure(mirrors={f"{server.url}/": [f"{tmp_path.as_uri()}/absent/", f"{tmp_path.as_uri()}/"]})
+    assert harness.files(GitSource(git=f"{server.url}/app", submodules=True), offline=True)["lib/l"] == "lib"
     assert not server.requests
-    assert "file:" not in bench.lock.read_text()
+    assert "file:" not in harness.lock.read_text()
 
 
-def test_offline_asks_no_server(bench, upstream, server):
+def test_offline_asks_no_server(harness, upstream, server):
     address, first = publish(server, upstream, "app.git"), git(upstream, "rev-parse", "v1")
     with pytest.raises(SourceError, match="offline"):
-        bench.set(GitSource(git=address, ref="v1"), offline=True).ids()
+        harness.set(GitSource(git=address, ref="v1"), offline=True).ids()
     assert not server.requests
-    bench.set(GitSource(git=address, ref="v1")).ids()
+    harness.set(GitSource(git=address, ref="v1")).ids()
     server.requests.clear()
-    assert bench.files(GitSource(git=address, ref="v1", commit=first), offline=True) == {"f": "one"}
+    assert harness.files(GitSource(git=address, ref="v1", commit=first), offline=True) == {"f": "one"}
     assert not server.requests
 
 
 @pytest.mark.parametrize("names", [[".."], [".git"], [".GIT"], ["."], ["link", "twice"]])
-def test_crafted_trees_are_refused(bench, upstream, names):
+def test_crafted_trees_are_refused(harness, upstream, names):
     def store(kind, data):
         command = ["git", "-C", upstream, "hash-object", "-w", "--literally", "-t", kind, "--stdin"]
         return bytes.fromhex(
             subprocess.run(command, input=data, capture_output=True, check=True).stdout.decode()
         )
 
-    folder = store("tree", b"100644 escaped\0" + store("blob", b"x"))
-    entries = b"40000 %s\0%s" % (names[0].encode(), folder)
+    directory = store("tree", b"100644 escaped\0" + store("blob", b"x"))
+    entries = b"40000 %s\0%s" % (names[0].encode(), directory)
     if "twice" in names:
         entries = b"120000 link\0" + store("blob", b"..") + entries
     git(upstream, "tag", "bad", git(upstream, "commit-tree", "-m", "bad", store("tree", entries).hex()))
     with pytest.raises(SourceError, match="unsafe path"):
-        bench.files(source(upstream, ref="bad"))
+        harness.files(source(upstream, ref="bad"))
 
 
 def flip(path, offset):
@@ -282,34 +282,34 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_repository_is_fetched_again(bench, upstream, damage):
+def test_a_damaged_repository_is_fetched_again(harness, upstream, damage):
     files = {"f": "two", "noise": os.urandom(4000).hex()}
     commit(upstream, files)
     app = source(upstream)
-    bench.set(app).ids()
-    DAMAGE[damage](cached(bench))
-    assert bench.files(app) == files
-    assert bench.files(source(upstream, ref="v1")) == {"f": "one"}
+    harness.set(app).ids()
+    DAMAGE[damage](cached(harness))
+    assert harness.files(app) == files
+    assert harness.files(source(upstream, ref="v1")) == {"f": "one"}
 
 
-def test_many_at_once_on_one_cache(bench, upstream):
+def test_many_at_once_on_one_cache(harness, upstream):
     def fetch(number):
-        return bench.files(source(upstream, ref=("v1", "main")[number % 2]), recipe=f"r{number}")["f"]
+        return harness.files(source(upstream, ref=("v1", "main")[number % 2]), recipe=f"r{number}")["f"]
 
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(fetch, range(6))) == ["one", "two"] * 3
-    assert all(bench.pins(recipe=f"r{number}") for number in range(6))
+    assert all(harness.pins(recipe=f"r{number}") for number in range(6))
 
 
-def test_a_repository_of_another_user(bench, upstream, monkeypatch):
+def test_a_repository_of_another_user(harness, upstream, monkeypatch):
     monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
     with pytest.raises(SourceError, match=f"{upstream}.*belongs to user") as caught:
-        bench.set(source(upstream)).ids()
+        harness.set(source(upstream)).ids()
     assert "safe.directory" in caught.value.hint
-    assert not (bench.root / "gitconfig").exists()
+    assert not (harness.root / "gitconfig").exists()
 
 
-def test_the_callers_repository_and_language_play_no_part(bench, upstream, tmp_path, monkeypatch):
+def test_the_callers_repository_and_language_play_no_part(harness, upstream, tmp_path, monkeypatch):
     commit(tmp_path / "outer", {"x": "y"})
     for name, value in {
         "GIT_DIR": "",
@@ -319,7 +319,7 @@ def test_the_callers_repository_and_language_play_no_part(bench, upstream, tmp_p
         monkeypatch.setenv(name, f"{tmp_path}/outer/.git{value}")
     monkeypatch.setenv("LANGUAGE", "zh_CN:fr")
     monkeypatch.setenv("LC_ALL", "C.UTF-8")
-    assert bench.files(source(upstream)) == {"f": "two"}
+    assert harness.files(source(upstream)) == {"f": "two"}
     assert not list(tmp_path.glob("outer/.git/objects/pack/*"))
     assert runner.run(["show", "HEAD:f"], upstream).stdout == b"two"
     assert b"not a git command" in runner.run(["nonsense"]).stderr
@@ -331,31 +331,31 @@ def test_large_input_and_output_pass_through(upstream):
     assert runner.run(["cat-file", "blob", blob], upstream).stdout == data
 
 
-def test_git_is_missing(bench, upstream, monkeypatch):
-    monkeypatch.setenv("PATH", str(bench.root))
+def test_git_is_missing(harness, upstream, monkeypatch):
+    monkeypatch.setenv("PATH", str(harness.root))
     with pytest.raises(HostError, match="git"):
-        bench.set(source(upstream)).ids()
+        harness.set(source(upstream)).ids()
 
 
-def test_upstreams_own_flaws_do_not_cost_the_cached_copy(bench, upstream):
+def test_upstreams_own_flaws_do_not_cost_the_cached_copy(harness, upstream):
     tree, signature = git(upstream, "rev-parse", "HEAD^{tree}"), "a <a@b> 1 +9"
-    write(bench.root, {"flawed": f"tree {tree}\nauthor {signature}\ncommitter {signature}\n\nold\n"})
+    write(harness.root, {"flawed": f"tree {tree}\nauthor {signature}\ncommitter {signature}\n\nold\n"})
     git(
         upstream, "tag", "old", git(upstream, "hash-object", "-w", "--literally", "-t", "commit", "../flawed")
     )
     app = source(upstream, ref="old")
-    bench.set(app).ids()
+    harness.set(app).ids()
     remove(upstream)
-    assert bench.set(app).cache_entries() == [cached(bench)]
-    assert bench.files(app) == {"f": "two"}
+    assert harness.set(app).cache_entries() == [cached(harness)]
+    assert harness.files(app) == {"f": "two"}
 
 
 @pytest.mark.parametrize("suffix", ["", "/f"], ids=["trees", "blobs"])
-def test_objects_that_changed_places_are_noticed(bench, upstream, suffix):
+def test_objects_that_changed_places_are_noticed(harness, upstream, suffix):
     files = {"f": "two", "a/f": "a", "b/f": "b"}
     commit(upstream, files)
-    bench.set(source(upstream)).ids()
-    (index,) = cached(bench).glob("objects/pack/*.idx")
+    harness.set(source(upstream)).ids()
+    (index,) = cached(harness).glob("objects/pack/*.idx")
     data = bytearray(index.read_bytes())
     count = int.from_bytes(data[1028:1032], "big")
     ids = git(upstream, "rev-parse", f"HEAD:a{suffix}", f"HEAD:b{suffix}").split()
@@ -363,12 +363,12 @@ def test_objects_that_changed_places_are_noticed(bench, upstream, suffix):
     data[a : a + 4], data[b : b + 4] = data[b : b + 4], data[a : a + 4]  # their offsets in the pack
     index.chmod(0o644)
     index.write_bytes(data)
-    assert git(cached(bench), "show", f"{git(upstream, 'rev-parse', 'HEAD')}:a/f") == "b"
-    assert bench.files(source(upstream)) == files
+    assert git(cached(harness), "show", f"{git(upstream, 'rev-parse', 'HEAD')}:a/f") == "b"
+    assert harness.files(source(upstream)) == files
 
 
 def test_a_large_tree_is_written_whole_by_several_threads(project, tmp_path, monkeypatch):
-    monkeypatch.setattr("kitbuild.sources.stored._BATCH", 3)
+    monkeypatch.setattr("kitbuild.sources.cached_snapshot._BATCH", 3)
     files = {f"{n % 4}/{n}": str(n) for n in range(20)}
     commit(tmp_path / "upstream", files)
     project.recipe(f"sources: {{app: {{git: 'file://{tmp_path}/upstream'}}}}\nartifacts: [{{copy: app/*}}]")

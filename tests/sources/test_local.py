@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from kitbuild.errors import SourceError, UsageError
+from kitbuild.core.errors import SourceError, UsageError
 from kitbuild.recipe.model import GitSource, PathSource, PypiSource, UrlSource
-from kitbuild.trees.digests import settled
-from tests.sources.support import tar, wheel
+from kitbuild.trees.hashing import settled
 from tests.support import commit, git, write
+from tests.support.source_harness import tar, wheel
 
 KINDS = {
     "git": GitSource(git="absent", ref="v1", commit="1" * 40),
@@ -27,117 +27,119 @@ def checkout(tmp_path):
     return write(tmp_path / "checkout", {"f": "edited"})
 
 
-def test_a_folder_is_keyed_by_content_and_leaves_out_what_is_not_source(bench):
+def test_a_directory_is_keyed_by_content_and_leaves_out_what_is_not_source(harness):
     project = write(
-        bench.lock.parent, {"a.c": "1", ".git/HEAD": "", "d/__pycache__/x": "", "d/b": "2", "out/k": ""}
+        harness.lock.parent, {"a.c": "1", ".git/HEAD": "", "d/__pycache__/x": "", "d/b": "2", "out/k": ""}
     )
     options = {"skip": [project / "out"]}
-    assert bench.files(PathSource(path="."), **options) == {"a.c": "1", "d/b": "2"}
-    first = bench.set(PathSource(path="."), **options).ids()
-    copy = write(bench.root / "copy", {"d/b": "2", "a.c": "1"})
-    assert bench.set(PathSource(path=str(copy))).ids() == first
+    assert harness.files(PathSource(path="."), **options) == {"a.c": "1", "d/b": "2"}
+    first = harness.set(PathSource(path="."), **options).ids()
+    copy = write(harness.root / "copy", {"d/b": "2", "a.c": "1"})
+    assert harness.set(PathSource(path=str(copy))).ids() == first
     (copy / "a.c").chmod(0o755)
-    second = bench.set(PathSource(path=str(copy))).ids()
+    second = harness.set(PathSource(path=str(copy))).ids()
     write(copy, {"a.c": "3"})
-    assert first != second != bench.set(PathSource(path=str(copy))).ids()
+    assert first != second != harness.set(PathSource(path=str(copy))).ids()
 
 
-def test_a_single_file_keeps_its_name_and_is_not_unpacked(bench):
-    write(bench.lock.parent, {"lib/real.zip": "x"})
-    (bench.lock.parent / "a.zip").symlink_to("lib/real.zip")
-    assert bench.files(PathSource(path="a.zip")) == {"a.zip": "x"}
+def test_a_single_file_keeps_its_name_and_is_not_unpacked(harness):
+    write(harness.lock.parent, {"lib/real.zip": "x"})
+    (harness.lock.parent / "a.zip").symlink_to("lib/real.zip")
+    assert harness.files(PathSource(path="a.zip")) == {"a.zip": "x"}
 
 
-def test_a_missing_path(bench):
-    assert bench.set(KINDS["path"]).known_ids() == {"app": None}
-    for source, replaced in ((KINDS["path"], {}), (KINDS["git"], {"app": str(bench.root / "absent")})):
-        with pytest.raises(SourceError, match=r"no file or folder .*absent"):
-            bench.set(source, replaced=replaced).ids()
+def test_a_missing_path(harness):
+    assert harness.set(KINDS["path"]).known_ids() == {"app": None}
+    for source, replaced in ((KINDS["path"], {}), (KINDS["git"], {"app": str(harness.root / "absent")})):
+        with pytest.raises(SourceError, match=r"no file or directory .*absent"):
+            harness.set(source, replaced=replaced).ids()
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_anything_replaces_any_kind(bench, server, checkout, kind):
+def test_anything_replaces_any_kind(harness, server, checkout, kind):
     url = server.put("a.tar.xz", tar({"top/f": "packed"}, "xz"))
-    git(bench.root, "clone", "-q", "--bare", str(checkout), "bare")
+    git(harness.root, "clone", "-q", "--bare", str(checkout), "bare")
     committed = "tagged" if kind == "git" else "newest"
     cases = {
         checkout: "edited",
         checkout.as_uri(): committed,
-        bench.root / "bare": committed,
+        harness.root / "bare": committed,
         url: "packed",
-        server.folder / "a.tar.xz": "packed",
-        (server.folder / "a.tar.xz").as_uri(): "packed",
+        server.directory / "a.tar.xz": "packed",
+        (server.directory / "a.tar.xz").as_uri(): "packed",
     }
     for address, text in cases.items():
-        assert bench.files(KINDS[kind], replaced={"app": str(address)}, locked=True) == {"f": text}
-    assert bench.files(KINDS[kind], replaced={"app": str(checkout)}, refs={"app": "main"}) == {"f": "newest"}
-    assert not bench.lock.exists()
+        assert harness.files(KINDS[kind], replaced={"app": str(address)}, locked=True) == {"f": text}
+    assert harness.files(KINDS[kind], replaced={"app": str(checkout)}, refs={"app": "main"}) == {
+        "f": "newest"
+    }
+    assert not harness.lock.exists()
 
 
-def test_ref_leaves_the_lock_alone_and_is_recorded(bench, checkout):
+def test_ref_leaves_the_lock_alone_and_is_recorded(harness, checkout):
     app = GitSource(git=str(checkout), ref="v1")
-    bench.set(app).ids()
-    before = bench.lock.read_bytes()
-    (record,) = bench.set(app, refs={"app": "main"}).records()
+    harness.set(app).ids()
+    before = harness.lock.read_bytes()
+    (record,) = harness.set(app, refs={"app": "main"}).records()
     assert (record["ref"], record["commit"], record["replaced"]) == (
         "main",
         git(checkout, "rev-parse", "main"),
         True,
     )
-    assert bench.lock.read_bytes() == before
+    assert harness.lock.read_bytes() == before
 
 
-def test_a_replaced_repository_keeps_a_commit_that_has_no_ref(bench, checkout):
+def test_a_replaced_repository_keeps_a_commit_that_has_no_ref(harness, checkout):
     app = GitSource(git="absent", commit=git(checkout, "rev-parse", "v1"))
-    assert bench.files(app, replaced={"app": checkout.as_uri()}) == {"f": "tagged"}
+    assert harness.files(app, replaced={"app": checkout.as_uri()}) == {"f": "tagged"}
 
 
-def test_a_checkout_lends_its_submodules(bench, checkout, tmp_path):
+def test_a_checkout_lends_its_submodules(harness, checkout, tmp_path):
     commit(tmp_path / "lib", {"l": "lib"})
     git(checkout, "submodule", "add", "-q", str(tmp_path / "lib"), "lib")
     commit(checkout, {}, tag="v2")
     shutil.rmtree(tmp_path / "lib")
     app = GitSource(git="absent", submodules=True)
-    assert bench.files(app, replaced={"app": str(checkout)}, refs={"app": "v2"})["lib/l"] == "lib"
+    assert harness.files(app, replaced={"app": str(checkout)}, refs={"app": "v2"})["lib/l"] == "lib"
 
 
-def test_a_replacement_takes_the_recipes_layout(bench, tmp_path):
+def test_a_replacement_takes_the_recipes_layout(harness, tmp_path):
     file = str(wheel(tmp_path, "1.0"))
-    assert bench.files(PypiSource(pypi="x", only=["demo_lib/include"]), replaced={"app": file}) == {
+    assert harness.files(PypiSource(pypi="x", only=["demo_lib/include"]), replaced={"app": file}) == {
         "demo_lib/include/a.h": "one"
     }
     write(tmp_path, {"mine-6.5": "tool", "a.tgz": tar({"t/f": "x"})})
     tool = UrlSource(url="dir/bazel", executable=True)
-    assert os.access(bench.export(tool, replaced={"app": str(tmp_path / "mine-6.5")}) / "bazel", os.X_OK)
-    assert bench.files(UrlSource(url="b.tgz", strip=0), replaced={"app": str(tmp_path / "a.tgz")}) == {
+    assert os.access(harness.export(tool, replaced={"app": str(tmp_path / "mine-6.5")}) / "bazel", os.X_OK)
+    assert harness.files(UrlSource(url="b.tgz", strip=0), replaced={"app": str(tmp_path / "a.tgz")}) == {
         "t/f": "x"
     }
 
 
-def test_a_local_archive_is_read_once(bench, tmp_path, monkeypatch):
+def test_a_local_archive_is_read_once(harness, tmp_path, monkeypatch):
     options = {"replaced": {"app": str(write(tmp_path, {"a.tgz": tar({"f": "1"})}) / "a.tgz")}}
     while not settled((tmp_path / "a.tgz").stat()):  # one written within the last tick is not remembered
         time.sleep(0.01)
-    bench.files(KINDS["git"], **options)
-    bench.events.clear()
+    harness.files(KINDS["git"], **options)
+    harness.events.clear()
 
     def sha256_file(path):
         pytest.fail("hashed again")
 
     with monkeypatch.context() as patch:
         patch.setattr("kitbuild.sources.path.sha256_file", sha256_file)
-        assert bench.files(KINDS["git"], **options) == {"f": "1"}
-    assert not bench.events
+        assert harness.files(KINDS["git"], **options) == {"f": "1"}
+    assert not harness.events
     write(tmp_path, {"a.tgz": tar({"f": "2"})})
-    assert bench.files(KINDS["git"], **options) == {"f": "2"}
+    assert harness.files(KINDS["git"], **options) == {"f": "2"}
 
 
-def test_mistakes_on_the_command_line(bench, tmp_path):
+def test_mistakes_on_the_command_line(harness, tmp_path):
     with pytest.raises(UsageError, match="no source 'ap'") as caught:
-        bench.set(KINDS["git"], replaced={"ap": "x"})
+        harness.set(KINDS["git"], replaced={"ap": "x"})
     assert caught.value.hint == "Did you mean 'app'?"
     for source, replaced in ((KINDS["url"], {}), (KINDS["git"], {"app": str(tmp_path)})):
         with pytest.raises(UsageError, match="not a git repository"):
-            bench.set(source, replaced=replaced, refs={"app": "v1"})
-    bench.set({}, definitions={"app": "1"}, replaced={"app": "x"})
-    assert "not used with these options" in bench.events[-1].text
+            harness.set(source, replaced=replaced, refs={"app": "v1"})
+    harness.set({}, definitions={"app": "1"}, replaced={"app": "x"})
+    assert "not used with these options" in harness.events[-1].text

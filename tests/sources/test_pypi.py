@@ -2,58 +2,58 @@ import sys
 
 import pytest
 
-from kitbuild.errors import RecipeError, SourceError
-from kitbuild.files import remove
+from kitbuild.core.errors import RecipeError, SourceError
+from kitbuild.core.files import remove
 from kitbuild.recipe.model import PypiSource
-from tests.sources.support import sha256, wheel
+from tests.support.source_harness import sha256, wheel
 
 
-def test_a_pinned_wheel_holds_and_needs_no_pip(bench, wheels, monkeypatch):
+def test_a_pinned_wheel_holds_and_needs_no_pip(harness, wheels, monkeypatch):
     file = wheel(wheels, "1.0")
     app = PypiSource(pypi="demo-lib", only=["demo_lib/include"])
-    assert bench.files(app) == {"demo_lib/include/a.h": "one"}
-    assert bench.pins() == [{"sha256": sha256(file.read_bytes()), "file": file.name, "version": "1.0"}]
-    assert str(wheels) not in bench.lock.read_text()
+    assert harness.files(app) == {"demo_lib/include/a.h": "one"}
+    assert harness.pins() == [{"sha256": sha256(file.read_bytes()), "file": file.name, "version": "1.0"}]
+    assert str(wheels) not in harness.lock.read_text()
     wheel(wheels, "2.0", text="two")
     wheel(wheels, "1.0", "py3-none-manylinux2014_x86_64", "added later")
-    bench.empty_cache()
-    assert bench.files(app) == {"demo_lib/include/a.h": "one"}
-    remove(bench.home.area("unpacked"))
+    harness.empty_cache()
+    assert harness.files(app) == {"demo_lib/include/a.h": "one"}
+    remove(harness.cache.area("unpacked"))
     monkeypatch.setattr(sys, "executable", "absent")
-    assert bench.files(app, offline=True) == {"demo_lib/include/a.h": "one"}
+    assert harness.files(app, offline=True) == {"demo_lib/include/a.h": "one"}
 
 
-def test_the_wheel_is_the_targets_and_the_named_pythons(bench, wheels):
+def test_the_wheel_is_the_targets_and_the_named_pythons(harness, wheels):
     for arch in ("x86_64", "aarch64"):
         for python in ("38", "310"):
             wheel(wheels, "1.0", f"cp{python}-cp{python}-manylinux_2_24_{arch}", f"{python} {arch}")
     app = PypiSource(pypi="demo-lib==1.0", python="3.8")
     for arch in ("x86_64", "aarch64"):
-        assert bench.files(app, arch=arch)["demo_lib/include/a.h"] == f"38 {arch}"
-    assert len(bench.pins()) == 2
-    bench.empty_cache()
-    assert bench.files(app, arch="aarch64", locked=True)["demo_lib/include/a.h"] == "38 aarch64"
+        assert harness.files(app, arch=arch)["demo_lib/include/a.h"] == f"38 {arch}"
+    assert len(harness.pins()) == 2
+    harness.empty_cache()
+    assert harness.files(app, arch="aarch64", locked=True)["demo_lib/include/a.h"] == "38 aarch64"
 
 
-def test_a_wheel_that_differs_from_its_pin(bench, wheels):
+def test_a_wheel_that_differs_from_its_pin(harness, wheels):
     wheel(wheels, "1.0")
-    bench.set(PypiSource(pypi="demo-lib")).ids()
-    bench.empty_cache()
+    harness.set(PypiSource(pypi="demo-lib")).ids()
+    harness.empty_cache()
     wheel(wheels, "1.0", text="swapped")
     with pytest.raises(SourceError, match="the lock says"):
-        bench.files(PypiSource(pypi="demo-lib"))
+        harness.files(PypiSource(pypi="demo-lib"))
 
 
-def test_a_source_distribution_is_never_built(bench, wheels):
+def test_a_source_distribution_is_never_built(harness, wheels):
     wheels.mkdir()
     (wheels / "demo-lib-1.0.tar.gz").write_bytes(b"")
     with pytest.raises(SourceError, match=r"no wheel of demo-lib==1\.0 for x86_64"):
-        bench.set(PypiSource(pypi="demo-lib==1.0")).ids()
+        harness.set(PypiSource(pypi="demo-lib==1.0")).ids()
     with pytest.raises(SourceError, match="offline"):
-        bench.set(PypiSource(pypi="demo-lib"), offline=True).ids()
+        harness.set(PypiSource(pypi="demo-lib"), offline=True).ids()
 
 
-@pytest.mark.parametrize("text", ["demo=1", "--help", "./folder", "demo @ file:///x", "demo.tar.gz"])
-def test_only_package_names_reach_pip(bench, wheels, text):
+@pytest.mark.parametrize("text", ["demo=1", "--help", "./directory", "demo @ file:///x", "demo.tar.gz"])
+def test_only_package_names_reach_pip(harness, wheels, text):
     with pytest.raises(RecipeError, match="not a package name"):
-        bench.set(PypiSource(pypi=text)).ids()
+        harness.set(PypiSource(pypi=text)).ids()

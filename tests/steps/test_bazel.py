@@ -11,15 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from kitbuild.commands import Context
-from kitbuild.errors import HostError
-from kitbuild.events import Task
-from kitbuild.home import Home
+from kitbuild.core.cache import Cache
+from kitbuild.core.errors import HostError
+from kitbuild.core.events import Task
 from kitbuild.host import environment, facts
 from kitbuild.recipe.model import Bazel, BazelStep
+from kitbuild.runtime.context import StepContext
 from kitbuild.steps import bazel
-from tests import bazel_support
-from tests.support import write
+from tests.support import real_bazel, write
 
 RECIPE = """
 options: {feature: "true", remote: ""}
@@ -37,7 +36,7 @@ artifacts: {copy: app/bazel-bin/hello, to: tests}
 verify: {run: '"$OUT/tests/hello"', expect: "^two words 7 .*"}
 """
 APP = {
-    **bazel_support.workspace(),
+    **real_bazel.workspace(),
     "BUILD": """
 config_setting(name = "on", define_values = {"feature": "true"})
 cc_binary(
@@ -93,7 +92,7 @@ def server():
 
 @pytest.fixture
 def host_bazel(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", bazel_support.on_path(tmp_path / "bin")["PATH"])
+    monkeypatch.setenv("PATH", real_bazel.on_path(tmp_path / "bin")["PATH"])
 
 
 def context_in(root, **settings):
@@ -104,7 +103,9 @@ def context_in(root, **settings):
     env.update(WORK=str(root / "work"), HOME=str(root / "home"), TMPDIR=str(root / "tmp"))
     env.update(settings.pop("env", {}))
     task = Task("", lambda event: None)
-    return Context(root / "work", env, root / "log", task, Home(root / "cache"), root / "scratch", **settings)
+    return StepContext(
+        root / "work", env, root / "log", task, Cache(root / "cache"), root / "scratch", **settings
+    )
 
 
 def command_of(root, settings=(), **surroundings):
@@ -120,15 +121,15 @@ def log_of(report):
     return Path(report["steps"][-1]["log"]).read_text()
 
 
-def processes_in(folder):
-    """Those that run in `folder` or name it. The JVM does both, and an action the first."""
+def processes_in(directory):
+    """Those that run in `directory` or name it. The JVM does both, and an action the first."""
     found = {}
     for entry in Path("/proc").glob("[0-9]*"):
         try:
             command, cwd = (entry / "cmdline").read_bytes(), os.readlink(entry / "cwd")
         except OSError:
             continue
-        if os.fsencode(folder) in command or cwd.startswith(str(folder)):
+        if os.fsencode(directory) in command or cwd.startswith(str(directory)):
             found[int(entry.name)] = command
     return found
 
@@ -182,10 +183,10 @@ def test_flags_reach_bazel_and_the_recipes_arguments_come_last(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("folder", ["my cache", "缓存"])
-def test_a_cache_path_that_bazel_cannot_use_is_named_as_the_cause(tmp_path, folder):
-    with pytest.raises(HostError, match=folder) as raised:
-        command_of(tmp_path / folder)
+@pytest.mark.parametrize("directory", ["my cache", "缓存"])
+def test_a_cache_path_that_bazel_cannot_use_is_named_as_the_cause(tmp_path, directory):
+    with pytest.raises(HostError, match=directory) as raised:
+        command_of(tmp_path / directory)
     assert "KITBUILD_HOME" in raised.value.hint
 
 
@@ -264,9 +265,7 @@ def test_nothing_outlives_an_interruption_and_the_build_goes_on(project, host_ba
     cache, started, go = tmp_path / "cache", tmp_path / "started", tmp_path / "go"
     slow = f"echo half >$@; touch {started}; [ -e {go} ] || sleep 600; echo whole >$@"
     rules = f'genrule(name = "slow", outs = ["slow.txt"], local = True, cmd = "{slow}")'
-    project.write(
-        {f"app/{name}": text for name, text in {**bazel_support.workspace(), "BUILD": rules}.items()}
-    )
+    project.write({f"app/{name}": text for name, text in {**real_bazel.workspace(), "BUILD": rules}.items()})
     recipe = """
     sources: {app: {path: ../../app}}
     build: {bazel: {targets: "//:slow"}, in: app, timeout: 1h}
@@ -313,7 +312,7 @@ http_archive(
 )
 """
     rules = 'genrule(name = "copy", srcs = ["@dep//:answer"], outs = ["answer"], cmd = "cp $< $@")'
-    return {**bazel_support.workspace(more=dependency), "BUILD": rules}
+    return {**real_bazel.workspace(more=dependency), "BUILD": rules}
 
 
 COPY = BazelStep(bazel=Bazel(targets=["//:copy"]))
@@ -325,7 +324,7 @@ def test_mirrors_are_tried_in_order_and_then_the_address_itself(host_bazel, tmp_
     config = f"""mirrors:
       {upstream}:
         - http://reader:s3cret-word@{server.host}/first/
-        - /a/folder/that/bazel/cannot/use/
+        - /a/directory/that/bazel/cannot/use/
         - http://{server.host}/$econd one/
       http://{server.host}/other/: http://{server.host}/never/
     """

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests import bazel_support
-from tests.support import diff
+from tests.support import diff, real_bazel
 
 # `slow` stands for the hours before the patched file's turn, and `unused` for what the targets do not need.
 CODE = {
@@ -42,8 +41,8 @@ both = pytest.mark.parametrize("tool", ["cmake", pytest.param("bazel", marks=pyt
 
 @pytest.fixture
 def build(project, tmp_path, tool):
-    path = bazel_support.on_path(tmp_path / "bin")["PATH"] if tool == "bazel" else os.environ["PATH"]
-    files = {**CODE, **bazel_support.workspace(), "BUILD": BUILD, "CMakeLists.txt": LISTS}
+    path = real_bazel.on_path(tmp_path / "bin")["PATH"] if tool == "bazel" else os.environ["PATH"]
+    files = {**CODE, **real_bazel.workspace(), "BUILD": BUILD, "CMakeLists.txt": LISTS}
 
     def run(name, text, *, status=0, more=(), step=STEPS[tool][0]):
         project.write({f"app/{name}": text for name, text in {**files, **dict(more)}.items()})

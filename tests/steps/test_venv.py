@@ -3,17 +3,17 @@ import subprocess
 
 import pytest
 
-from kitbuild import venvs
-from kitbuild.errors import HostError, RecipeError, SourceError
+from kitbuild.core.errors import HostError, RecipeError, SourceError
 from kitbuild.recipe.model import Venv, VenvStep
+from kitbuild.runtime import venvs
 from kitbuild.steps import venv
-from tests.checks.bench import PYTHON, Bench, local_index, make_wheel
 from tests.support import write
+from tests.support.check_harness import PYTHON, CheckHarness, local_index, make_wheel
 
 
 @pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path / "my work")
+def harness(tmp_path):
+    return CheckHarness(tmp_path / "my work")
 
 
 @pytest.fixture
@@ -28,14 +28,14 @@ def no_ensurepip(monkeypatch):
     monkeypatch.setattr(venvs.Environment, "_find", lambda *args: find(*args)._replace(has_pip=False))
 
 
-def run(bench, install, python=PYTHON, **fields):
+def run(harness, install, python=PYTHON, **fields):
     step = VenvStep(venv=Venv(python=python, install=install))
-    assert venv.run(step, bench.context(**fields)).ok, bench.log.read_text()
-    venv.extend(step, bench.env)
+    assert venv.run(step, harness.context(**fields)).ok, harness.log.read_text()
+    venv.extend(step, harness.env)
 
 
-def shell(bench, command):
-    return subprocess.run(command, shell=True, env=bench.env, capture_output=True, text=True).stdout.strip()
+def shell(harness, command):
+    return subprocess.run(command, shell=True, env=harness.env, capture_output=True, text=True).stdout.strip()
 
 
 def test_the_interpreter_is_a_required_tool():
@@ -48,58 +48,58 @@ def test_the_interpreter_is_a_required_tool():
 
 
 @pytest.mark.parametrize("own_pip_suits", [True, False])
-def test_later_steps_get_the_packages_and_pip(bench, index, monkeypatch, own_pip_suits):
+def test_later_steps_get_the_packages_and_pip(harness, index, monkeypatch, own_pip_suits):
     monkeypatch.setattr(venvs, "_own_pip_supports", lambda version: own_pip_suits)
     for version in ("1.0", "2.0"):
         make_wheel(index, "top", version=version, requires=["below"])
     make_wheel(index, "below")
-    run(bench, ["top==1.0"])
-    assert shell(bench, "python -c 'import top, below; print(top.VERSION)'") == "1.0"
-    assert f"{bench.work}/venv/" in shell(bench, "pip --version")
+    run(harness, ["top==1.0"])
+    assert shell(harness, "python -c 'import top, below; print(top.VERSION)'") == "1.0"
+    assert f"{harness.work}/venv/" in shell(harness, "pip --version")
 
 
-def test_running_again_touches_nothing_and_needs_no_index(bench, index, no_ensurepip):
+def test_running_again_touches_nothing_and_needs_no_index(harness, index, no_ensurepip):
     make_wheel(index, "top")
-    run(bench, ["top"])
+    run(harness, ["top"])
     shutil.rmtree(index)
-    (installed,) = bench.work.glob("venv/lib/*/site-packages/top/__init__.py")
+    (installed,) = harness.work.glob("venv/lib/*/site-packages/top/__init__.py")
     date = installed.stat().st_mtime_ns
-    run(bench, ["top"])
+    run(harness, ["top"])
     assert installed.stat().st_mtime_ns == date
-    shutil.rmtree(bench.work / "venv")
-    run(bench, ["top"], offline=True)
+    shutil.rmtree(harness.work / "venv")
+    run(harness, ["top"], offline=True)
     assert installed.exists()
 
 
-def test_a_second_step_that_failed_resumes_with_the_firsts_packages(bench, index, no_ensurepip):
+def test_a_second_step_that_failed_resumes_with_the_firsts_packages(harness, index, no_ensurepip):
     make_wheel(index, "first")
-    run(bench, ["first"])
+    run(harness, ["first"])
     with pytest.raises(SourceError, match="offline"):
-        run(bench, ["misspelt"], offline=True)
-    run(bench, [str(make_wheel(bench.work, "second"))])
-    assert shell(bench, "python -c 'import first, second; print(1)'") == "1"
+        run(harness, ["misspelt"], offline=True)
+    run(harness, [str(make_wheel(harness.work, "second"))])
+    assert shell(harness, "python -c 'import first, second; print(1)'") == "1"
 
 
-def test_a_package_by_its_address_is_fetched_once(bench, index, no_ensurepip):
-    wheel = make_wheel(bench.root / "elsewhere", "top")
-    run(bench, [f"top @ {wheel.as_uri()}"])
+def test_a_package_by_its_address_is_fetched_once(harness, index, no_ensurepip):
+    wheel = make_wheel(harness.root / "elsewhere", "top")
+    run(harness, [f"top @ {wheel.as_uri()}"])
     wheel.unlink()
-    shutil.rmtree(bench.work / "venv")
-    run(bench, [f"top @ {wheel.as_uri()}"], offline=True)
-    assert shell(bench, "python -c 'import top; print(1)'") == "1"
+    shutil.rmtree(harness.work / "venv")
+    run(harness, [f"top @ {wheel.as_uri()}"], offline=True)
+    assert shell(harness, "python -c 'import top; print(1)'") == "1"
 
 
-def test_bad_input(bench, index, no_ensurepip):
+def test_bad_input(harness, index, no_ensurepip):
     with pytest.raises(HostError, match=r"python3\.99 is not on PATH"):
-        run(bench, [], python="3.99")
+        run(harness, [], python="3.99")
     with pytest.raises(RecipeError, match="neither a package requirement"):
-        run(bench, ["--index-url=x"])
+        run(harness, ["--index-url=x"])
     with pytest.raises(SourceError, match="absent"):
-        run(bench, ["absent"])
+        run(harness, ["absent"])
 
 
-def test_a_source_named_venv_is_not_deleted(bench):
-    write(bench.work, {"venv/main.c": ""})
+def test_a_source_named_venv_is_not_deleted(harness):
+    write(harness.work, {"venv/main.c": ""})
     with pytest.raises(RecipeError, match="is taken"):
-        run(bench, [])
-    assert (bench.work / "venv/main.c").exists()
+        run(harness, [])
+    assert (harness.work / "venv/main.c").exists()

@@ -7,8 +7,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from kitbuild.commands import Context
-from kitbuild.process import Ended
+from kitbuild.core.process import ExitStatus
+from kitbuild.runtime.context import StepContext
 from kitbuild.steps.early.trial import compile_first, patched_code
 
 _REPOSITORY = "kitbuild_patched"
@@ -16,21 +16,21 @@ _REPOSITORY = "kitbuild_patched"
 _OTHER_OUTPUTS = ("--output_groups", "--compile_one_dependency")
 
 
-def compile_patched(context: Context, build: Callable[..., Ended]) -> Ended:
+def compile_patched(context: StepContext, build: Callable[..., ExitStatus]) -> ExitStatus:
     """Ends well unless the whole build is certain to fail. `build` runs Bazel with more options."""
     patched: dict[str, list[str]] = {}
     for path in patched_code(context):
         patched.setdefault(os.path.basename(path), []).append(path)
     if not patched:
-        return Ended(0)
-    folder, events = context.scratch / _REPOSITORY, context.scratch / "events.json"
-    folder.mkdir()
+        return ExitStatus(0)
+    directory, events = context.scratch / _REPOSITORY, context.scratch / "events.json"
+    directory.mkdir()
     aspect = Path(__file__).with_name("patched.bzl").read_text(encoding="utf-8")
     text = f"{aspect}\nPATCHED = {json.dumps(patched, ensure_ascii=False)}\n"
     for name, content in {"WORKSPACE": "", "BUILD": "", "patched.bzl": text}.items():
-        (folder / name).write_bytes(os.fsencode(content))
+        (directory / name).write_bytes(os.fsencode(content))
     options = [
-        f"--override_repository={_REPOSITORY}={folder}",
+        f"--override_repository={_REPOSITORY}={directory}",
         f"--aspects=@{_REPOSITORY}//:patched.bzl%patched",
         "--output_groups=patched",
         f"--build_event_json_file={events}",

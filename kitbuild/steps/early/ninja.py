@@ -9,8 +9,8 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kitbuild import process
-from kitbuild.commands import Context
+from kitbuild.core import process
+from kitbuild.runtime.context import StepContext
 from kitbuild.steps.early.trial import HEADERS, compile_first, patched_code
 
 _WORD = r"""((?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\])+)"""  # of a shell
@@ -26,7 +26,7 @@ class _Compilation(NamedTuple):
     command: str
 
 
-def patched_first(build: Path, targets: Sequence[str], context: Context) -> list[str]:
+def patched_first(build: Path, targets: Sequence[str], context: StepContext) -> list[str]:
     """The last arguments of `cmake --build` that put the patched files first, where that is safe.
 
     It stays one run of Ninja: a second one would run the project's custom targets twice.
@@ -49,7 +49,7 @@ def patched_first(build: Path, targets: Sequence[str], context: Context) -> list
     return ["--", "-f", _MANIFEST]
 
 
-def _commands(build: Path, targets: Sequence[str], context: Context) -> list[str]:
+def _commands(build: Path, targets: Sequence[str], context: StepContext) -> list[str]:
     """All that the targets need, whether up to date or not."""
     listed = process.capture(["ninja", "-C", build, "-t", "commands", *targets], env=context.env)
     return [] if listed.status else os.fsdecode(listed.stdout).splitlines()
@@ -94,8 +94,8 @@ def _escaped(path: str) -> str:
     return re.sub("[$ :]", r"$\g<0>", path)
 
 
-def _try_aside(compilations: Sequence[_Compilation], build: Path, context: Context) -> None:
-    """Compiles for the warning alone. Neither the build folder nor ccache keeps anything of it."""
+def _try_aside(compilations: Sequence[_Compilation], build: Path, context: StepContext) -> None:
+    """Compiles for the warning alone. Neither the build directory nor ccache keeps anything of it."""
     if not compilations:
         return
     edges = ["rule try\n  command = $line\n  description = Trying a patched file\n"]

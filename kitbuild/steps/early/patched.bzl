@@ -1,6 +1,6 @@
 """An aspect whose output group `patched` holds the objects of patched files that the targets really need.
 
-The bazel step defines PATCHED: for each patched file's name, its paths in the work folder.
+The bazel step defines PATCHED: for each patched file's name, its paths in the work directory.
 """
 
 _Needs = provider(fields = {"pairs": "depset of (file, depset of the patched objects that it is made from)"})

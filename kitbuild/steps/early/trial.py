@@ -6,8 +6,8 @@ import os
 import re
 from collections.abc import Callable
 
-from kitbuild.commands import Context
-from kitbuild.process import Ended
+from kitbuild.core.process import ExitStatus
+from kitbuild.runtime.context import StepContext
 
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl")
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".C", ".cu", ".s", ".S", ".f", ".F", ".f90", ".F90")
@@ -15,12 +15,14 @@ _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".C", ".cu", ".s", ".S", ".f", ".F", ".
 _COMPILER_ERROR = re.compile(rb"^.*:\d+: error: .*", re.MULTILINE)
 
 
-def patched_code(context: Context) -> list[str]:
-    """The patched sources and headers, by their paths in the work folder."""
+def patched_code(context: StepContext) -> list[str]:
+    """The patched sources and headers, by their paths in the work directory."""
     return [path for path in context.patched if path.endswith((*_SOURCES, *HEADERS))]
 
 
-def compile_first(context: Context, run: Callable[[], Ended], *, is_final: Callable[[], bool]) -> Ended:
+def compile_first(
+    context: StepContext, run: Callable[[], ExitStatus], *, is_final: Callable[[], bool]
+) -> ExitStatus:
     """Runs the early compilation. A failure counts when `is_final`: the whole build would meet it too."""
     context.say("Trying the patched files first.")
     start = context.log.stat().st_size
@@ -35,4 +37,4 @@ def compile_first(context: Context, run: Callable[[], Ended], *, is_final: Calla
     if error := _COMPILER_ERROR.search(output):
         said = error[0].decode(errors="replace").strip()
         context.task.warn(f"a patched file does not compile yet, so the build may fail later: {said}")
-    return Ended(0)
+    return ExitStatus(0)

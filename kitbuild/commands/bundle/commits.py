@@ -1,0 +1,74 @@
+"""Git commits into and out of a bundle, as packs with no history."""
+
+from __future__ import annotations
+
+import shutil
+from contextlib import suppress
+from functools import reduce
+from pathlib import Path
+
+from kitbuild.commands.bundle.archive import Reader, Writer
+from kitbuild.commands.bundle.contents import Commit
+from kitbuild.core import git
+from kitbuild.core.errors import SourceError
+from kitbuild.core.files import write_atomically
+from kitbuild.core.redaction import redact
+from kitbuild.sources.addresses import of_submodule
+from kitbuild.sources.commits import CommitSnapshot, Module, declared_submodules
+from kitbuild.sources.fetching import Fetch
+from kitbuild.sources.repository import Repository
+from kitbuild.trees.index import join
+
+
+def pack(snapshot: CommitSnapshot, writer: Writer, scratch: Path, fetch: Fetch) -> list[Commit]:
+    """The source's own commit comes first."""
+    # Addresses as written, since a relative one leads elsewhere on another machine.
+    routes: dict[str, list[str]] = {"": []}
+    commits = []
+    for number, module in enumerate(snapshot.modules):
+        for path, settings in (declared_submodules(module) if module.links else {}).items():
+            routes[join(module.path, path)] = [*routes[module.path], redact(settings.get("url", ""))]
+        file = _write_pack(module, scratch / f"{number}.pack", fetch)
+        commits.append(Commit(module.commit, routes[module.path], writer.add(file)))
+    return commits
+
+
+def supply(bundle: Reader, commit: Commit, source_address: str, fetch: Fetch) -> bool:
+    """Whether it had to be unpacked. `fetch` is offline."""
+    address = reduce(of_submodule, commit.route, source_address)
+    cached = Repository(address, fetch)
+    if cached.has(commit.id):
+        with suppress(SourceError):
+            cached.repair(commit.id)
+            return False
+    with fetch.cache.scratch() as scratch:
+        _write_repository(bundle, commit, scratch, fetch)
+        # An ordinary fetch: it takes the repository's lock, and git checks that the commit is whole.
+        Repository(address, fetch, nearby=str(scratch)).repair(commit.id)
+    return True
+
+
+def _write_pack(module: Module, file: Path, fetch: Fetch) -> Path:
+    command = module.repository.command
+    listed = git.run(command("rev-list", "--objects", "--no-walk", module.commit))
+    packing = command("pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--threads=1")
+    with git.output(packing, stdin=listed.stdout) as stream, open(file, "wb") as output:
+        shutil.copyfileobj(stream, output)
+    checked = git.run(command("index-pack", str(file)))
+    if listed.status or checked.status:
+        said = (listed if listed.status else checked).stderr.decode(errors="replace").strip()
+        raise fetch.error(f"git cannot pack commit {module.commit}: {said}", "Run the command again.")
+    return file
+
+
+def _write_repository(bundle: Reader, commit: Commit, directory: Path, fetch: Fetch) -> None:
+    (directory / "objects" / "pack").mkdir(parents=True)
+    file = bundle.extract(commit.pack, directory / "objects" / "pack" / "pack-bundled.pack")
+    write_atomically(directory / "HEAD", b"ref: refs/heads/bundled\n")
+    for name in ("shallow", "refs/heads/bundled"):
+        write_atomically(directory / name, f"{commit.id}\n".encode())
+    done = git.run([f"--git-dir={directory}", "index-pack", file])
+    if "No space left on device" in done.text:
+        raise fetch.disk_full()
+    if done.status:
+        raise bundle.damaged(f"git cannot read commit {commit.id}: {done.text}")

@@ -1,0 +1,99 @@
+"""Whether a bundle suits a build. It does when it has all that the plan fetches, whatever else differs."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Collection, Mapping
+
+from kitbuild.commands.bundle import dependencies
+from kitbuild.commands.bundle.archive import Reader
+from kitbuild.commands.bundle.contents import Contents
+from kitbuild.core.errors import SourceError, UsageError
+from kitbuild.engine.job import Job
+from kitbuild.host import facts
+from kitbuild.sources.lock import Lock, Pin
+
+
+def require_compatible(bundle: Reader, job: Job, wanted: Collection[str]) -> None:
+    """`wanted` are the sources that the bundle has to supply."""
+    contents, plan, subject = bundle.contents, job.plan, f"the bundle {bundle.path}"
+    again = f"make one for this build: {_command(job)}"
+    if contents.recipe != plan.recipe.name:
+        message = f"{subject} was made for the recipe {contents.recipe}, not {plan.recipe.name}"
+        raise UsageError(message, f"Give the right bundle, or {again}")
+    if contents.target != plan.arch:
+        message = f"{subject} was made for the target {contents.target}, not {plan.arch}"
+        raise UsageError(message, f"Build for {contents.target}, or {again}")
+    lacking = ", ".join(_lacking(contents, job, wanted))
+    if not lacking:
+        return
+    options = dependencies.chosen_options(plan)
+    if contents.options != options:
+        raise UsageError(
+            f"{subject} was made with {_shown(contents.options)}, and this build has {_shown(options)}; "
+            f"it lacks {lacking}",
+            f"Build with the bundle's options, or {again}",
+        )
+    cause = "another version of the recipe"
+    if contents.host != facts.arch():
+        cause = f"a build on {contents.host}, and this host is {facts.arch()}"
+    raise UsageError(
+        f"{subject} was made for {cause}; it lacks {lacking}", f"On a connected machine, {again}"
+    )
+
+
+def require_same_pins(bundle: Reader, job: Job, names: Collection[str]) -> None:
+    lock = Lock(job.lock, job.plan.recipe.name, job.plan.source_definitions(), job.cache)
+    for name in names:
+        source = bundle.contents.pinned[name]
+        pin = lock.pin(name, source.request)
+        if pin and pin != source.pin:
+            raise SourceError(
+                f"source {name}: {job.lock} pins {_pin(pin)}, "
+                f"and the bundle {bundle.path} holds {_pin(source.pin)}",
+                "Bring the lock that the bundle was made with, or make a bundle with this lock. "
+                "Without the lock, the bundle's pins hold.",
+                source=name,
+            )
+
+
+def _lacking(contents: Contents, job: Job, wanted: Collection[str]) -> list[str]:
+    lacking = [f"source {name}" for name in wanted if not _has_source(contents, job, name)]
+    held = {packages.need for packages in contents.packages if contents.host == facts.arch()}
+    lacking += [
+        f"the packages of {need.label}"
+        for need in dependencies.installations(job.plan)
+        if need.is_known and need.requirements and need.key not in held
+    ]
+    return lacking + [
+        f"the downloads of step '{name}'"
+        for key, name in dependencies.bazel_steps(job.plan).items()
+        if key not in contents.bazel.steps
+    ]
+
+
+def _has_source(contents: Contents, job: Job, name: str) -> bool:
+    if name in contents.replaced:
+        return contents.replaced[name].definition == dependencies.definition(job.plan.recipe.sources[name])
+    return name in contents.pinned and contents.pinned[name].request == dependencies.source_request(
+        job.plan, name
+    )
+
+
+def _command(job: Job) -> str:
+    words = ["kitbuild", "bundle", job.request.recipe, *_flags(dependencies.chosen_options(job.plan))]
+    words += ["--target", job.plan.arch, *(["--host", facts.arch()] if job.plan.arch != facts.arch() else [])]
+    return shlex.join([*words, "--to", "FILE"])
+
+
+def _flags(options: Mapping[str, str]) -> list[str]:
+    return [word for name, value in options.items() for word in ("-o", f"{name}={value}")]
+
+
+def _shown(options: Mapping[str, str]) -> str:
+    return " ".join(_flags(options)) or "the default options"
+
+
+def _pin(pin: Pin) -> str:
+    submodules = ", ".join(f"{path} at {commit[:12]}" for path, commit in pin.submodules.items())
+    return (pin.commit or pin.sha256) + (f" ({pin.file or submodules})" if pin.file or submodules else "")

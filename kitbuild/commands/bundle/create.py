@@ -1,0 +1,146 @@
+"""`kitbuild bundle`."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kitbuild._version import __version__
+from kitbuild.commands.bundle import commits, dependencies, overrides, packages, prefetch
+from kitbuild.commands.bundle.archive import Writer, unpacked_bytes
+from kitbuild.commands.bundle.build import offline_fetch
+from kitbuild.commands.bundle.contents import FORMAT, Contents, Pinned, Replaced
+from kitbuild.core.errors import UsageError, nearest
+from kitbuild.core.events import Reporter
+from kitbuild.core.files import fresh_dir, sha256_file
+from kitbuild.core.redaction import redact
+from kitbuild.engine.job import Job
+from kitbuild.engine.request import Request
+from kitbuild.engine.step_runner import step_names
+from kitbuild.host import facts, requirements
+from kitbuild.recipe.model import BazelStep, PathSource, VenvStep
+from kitbuild.runtime.config import load_config
+from kitbuild.sources import downloads
+from kitbuild.sources.commits import CommitSnapshot
+from kitbuild.sources.lock import Pin
+
+
+def pack(
+    request: Request,
+    destination: Path,
+    reporter: Reporter,
+    *,
+    host: str | None = None,  # the architecture of the machine that will build; by default, the target
+    python: str = "",  # the version of its python3
+    partial: bool = False,
+) -> dict[str, Any]:
+    host = facts.target_arch(host or request.target)
+    if not re.fullmatch(r"(3\.\d+)?", python):
+        raise UsageError(f"--python {python} is not a Python version", "Write it like 3.9.")
+    for kind in request.waive:
+        if kind not in requirements.KINDS:
+            raise UsageError(f"cannot waive '{kind}'", nearest(kind, requirements.KINDS))
+    job = Job(request, reporter, host_arch=host)
+    writer = Writer(destination)
+    left_behind = _leave_out_path_sources(job)
+    with job.cache.in_use(), job.cache.scratch() as scratch:
+        _ = job.sources  # refuses an unknown --source or --ref
+        from_bazel = prefetch.Collector(job, host, partial=partial)  # says now what this machine lacks
+        from_pip = packages.Collector(job, host, python, fresh_dir(scratch / "packages"))
+        pinned, replaced = _sources(job, writer, scratch / "sources")
+        wheelhouses, bazel_downloads = from_pip.collect(writer), from_bazel.collect(writer)
+        contents = Contents(
+            format=FORMAT,
+            kitbuild=__version__,
+            recipe=job.plan.recipe.name,
+            options=dependencies.chosen_options(job.plan),
+            target=job.plan.arch,
+            host=host,
+            pinned=pinned,
+            replaced=replaced,
+            packages=wheelhouses,
+            bazel=bazel_downloads,
+            gaps=[redact(gap) for gap in (*_own_downloads(job), *from_pip.gaps, *from_bazel.gaps)],
+        )
+        with reporter.task("write the bundle") as task:
+            writer.write(contents, task.progress)
+    if unpacked_bytes(contents) > load_config().unpack_limit_gb * 2**30:
+        reporter.warn("the bundle is larger than unpack_limit_gb; raise that on the host that builds")
+    return _report(job, contents, writer.destination, left_behind)
+
+
+def _leave_out_path_sources(job: Job) -> dict[str, str]:
+    """They are read from the host that builds, and need not exist here. Returns their paths by name."""
+    recipe, replaced = job.plan.recipe, {*job.request.sources, *job.request.refs}
+    paths = {
+        name: source.path
+        for name, source in recipe.sources.items()
+        if isinstance(source, PathSource) and name not in replaced
+    }
+    sources = {name: source for name, source in recipe.sources.items() if name not in paths}
+    job.plan = job.plan._replace(recipe=msgspec.structs.replace(recipe, sources=sources))
+    return paths
+
+
+def _sources(job: Job, writer: Writer, scratch: Path) -> tuple[dict[str, Pinned], dict[str, Replaced]]:
+    job.sources.cache_entries()  # checks what the cache had already
+    snapshots = job.sources.snapshots()
+    pinned, replaced = {}, {}
+    for record in job.sources.records():
+        name = record["name"]
+        snapshot, request = snapshots[name], dependencies.source_request(job.plan, name)
+        fetch, directory = offline_fetch(job, name), fresh_dir(scratch / name)
+        pin = Pin(record["commit"], record["submodules"], record["sha256"])
+        with job.reporter.task(f"pack {name}"), fetch.running():
+            if record["replaced"] or request is None:
+                replaced[name] = Replaced(
+                    given=redact(job.replaced_sources.get(name, "")),
+                    given_ref=job.request.refs.get(name, ""),
+                    definition=dependencies.definition(job.plan.recipe.sources[name]),
+                    **{key: record[key] for key in ("kind", "address", "ref", "file", "id")},
+                    pin=pin,
+                    tree=writer.add(overrides.write_tree(snapshot, directory)) if snapshot.index() else None,
+                )
+            elif isinstance(snapshot, CommitSnapshot):
+                pinned[name] = Pinned(request, pin, commits=commits.pack(snapshot, writer, directory, fetch))
+            elif file := downloads.cached(pin.sha256, fetch):
+                if record["kind"] == "pypi":
+                    pin = msgspec.structs.replace(pin, file=record["file"], version=record["version"])
+                pinned[name] = Pinned(request, pin, download=writer.add(file))
+            else:
+                raise fetch.error("its file left the cache during this run", "Run the command again.")
+    return pinned, replaced
+
+
+def _own_downloads(job: Job) -> list[str]:
+    return [
+        f"step '{name}': whatever it downloads itself (it has `network: true`)"
+        for name, step in zip(step_names(job.plan), job.plan.recipe.build)
+        if step.network and not isinstance(step, (BazelStep, VenvStep))
+    ]
+
+
+def _report(job: Job, contents: Contents, file: Path, left_behind: dict[str, str]) -> dict[str, Any]:
+    return {
+        "recipe": contents.recipe,
+        "bundle": str(file),
+        "bytes": file.stat().st_size,
+        "sha256": sha256_file(file),
+        "options": contents.options,
+        "target": contents.target,
+        "host": contents.host,
+        "sources": job.sources.records(),
+        "packages": sorted(
+            {name for each in contents.packages for name in each.files if name.endswith(".whl")}
+        ),
+        "bazel_downloads": sum(name.endswith("/file") for name in contents.bazel.files),
+        "gaps": contents.gaps,
+        # Relative ones travel with the recipe.
+        "host_sources": {
+            name: path for name, path in left_behind.items() if os.path.isabs(os.path.expanduser(path))
+        },
+    }

@@ -1,0 +1,70 @@
+"""Sources that --source or --ref replaced when a bundle was made. The build need not name them again."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from kitbuild.commands.bundle.contents import Replaced
+from kitbuild.core.redaction import redact
+from kitbuild.engine.job import Job
+from kitbuild.sources import downloads
+from kitbuild.sources.addresses import local_path
+from kitbuild.sources.fetching import Fetch
+from kitbuild.sources.layout import Layout
+from kitbuild.sources.lock import Pin
+from kitbuild.sources.origin import Origin
+from kitbuild.trees.disk import DirSnapshot
+from kitbuild.trees.index import Snapshot
+
+
+def write_tree(snapshot: Snapshot, scratch: Path) -> Path:
+    import tarfile
+
+    def anonymous(info: tarfile.TarInfo) -> tarfile.TarInfo:
+        info.uid, info.gid, info.uname, info.gname, info.mtime = 0, 0, "", "", int(info.mtime)
+        return info
+
+    directory, file = scratch / "tree", scratch / "tree.tar.gz"
+    directory.mkdir()
+    snapshot.export({path: path for path in snapshot.index()}, directory)
+    with tarfile.open(file, "w:gz", compresslevel=3) as archive:
+        archive.add(directory, "tree", filter=anonymous)
+    return file
+
+
+def serves(source: Replaced, name: str, job: Job) -> bool:
+    """Whether the build leaves this source alone, or asks for the same one and has no local copy."""
+    given, ref = job.replaced_sources.get(name, ""), job.request.refs.get(name, "")
+    is_here = os.path.exists(local_path(given) or "")
+    return not is_here and redact(given) in ("", source.given) and ref in ("", source.given_ref)
+
+
+class BundledOrigin(Origin):
+    """Has the id and the manifest's record of the source that it stands for."""
+
+    def __init__(self, source: Replaced) -> None:
+        self.kind, self.address = source.kind, source.address
+        self._source = source
+
+    def resolve(self, fetch: Fetch) -> Pin:
+        return self._source.pin
+
+    def id(self, pin: Pin) -> str:
+        return self._source.id
+
+    def snapshot(self, pin: Pin, fetch: Fetch) -> Snapshot:
+        if not self._source.tree:
+            return DirSnapshot(fetch.cache.root, {})
+        sha256 = self._source.tree.sha256
+
+        def archive() -> Path:
+            if file := downloads.cached(sha256, fetch):
+                return file
+            raise fetch.error("its files left the cache during this run", "Run the command again.")
+
+        return Layout(strip=1).snapshot(sha256, archive, fetch)
+
+    def details(self) -> dict[str, Any]:
+        return {"ref": self._source.ref, "file": self._source.file}

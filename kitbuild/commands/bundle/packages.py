@@ -1,0 +1,164 @@
+"""The wheels of `venv` steps and `wheel` checks, into and out of a bundle."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from kitbuild.commands.bundle.archive import Reader, Writer
+from kitbuild.commands.bundle.contents import Packages
+from kitbuild.commands.bundle.dependencies import Installation, installations
+from kitbuild.core.errors import KitbuildError, SourceError, UsageError
+from kitbuild.core.files import locked, remove
+from kitbuild.core.redaction import redact_data
+from kitbuild.engine.job import Job
+from kitbuild.engine.prepare import Preparer
+from kitbuild.formats import wheels
+from kitbuild.host import facts, tools
+from kitbuild.host.toolchain import Toolchain
+from kitbuild.recipe.variables import bind, placeholder, placeholders_in, shown
+from kitbuild.runtime.wheelhouse import Wheelhouse, is_wheel_file, minor_version
+from kitbuild.trees.tree import Tree
+
+
+class Collector:
+    """`python` is the version of the building host's python3; empty for this machine's."""
+
+    def __init__(self, job: Job, host: str, python: str, scratch: Path) -> None:
+        self._job, self._host, self._python, self._scratch = job, host, python, scratch
+        self.gaps: list[str] = []
+
+    def collect(self, writer: Writer) -> list[Packages]:
+        found: dict[str, Packages] = {}
+        for need in installations(self._job.plan):
+            if need.directory is None:
+                self.gaps.append(f"{need.label}: what the built wheel depends on, unless `install` lists it")
+            if not need.is_known:
+                self.gaps.append(f"{need.label}: its packages, which are named by a path in the build")
+            elif need.key not in found:
+                found[need.key] = self._collect(need, writer)
+        return list(found.values())
+
+    def _collect(self, need: Installation, writer: Writer) -> Packages:
+        job = self._job
+        python = need.python or self._python or _default_python(self._toolchain)
+        if not need.python and not self._python and need.requirements:
+            job.reporter.note(f"{need.label} names no Python, so {python} is assumed; --python sets another")
+        dependencies = self._dependencies(need)
+        wheelhouse = Wheelhouse.of(job.cache, python, self._host, [*need.requirements, *dependencies])
+        with job.reporter.task(f"download the packages of {need.label}"):
+            directory = self._fill(wheelhouse)
+        files = {file.name: writer.add(file) for file in sorted(directory.iterdir())}
+        return Packages(need.key, python, files, redact_data(dependencies))
+
+    def _fill(self, wheelhouse: Wheelhouse) -> Path:
+        try:
+            return wheelhouse.fill()
+        except SourceError as error:
+            # A package with no wheel can be built, though only by the same Python on the same architecture.
+            interpreter = self._toolchain.find(f"python{wheelhouse.python}")
+            if interpreter and self._host == facts.arch():
+                return wheelhouse.fill(pip=[sys.executable, "-m", "pip", "--python", interpreter.path])
+            error.hint += (
+                f" A package that has no wheel can be bundled only on {self._host}, "
+                f"with python{wheelhouse.python} on PATH."
+            )
+            raise
+
+    def _dependencies(self, need: Installation) -> list[str]:
+        """Those of a step's wheel files, where the sources bring them."""
+        names = []
+        for entry in filter(is_wheel_file, need.install):
+            file = (
+                None
+                if need.directory is None
+                else self._wheel_file(os.path.join(need.directory, entry), entry)
+            )
+            if file:
+                names += wheels.dependencies(file)
+            else:
+                self.gaps.append(f"{need.label}: what {shown(entry)} depends on, unless `install` lists it")
+        return names
+
+    def _wheel_file(self, path: str, entry: str) -> Path | None:
+        if placeholders_in(entry) == ["WORK"] and entry.startswith(placeholder("WORK")):
+            path = bind(entry, {"WORK": "."})
+        if placeholders_in(path):
+            return None
+        if os.path.isabs(path):
+            return Path(path) if os.path.isfile(path) else None
+        tree = self._tree
+        found = tree.resolve(os.path.normpath(path)) if tree else None
+        if not tree or not found or found not in tree.nodes or tree.is_dir(found):
+            return None
+        file = self._scratch / os.path.basename(path)
+        file.write_bytes(tree.read(found))
+        return file
+
+    @cached_property
+    def _tree(self) -> Tree | None:
+        """None where it takes files that only the building host has."""
+        job = Job(self._job.request, cache=self._job.cache, host_arch=self._host)
+        (self._scratch / "tree").mkdir()
+        with suppress(KitbuildError):
+            preparer = Preparer(job)
+            tree = preparer.source_tree(self._scratch / "tree")
+            preparer.apply_all(tree)
+            return tree
+        return None
+
+    @cached_property
+    def _toolchain(self) -> Toolchain:
+        return Toolchain(self._job.plan)
+
+
+def require_same_python(bundle: Reader, job: Job) -> None:
+    """A step that names no Python gets this host's, which the machine that made the bundle had to guess."""
+    for need, packages in _held(bundle, job):
+        if need.python or not job.request.offline or not (need.requirements or packages.dependencies):
+            continue
+        python = _default_python(Toolchain(job.plan))
+        if python != packages.python and not _wheelhouse(job, need, packages, python).is_whole():
+            raise UsageError(
+                f"the bundle {bundle.path} has the packages of {need.label} for Python {packages.python}, "
+                f"and this host's python3 is {python}",
+                f"Make it again with --python {python}.",
+            )
+
+
+def supply(bundle: Reader, job: Job) -> int:
+    """Returns how many files it unpacked. A whole wheelhouse stays: another build may be reading it."""
+    count = 0
+    for need, packages in _held(bundle, job):
+        wheelhouse = _wheelhouse(job, need, packages, packages.python)
+        with (
+            locked(job.cache.lock_file(f"wheels-{wheelhouse.directory.name}")),
+            job.cache.scratch() as scratch,
+        ):
+            if wheelhouse.is_whole():
+                continue
+            for name, blob in packages.files.items():
+                bundle.extract(blob, scratch / name)
+            remove(wheelhouse.directory)
+            wheelhouse.directory.parent.mkdir(exist_ok=True)
+            scratch.rename(wheelhouse.directory)
+            count += len(packages.files)
+    return count
+
+
+def _held(bundle: Reader, job: Job) -> list[tuple[Installation, Packages]]:
+    by_need = {packages.need: packages for packages in bundle.contents.packages}
+    return [(need, by_need[need.key]) for need in installations(job.plan) if need.key in by_need]
+
+
+def _wheelhouse(job: Job, need: Installation, packages: Packages, python: str) -> Wheelhouse:
+    return Wheelhouse.of(job.cache, python, facts.arch(), [*need.requirements, *packages.dependencies])
+
+
+def _default_python(toolchain: Toolchain) -> str:
+    tool = toolchain.find("python3")
+    version = tools.version_in(toolchain.version_text(tool)) if tool else ""
+    return minor_version(version) or "{}.{}".format(*sys.version_info)

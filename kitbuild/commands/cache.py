@@ -1,0 +1,90 @@
+"""`kitbuild cache`: what the cache holds, and deleting what no build is using."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from kitbuild.core.cache import AREAS, Cache
+from kitbuild.core.files import Busy, locked, remove
+from kitbuild.engine.workdir import WorkDir
+
+# Their own tools order these inside, so they go whole or not at all.
+_WHOLE_AREAS = ("ccache", "bazel")
+
+
+def usage(cache: Cache) -> dict[str, Any]:
+    areas = []
+    for name, holds in AREAS.items():
+        sizes = [_measure(entry)[0] for entry in _entries(cache, name)]
+        areas.append({"name": name, "holds": holds, "entries": len(sizes), "bytes": sum(sizes)})
+    return {"cache": str(cache.root), "areas": areas, "bytes": sum(area["bytes"] for area in areas)}
+
+
+def prune(cache: Cache, *, older_than_days: float, dry_run: bool = False) -> dict[str, Any]:
+    removed, in_use = [], []
+    cutoff = time.time() - older_than_days * 86400
+    with cache.in_use():
+        pass  # refuses a directory that is not a cache
+    with ExitStack() as stack:
+        alone = False
+        with suppress(Busy):
+            stack.enter_context(locked(cache.lock_file("cache"), wait=False))
+            alone = True
+        for area in AREAS:
+            for entry in _entries(cache, area):
+                size, used = _measure(entry)
+                if used > cutoff and area != "scratch":
+                    continue
+                record = {"area": area, "path": str(entry), "bytes": size}
+                try:
+                    _delete(cache, area, entry, alone=alone, dry_run=dry_run)
+                    removed.append(record)
+                except Busy:
+                    in_use.append(record)
+    return {
+        "removed": removed,
+        "in_use": in_use,
+        "bytes": sum(each["bytes"] for each in removed),
+        "dry_run": dry_run,
+    }
+
+
+def _delete(cache: Cache, area: str, entry: Path, *, alone: bool, dry_run: bool) -> None:
+    with ExitStack() as stack:
+        if area == "work":
+            stack.enter_context(WorkDir(cache, entry.name).held(wait=False, touch=False))
+        elif not alone:
+            raise Busy
+        if not dry_run:
+            # Moved first, so that an interrupted deletion leaves no half of an entry.
+            with cache.scratch() as scratch:
+                with suppress(FileNotFoundError):
+                    entry.rename(scratch / "entry")
+                remove(scratch / "entry")
+
+
+def _entries(cache: Cache, area: str) -> list[Path]:
+    directory = cache.area(area)
+    # KITBUILD_HOME may name a directory that held a `work` or `git` of the user's before.
+    if not directory.is_dir() or not cache.tag.exists():
+        return []
+    return [directory] if area in _WHOLE_AREAS else sorted(directory.iterdir())
+
+
+def _measure(entry: Path) -> tuple[int, float]:
+    """Bytes on disk, and the time of the last write."""
+    size, latest = 0, 0.0
+    paths = [str(entry)]
+    while paths:
+        path = paths.pop()
+        with suppress(OSError):
+            status = os.lstat(path)
+            size += status.st_blocks * 512
+            latest = max(latest, min(status.st_mtime, status.st_ctime))  # Bazel dates its files years ahead
+            if not os.path.islink(path) and os.path.isdir(path):
+                paths += [item.path for item in os.scandir(path)]
+    return size, latest

@@ -1,0 +1,190 @@
+"""podman or Docker, through its command."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from kitbuild.commands.image.options import ENGINES, ImageOptions, is_oci_archive
+from kitbuild.core import errors, process
+from kitbuild.core.errors import BuildError, HostError, KitbuildError, SourceError
+from kitbuild.core.events import Reporter, Task
+from kitbuild.engine.logs import readable, slug, tail
+from kitbuild.host import facts
+
+_PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
+_PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy", "all_proxy")
+_STEP = re.compile(rb"^(?:(?:\[\d+/\d+\] )?STEP|Step) (\d+)/(\d+) ?: (.*)", re.MULTILINE)
+# How podman, BuildKit and Docker's older builder report a failed RUN
+_STATUS = re.compile(r"(?:exit status|exit code:|non-zero code:) (\d+)\D*$")
+_FAILURES = (errors.UsageError, HostError, SourceError, errors.PatchError, errors.VerifyError)
+
+
+class Engine:
+    """For images of one architecture. Each long command has its log in `logs`."""
+
+    def __init__(self, order: ImageOptions, arch: str, reporter: Reporter, logs: Path) -> None:
+        self._order, self._arch, self._reporter, self._logs = order, arch, reporter, logs
+        wanted = [order.engine] if order.engine else list(ENGINES)
+        self.name = next(filter(shutil.which, wanted), "")
+        if not self.name:
+            hint = "Install podman, or write the context with --emit DIR and build it on another host."
+            raise HostError(f"this host has no {' or '.join(wanted)}", hint)
+        self._platform = [] if arch == facts.arch() else [f"--platform={_PLATFORMS[arch]}"]
+        # Also starts rootless podman's lasting helper, which a logged command would end.
+        self._ask("info", hint=f"Get `{self.name} info` to work for this user, or choose with --engine.")
+
+    @property
+    def _is_podman(self) -> bool:
+        return self.name == "podman"
+
+    def obtain(self, base: str) -> None:
+        """Builds never pull, so that a base is fetched here or not at all."""
+        found = self.inspect(base)
+        suits = found is not None and facts.normal_arch(found["Architecture"]) == self._arch
+        may_pull = self._order.pull != "never" and not base.startswith("localhost/")
+        if may_pull and (not suits or self._order.pull == "always"):
+            hint = "Check the name, or load the image from an archive and name it with --base."
+            argv = ["pull", *self._platform, *self._tls(), base]
+            self._run(f"pull {base}", argv, lambda log: SourceError(f"cannot pull the base {base}", hint))
+        elif not suits:
+            problem = f"is for {found['Architecture']}, not {self._arch}" if found else "is not on this host"
+            raise HostError(
+                f"the base {base} {problem}", f"Load it into {self.name}, or name another with --base."
+            )
+
+    def build(self, title: str, context: Path, stage: str, private: Mapping[str, str], *, cache: bool) -> str:
+        """Returns the image's id. It has no name yet."""
+        id_file = context.parent / f"{stage}.id"
+        argv = ["build", f"--file={context}/Containerfile", f"--target={stage}", f"--iidfile={id_file}"]
+        argv += ["--network=host", *self._platform, *([] if cache else ["--no-cache"])]
+        if self._is_podman:
+            argv += ["--pull-never", "--layers", "--timestamp=0"]
+        else:
+            passed = [name for name in os.environ if name.lower() in _PROXIES]
+            argv += [f"--build-arg={name}" for name in ("SOURCE_DATE_EPOCH=0", *passed)]
+        self._run(title, [*argv, context], lambda log: self._build_failure(title, log), private)
+        return id_file.read_text().strip()
+
+    def inspect(self, image: str) -> dict[str, Any] | None:
+        done = process.capture([self.name, "image", "inspect", image])
+        return None if done.status else dict(json.loads(done.stdout)[0])
+
+    @contextmanager
+    def container(self, image: str, command: Sequence[str], options: Sequence[str] = ()) -> Iterator[str]:
+        """The name of a container that is not started yet."""
+        name = f"kitbuild-{os.urandom(8).hex()}"
+        try:
+            own = ["--name", name, "--stop-timeout=0", *self._platform, *(["--pull=never"] * self._is_podman)]
+            self._ask("create", *own, *options, image, *command)
+            yield name
+        finally:
+            process.capture([self.name, "rm", "--force", "--volumes", name])
+
+    def copy(self, origin: str | Path, target: str | Path) -> None:
+        self._ask("cp", origin, target)
+
+    def tag(self, image: str, tag: str) -> None:
+        self._ask("tag", image, tag)
+
+    def export(self, image: str, file: Path) -> str:
+        """Writes an OCI archive, and returns the digest of its manifest."""
+        import tarfile
+
+        def failure(log: Path) -> KitbuildError:
+            return HostError("cannot export the image", "Check that the cache's disk has room for it.")
+
+        form = ["--format=oci-archive"] if self._is_podman else []
+        self._run("export the image", ["save", *form, "--output", file, image], failure)
+        if not is_oci_archive(file):  # Docker before version 25
+            saved = file.rename(file.with_name("saved.tar"))
+            done = process.capture(
+                ["skopeo", "copy", f"docker-archive:{saved.name}", f"oci-archive:{file.name}"],
+                cwd=file.parent,
+            )
+            if done.status:
+                raise HostError(f"skopeo cannot convert Docker's archive: {done.text}", "Use podman.")
+        with tarfile.open(file) as archive:
+            index = archive.extractfile(next(each for each in archive if each.name.endswith("index.json")))
+            assert index
+            return str(json.load(index)["manifests"][0]["digest"])
+
+    def push(self, tag: str, scratch: Path) -> str:
+        """Returns the digest by which the registry knows the image."""
+
+        def failure(log: Path) -> KitbuildError:
+            hint = f"The image is ready. Check the registry and `{self.name} login`, then run this again."
+            plain = "HTTP response to HTTPS" in "".join(tail(log, 5))
+            return BuildError(
+                f"cannot push {tag}", "For a registry without TLS, add --no-tls-verify." if plain else hint
+            )
+
+        file = scratch / "digest"
+        options = [*self._tls(), "--digestfile", str(file)] if self._is_podman else []
+        self._run(f"push {tag}", ["push", *options, tag], failure)
+        if self._is_podman:
+            return file.read_text().strip()
+        known = (self.inspect(tag) or {}).get("RepoDigests") or []
+        repository = re.sub(r":[^/]*$", "", tag)
+        return next((str(each).partition("@")[2] for each in known if each.startswith(f"{repository}@")), "")
+
+    def _tls(self) -> list[str]:
+        """Docker has this among its daemon's settings."""
+        return ["--tls-verify=false"] if self._is_podman and not self._order.tls_verify else []
+
+    def _ask(self, *argv: str | Path, hint: str = "") -> None:
+        done = process.capture([self.name, *argv])
+        if done.status:
+            said = "\n  ".join(done.stderr.decode(errors="replace").strip().splitlines()[-5:])
+            raise HostError(f"`{self.name} {argv[0]}` failed: {said}", hint or f"Check {self.name}'s set-up.")
+
+    def _run(
+        self,
+        title: str,
+        argv: Sequence[str | Path],
+        failure: Callable[[Path], KitbuildError],
+        private: Mapping[str, str] | None = None,
+    ) -> None:
+        log = self._logs / f"{slug(title)}.log"
+        with self._reporter.task(title) as task:
+            ended = process.run_logged(
+                [self.name, *argv],
+                cwd=self._logs,
+                env=os.environ,
+                log=log,
+                on_output=_step_reader(task),
+                private=private,
+            )
+            if not ended.ok:
+                error = failure(log)
+                error.details.update(log=str(log), excerpt=tail(log, 20))
+                raise error
+
+    def _build_failure(self, title: str, log: Path) -> KitbuildError:
+        """The Containerfile's commands exit with kitbuild's codes."""
+        last = tail(log, 8)
+        if any("exec format error" in line.lower() for line in last):
+            hint = f"Build on an {self._arch} host, or register qemu-user-static with binfmt_misc."
+            return HostError(f"this host cannot run {self._arch} containers", hint)
+        status = next((int(found[1]) for line in reversed(last) if (found := _STATUS.search(line))), 1)
+        kind = next((each for each in _FAILURES if each.exit_code == status), BuildError)
+        hint = (
+            "Name the recipe's packages under `dnf` and `apt`, add --rpms DIR, or choose another --base."
+            if kind is HostError
+            else "Mend the cause, then run this command again. Paths under /build were in the container."
+        )
+        return kind(f"{self.name} could not {title}", hint)
+
+
+def _step_reader(task: Task) -> Callable[[bytes], None]:
+    def observe(chunk: bytes) -> None:
+        for number, total, text in _STEP.findall(chunk)[-1:]:
+            task.progress(int(number), int(total), readable(text)[:80])
+
+    return observe

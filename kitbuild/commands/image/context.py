@@ -1,0 +1,159 @@
+"""A build context: the Containerfile and all that it copies."""
+
+from __future__ import annotations
+
+import ast
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+import kitbuild
+from kitbuild.commands.image import containerfile
+from kitbuild.commands.image.inputs import Inputs
+from kitbuild.commands.image.spec import ImageSpec, Packages
+from kitbuild.core.errors import UsageError
+from kitbuild.core.files import fresh_dir, key_of, remove
+from kitbuild.kit.manifest import DOCUMENTS, Manifest, Record, describe_files
+from kitbuild.recipe import catalog
+from kitbuild.trees.disk import scan
+
+_SEAL = ".kitbuild-context"  # tells a context as it was written from a directory with the user's work in it
+
+
+class _Build(NamedTuple):
+    command: str
+    unpinned: list[str]
+    has_inputs: bool
+    has_host_files: bool
+
+
+def for_recipe(directory: Path, spec: ImageSpec, inputs: Inputs, rpms: Sequence[Path]) -> None:
+    inputs.write(directory)
+    _write_kitbuild(directory)
+    build = _Build(
+        inputs.command(), inputs.unpinned, (directory / "inputs").exists(), (directory / "host").exists()
+    )
+    _write_common(directory, spec, inputs.records(), rpms, build=build)
+
+
+def for_kit(
+    directory: Path,
+    spec: ImageSpec,
+    kit: Path,
+    manifest: Manifest,
+    rpms: Sequence[Path],
+    *,
+    sources: Sequence[Record],
+    checker: Packages | None = None,
+) -> None:
+    names = [name for name in (*manifest.files, *DOCUMENTS) if not is_test(name)]
+    scan(kit, lambda path: "").export({name: name for name in names}, directory / "kit")
+    _write_common(directory, spec, sources, rpms, key=manifest.key, checker=checker)
+
+
+def is_test(name: str) -> bool:
+    return name.partition("/")[0] == "tests"
+
+
+def require_replaceable(directory: Path) -> None:
+    """Refuses a directory that holds anything of the user's."""
+    hint = "Name a new or empty directory with --emit."
+    existing = next(each for each in (directory, *directory.parents) if os.path.lexists(each))
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise UsageError(
+            f"cannot write {directory}: {existing} is not a directory that you can write to", hint
+        )
+    if existing != directory or not os.listdir(directory):
+        return
+    if not (directory / _SEAL).is_file():
+        raise UsageError(f"{directory} holds files and is not a context that kitbuild wrote", hint)
+    if (directory / _SEAL).read_bytes() != _seal_of(directory):
+        raise UsageError(f"the context {directory} was changed after kitbuild wrote it", hint)
+
+
+def publish(written: Path, directory: Path) -> None:
+    """Moves a context to the user's directory, which may be the current one or a mount point."""
+    (written / _SEAL).write_bytes(_seal_of(written))
+    require_replaceable(directory)
+    arriving = fresh_dir(directory / f"{_SEAL}-new")
+    try:
+        for name in os.listdir(written):
+            shutil.move(written / name, arriving / name)
+        for name in set(os.listdir(directory)) - {arriving.name}:
+            remove(directory / name)
+        for name in os.listdir(arriving):
+            (arriving / name).rename(directory / name)
+    finally:
+        remove(arriving)
+
+
+def _seal_of(directory: Path) -> bytes:
+    files = {name: record for name, record in describe_files(directory).items() if not name.startswith(_SEAL)}
+    return f"{key_of(files)}\n".encode()
+
+
+def _write_common(
+    directory: Path,
+    spec: ImageSpec,
+    sources: Sequence[Record],
+    rpms: Sequence[Path],
+    *,
+    build: _Build | None = None,
+    key: str = "",
+    checker: Packages | None = None,
+) -> None:
+    _copy_files(sorted((containerfile.TEMPLATES / "scripts").iterdir()), directory / "scripts")
+    _copy_files(rpms, directory / "rpms")
+    (directory / "settings").mkdir()
+    shutil.copyfile(containerfile.TEMPLATES / "settings.README", directory / "settings" / "README")
+    text = containerfile.render(
+        version=kitbuild.__version__,
+        spec=spec,
+        plan=spec.plan,
+        build=build,
+        key=key,
+        rpms=bool(rpms),
+        labels=spec.labels(sources),
+        staging_packages=Packages([], ["ca-certificates"], [spec.wheels.python] if spec.wheels else []),
+        entrypoint=_entrypoint(spec),
+        checker=checker,
+    )
+    (directory / "Containerfile").write_bytes(text)
+
+
+def _entrypoint(spec: ImageSpec) -> list[str]:
+    """Sources those of the recipe's set-up scripts that the image has; a compiler's is seldom there."""
+    lines = [
+        f"[ ! -f {file} ] || {{ set -- {shlex.join(each.args)}; . {file}; }} >&2"
+        for each in spec.activations()
+        for file in [shlex.quote(each.script)]
+    ]
+    script = "; ".join(['kit_command=("$@")', *lines, 'exec "${kit_command[@]}"'])
+    return ["/bin/bash", "-c", script, "bash"] if lines else []
+
+
+def _write_kitbuild(directory: Path) -> None:
+    """The running package itself, since no index has it. The recipe travels in the project."""
+    package = Path(kitbuild.__file__).resolve().parent
+    files = scan(package, lambda path: "")
+    names = [name for name in files.index() if "__pycache__" not in name and not name.startswith("shipped/")]
+    files.export({name: name for name in names}, directory / "kitbuild")
+    (directory / "requirements.txt").write_text("".join(f"{line}\n" for line in _dependencies(package)))
+
+
+def _dependencies(package: Path) -> list[str]:
+    if package.parent == catalog.SHIPPED:  # a checkout, whose installed metadata may be old or absent
+        text = (package.parent / "pyproject.toml").read_text("utf-8")
+        return list(ast.literal_eval(re.findall(r"(?ms)^dependencies = (\[.*?\])$", text)[0]))
+    return [line for line in metadata.requires("kitbuild") or () if "extra ==" not in line]
+
+
+def _copy_files(files: Sequence[Path], directory: Path) -> None:
+    for file in files:
+        directory.mkdir(exist_ok=True)
+        shutil.copyfile(file, directory / file.name)

@@ -1,0 +1,181 @@
+"""What a plan asks of an image: its base, packages, Python, environment and labels."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from kitbuild import steps
+from kitbuild._version import __version__
+from kitbuild.commands.image.options import checked_base
+from kitbuild.core.errors import RecipeError
+from kitbuild.core.redaction import redact_data
+from kitbuild.engine import hostinfo
+from kitbuild.host import facts, tools
+from kitbuild.host.toolchain import Toolchain
+from kitbuild.kit.manifest import Record
+from kitbuild.recipe import model
+from kitbuild.recipe.model import Requirement, RunCheck, RunStep, ToolRequirement, WheelCheck
+from kitbuild.recipe.plan import Plan
+from kitbuild.recipe.variables import placeholder, placeholders_in, shown
+from kitbuild.runtime import venvs
+from kitbuild.runtime.wheelhouse import is_wheel_file
+
+KIT = "/opt/kit"
+KUNPENG_BASE = "docker.io/openeuler/openeuler:22.03-lts-sp4"
+OTHER_BASE = "docker.io/library/debian:12-slim"
+
+_PACKAGE = re.compile(r"[\w/][\w.+:=~()/@*-]*", re.ASCII)
+_PYTHON = re.compile(r"python3(\.\d+)?")
+# What kitbuild runs on, and what build scripts take for granted.
+_BUILDER = Requirement(
+    dnf=["ca-certificates", "gcc", "gcc-c++", "make", "diffutils", "findutils", "gzip", "tar", "which"],
+    apt=["ca-certificates", "gcc", "g++", "libc6-dev", "make"],
+)
+
+
+class Packages(NamedTuple):
+    dnf: list[str]
+    apt: list[str]
+    pythons: list[str]  # programs such as python3.9; their package depends on the base
+
+    @classmethod
+    def of(cls, needs: Iterable[Requirement]) -> Packages:
+        needs = list(needs)
+        dnf, apt = (sorted({name for need in needs for name in getattr(need, key)}) for key in ("dnf", "apt"))
+        for name in (*dnf, *apt):
+            if not _PACKAGE.fullmatch(name):
+                raise RecipeError(f"{name!r} is not a package's name", "List several as [one, two].")
+        named = {need.tool for need in needs if isinstance(need, ToolRequirement)}
+        return cls(dnf, apt, sorted(filter(_PYTHON.fullmatch, named)))
+
+
+class Wheels(NamedTuple):
+    python: str
+    beside: list[str]  # what the wheel checks install with them
+
+
+class _ImageToolchain(Toolchain):
+    """The tools of a native build in a container, whatever this host has."""
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan._replace(recipe=replace(plan.recipe, activate=[])))
+
+    @property
+    def is_cross(self) -> bool:
+        return False
+
+    def _find(self, name: str) -> tools.Tool:
+        return tools.Tool(name)
+
+
+class ImageSpec:
+    """`kit_files` are the names in a finished kit; before the build, only the recipe can tell of wheels."""
+
+    def __init__(self, plan: Plan, base: str | None, kit_files: Iterable[str] | None = None) -> None:
+        self.plan, self.recipe = plan, plan.recipe
+        self.base = base or self._default_base()
+        self.wheels = self._wheels(kit_files)
+        self._toolchain = _ImageToolchain(plan)
+
+    def build_packages(self) -> Packages:
+        own = ToolRequirement(tool="python3")
+        return Packages.of(
+            [_BUILDER, own, *hostinfo.build_requirements(self._toolchain), *self._check_needs()]
+        )
+
+    def runtime_packages(self) -> Packages:
+        python = [ToolRequirement(tool=self.wheels.python)] if self.wheels else []
+        return Packages.of([*_named(need for need in self.recipe.requires if need.runtime), *python])
+
+    def check_packages(self) -> Packages:
+        """What only the checks need, and the image must not hold."""
+        return Packages.of(self._check_needs())
+
+    def library_path(self) -> list[str]:
+        own = self.recipe.env.get("LD_LIBRARY_PATH", "").replace(placeholder("OUT"), KIT).split(":")
+        lasting = [
+            directory for directory in own if os.path.isabs(directory) and not placeholders_in(directory)
+        ]
+        return list(dict.fromkeys([f"{KIT}/lib", f"{KIT}/lib64", *lasting]))
+
+    def activations(self) -> list[model.Activation]:
+        return [each for each in self.recipe.activate if os.path.isabs(each.script)]
+
+    def vendor_selection(self) -> list[str]:
+        """Arguments of select-vendor-files.sh: what the recipe says that the kit needs at run time."""
+        kept = [need for need in self.recipe.requires if need.runtime]
+        named = [
+            f"{need.kind}={getattr(need, need.kind)}"
+            for need in kept
+            if need.kind in ("rpm", "file", "library")
+        ]
+        return [*named, *(f"file={each.script}" for each in self.activations())]
+
+    def labels(self, sources: Sequence[Record]) -> dict[str, str]:
+        """All but the kit's key."""
+        listed = [_source_label(record) for record in redact_data(list(sources))]
+        upstream = next((each for each in listed if each["kind"] in ("git", "url")), {})
+        labels = {
+            "org.opencontainers.image.title": self.recipe.name,
+            "org.opencontainers.image.version": self.recipe.version,
+            "org.opencontainers.image.description": self.recipe.summary,
+            "org.opencontainers.image.source": upstream.get("address", ""),
+            "org.opencontainers.image.revision": upstream.get("commit", ""),
+            "kitbuild.version": __version__,
+            "kitbuild.options": json.dumps(redact_data(shown(self.plan.options)), ensure_ascii=False),
+            "kitbuild.sources": json.dumps(listed, ensure_ascii=False),
+        }
+        return {name: value for name, value in labels.items() if value}
+
+    def _default_base(self) -> str:
+        if self.recipe.image.base:
+            return checked_base("image.base", self.recipe.image.base)
+        kunpeng = only_arch(self.plan) == "aarch64" or any(
+            need.kind == "rpm" for need in self.recipe.requires
+        )
+        return KUNPENG_BASE if kunpeng else OTHER_BASE
+
+    def _wheels(self, kit_files: Iterable[str] | None) -> Wheels | None:
+        checked = [check.wheel for check in self.recipe.verify if isinstance(check, WheelCheck)]
+        if kit_files is None:
+            kit_files = [f"{each.to}/{each.copy}".lstrip("/") for each in self.recipe.artifacts]
+            kit_files += [f"{wheel.file}.whl" for wheel in checked]
+        if not any(name.endswith(".whl") and not name.startswith("tests/") for name in kit_files):
+            return None
+        python = next((wheel.python for wheel in checked if wheel.python), "")
+        tool = venvs.requirement(python).tool
+        if not _PYTHON.fullmatch(tool):
+            raise RecipeError(f"{python!r} is not a version of Python 3", "Write it like 3.11.")
+        beside = {entry for wheel in checked for entry in wheel.install if not is_wheel_file(entry)}
+        return Wheels(tool, sorted(beside))
+
+    def _check_needs(self) -> list[Requirement]:
+        stated: list[Requirement] = [
+            need for need in self.recipe.requires if need.stage == "verify" and not need.runtime
+        ]
+        scripts = [RunStep(run=each.run) for each in self.recipe.verify if isinstance(each, RunCheck)]
+        if any(steps.kind_of(script).needs(script) for script in scripts):  # it names a compiler
+            stated.append(Requirement(dnf=["gcc", "gcc-c++"], apt=["gcc", "g++", "libc6-dev"]))
+        return _named(stated)
+
+
+def only_arch(plan: Plan) -> str | None:
+    """The one architecture that a plan allows, if it names one."""
+    needs = [need for need in plan.recipe.requires if isinstance(need, model.ArchRequirement)]
+    return next((facts.normal_arch(need.arch[0]) for need in needs if len(need.arch) == 1), None)
+
+
+def _named(needs: Iterable[Requirement]) -> list[Requirement]:
+    return [tools.with_packages(need) if isinstance(need, ToolRequirement) else need for need in needs]
+
+
+def _source_label(record: Record) -> dict[str, str]:
+    fields = ["name", "kind", "ref", "commit", "sha256"]
+    fields += [] if record["kind"] == "path" else ["address"]  # a path means nothing on another host
+    return {field: record[field] for field in fields if record.get(field)}

@@ -1,0 +1,93 @@
+"""Checks a recipe under every choice of its options, without touching the network or building."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from kitbuild import patching
+from kitbuild.core import process
+from kitbuild.core.errors import KitbuildError, RecipeError, nearest
+from kitbuild.recipe import catalog, loader
+from kitbuild.recipe.document import Node
+from kitbuild.recipe.loader import Loaded
+from kitbuild.recipe.model import ARCHES, Copy, PatchStep, PathSource, SeriesStep
+from kitbuild.recipe.plan import Plan, resolve
+
+_MOST_COMBINATIONS = 64
+
+
+def lint(file: Path, project: Path) -> list[str]:
+    """Raises for what would fail a build, and returns warnings for the rest."""
+    loaded = loader.load(file)
+    for section in ("build", "verify"):
+        if section in loaded.sections:
+            _check_scripts(loaded.sections[section])
+    warnings: list[str] = []
+    for given, arch in itertools.product(_combinations(loaded), ARCHES):
+        try:
+            plan = resolve(loaded, given, arch=arch, host_arch=arch)
+            warnings += _check_plan(plan, project)
+        except KitbuildError as error:
+            chosen = " ".join(f"-o {name}={value}" for name, value in given.items())
+            error.message += f" (with {chosen})" if chosen else ""
+            raise
+    if not loaded.recipe.summary:
+        warnings.append("there is no `summary` for `kitbuild list`")
+    if file.name == "recipe.yaml" and file.parent.name != loaded.recipe.name:
+        warnings.append(
+            f"the directory is '{file.parent.name}', but kits will be named '{loaded.recipe.name}'"
+        )
+    return list(dict.fromkeys(warnings))
+
+
+def _combinations(loaded: Loaded) -> Iterator[dict[str, str]]:
+    """All of them while they are few, else each choice once."""
+    options = loaded.recipe.options
+    choices = {name: list(option.choices) for name, option in options.items() if option.choices}
+    base = {name: "1" for name, option in options.items() if option.default is None and not option.find}
+    base.update({name: values[0] for name, values in choices.items()})
+    if math.prod(map(len, choices.values())) <= _MOST_COMBINATIONS:
+        yield from ({**base, **dict(zip(choices, values))} for values in itertools.product(*choices.values()))
+    else:
+        yield from ({**base, name: value} for name, values in choices.items() for value in values)
+
+
+def _check_scripts(node: Node) -> None:
+    if isinstance(node.value, dict):
+        script = node.value.get("run")
+        if script and isinstance(script.value, str):
+            parsed = process.capture(["bash", "-n"], stdin=script.value.encode())
+            if parsed.status:
+                raise script.error(f"bash cannot parse this script: {parsed.text}", "Correct the script.")
+        if "wheel" in node.value:
+            _check_scripts(node.value["wheel"])
+    elif isinstance(node.value, list):
+        for item in node.value:
+            _check_scripts(item)
+
+
+def _check_plan(plan: Plan, project: Path) -> list[str]:
+    recipe, file = plan.recipe, plan.loaded.file
+    tops = set(recipe.sources)
+    for entry in recipe.prepare:
+        if isinstance(entry, SeriesStep):
+            patching.read_series(catalog.find_series(entry.series, project, plan.directory))
+        if isinstance(entry, Copy):
+            tops.add(entry.to.partition("/")[0] or "*")
+        elif isinstance(entry, (SeriesStep, PatchStep)) and "*" not in tops:
+            top = entry.directory.partition("/")[0]
+            if top and top not in tops:
+                raise RecipeError(f"{file}: patches apply in '{top}', which is no source", nearest(top, tops))
+    warnings = [
+        f"the source '{name}' is {source.path}, which is not beside the recipe"
+        for name, source in recipe.sources.items()
+        if isinstance(source, PathSource)
+        and not source.path.startswith(("/", "~"))
+        and not (plan.directory / source.path).exists()
+    ]
+    return (
+        warnings if recipe.verify else [*warnings, "there are no `verify` checks, so nothing proves the kit"]
+    )

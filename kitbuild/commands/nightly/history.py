@@ -1,0 +1,182 @@
+"""`history.json`: the recent nights, and what each build must remember for longer."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, Optional
+
+import msgspec
+
+from kitbuild.core.redaction import redact_data
+
+FORMAT = 1
+_MOST_MEASUREMENTS = 60
+
+Status = Literal["built", "unchanged", "failed", "interrupted"]
+GOOD = ("built", "unchanged")
+
+
+class Record(msgspec.Struct, kw_only=True):
+    def plain(self) -> Any:
+        return redact_data(msgspec.to_builtins(self))
+
+
+class SourceState(Record, kw_only=True):
+    id: str
+    kind: str
+    commit: str = ""
+    version: str = ""
+    sha256: str = ""
+
+
+class ToolState(Record, kw_only=True):
+    version: str
+    sha256: str
+
+
+class BuildInputs(Record, kw_only=True):
+    """What went into a build, whether or not it succeeded."""
+
+    sources: dict[str, SourceState] = {}
+    patches: list[tuple[str, str]] = []  # name and key, in order
+    tools: dict[str, ToolState] = {}
+    options: dict[str, str] = {}
+    others: dict[str, str] = {}  # the key of each step, copy and host file, by its label
+
+
+class Commit(Record, kw_only=True):
+    id: str
+    subject: str
+
+
+class Change(Record, kw_only=True):
+    kind: Literal["source", "patch", "tool", "option", "other"]
+    name: str
+    text: str
+    old: Optional[str] = None
+    new: Optional[str] = None
+    commits: list[Commit] = []  # the newest first
+    commit_count: Optional[int] = None
+
+
+class Failure(Record, kw_only=True):
+    kind: str  # that of the error, or image, slurm or internal
+    message: str
+    hint: str = ""
+    step: Optional[str] = None
+    patch: Optional[str] = None
+    excerpt: list[str] = []
+
+    @property
+    def headline(self) -> str:
+        first, *rest = self.message.splitlines() or [self.kind]
+        # These two only announce a list.
+        return (
+            f"{first.rstrip(':')}: {rest[0].strip()}" if rest and self.kind in ("host", "verify") else first
+        )
+
+
+class Regression(Record, kw_only=True):
+    figure: str
+    night: str
+    value: float
+    usual: float
+    drop_percent: float
+    noise_percent: Optional[float]  # None until there are enough measurements
+    text: str
+
+
+class Result(Record, kw_only=True):
+    """One build in one night. Paths are relative to the report's directory."""
+
+    name: str
+    night: str
+    status: Status = "interrupted"
+    command: str = ""  # builds the same again
+    host: str = ""
+    processor: str = ""
+    action: Optional[str] = None  # as `kitbuild build` reports it
+    seconds: float = 0.0
+    build_seconds: Optional[float] = None  # only of a clean build
+    key: Optional[str] = None
+    kit: Optional[str] = None
+    log: Optional[str] = None
+    tracked: dict[str, str] = {}  # source -> commit
+    figures: dict[str, float] = {}
+    measured: bool = False  # the figures are of this night, and did not come with an older kit
+    image: Optional[dict[str, Any]] = None
+    job: Optional[dict[str, str]] = None  # Slurm's id and state
+    failure: Optional[Failure] = None
+    last_good: Optional[str] = None  # the night that `changes` start from
+    changes: list[Change] = []
+    regressions: list[Regression] = []
+    ingredients: Optional[BuildInputs] = None
+
+    @property
+    def good(self) -> bool:
+        return self.status in GOOD
+
+    @property
+    def patch_stopped_applying(self) -> bool:
+        """A patch that was just added or edited never did apply."""
+        touched = [change.name for change in self.changes if change.kind == "patch"]
+        patch = self.failure.patch if self.failure else None
+        return bool(patch and self.last_good and patch not in touched)
+
+    def fail(self, failure: Failure) -> None:
+        self.status, self.failure = "failed", failure
+
+
+class Night(Record, kw_only=True):
+    id: str
+    started: str
+    seconds: float = 0.0
+    builds: list[Result] = []
+
+    @property
+    def summary(self) -> str:
+        statuses: list[str] = [result.status for result in self.builds]
+        counts = {name: statuses.count(name) for name in ("failed", "interrupted", *GOOD)}
+        text = ", ".join(f"{count} {name}" for name, count in counts.items() if count)
+        slower = sum(bool(result.regressions) for result in self.builds)
+        return f"{text} ({slower} slower)" if slower else text
+
+
+class Measurement(Record, kw_only=True):
+    night: str
+    processor: str
+    build_seconds: Optional[float]
+    figures: dict[str, float]
+
+
+class Memory(Record, kw_only=True):
+    """Of one build. It outlasts the nights, because a build may stay unchanged or broken for months."""
+
+    last_good: Optional[Result] = None
+    kits: list[str] = []  # the nights whose kit directory is nightly's own, the oldest first
+    measurements: list[Measurement] = []
+    announced_broken: bool = False  # what the webhook last heard
+
+    def learn(self, result: Result) -> None:
+        if result.measured:
+            new = Measurement(
+                night=result.night,
+                processor=result.processor,
+                build_seconds=result.build_seconds,
+                figures=result.figures,
+            )
+            self.measurements = [*self.measurements, new][-_MOST_MEASUREMENTS:]
+        if result.good:
+            self.last_good = msgspec.structs.replace(result)
+        result.ingredients = None  # only those of the last good night are compared with
+
+
+class History(Record, kw_only=True):
+    format: int = FORMAT
+    nights: list[Night] = []  # the oldest first
+    builds: dict[str, Memory] = {}
+
+    def memory(self, name: str) -> Memory:
+        return self.builds.setdefault(name, Memory())
+
+    def redacted(self) -> History:
+        return msgspec.convert(self.plain(), History)

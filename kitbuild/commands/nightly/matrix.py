@@ -1,0 +1,227 @@
+"""A nightly file read, checked against its recipes, and spread into single builds."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from string import Template
+from typing import Any, NamedTuple, Optional
+
+import msgspec
+from msgspec.structs import replace
+
+from kitbuild.commands.nightly import webhook
+from kitbuild.commands.nightly.model import FORMAT, Entry, Image, Nightly, Slurm
+from kitbuild.core.errors import RecipeError, UsageError, nearest
+from kitbuild.core.files import key_of
+from kitbuild.core.redaction import is_secret_name
+from kitbuild.engine.job import Job
+from kitbuild.engine.request import Request
+from kitbuild.host.requirements import KINDS
+from kitbuild.recipe import document
+from kitbuild.recipe.document import Node
+from kitbuild.recipe.reader import Scope, mapping, read
+from kitbuild.sources.addresses import anchored
+
+MOST_BUILDS = 1000
+_LONGEST_NAME = 120
+
+
+class Variant(msgspec.Struct, frozen=True, kw_only=True):
+    """One build of the matrix. Its paths are absolute, so it means the same on a Slurm node."""
+
+    name: str
+    project: str
+    recipe: str
+    options: dict[str, str]
+    track: dict[str, str]
+    sources: dict[str, str]
+    target: Optional[str]
+    waive: list[str]
+    jobs: Optional[int]
+    sandbox: bool
+    image: Optional[Image]
+    slurm: Slurm
+
+    def request(self, refs: dict[str, str] | None = None, out: Path | None = None) -> Request:
+        return Request(
+            self.recipe,
+            project=Path(self.project),
+            options=self.options,
+            out=out,
+            sources=self.sources,
+            refs=self.track if refs is None else refs,
+            jobs=self.jobs,
+            target=self.target,
+            waive=self.waive,
+            sandbox=self.sandbox,
+            exact=True,
+            write_lock=False,
+        )
+
+    def image_order(self, date: str, key: str) -> dict[str, Any]:
+        """The arguments of `pack_kit`."""
+        assert self.image
+        values = {**self.options, "build": self.name.lower(), "date": date, "key": key[:12]}
+        return {
+            **msgspec.structs.asdict(self.image),
+            "tag": Template(self.image.tag).substitute(values),
+            "rpms": Path(self.image.rpms) if self.image.rpms else None,
+        }
+
+
+class Matrix(NamedTuple):
+    file: Path
+    project: Path
+    settings: Nightly
+    variants: list[Variant]
+
+    @property
+    def name(self) -> str:
+        return self.settings.name or self.file.stem
+
+    def listing(self) -> dict[str, Any]:
+        builds = [{"name": each.name, "command": each.request().command()} for each in self.variants]
+        return {"name": self.name, "builds": builds}
+
+
+def load(file: Path, project: Path) -> Matrix:
+    root = document.load(file.expanduser())
+    sections = mapping(root)
+    for key, example in (("format", f"format: {FORMAT}"), ("builds", "builds: [{recipe: NAME}]")):
+        if key not in sections or not sections[key].value:
+            raise root.error(f"a nightly file needs '{key}'", f"Add `{example}`.")
+        if sections["format"].value != str(FORMAT):
+            raise sections["format"].error(
+                f"this kitbuild reads nightly files of format {FORMAT}",
+                f"Upgrade kitbuild, or write `format: {FORMAT}`.",
+            )
+    settings: Nightly = read(root, Nightly, Scope())
+    if settings.webhook:
+        webhook.check(settings.webhook, sections["webhook"])
+    if not 0 < settings.speed.threshold_percent < 100:
+        raise sections["speed"].error("threshold_percent must lie between 0 and 100", "Write 10 for 10%.")
+    matrix = Matrix(Path(os.path.abspath(file.expanduser())), project.resolve(), settings, [])
+    nodes = sections["builds"].value
+    lines: dict[tuple[str, str], int] = {}
+    for entry, node in zip(settings.builds, nodes if isinstance(nodes, list) else [sections["builds"]]):
+        for chosen in _combinations(entry, node):
+            variant = _checked(_variant(matrix, entry, chosen), matrix.file.parent, node)
+            for kind, name, hint in _unique_names(variant, node):
+                if (kind, name) in lines:
+                    raise node.error(f"the {kind} '{name}' is also made on line {lines[kind, name]}", hint)
+                lines[kind, name] = node.line
+            matrix.variants.append(variant)
+    return matrix
+
+
+def _combinations(entry: Entry, node: Node) -> list[dict[str, str]]:
+    for name, values in entry.matrix.items():
+        if not values:
+            raise node.error(f"the matrix has no values for '{name}'", f"Write {name}: [a, b].")
+        if name in entry.options:
+            raise node.error(f"'{name}' is under both options and matrix", "Keep one of them.")
+    if math.prod(map(len, entry.matrix.values())) > MOST_BUILDS:
+        raise node.error(f"the matrix has more than {MOST_BUILDS} builds", "Take values out.")
+    for name, values in (pair for rule in entry.exclude for pair in rule.items()):
+        if name not in entry.matrix:
+            raise node.error(f"exclude: the matrix has no '{name}'", nearest(name, entry.matrix))
+        for value in values:
+            if value not in entry.matrix[name]:
+                hint = nearest(value, entry.matrix[name])
+                raise node.error(f"exclude: the matrix has no {name} '{value}'", hint)
+    every = (dict(zip(entry.matrix, values)) for values in itertools.product(*entry.matrix.values()))
+    kept = [
+        chosen
+        for chosen in every
+        if not any(all(chosen[name] in values for name, values in rule.items()) for rule in entry.exclude)
+    ]
+    if not kept:
+        raise node.error("exclude leaves no build of this matrix", "Exclude less, or remove the entry.")
+    return kept
+
+
+def _variant(matrix: Matrix, entry: Entry, chosen: dict[str, str]) -> Variant:
+    directory, image = matrix.file.parent, entry.image
+    beside = anchored(entry.recipe, directory)
+    own = {key: value for key, value in msgspec.structs.asdict(entry.slurm).items() if value is not None}
+    return Variant(
+        name=_name(entry, chosen),
+        project=str(matrix.project),
+        recipe=os.path.normpath(beside) if "/" in entry.recipe and os.path.exists(beside) else entry.recipe,
+        options={**entry.options, **chosen},
+        track=entry.track,
+        sources={name: anchored(where, directory) for name, where in entry.sources.items()},
+        target=entry.target,
+        waive=entry.waive,
+        jobs=entry.jobs,
+        sandbox=entry.sandbox,
+        image=replace(image, rpms=anchored(image.rpms, directory)) if image and image.rpms else image,
+        slurm=replace(matrix.settings.slurm, **own),
+    )
+
+
+def _name(entry: Entry, chosen: dict[str, str]) -> str:
+    """From the file alone, so that a build keeps its history when the recipe's defaults change."""
+    recipe = Path(entry.recipe.removesuffix("/recipe.yaml")).name.removesuffix(".yaml")
+    parts = [entry.name or recipe]
+    for option, value in sorted((chosen if entry.name else {**entry.options, **chosen}).items()):
+        plain = re.fullmatch(r"[\w.+-]{1,32}", value) and not is_secret_name(option)
+        parts += [option, value if plain else key_of(value)[:8]]
+    parts += [entry.target] if entry.target and not entry.name else []
+    name = re.sub(r"[^\w.+-]+", "-", "-".join(parts)).lstrip(".-") or "build"
+    if len(name.encode()) > _LONGEST_NAME:
+        return f"{name.encode()[: _LONGEST_NAME - 9].decode(errors='ignore')}-{key_of(name)[:8]}"
+    return name
+
+
+def _checked(variant: Variant, directory: Path, node: Node) -> Variant:
+    """A mistake in the nightly file stops the night. A broken recipe fails only its own builds, later."""
+    for kind in variant.waive:
+        if kind not in KINDS:
+            raise node.error(f"cannot waive '{kind}'", nearest(kind, KINDS))
+    try:
+        with suppress(RecipeError):
+            job = Job(variant.request())
+            _ = job.sources  # refuses an unknown name, and a ref of what is no repository
+            recipe = job.plan.recipe
+            paths = {name for name, option in recipe.options.items() if option.path or option.find}
+            return replace(
+                variant,
+                options={
+                    name: anchored(value, directory) if value and name in paths else value
+                    for name, value in variant.options.items()
+                },
+                # The other builds of a matrix may be the only ones that use a source.
+                track={name: ref for name, ref in variant.track.items() if name in recipe.sources},
+                sources={name: where for name, where in variant.sources.items() if name in recipe.sources},
+            )
+    except UsageError as error:
+        message = re.sub(r"^--ref:? ?", "track: ", re.sub(r"^--source:? ?", "sources: ", error.message))
+        hint = "Only a git source can be tracked." if "--ref" in error.hint else error.hint
+        raise node.error(message, hint) from None
+    return variant
+
+
+def _unique_names(variant: Variant, node: Node) -> Iterator[tuple[str, str, str]]:
+    yield "build", variant.name, "Give one of them a `name`, or take the repeated value out."
+    if variant.image:
+        yield "image", _checked_tag(variant, node), "Put ${build} or an option into the tag."
+
+
+def _checked_tag(variant: Variant, node: Node) -> str:
+    from kitbuild.commands.image import ImageOptions
+
+    try:
+        return str(ImageOptions(**variant.image_order("00000000", key_of(variant.name))).tag)
+    except (KeyError, ValueError) as error:
+        names = ", ".join(f"${{{name}}}" for name in ["build", "date", "key", *variant.options])
+        raise node.error(f"the image's tag cannot use {error}", f"It can use {names}.") from None
+    except UsageError as error:
+        message, hint = (re.sub(r"(?<!\S)--(?=\w)", "", text) for text in (error.message, error.hint))
+        raise node.error(f"image: {message}", hint) from None

@@ -1,0 +1,53 @@
+"""`index.html`: one file, with no script and nothing to load."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from kitbuild._version import __version__
+from kitbuild.commands.nightly import plots, templating
+from kitbuild.commands.nightly.history import History, Memory, Result
+
+
+class Row(NamedTuple):
+    tonight: Result
+    cells: list[Result | None]  # the newest first
+    memory: Memory
+    plots: list[plots.Plot]
+
+    @property
+    def earlier(self) -> list[Result]:
+        """The earlier nights on which something happened."""
+        return [cell for cell in self.cells[1:] if cell and cell.status in ("failed", "built")]
+
+
+def document(name: str, history: History) -> bytes:
+    nights = history.nights[::-1]
+    by_name = [{result.name: result for result in night.builds} for night in nights]
+    rows = []
+    for tonight in nights[0].builds:
+        cells = [results.get(tonight.name) for results in by_name]
+        slower = {(each.night, each.figure) for cell in cells if cell for each in cell.regressions}
+        memory = history.memory(tonight.name)
+        rows.append(Row(tonight, cells, memory, plots.of_build(memory, slower)))
+    text = templating.render(
+        "index.html",
+        {"duration": _duration, "when": _when, "number": plots.number},
+        name=name,
+        nights=nights,
+        rows=rows,
+        troubled_first=sorted(rows, key=lambda row: (row.tonight.good, not row.tonight.regressions)),
+        box=plots,
+        version=__version__,
+    )
+    return text.encode(errors="backslashreplace")
+
+
+def _when(night: str) -> str:
+    return f"{night[:10]} {night[11:13]}:{night[13:15]}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -1,0 +1,148 @@
+"""The report's directory. Nightly deletes or replaces only what it made there.
+
+index.html  report.json  junit.xml  history.json
+kits/BUILD/NIGHT/   and kits/BUILD/latest, a link to the last good one
+logs/NIGHT/BUILD.txt
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from kitbuild.commands.nightly.history import FORMAT, History, Memory, Result
+from kitbuild.commands.nightly.model import Keep
+from kitbuild.core.cache import Cache
+from kitbuild.core.errors import UsageError
+from kitbuild.core.events import Reporter
+from kitbuild.core.files import Busy, locked, read_cached_json, remove, write_json
+from kitbuild.kit import manifest
+
+PAGE, REPORT, JUNIT, HISTORY = "index.html", "report.json", "junit.xml", "history.json"
+_ONE_NAME = re.compile(r"\w[\w.+-]*|\+[\w.+-]*")
+
+
+def kit_path(build: str, night: str) -> str:
+    return f"kits/{build}/{night}"
+
+
+def log_path(build: str, night: str) -> str:
+    return f"logs/{night}/{build}.txt"
+
+
+class ReportDir:
+    def __init__(self, root: Path, reporter: Reporter) -> None:
+        self.root = root.resolve()
+        self._reporter = reporter
+        self._own = self.root / ".kitbuild-nightly"
+        self.slurm_mark = self._own / "slurm"
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self._require_usable()
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(self._own / "lock", wait=False))
+            except Busy:
+                raise UsageError(
+                    f"another nightly is still running in {self.root}",
+                    "Wait for it to end, or choose another directory with --report.",
+                ) from None
+            remove(self._own / "trash")
+            yield
+
+    def load(self, night: str) -> History:
+        file = self.root / HISTORY
+        if not file.exists():
+            return History()
+        data = read_cached_json(file)
+        if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
+            message = f"{file} has format {data['format']}, from a later kitbuild"
+            raise UsageError(message, "Upgrade kitbuild, or choose another directory with --report.")
+        with suppress(msgspec.ValidationError):
+            history = msgspec.convert(data, History)
+            if all(map(_ONE_NAME.fullmatch, _dir_names(history))):
+                return history
+        # Nobody is there at night to repair it.
+        aside = file.rename(self.root / f"history-damaged-{night}.json")
+        self._reporter.warn(f"{file} is damaged; it is now {aside.name}, and the history starts again")
+        return History()
+
+    def save(self, history: History) -> None:
+        write_json(self.root / HISTORY, history.plain())
+
+    def is_taken(self, night: str) -> bool:
+        return (self.root / "logs" / night).exists() or any(self.root.glob(kit_path("*", night)))
+
+    def link_latest(self, result: Result) -> None:
+        assert result.kit
+        link, new = (self.root / result.kit).with_name("latest"), self._own / "latest"
+        if link.is_symlink() or not link.exists():
+            with suppress(OSError):  # some file systems have no links
+                new.unlink(missing_ok=True)
+                new.symlink_to(Path(result.kit).name)
+                new.replace(link)
+
+    def prune(self, history: History, keep: Keep) -> None:
+        for name, memory in history.builds.items():
+            self._prune_kits(name, memory, keep.kits)
+        for night in history.nights[: -keep.nights]:
+            for result in night.builds:
+                (self.root / log_path(result.name, night.id)).unlink(missing_ok=True)
+            with suppress(OSError):
+                (self.root / "logs" / night.id).rmdir()
+        del history.nights[: -keep.nights]
+
+    def _prune_kits(self, name: str, memory: Memory, count: int) -> None:
+        for night in memory.kits:
+            remove(self.root / kit_path(name, f".{night}.kitbuild-new"))  # from a copy that was killed
+        present = [night for night in memory.kits if (self.root / kit_path(name, night)).exists()]
+        good = memory.last_good.kit if memory.last_good else None
+        old = [night for night in present[:-count] if kit_path(name, night) != good]
+        for night in old:
+            self._delete_kit(self.root / kit_path(name, night))
+        memory.kits = [night for night in present if night not in old]
+
+    def _delete_kit(self, kit: Path) -> None:
+        try:
+            found = manifest.differences(kit, manifest.read(kit))
+            foreign = manifest.summarise({path: how for path, how in found.items() if how != "missing"})
+        except UsageError:
+            foreign = "it has no manifest"
+        if foreign or kit.is_symlink():
+            self._reporter.warn(f"{kit} was modified, so it is yours to delete: {foreign or 'it is a link'}")
+            return
+        with suppress(OSError):  # kits/ may be on another file system
+            kit = kit.rename(self._own / "trash")  # so that an interruption leaves no half of a kit
+        remove(kit)
+
+    def _require_usable(self) -> None:
+        hint = "Choose another directory with --report."
+        if self.root.is_relative_to(Cache.default().root):
+            raise UsageError(f"{self.root} is inside the cache", hint)
+        existing = next(each for each in (self.root, *self.root.parents) if os.path.lexists(each))
+        if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+            problem = "is read-only" if existing.is_dir() else "is not a directory"
+            raise UsageError(f"cannot write the report: {existing} {problem}", hint)
+        if self._own.is_dir():
+            return
+        # A copy of the directory may have left the hidden one behind.
+        data = read_cached_json(self.root / HISTORY)
+        if isinstance(data, dict) and data.keys() >= {"format", "nights", "builds"}:
+            return
+        for name in (PAGE, REPORT, JUNIT, HISTORY):
+            if os.path.lexists(self.root / name):
+                raise UsageError(f"{self.root} has a file {name} that nightly did not make", hint)
+
+
+def _dir_names(history: History) -> Iterator[str]:
+    """All that goes into a path which may be deleted."""
+    for name, memory in history.builds.items():
+        yield from (name, *memory.kits)
+    for night in history.nights:
+        yield from (night.id, *(result.name for result in night.builds))

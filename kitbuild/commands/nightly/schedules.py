@@ -1,0 +1,111 @@
+"""`--emit`: files that make systemd, GitHub Actions or GitLab CI run a nightly."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+from kitbuild.commands.nightly import templating
+from kitbuild.commands.nightly.matrix import Matrix
+from kitbuild.core.cache import Cache
+from kitbuild.core.errors import UsageError, nearest
+from kitbuild.core.files import key_of, write_atomically
+from kitbuild.core.redaction import redact
+
+KINDS = ("systemd", "github", "gitlab")
+
+
+def emit(kind: str, matrix: Matrix, directory: Path, *, slurm: bool, to: Path | None) -> dict[str, Any]:
+    if kind not in KINDS:
+        raise UsageError(f"--emit takes {', '.join(KINDS)}, not '{kind}'", nearest(kind, KINDS))
+    settings = matrix.settings
+    hour, minute = map(int, settings.schedule.at.split(":"))
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "-", matrix.name)[:60].strip("-") or key_of(matrix.name)[:8]
+    name = f"kitbuild-{plain}"
+    values: dict[str, Any] = {
+        "name": name,
+        "hour": hour,
+        "minute": minute,
+        "secret": settings.webhook.env if settings.webhook else None,
+    }
+    flags = ["--slurm"] if slurm else []
+    if kind == "systemd":
+        templates = {f"{name}.{unit}": f"systemd.{unit}" for unit in ("service", "timer")}
+        values.update(_on_this_host(matrix, directory, flags))
+    else:
+        templates = {f"{name}.yml": f"{kind}.yml"}
+        values.update(_in_a_checkout(matrix, directory, flags))
+    filters = {"quoted": _yaml, "word": _systemd_word}
+    files = {file: templating.render(each, filters, **values) for file, each in templates.items()}
+    return {"kind": kind, "files": files, "written": _write(files, to.expanduser()) if to else []}
+
+
+def _on_this_host(matrix: Matrix, directory: Path, flags: list[str]) -> dict[str, Any]:
+    arguments = ["nightly", matrix.file, "-C", matrix.project, "--report", os.path.abspath(directory), *flags]
+    passed_on = {
+        name: os.environ[name] for name in ("PATH", "KITBUILD_CONFIG", "SLURM_CONF") if name in os.environ
+    }
+    return {
+        "python": sys.executable,
+        "arguments": [str(argument).replace("$", "$$") for argument in arguments],
+        "variables": {**passed_on, "KITBUILD_HOME": str(Cache.default().root)},
+    }
+
+
+def _in_a_checkout(matrix: Matrix, directory: Path, flags: list[str]) -> dict[str, Any]:
+    file, project, report = map(_from_the_top, (matrix.file, matrix.project, directory))
+    if report == ".":
+        raise UsageError(
+            "a CI job cannot keep the whole checkout as its report", "Give --report a directory."
+        )
+    words = ["kitbuild", "nightly", file, *(["-C", project] if project != "." else []), "--report", report]
+    schedule = matrix.settings.schedule
+    if redact(schedule.install) != schedule.install or "${{" in schedule.install:
+        raise UsageError(
+            "`install` under `schedule` holds a credential or an expression",
+            "Give a plain address, and let the runner's git or pip settings supply the credential.",
+        )
+    return {
+        "command": shlex.join([*words, *flags]),
+        "report": report,
+        "runner": schedule.runner,
+        "install": shlex.quote(schedule.install) if schedule.install else "",
+    }
+
+
+def _from_the_top(path: Path) -> str:
+    relative = os.path.relpath(path.resolve())
+    if relative.split(os.sep)[0] == "..":
+        raise UsageError(
+            f"{path} is outside this directory, so a CI job would not find it",
+            "Run --emit at the top of the repository, with FILE and --report inside it.",
+        )
+    if found := re.search(r"[$*?\[\]{}\\\x00-\x1f]|^[-!#~]", relative):
+        raise UsageError(f"CI would read the {found[0]!r} in {relative} as syntax", "Choose a plainer name.")
+    return relative
+
+
+def _write(files: dict[str, str], directory: Path) -> list[str]:
+    contents = {directory / name: os.fsencode(text) for name, text in files.items()}
+    for path, content in contents.items():
+        if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == content):
+            raise UsageError(f"{path} exists, and differs", "Delete it first, or leave --to out and compare.")
+    for path, content in contents.items():
+        write_atomically(path, content)
+    return [str(path) for path in contents]
+
+
+def _yaml(value: str | list[str]) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _systemd_word(text: str) -> str:
+    text = text.replace("%", "%%")
+    if re.fullmatch(r"[\w%/.:=+-]+", text):
+        return text
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'

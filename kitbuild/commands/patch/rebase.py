@@ -1,0 +1,118 @@
+"""`kitbuild patch rebase`: git's three-way rebase of a series onto another upstream."""
+
+from __future__ import annotations
+
+import dataclasses
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from kitbuild.commands.patch import edit
+from kitbuild.commands.patch.repository import Draft, Repository
+from kitbuild.commands.patch.save import save
+from kitbuild.commands.patch.selection import choose
+from kitbuild.commands.patch.state import Record
+from kitbuild.commands.patch.upstream import Upstream
+from kitbuild.core.errors import HostError, PatchError, UsageError
+from kitbuild.core.events import Reporter
+from kitbuild.core.redaction import redact
+from kitbuild.engine.request import Request
+
+
+def rebase(
+    request: Request,
+    reporter: Reporter,
+    directory: Path,
+    series: str | None = None,
+    within: str | None = None,
+    *,
+    old_sources: Mapping[str, str] | None = None,
+    old_refs: Mapping[str, str] | None = None,
+    then_save: bool = True,
+) -> dict[str, Any]:
+    """The request's sources and refs name the new upstream. The old one is the recipe's, unless given."""
+    old_request = dataclasses.replace(request, sources=old_sources or {}, refs=old_refs or {})
+    if old_request == request:
+        raise UsageError(
+            "there is nothing to rebase onto", "Give --ref NAME=REF or --source NAME=PATH_OR_URL."
+        )
+    # A mirror of a repository serves the new ref as well as the old one.
+    mirrors = {name: where for name, where in old_request.sources.items() if name in request.refs}
+    request = dataclasses.replace(request, sources={**mirrors, **request.sources})
+    old, new = Upstream(old_request, reporter), Upstream(request, reporter)
+    choice = choose(old, series, within)
+    if choice.origin is None:
+        raise UsageError(f"there is no series '{choice.step.series}'", "`kitbuild patch edit` starts one.")
+    with edit.new_repository(directory) as repository, reporter.task(f"make {directory}"):
+        # The new upstream first: a mistyped ref should not wait for the rest.
+        with edit.base_tree(new, choice) as (tree, where):
+            record = edit.commit_series(repository, old, choice)
+            draft = edit.base_draft(repository, new, tree, where)
+        repository.git("tag", "old-upstream", record.base)
+        repository.git("tag", "old-series", "main")
+        record.base = repository.write_history("refs/tags/upstream", [draft])[0].id
+        record.reminder = " ".join(filter(None, [record.reminder, _reminder(request)]))
+        ran = repository.run("rebase", "--merge", "--onto", "upstream", "old-upstream", "main")
+        conflicts = repository.conflicts()
+        if ran.status and not conflicts:
+            raise HostError(f"git rebase failed: {ran.text[-500:]}", "Rebasing needs git 2.26 or later.")
+        edit.adopt(choice, reporter)
+        record.write(repository)
+    _warn_of_twins(repository, record, draft, reporter)
+    patches = _outcomes(repository, record, conflicts)
+    report = {
+        **edit.summary(repository, record, choice),
+        "patches": patches,
+        "dropped": [each["name"] for each in patches if each["outcome"] == "dropped"],
+        "conflicts": conflicts,
+        "saved": None,
+        "next": f"Look it over, then run: {edit.save_command(repository)}",
+    }
+    if conflicts:
+        steps = f"Resolve it in {repository.root}, `git add` the files and run `git rebase --continue`"
+        return {
+            **report,
+            "next": f"{steps}. Then: {edit.save_command(repository)}",
+            "exit_code": PatchError.exit_code,
+        }
+    if then_save:
+        saved = save(repository.root, reporter)
+        report |= {"saved": saved, "next": saved["next"]}
+    return report
+
+
+def _outcomes(repository: Repository, record: Record, conflicts: list[str]) -> list[dict[str, str]]:
+    """Git drops a commit that changes nothing any more, which is to say that upstream took it."""
+    kept = {each.name for each in record.match(repository.commits("upstream..HEAD")).values()}
+    stopped = repository.git("rev-parse", "REBASE_HEAD").decode().strip() if conflicts else ""
+    outcomes, reached = [], True
+    for patch in record.patches:
+        outcome = "waiting" if not reached else "rebased" if patch.name in kept else "dropped"
+        if patch.commit == stopped:
+            outcome, reached = "conflicts", False
+        outcomes.append({"name": patch.name, "outcome": outcome})
+    return outcomes
+
+
+def _warn_of_twins(repository: Repository, record: Record, upstream: Draft, reporter: Reporter) -> None:
+    """Wheels hold some headers twice. When such a file moves, git follows it to just one of its copies."""
+    before = {path for patch in record.patches for path in repository.changes(patch.commit)}
+    now = {path for commit in repository.commits("upstream..HEAD") for path in repository.changes(commit.id)}
+    for path in sorted((now - before) & upstream.files.keys()):
+        same = (other for other, entry in upstream.files.items() if entry == upstream.files[path])
+        if twins := [other for other in same if other != path]:
+            reporter.warn(
+                f"git followed a moved file to {path}, but {', '.join(twins[:3])} is the same file; "
+                "check which one the build uses"
+            )
+
+
+def _reminder(request: Request) -> str:
+    flags = [("--source", request.sources), ("--ref", request.refs)]
+    words = [
+        word for flag, given in flags for name, value in given.items() for word in (flag, f"{name}={value}")
+    ]
+    if not words:
+        return ""
+    return redact(f"Now put the new upstream in the recipe, or build with {shlex.join(words)}")

@@ -1,0 +1,95 @@
+"""Which series is to be edited, and where it stands in the recipe."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from kitbuild.commands.patch.upstream import Upstream
+from kitbuild.core.errors import RecipeError, UsageError, nearest
+from kitbuild.patching import Patch, read_series
+from kitbuild.recipe import catalog
+from kitbuild.recipe.model import AnyPreparation, Copy, SeriesStep
+from kitbuild.trees.index import inside
+
+
+class Choice(NamedTuple):
+    step: SeriesStep
+    earlier: list[AnyPreparation]  # the steps before it
+    origin: Path | None  # None for a new series
+    series_dir: Path  # where it is saved
+    reminder: str
+
+    def patches(self) -> list[Patch]:
+        step = self.step
+        if not self.origin:
+            return []
+        return read_series(self.origin, strip=step.strip, fuzz=step.fuzz, keep_modes=step.keep_modes)
+
+
+def choose(upstream: Upstream, name: str | None, directory: str | None) -> Choice:
+    """A series that the recipe does not name goes after all of its steps."""
+    steps, job = upstream.recipe.prepare, upstream.job
+    listed = {at: step for at, step in enumerate(steps) if isinstance(step, SeriesStep)}
+    if directory is not None and (directory := inside(directory)) is None:
+        raise UsageError("--in leaves the work directory", "It starts with a source's name, as `in` does.")
+    fitting = [
+        at
+        for at, step in listed.items()
+        if name in (None, step.series) and directory in (None, inside(step.directory))
+    ]
+    if len(fitting) > 1:
+        choices = ", ".join(
+            f"--series {listed[at].series} --in {listed[at].directory or '.'}" for at in fitting
+        )
+        raise UsageError(f"the recipe {upstream.recipe.name} applies several series", f"Choose: {choices}.")
+    names = {step.series for step in listed.values()}
+    if fitting:
+        step, earlier, reminder = listed[fitting[0]], steps[: fitting[0]], ""
+    elif name in names or (names and not name):
+        places = {step.directory for step in listed.values() if name in (None, step.series)}
+        raise UsageError(
+            f"--in {directory}: the series does not apply there", nearest(directory or "", places)
+        )
+    else:
+        step = SeriesStep(
+            series=name or upstream.recipe.name, directory=_dir(upstream) if directory is None else directory
+        )
+        earlier = steps
+        reminder = f"Add to the recipe's `prepare`: - {{series: {step.series}, in: {step.directory or '.'}}}"
+        if names:
+            job.reporter.warn(
+                f"the recipe has no series '{step.series}' yet; it has {', '.join(sorted(names))}"
+            )
+    try:
+        origin: Path | None = catalog.find_series(step.series, job.project, job.plan.directory)
+    except RecipeError:
+        origin = None
+    if origin and _is_projects(origin, job.project):
+        return Choice(step, earlier, origin, origin, reminder)
+    if not re.fullmatch(r"\w[\w.+-]*(/\w[\w.+-]*)*", step.series):
+        raise UsageError(
+            f"'{step.series}' cannot name a series of the project", "Use letters, digits and . _ + -"
+        )
+    return Choice(step, earlier, origin, job.project / "patches" / step.series, reminder)
+
+
+def _is_projects(series: Path, project: Path) -> bool:
+    """A virtual environment in the project holds the shipped series too."""
+    path = Path(os.path.normpath(series))
+    shipped = path.is_relative_to(catalog.SHIPPED / "patches") and project != catalog.SHIPPED
+    return path.is_relative_to(project) and not shipped
+
+
+def _dir(upstream: Upstream) -> str:
+    """Where the recipe's other patches apply, or its only source."""
+    recipe = upstream.recipe
+    places = {step.directory for step in recipe.prepare if not isinstance(step, Copy)} or set(recipe.sources)
+    if len(places) != 1:
+        raise UsageError(
+            "a new series needs the directory that it applies in",
+            f"Give --in DIR. The sources are: {', '.join(recipe.sources) or 'none'}.",
+        )
+    return places.pop()

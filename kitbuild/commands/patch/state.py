@@ -1,0 +1,83 @@
+"""What an edit directory remembers of the series that it was made from, or last saved to."""
+
+from __future__ import annotations
+
+import hashlib
+from pathlib import Path
+from typing import Optional
+
+import msgspec
+
+from kitbuild.commands.patch.descriptions import Description
+from kitbuild.commands.patch.repository import Commit, Repository
+from kitbuild.core.errors import UsageError
+from kitbuild.core.files import read_cached_json, write_json
+
+
+class Known(msgspec.Struct):
+    """A patch of the series, and the commit that stood for it."""
+
+    name: str
+    sha256: str
+    commit: str
+    description: Description
+    dated: bool  # otherwise the date was made up, to tell the commit from others
+
+
+class Record(msgspec.Struct, kw_only=True):
+    recipe: str
+    series: str
+    directory: str = msgspec.field(name="folder")  # of the series
+    base: str  # the commit below the patches
+    strip: int
+    fuzz: int
+    keep_modes: bool
+    listing: Optional[str]  # the series file's sha256; None while there is none
+    patches: list[Known]
+    reminder: str = ""  # what the recipe needs before it builds with the saved series
+
+    def write(self, repository: Repository) -> None:
+        write_json(repository.private / "series.json", msgspec.to_builtins(self))
+
+    def match(self, commits: list[Commit]) -> dict[str, Known]:
+        """The patch that each commit came from, by commit id.
+
+        Amending, reordering, rebasing and cherry-picking all keep a commit's author date.
+        """
+        found: dict[str, Known] = {}
+        free = list(self.patches)
+        for fields in (("date", "subject"), ("date", "author"), ("subject",)):
+            for commit in commits:
+                wanted = [getattr(commit.description, field) for field in fields]
+                alike = [each for each in free if [getattr(each.description, f) for f in fields] == wanted]
+                if alike and commit.id not in found:
+                    found[commit.id] = next((each for each in alike if each.commit == commit.id), alike[0])
+                    free.remove(found[commit.id])
+        return found
+
+
+def open_dir(directory: Path) -> tuple[Repository, Record]:
+    """`directory` may also be a directory inside an edit directory."""
+    path = directory.expanduser().resolve()
+    root = next((each for each in (path, *path.parents) if (each / ".git").exists()), path)
+    repository = Repository(root)
+    try:
+        if path.is_dir() and repository.private.is_dir():
+            return repository, msgspec.convert(read_cached_json(repository.private / "series.json"), Record)
+    except msgspec.ValidationError:
+        raise UsageError(
+            f"{repository.private / 'series.json'} is damaged",
+            "Run `kitbuild patch edit` into a new directory, and cherry-pick your commits there.",
+        ) from None
+    raise UsageError(
+        f"{directory} was not made by `kitbuild patch edit` or `kitbuild patch rebase`",
+        "Name the directory that you gave as --dir.",
+    )
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def digest_of(file: Path) -> str | None:
+    return digest(file.read_bytes()) if file.is_file() else None

@@ -1,0 +1,104 @@
+"""The part of a recipe that its patches depend on. Nothing else is fetched, or has to be on this host."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import posixpath
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from kitbuild.core.errors import SourceError
+from kitbuild.core.events import Reporter
+from kitbuild.engine.job import Job
+from kitbuild.engine.prepare import Preparer
+from kitbuild.engine.request import Request
+from kitbuild.recipe.model import AnyPreparation, Copy, PatchStep, PathSource
+from kitbuild.recipe.variables import shown
+from kitbuild.trees.tree import Tree
+
+
+class Upstream:
+    """A recipe's sources for looking at; the lock is read, and never written."""
+
+    def __init__(self, request: Request, reporter: Reporter) -> None:
+        self.job = Job(dataclasses.replace(request, write_lock=False), reporter)
+        self.recipe = self.job.plan.recipe
+        self.left_out: list[Copy] = []  # copies of what this host lacks
+
+    def open(
+        self, steps: Sequence[AnyPreparation], directories: Sequence[str], scratch: Path
+    ) -> tuple[Preparer, Tree]:
+        """The sources, and those of `steps` that bear on what `directories` hold in the end. Call it once."""
+        kept, wanted = self._needed(steps, directories)
+        request = self.job.request
+        sources = {
+            name: source
+            for name, source in self.recipe.sources.items()
+            if name in (*request.sources, *request.refs) or any(_overlap(name, each) for each in wanted)
+        }
+        widened: set[str] = set()
+        while True:
+            self.job.plan = self.job.plan._replace(recipe=replace(self.recipe, sources=sources, prepare=kept))
+            preparer = Preparer(self.job)
+            try:
+                return preparer, preparer.source_tree(scratch)
+            except SourceError as error:
+                # The recipe's `only` lists the files of its own version, and another may have moved them.
+                name = error.details.get("source", "")
+                if name not in request.sources or name in widened or "`only: " not in error.message:
+                    raise
+                self.job.reporter.warn(f"{error.message}; going on, but a build needs `only` changed")
+                below = [each[len(name) :].strip("/") for each in wanted if _overlap(name, each)]
+                sources[name] = replace(sources[name], only=below if all(below) else [])
+                widened.add(name)
+                self.job = Job(request, self.job.reporter)
+
+    def _needed(
+        self, steps: Sequence[AnyPreparation], directories: Sequence[str]
+    ) -> tuple[list[AnyPreparation], list[str]]:
+        """The steps to run, and every path that they read."""
+        wanted = list(directories)
+        kept: list[AnyPreparation] = []
+        for step in reversed(steps):
+            written = step.to if isinstance(step, Copy) else step.directory
+            if not any(_overlap(written, each) for each in wanted):
+                continue
+            if isinstance(step, Copy) and self._lacks(step):
+                self.left_out.append(step)
+                self.job.reporter.warn(f"going on without {shown(step.copy)}, which is not on this host")
+                continue
+            kept.insert(0, step)
+            if isinstance(step, Copy):
+                wanted.append(_origin(step))
+            else:
+                wanted += [step.directory, *([_in_work(step.patch)] if isinstance(step, PatchStep) else [])]
+        return kept, wanted
+
+    def _lacks(self, step: Copy) -> bool:
+        origin = _origin(step)
+        if os.path.isabs(origin):
+            return not os.path.exists(origin)
+        name = origin.partition("/")[0]
+        source = self.recipe.sources.get(name)
+        if not isinstance(source, PathSource) or name in self.job.request.sources:
+            return False
+        return not (self.job.plan.directory / os.path.expanduser(source.path)).exists()
+
+
+def _origin(step: Copy) -> str:
+    """The path that a copy takes from, up to its first wildcard."""
+    return re.sub(r"/?[^/]*[*?[].*", "", _in_work(step.copy))
+
+
+def _in_work(path: str) -> str:
+    return shown(path).removeprefix("${WORK}/")
+
+
+def _overlap(one: str, other: str) -> bool:
+    """Whether one of two paths holds the other."""
+    first, second = (posixpath.normpath(posixpath.join("work", each)) + "/" for each in (one, other))
+    return first.startswith(second) or second.startswith(first)

@@ -1,0 +1,115 @@
+"""Commits as patch files."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple, Optional
+
+from kitbuild import patching
+from kitbuild.commands.patch.descriptions import Description, mail_preamble, own_preamble
+from kitbuild.commands.patch.repository import Blobs, Commit, Repository
+from kitbuild.commands.patch.state import Known, Record, digest
+from kitbuild.core.errors import PatchError
+from kitbuild.core.events import Reporter
+from kitbuild.patching import Patch
+from kitbuild.patching.application import preview
+from kitbuild.trees.index import Entry
+from kitbuild.trees.tree import Tree
+
+Changes = dict[str, Optional[Entry]]
+
+
+class Saved(NamedTuple):
+    known: Known
+    content: bytes
+    status: str  # unchanged, changed or new
+
+
+class Writer:
+    """Turns commits into patches, and proves each by applying it as a build would."""
+
+    def __init__(
+        self, repository: Repository, record: Record, reporter: Reporter, tree: Tree, refresh: bool
+    ) -> None:
+        self._repository, self._record, self._reporter = repository, record, reporter
+        self._tree, self._refresh, self._series_dir = tree, refresh, Path(record.directory)
+        options: dict[str, Any] = {
+            "strip": record.strip,
+            "fuzz": record.fuzz,
+            "keep_modes": record.keep_modes,
+        }
+        self._old = (
+            {each.name: each for each in patching.read_series(self._series_dir, **options)}
+            if record.listing
+            else {}
+        )
+        numbers = (re.match(r"\d{1,6}", Path(name).name) for name in self._old)
+        self._number = max([len(self._old), *(int(number[0]) for number in numbers if number)])
+
+    def patches(self, commits: list[Commit]) -> list[Saved]:
+        self._advance(self._repository.changes(self._record.base))
+        matched, saved = self._record.match(commits), []
+        for commit in commits:
+            changes, known = self._repository.changes(commit.id), matched.get(commit.id)
+            if changes or (known and known.commit == commit.id):
+                saved.append(self._patch(commit, changes, known))
+            else:
+                self._reporter.warn(f"left out '{commit.description.subject}': the commit changes nothing")
+            self._advance(changes)
+        return saved
+
+    def _patch(self, commit: Commit, changes: Changes, known: Known | None) -> Saved:
+        description = commit.description
+        dated = not known or known.dated or known.description.date != description.date
+        preamble = mail_preamble(description if dated else description._replace(date=""))
+        name = known.name if known else self._new_name(description.subject)
+
+        def result(content: bytes, status: str) -> Saved:
+            return Saved(Known(name, digest(content), commit.id, description, dated), content, status)
+
+        if known and _same_words(known.description, description):
+            old = self._old[name]
+            applied = self._outcome(old, changes)
+            if applied and not (self._refresh and applied.hunks and changes):
+                return result(old.content, "unchanged")
+            own = own_preamble(old.content)
+            preamble = preamble if own is None else own
+        diff = self._repository.diff(commit.id)
+        if not self._outcome(Patch(name, preamble + diff), changes):
+            raise PatchError(
+                f"commit {commit.id[:12]} ({description.subject}) gives no patch that makes the same files",
+                "Nothing was saved. A patch cannot hold a submodule or a nested repository; take that out.",
+                patch=name,
+            )
+        if re.search(rb"^GIT binary patch$", diff, re.MULTILINE):
+            self._reporter.warn(f"{name} changes a binary file: kitbuild and git apply it, but quilt cannot")
+        if self._record.keep_modes and re.search(rb"^old mode 100755$", diff, re.MULTILINE):
+            self._reporter.warn(f"{name} clears an executable bit, which the recipe's keep_modes will keep")
+        return result(preamble + diff, "changed" if known else "new")
+
+    def _outcome(self, patch: Patch, changes: Changes) -> patching.Applied | None:
+        """None unless the patch makes exactly `changes`."""
+        try:
+            applied, made = preview(self._tree, "", patch)
+        except PatchError:
+            return None
+        return applied if made == changes else None
+
+    def _advance(self, changes: Changes) -> None:
+        for path in changes.keys() & self._tree.nodes.keys():
+            self._tree.delete(path)
+        self._tree.mount("", Blobs(self._repository, changes))
+
+    def _new_name(self, subject: str) -> str:
+        slug = re.sub(r"\W+", "-", subject).strip("-")[:52].rstrip("-") or "change"
+        while True:
+            self._number += 1
+            if not (self._series_dir / (name := f"{self._number:04}-{slug}.patch")).exists():
+                return name
+
+
+def _same_words(old: Description, new: Description) -> bool:
+    """Whenever git makes a commit again, it tidies the message's white space, and may drop lines with #."""
+    kept = (old.message, re.sub(r"(?m)^#.*", "", old.message))
+    return old.author == new.author and new.message.split() in [text.split() for text in kept]

@@ -1,0 +1,120 @@
+"""A project's recipes as reports: `list`, `show`, `lint` and `new`."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kitbuild.core.errors import KitbuildError, UsageError
+from kitbuild.recipe import catalog, loader
+from kitbuild.recipe.plan import resolve
+from kitbuild.recipe.variables import shown
+
+_STARTER = Path(catalog.__file__).with_name("starter")
+_SHARED_PATH = re.compile(r"\bpath: *\.\./(\w[\w./+-]*)")
+
+
+def listing(project: Path) -> dict[str, Any]:
+    recipes = []
+    for name, file in catalog.recipes(project.resolve()).items():
+        row = {"name": name, "file": str(file), "shipped": catalog.is_shipped(file)}
+        try:
+            recipe = loader.load(file).recipe
+            recipes.append({**row, "version": recipe.version, "summary": recipe.summary, "error": None})
+        except KitbuildError as error:
+            recipes.append({**row, "version": "", "summary": "", "error": error.message})
+    return {"recipes": recipes}
+
+
+def show(name: str, project: Path, given: Mapping[str, str], arch: str, host_arch: str) -> dict[str, Any]:
+    loaded = loader.load(catalog.find_recipe(name, project.resolve()))
+    options = loaded.recipe.options
+    # An option that must be given is shown by its name, or as its first choice.
+    required = {
+        name: next(iter(option.choices or [f"<{name}>"]))
+        for name, option in options.items()
+        if option.default is None and not option.find
+    }
+    plan = resolve(loaded, {**required, **given}, arch=arch, host_arch=host_arch)
+    resolved = shown(msgspec.to_builtins(msgspec.structs.replace(plan.recipe, options={})))
+    return {
+        "name": plan.recipe.name,
+        "version": plan.recipe.version,
+        "summary": plan.recipe.summary,
+        "file": str(loaded.file),
+        "options": {
+            name: {
+                "value": shown(plan.options.get(name)) if name in given or name not in required else None,
+                "default": option.default,
+                "choices": list(option.choices or ()),
+                "find": option.find,
+                "help": option.help,
+            }
+            for name, option in options.items()
+        },
+        "plan": {
+            key: value
+            for key, value in resolved.items()
+            if key not in ("format", "name", "version", "summary")
+        },
+    }
+
+
+def lint_all(names: Sequence[str], project: Path) -> dict[str, Any]:
+    """With no names: the project's own recipes, or the shipped ones when it has none."""
+    from kitbuild.commands.lint import lint
+
+    project = project.resolve()
+    known = catalog.recipes(project)
+    own = [name for name, file in known.items() if not catalog.is_shipped(file)]
+    results: list[dict[str, Any]] = []
+    for name in names or own or known:
+        try:
+            results.append(
+                {"name": name, "error": None, "warnings": lint(catalog.find_recipe(name, project), project)}
+            )
+        except KitbuildError as error:
+            results.append({"name": name, "error": error.report(), "warnings": []})
+    return {
+        "recipes": results,
+        "exit_code": UsageError.exit_code if any(each["error"] for each in results) else 0,
+    }
+
+
+def new(name: str, project: Path, model: str | None = None) -> dict[str, Any]:
+    """Starts from a small working recipe, or from a copy of `model`."""
+    if not re.fullmatch(r"\w[\w.+-]*", name):
+        raise UsageError(f"'{name}' cannot name a recipe", "Use letters, digits and . _ + -")
+    directory = project.resolve() / "recipes" / name
+    if directory.exists():
+        raise UsageError(f"{directory} already exists", "Choose another name.")
+    original = catalog.find_recipe(model, project.resolve()) if model else _STARTER / "recipe.yaml"
+    text = original.read_bytes().decode("utf-8-sig", errors="replace")
+    if original.name == "recipe.yaml":
+        _copy(original.parent, directory)
+        # What it takes from another recipe goes into its own directory: beside it, that would hide the other.
+        for shared in sorted(set(_SHARED_PATH.findall(text))):
+            if (original.parent.parent / shared).exists():
+                _copy(original.parent.parent / shared, directory / shared)
+                text = re.sub(rf"(\bpath: *)\.\./(?={re.escape(shared)})", r"\1", text)
+    directory.mkdir(parents=True, exist_ok=True)
+    (directory / "recipe.yaml").write_bytes(
+        re.sub(r"(?m)^name:[^\r\n]*", f"name: {name}", text, count=1).encode()
+    )
+    return {"name": name, "file": str(directory / "recipe.yaml")}
+
+
+def _copy(original: Path, copy: Path) -> None:
+    if original.is_dir():
+        ignore = shutil.ignore_patterns("__pycache__", ".git")
+        shutil.copytree(original, copy, ignore=ignore, dirs_exist_ok=True)
+    else:
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(original, copy)
+    for path in (copy, *copy.rglob("*")):  # an installed package may be read-only
+        path.chmod(path.stat().st_mode | 0o200)

@@ -1,0 +1,96 @@
+"""The cache directory, `$KITBUILD_HOME`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from kitbuild.core.errors import HostError, UsageError
+from kitbuild.core.files import locked, remove, write_atomically
+
+# Each area holds entries that can be deleted one by one, and made again.
+AREAS = {
+    "git": "git repositories",
+    "downloads": "archives and wheels",
+    "unpacked": "unpacked archives",
+    "wheels": "packages of venv steps",
+    "work": "work directories and their logs",
+    "kits": "finished kits",
+    "ccache": "compiler cache",
+    "bazel": "Bazel's disk and repository caches",
+    "digests": "remembered file hashes",
+    "scratch": "temporary directories",
+}
+
+
+class Cache(NamedTuple):
+    root: Path
+
+    @classmethod
+    def default(cls) -> Cache:
+        chosen = os.environ.get("KITBUILD_HOME")
+        if not chosen:
+            import platformdirs
+
+            chosen = platformdirs.user_cache_dir("kitbuild")
+        root = os.path.realpath(os.path.expanduser(chosen))
+        if os.pathsep in root:
+            raise UsageError(
+                f"the cache directory {root} has a colon, which PATH cannot hold", "Set KITBUILD_HOME."
+            )
+        return cls(Path(root))
+
+    def area(self, name: str) -> Path:
+        assert name in AREAS
+        return self.root / name
+
+    @property
+    def tag(self) -> Path:
+        """Marks the directory as a cache, for kitbuild and for backup programs."""
+        return self.root / "CACHEDIR.TAG"
+
+    def lock_file(self, name: str) -> Path:
+        """Locks live apart from what they guard, so that deleting an entry frees nothing."""
+        return self.root / "locks" / name
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keeps `kitbuild cache` from deleting shared entries meanwhile."""
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            problem = "" if os.access(self.root, os.W_OK | os.X_OK) else "Permission denied"
+        except OSError as error:
+            problem = str(error.strerror)
+        if problem:
+            raise HostError(
+                f"cannot write to the cache directory {self.root}: {problem}",
+                "Set KITBUILD_HOME to a directory that you can write to.",
+            )
+        self.claim()
+        with locked(self.lock_file("cache"), shared=True):
+            yield
+
+    def claim(self) -> None:
+        """Pruning deletes whatever the areas hold, so they must never have been the user's."""
+        if self.tag.exists():
+            return
+        if not self.lock_file("").is_dir():
+            for name in AREAS:
+                # Another first run may have claimed it meanwhile.
+                if self.area(name).exists() and not self.tag.exists():
+                    message = f"{self.root} is not kitbuild's cache, and already has a '{name}'"
+                    raise UsageError(message, "Set KITBUILD_HOME to a directory of its own.")
+        write_atomically(self.tag, b"Signature: 8a477f597d28d172789f06886806bc55\n")
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """An empty directory on the cache's file system, deleted afterwards."""
+        directory = self.area("scratch") / os.urandom(8).hex()
+        directory.mkdir(parents=True)
+        try:
+            yield directory
+        finally:
+            remove(directory)

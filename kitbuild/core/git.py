@@ -1,0 +1,155 @@
+"""The one place that runs git."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from kitbuild.core.errors import HostError
+from kitbuild.core.process import Cancelled, Captured
+
+# Set when kitbuild runs from a hook or an alias. They would point every command at the caller's repository.
+_CALLERS_REPOSITORY = (
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_COMMON_DIR",
+    "GIT_CONFIG",
+    "GIT_DIR",
+    "GIT_GRAFT_FILE",
+    "GIT_IMPLICIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_INTERNAL_SUPER_PREFIX",
+    "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_QUARANTINE_PATH",
+    "GIT_REPLACE_REF_BASE",
+    "GIT_SHALLOW_FILE",
+    "GIT_WORK_TREE",
+)
+_FIXED = {
+    "LC_ALL": "C",
+    "LANGUAGE": "C",
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GIT_EDITOR": "true",
+    "GIT_DEFAULT_HASH": "sha1",
+}
+_POLL_SECONDS = 0.1
+
+
+def run(
+    arguments: Sequence[str | Path],
+    cwd: Path | None = None,
+    *,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    cancel: threading.Event | None = None,
+    silence: float | None = None,
+    on_stderr: Callable[[bytes], None] | None = None,
+) -> Captured:
+    """Runs git in English and with no prompts; the caller judges the status.
+
+    `env` is added to the caller's. Git is ended once it has printed nothing for `silence` seconds.
+    """
+    with _started(arguments, cwd, env) as child:
+        assert child.stdout and child.stderr
+        stdout: list[bytes] = []
+        stderr: list[bytes] = []
+        readers = [_in_thread(_collect, child.stdout, stdout), _in_thread(_collect, child.stderr, stderr)]
+        _in_thread(_feed, child.stdin, stdin)
+        heard, shown, last_heard = 0, 0, time.monotonic()
+        while readers[0].is_alive():
+            readers[0].join(_POLL_SECONDS)
+            if cancel and cancel.is_set():
+                raise Cancelled
+            if on_stderr and len(stderr) > shown:
+                shown = len(stderr)
+                on_stderr(stderr[shown - 1])
+            if len(stdout) + len(stderr) > heard:
+                heard, last_heard = len(stdout) + len(stderr), time.monotonic()
+            elif silence and time.monotonic() - last_heard > silence:
+                stderr.append(b"\nfatal: timed out after %g s without an answer\n" % silence)
+                _kill(child)
+                break
+        status = child.wait()
+        readers[1].join(1)  # ssh's connection sharing can keep this stream open
+    return Captured(status, b"".join(stdout), b"".join(stderr))
+
+
+@contextmanager
+def output(
+    arguments: Sequence[str | Path], cwd: Path | None = None, *, stdin: bytes = b""
+) -> Iterator[IO[bytes]]:
+    """Git's output as a stream, for when it may not fit in memory. A failure shows as an early end."""
+    with _started(arguments, cwd, None) as child:
+        assert child.stdout
+        _in_thread(_feed, child.stdin, stdin)
+        _in_thread(_collect, child.stderr, [])
+        with child.stdout:
+            yield child.stdout
+
+
+@contextmanager
+def _started(
+    arguments: Sequence[str | Path], cwd: Path | None, env: Mapping[str, str] | None
+) -> Iterator[subprocess.Popen[bytes]]:
+    if not shutil.which("git"):
+        raise HostError("cannot run 'git': no such program", "Install git, or put it on PATH.")
+    import git
+
+    command = ["git", *(["-C", str(cwd)] if cwd else []), *map(str, arguments)]
+    # GitPython can add variables, but cannot take any away.
+    unset = [f"-u{name}" for name in _CALLERS_REPOSITORY if name in os.environ and name not in (env or {})]
+    handle = git.Git().execute(
+        ["env", *unset, *command] if unset else command,
+        istream=subprocess.PIPE,
+        as_process=True,
+        env={**_FIXED, **(env or {})},
+        start_new_session=True,
+    )
+    # Taken from GitPython's wrapper, whose finalizer would close streams that threads still read.
+    child, handle.proc = handle.proc, None
+    assert child
+    try:
+        yield child
+    finally:
+        if child.returncode is None:
+            _kill(child)
+            child.wait()
+
+
+def _kill(child: subprocess.Popen[bytes]) -> None:
+    """Politely first, so that git removes its lock files."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(child.pid, signal.SIGTERM)
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(1)
+        finally:
+            os.killpg(child.pid, signal.SIGKILL)
+
+
+def _in_thread(function: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=function, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def _collect(stream: IO[bytes], chunks: list[bytes]) -> None:
+    with stream:
+        while chunk := os.read(stream.fileno(), 1 << 16):
+            chunks.append(chunk)
+
+
+def _feed(stream: IO[bytes], data: bytes) -> None:
+    with suppress(BrokenPipeError), stream:
+        stream.write(data)

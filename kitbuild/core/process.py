@@ -1,0 +1,264 @@
+"""The one place that starts a command, and that makes sure it ends."""
+
+from __future__ import annotations
+
+import os
+import select
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from kitbuild.core.errors import HostError
+from kitbuild.core.redaction import secrets_in
+
+# Inherited by all that a logged command starts, so that daemons can be found after they detach.
+MARK = "KITBUILD_RUN"
+_GRACE_SECONDS = 5.0
+_POLL_SECONDS = 0.1
+
+
+class Cancelled(Exception):
+    """Another thread asked this work to stop."""
+
+
+class Captured(NamedTuple):
+    status: int
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def text(self) -> str:
+        """Both streams, for display."""
+        return (self.stdout + self.stderr).decode(errors="replace").strip()
+
+
+class ExitStatus(NamedTuple):
+    status: int  # minus the signal's number when one ended the command
+    timed_out: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0 and not self.timed_out
+
+    def __str__(self) -> str:
+        if self.timed_out:
+            return "ran past its timeout"
+        if self.status < 0:
+            return f"was ended by signal {-self.status} ({signal.strsignal(-self.status)})"
+        return f"exited with status {self.status}"
+
+
+def capture(
+    argv: Sequence[str | Path],
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    timeout: float | None = None,
+    cancel: threading.Event | None = None,
+) -> Captured:
+    """Runs a helper whose output fits in memory. Without `env` it gets the caller's, in the C locale."""
+    env = {**os.environ, "LC_ALL": "C", "LANGUAGE": ""} if env is None else env
+    deadline = time.monotonic() + timeout if timeout else float("inf")
+    with subprocess.Popen(
+        [_program(argv[0], env, cwd), *argv[1:]],
+        cwd=cwd,
+        env=env,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    ) as child:
+        finished = threading.Event()
+
+        def stop_when_due() -> None:
+            while not finished.wait(_POLL_SECONDS):
+                if time.monotonic() > deadline or (cancel and cancel.is_set()):
+                    _signal(-child.pid, signal.SIGKILL)
+
+        if timeout or cancel:
+            threading.Thread(target=stop_when_due, daemon=True).start()
+        try:
+            stdout, stderr = child.communicate(stdin)
+        except BaseException:
+            _signal(-child.pid, signal.SIGKILL)
+            raise
+        finally:
+            finished.set()
+    if cancel and cancel.is_set():
+        raise Cancelled
+    return Captured(child.returncode, stdout, stderr)
+
+
+def interact(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> int:
+    """Hands the terminal to a command until it ends."""
+    with subprocess.Popen([_program(argv[0], env, cwd), *argv[1:]], cwd=cwd, env=env) as child:
+        while True:
+            with suppress(KeyboardInterrupt):  # Ctrl-C is meant for the command
+                return child.wait()
+
+
+def run_logged(
+    argv: Sequence[str | Path],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    log: Path,
+    timeout: float | None = None,
+    on_output: Callable[[bytes], None] | None = None,
+    mark: str = "",
+    private: Mapping[str, str] | None = None,
+) -> ExitStatus:
+    """Runs a command with no input, appending both streams to `log`. Nothing it started outlives it.
+
+    Credentials in `env`, `argv` and the values of `private` are masked in the log.
+    """
+    import sh
+
+    mark = mark or os.urandom(8).hex()
+    arguments = [str(argument) for argument in argv]
+    command = sh.Command(_program(argv[0], env, cwd))
+    secrets = secrets_in(
+        [*env.items(), *(private or {}).items(), *(("", argument) for argument in arguments)]
+    )
+    deadline = time.monotonic() + timeout if timeout else float("inf")
+    read_end, write_end = os.pipe()
+    with open(read_end, "rb", 0) as pipe, open(log, "ab") as file, open(os.devnull, "rb") as nothing:
+        output = _Output(pipe, file, secrets, on_output)
+        child = None
+        try:
+            with open(write_end, "wb", 0) as sink:
+                child = command(
+                    *arguments[1:],
+                    _cwd=str(cwd),
+                    _env={**env, MARK: mark},
+                    _in=nothing,
+                    _out=sink,
+                    _err=sink,
+                    _tty_out=False,
+                    _bg=True,
+                    _bg_exc=False,
+                    _new_session=True,
+                    _preexec_fn=_set_up_child,
+                )
+            with _watchdog(child.pid):
+                while child.process.is_alive()[0] and time.monotonic() < deadline:
+                    output.pump(_POLL_SECONDS)
+                status = child.process.is_alive()[1]
+        finally:
+            end_marked(mark, child.pid if child is not None else 0)
+        output.drain()
+    return ExitStatus(-signal.SIGTERM, timed_out=True) if status is None else ExitStatus(status)
+
+
+def end_marked(mark: str, session: int = 0) -> None:
+    """Ends the processes that a logged command started: politely, then by force."""
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        deadline = time.monotonic() + _GRACE_SECONDS
+        told: set[int] = set()
+        while time.monotonic() < deadline:
+            living = _marked(mark, session)
+            if not living:
+                return
+            for pid in living - told:
+                _signal(pid, number)
+            told |= living
+            with suppress(KeyboardInterrupt):  # a second Ctrl-C must not leave them running
+                time.sleep(0.02)
+
+
+class _Output:
+    """Moves a command's output to its log in flat memory, masking secrets on the way."""
+
+    def __init__(
+        self, pipe: IO[bytes], log: IO[bytes], secrets: list[bytes], observer: Callable[[bytes], None] | None
+    ) -> None:
+        self._pipe, self._log, self._secrets, self._observer = pipe, log, secrets, observer
+        self._held = b""
+
+    def pump(self, wait: float) -> bool:
+        if not select.select([self._pipe], [], [], wait)[0]:
+            return False
+        chunk = self._pipe.read(1 << 16)
+        if not chunk:
+            time.sleep(0.002)  # the command closed its streams, and may still be ending
+            return False
+        data = self._held + chunk
+        for secret in self._secrets:
+            data = data.replace(secret, b"***")
+        # A secret may go on in the next chunk, but not across a line end.
+        cut = max(data.rfind(b"\n") + 1, len(data) - len(self._secrets[0])) if self._secrets else len(data)
+        self._held = data[cut:]
+        self._log.write(data[:cut])
+        self._log.flush()
+        if self._observer:
+            self._observer(data[:cut])
+        return True
+
+    def drain(self) -> None:
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while self.pump(0) and time.monotonic() < deadline:
+            pass
+        self._log.write(self._held)
+
+
+@contextmanager
+def _watchdog(group: int) -> Iterator[None]:
+    """Kills a process group when kitbuild itself is killed, which closes the watchdog's input."""
+    script = f"read -r _ || kill -s KILL -- -{group}"
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(
+        ["/bin/sh", "-c", script], stdin=subprocess.PIPE, start_new_session=True, **quiet
+    ) as dog:
+        try:
+            yield
+        finally:
+            dog.kill()
+            dog.wait()
+
+
+def _set_up_child() -> None:
+    os.umask(0o022)
+    # Python ignores these, and a child would inherit that: `yes | head` would print errors.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _marked(mark: str, session: int) -> set[int]:
+    needle = f"{MARK}={mark}\0".encode()
+    parents: dict[int, int] = {}
+    found: set[int] = set()
+    for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):
+        with suppress(OSError, ValueError):
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                state, parent, _, its_session = file.read().rpartition(b")")[2].split()[:4]
+            if state == b"Z" or pid == os.getpid():
+                continue
+            parents[pid] = int(parent)
+            if session and int(its_session) == session:
+                found.add(pid)
+            with open(f"/proc/{pid}/environ", "rb") as file:
+                if needle in file.read():
+                    found.add(pid)
+    while children := {pid for pid, parent in parents.items() if parent in found} - found:
+        found |= children
+    return found
+
+
+def _signal(pid: int, number: int) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(pid, number)
+
+
+def _program(name: str | Path, env: Mapping[str, str], cwd: Path | None) -> str:
+    sought = os.path.join(cwd or "", name) if os.sep in str(name) else str(name)
+    found = shutil.which(sought, path=env.get("PATH", os.defpath))
+    if not found:
+        raise HostError(f"cannot run '{name}': no such program", "Install it, or put it on PATH.")
+    return found

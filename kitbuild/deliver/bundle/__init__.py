@@ -1,5 +1,0 @@
-"""Offline bundles: all that a build fetches, in one file. `packing` makes one; `supplying` builds from it."""
-
-from kitbuild.deliver.bundle.supply import supplying
-
-__all__ = ["supplying"]

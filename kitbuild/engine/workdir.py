@@ -1,0 +1,111 @@
+"""The directory in which one variant of a recipe is built, and the record of how far it got.
+
+state.json   what was built here      tree.json   the prepared files, as they were written
+logs/        one for each step        kit/        a kit being checked, or one that failed its checks
+live/        work/ is ${WORK} and out/ is ${OUT}; also home/, tmp/ and the launchers in bin/
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import msgspec
+
+from kitbuild.core import process
+from kitbuild.core.cache import Cache
+from kitbuild.core.files import locked, read_cached_json, remove, write_atomically
+from kitbuild.engine.keys import Inputs
+from kitbuild.recipe.model import Copy
+
+
+class State(msgspec.Struct, kw_only=True):
+    format: int = 1
+    inputs: Inputs
+    mode: str = "clean"
+    forced: bool = False
+    prepared: bool = False  # the tree matches `inputs`
+    done: int = 0  # steps finished since the tree last changed
+    reached: int = 0  # steps that ever finished in this tree
+    dirty: bool = False  # a step that cannot survive a kill has started and not ended
+    edited: bool = False  # by hand, in `kitbuild shell`, since the steps last ran
+    patches: list[dict[str, Any]] = []
+    patched: list[str] = []  # the files that they changed
+    artifacts: list[Copy] = []
+
+    @property
+    def complete(self) -> bool:
+        return self.prepared and self.done == len(self.inputs.steps)
+
+    @property
+    def exact(self) -> bool:
+        return self.mode != "incremental" and not self.forced and not self.edited
+
+
+class WorkDir:
+    def __init__(self, cache: Cache, name: str) -> None:
+        self.root = cache.area("work") / name
+        self.live = self.root / "live"
+        self.work = self.live / "work"
+        self.out = self.live / "out"
+        self.logs = self.root / "logs"
+        self.kit = self.root / "kit"
+        self.tree_record = self.root / "tree.json"
+        self.mark = ""  # of the processes that the lock's holder starts
+        self._hidden = self.root / "hidden"
+        self._state = self.root / "state.json"
+        self._mark = self.root / "mark"
+        self._lock = cache.lock_file(f"work-{name}")
+
+    def last_used(self) -> float:
+        with suppress(OSError):
+            return self.root.stat().st_mtime
+        return 0.0
+
+    @contextmanager
+    def held(
+        self, *, wait: bool = True, on_wait: Callable[[], None] | None = None, touch: bool = True
+    ) -> Iterator[None]:
+        """Takes the directory, and undoes what a killed build left: its processes and the hidden tree."""
+        with locked(self._lock, wait=wait, on_wait=on_wait):
+            with suppress(FileNotFoundError):
+                process.end_marked(self._mark.read_text(errors="replace") or "none")
+            if self._hidden.exists() and not self.live.exists():
+                self._hidden.rename(self.live)
+            if touch:
+                self.mark = os.urandom(8).hex()
+                write_atomically(self._mark, self.mark.encode())
+            try:
+                yield
+            finally:
+                self._mark.unlink(missing_ok=True)
+
+    @contextmanager
+    def out_of_reach(self) -> Iterator[None]:
+        """Checks run meanwhile, so that no path into the build can satisfy them."""
+        self.live.rename(self._hidden)
+        try:
+            yield
+        finally:
+            remove(self.live)  # a check may have made it again
+            self._hidden.rename(self.live)
+
+    def load(self) -> State | None:
+        """None when the record or the tree is missing or damaged."""
+        with suppress(msgspec.ValidationError):
+            state = msgspec.convert(read_cached_json(self._state), State)
+            if state.format == 1 and (self.work.is_dir() or self._hidden.is_dir()):
+                return state
+        return None
+
+    def save(self, state: State) -> None:
+        write_atomically(self._state, json.dumps(msgspec.to_builtins(state)).encode())
+
+    def empty(self) -> None:
+        for path in (self._state, self.tree_record, self.live, self._hidden, self.logs, self.kit):
+            remove(path)
+        for directory in (self.work, self.out, self.logs):
+            directory.mkdir(parents=True)

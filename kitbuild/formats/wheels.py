@@ -1,0 +1,97 @@
+"""Reading a wheel: its metadata, and its files against its RECORD."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from kitbuild.core.errors import BuildError
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile
+
+_UNRECORDED = ("RECORD", "RECORD.jws", "RECORD.p7s")
+_HASHES = ("sha256", "sha384", "sha512")
+
+
+class BadWheel(BuildError):
+    def __init__(self, path: str | Path, cause: object) -> None:
+        super().__init__(f"{Path(path).name} is not a valid wheel: {cause}", "Build it again.")
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[ZipFile]:
+    import csv
+    import zipfile
+    import zlib
+
+    try:
+        with zipfile.ZipFile(path) as wheel:
+            yield wheel
+    except (zipfile.BadZipFile, zlib.error, EOFError, csv.Error, UnicodeError) as error:
+        raise BadWheel(path, error) from None
+
+
+def dependencies(path: Path) -> list[str]:
+    with opened(path) as wheel:
+        return fields(wheel, "METADATA", "Requires-Dist")
+
+
+def fields(wheel: ZipFile, file: str, name: str) -> list[str]:
+    """The values of one field in a file of the .dist-info directory."""
+    from email import message_from_string
+
+    headers = message_from_string(wheel.read(_info_file(wheel, file)).decode("utf-8-sig"))
+    return [" ".join(value.split()) for value in headers.get_all(name, [])]
+
+
+def record_faults(wheel: ZipFile) -> list[str]:
+    import csv
+
+    record = _info_file(wheel, "RECORD")
+    rows = csv.reader(io.StringIO(wheel.read(record).decode("utf-8-sig"), newline=""))
+    listed = {row[0]: [*row[1:], "", ""][:2] for row in rows if row and not row[0].endswith("/")}
+    exempt = [posixpath.join(posixpath.dirname(record), name) for name in _UNRECORDED]
+    faults, seen = [], set()
+    for member in wheel.infolist():
+        name = member.filename
+        if name.startswith("/") or ".." in name.split("/"):
+            faults.append(f"{name} would be installed outside its directory")
+        elif member.is_dir() or name in exempt:
+            pass
+        elif name in seen:
+            faults.append(f"{name} is in the wheel twice")
+        elif name not in listed:
+            faults.append(f"{name} is not in RECORD")
+        else:
+            digest, size = listed[name]
+            with wheel.open(member) as file:
+                if size not in ("", str(member.file_size)) or not _has_digest(file, digest):
+                    faults.append(f"{name} differs from its hash or size in RECORD")
+        seen.add(name)
+    return faults + [f"{name} is in RECORD but not in the wheel" for name in listed if name not in seen]
+
+
+def _has_digest(file: IO[bytes], recorded: str) -> bool:
+    import base64
+
+    algorithm, _, expected = recorded.partition("=")
+    if algorithm not in _HASHES:
+        return False
+    digest = hashlib.new(algorithm)
+    while chunk := file.read(1 << 20):
+        digest.update(chunk)
+    return base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=") == expected.rstrip("=")
+
+
+def _info_file(wheel: ZipFile, file: str) -> str:
+    names = [name for name in wheel.namelist() if re.fullmatch(rf"[^/]+\.dist-info/{file}", name)]
+    if len(names) != 1:
+        raise BadWheel(wheel.filename or "", f"it has {len(names)} files *.dist-info/{file}, not one")
+    return names[0]

@@ -1,0 +1,139 @@
+"""Python virtual environments, for the `venv` step and the `wheel` check."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import site
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from kitbuild.core import process
+from kitbuild.core.errors import BuildError, HostError
+from kitbuild.core.process import ExitStatus
+from kitbuild.formats.wheels import dependencies
+from kitbuild.recipe.model import ToolRequirement
+from kitbuild.runtime.context import StepContext
+from kitbuild.runtime.wheelhouse import Wheelhouse, is_wheel_file, minor_version, without_address
+
+_QUESTION = """
+import importlib.util, platform
+print(platform.python_version(), platform.machine(), bool(importlib.util.find_spec("ensurepip")))
+"""
+
+
+def requirement(python: str) -> ToolRequirement:
+    """The interpreter for a recipe's `python`, which may be empty."""
+    tool = f"python{minor_version(python) or 3}"
+    if tool == "python3":
+        return ToolRequirement(tool=tool)
+    return ToolRequirement(
+        tool=tool,
+        version=f"=={python}" if python != minor_version(python) else "",
+        hint=f"Install Python {python} (from your distribution, conda or pyenv) and put {tool} on PATH.",
+    )
+
+
+def activated(directory: Path, env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that put an environment first."""
+    return {
+        "VIRTUAL_ENV": str(directory),
+        "PATH": os.pathsep.join([str(directory / "bin"), *_others(directory, env)]),
+    }
+
+
+def _others(directory: Path, env: Mapping[str, str]) -> list[str]:
+    return [entry for entry in env["PATH"].split(os.pathsep) if entry != str(directory / "bin")]
+
+
+class Interpreter(NamedTuple):
+    path: str
+    version: str
+    arch: str
+    has_pip: bool  # Debian ships ensurepip apart
+
+
+class Environment:
+    def __init__(self, directory: Path, python: str, context: StepContext) -> None:
+        self.directory, self._context = directory, context
+        self.interpreter = self._find(requirement(python))
+        self._python = str(directory / "bin" / "python")
+        self._borrows_pip = _own_pip_supports(self.interpreter.version)
+
+    def _find(self, wanted: ToolRequirement) -> Interpreter:
+        env = self._context.env
+        path = shutil.which(wanted.tool, path=os.pathsep.join(_others(self.directory, env)))
+        if not path:
+            raise HostError(f"{wanted.tool} is not on PATH", wanted.hint or "Install it.")
+        answer = process.capture([path, "-I", "-c", _QUESTION], env=env, timeout=60)
+        if answer.status:
+            raise HostError(f"{path} does not run: {answer.text}", wanted.hint or "Install it again.")
+        version, arch, has_pip = answer.stdout.decode().split()[-3:]
+        return Interpreter(path, version, arch, has_pip == "True")
+
+    def create(self, *, with_pip: bool) -> ExitStatus:
+        if not self._borrows_pip and not self.interpreter.has_pip:
+            raise HostError(
+                f"Python {self.interpreter.version} has no ensurepip, and kitbuild's pip does not run on it",
+                f"Install python{minor_version(self.interpreter.version)}-venv.",
+            )
+        seeded = self.interpreter.has_pip and (with_pip or not self._borrows_pip)
+        options = [] if seeded else ["--without-pip"]
+        return self._context.run([self.interpreter.path, "-I", "-m", "venv", *options, self.directory])
+
+    def install(self, entries: Sequence[str], base: Path) -> ExitStatus:
+        """Installs requirements, and wheel files (relative to `base`) with what they depend on."""
+        if not entries:
+            return ExitStatus(0)
+        files = [base / entry for entry in entries if is_wheel_file(entry)]
+        for file in files:
+            if not file.is_file():
+                raise BuildError(f"there is no wheel {file}", "Correct its path under `install`.")
+        names = [without_address(entry) for entry in entries if not is_wheel_file(entry)]
+        listed = self._wheelhouse(entries)
+        complete = self._wheelhouse([*entries, *(name for file in files for name in dependencies(file))])
+        # A bundle is made before the files exist, so it has only what is listed. That may be enough.
+        if listed != complete and not complete.is_whole() and listed.is_whole():
+            ended = self._install_from(listed.directory, [*names, *files])
+            if ended.ok or ended.timed_out:
+                return ended
+        deadline = self._context.deadline
+        timeout = max(deadline - time.monotonic(), 0.001) if deadline else None
+        directory = complete.fill(offline=self._context.offline, pip=self._pip, timeout=timeout)
+        return self._install_from(directory, [*names, *files])
+
+    @property
+    def _pip(self) -> list[str]:
+        if self._borrows_pip:
+            return [sys.executable, "-m", "pip", "--python", self._python]
+        return [self._python, "-m", "pip"]
+
+    def _wheelhouse(self, entries: Sequence[str]) -> Wheelhouse:
+        return Wheelhouse.of(self._context.cache, self.interpreter.version, self.interpreter.arch, entries)
+
+    def _install_from(self, wheels: Path, wanted: Sequence[str | Path]) -> ExitStatus:
+        options = [
+            "--isolated",
+            "--no-index",
+            "--no-compile",
+            "--no-cache-dir",
+            "--disable-pip-version-check",
+        ]
+        env = {
+            "PIP_CONFIG_FILE": os.devnull,
+            "PYTHONPATH": "",  # pip would take what is there as installed
+            "PYTHONUSERBASE": site.getuserbase(),  # kitbuild's pip may live there, and HOME differs
+        }
+        command = [*self._pip, "install", *options, f"--find-links={wheels.as_uri()}", *wanted]
+        return self._context.run(command, env=env, cwd=self.directory)
+
+
+def _own_pip_supports(version: str) -> bool:
+    from importlib.metadata import metadata
+
+    from packaging.specifiers import SpecifierSet
+
+    return minor_version(version) in SpecifierSet(metadata("pip")["Requires-Python"] or "")

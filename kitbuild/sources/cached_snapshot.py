@@ -1,0 +1,108 @@
+"""Snapshots of content in the cache. Each file is checked against its digest as it is written out."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from kitbuild.sources.fetching import Fetch
+from kitbuild.trees.disk import parent_dirs
+from kitbuild.trees.index import EMPTY_DIR, LINK, Entry, Index, blob_id
+
+CHUNK = 1 << 20
+_BATCH = 5000
+_WRITERS = 2  # more only wait for the interpreter lock
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+
+
+class Damaged(Exception):
+    """The cache does not hold what it should."""
+
+
+class StoredSnapshot(ABC):
+    def __init__(self, index: Index, fetch: Fetch) -> None:
+        self._index = index
+        self._fetch = fetch
+
+    def index(self) -> Index:
+        return self._index
+
+    def export(self, files: Mapping[str, str], directory: Path) -> None:
+        empty = {name for name, origin in files.items() if self._index[origin].mode == EMPTY_DIR}
+        for each in {name.rpartition("/")[0] for name in files} | empty:
+            os.makedirs(f"{directory}/{each}", exist_ok=True)
+        remaining = {f"{directory}/{name}": origin for name, origin in files.items() if name not in empty}
+        if not remaining:
+            return
+        try:
+            self._write_in_parallel(remaining)
+        except Damaged:
+            with self._fetch.running():
+                self._repair()
+            try:
+                self._write({name: origin for name, origin in remaining.items() if not os.path.lexists(name)})
+            except Damaged as error:
+                raise self._fetch.error(
+                    f"{error} is damaged in the cache, though it was just fetched again",
+                    f"Check the disk that holds {self._fetch.cache.root}.",
+                ) from None
+
+    def _write_in_parallel(self, files: Mapping[str, str]) -> None:
+        """Most of the time goes into the kernel making files, which it can do in several directories at once."""
+        if len(files) <= _BATCH:
+            self._write(files)
+            return
+        from concurrent.futures import ThreadPoolExecutor
+
+        items = list(files.items())
+        pool = ThreadPoolExecutor(_WRITERS)
+        try:
+            list(
+                pool.map(self._write, (dict(items[at : at + _BATCH]) for at in range(0, len(items), _BATCH)))
+            )
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    @abstractmethod
+    def _write(self, files: Mapping[str, str]) -> None:
+        """Writes files (full path -> path in the index) through `write_checked`."""
+
+    @abstractmethod
+    def _repair(self) -> None: ...
+
+
+def write_checked(
+    target: str, entry: Entry, size: int, read: Callable[[int], bytes], mtime: int | None = None
+) -> None:
+    """Makes a file or link from the next `size` bytes, or raises Damaged and leaves nothing."""
+    if entry.mode == LINK:
+        content = read(min(size, CHUNK))
+        if blob_id(content) != entry.digest:
+            raise Damaged(target)
+        os.symlink(content, os.fsencode(target))
+        return
+    digest = hashlib.sha1(b"blob %d\0" % size)
+    # Plain descriptors: a file object costs three more system calls, tens of thousands of times.
+    file = os.open(target, _NEW_FILE, 0o600)
+    try:
+        while size > 0 and (chunk := read(min(size, CHUNK))):
+            size -= len(chunk)
+            digest.update(chunk)
+            while chunk:
+                chunk = chunk[os.write(file, chunk) :]
+        os.fchmod(file, entry.mode & 0o777)
+        if mtime is not None:
+            os.utime(file, (mtime, mtime))
+    finally:
+        os.close(file)
+    if digest.hexdigest() != entry.digest:
+        os.unlink(target)
+        raise Damaged(target)
+
+
+def used_as_dir(index: Index) -> str | None:
+    """A file or link with other entries below it, through which writing could leave the tree."""
+    return min(parent_dirs(index) & index.keys(), default=None)

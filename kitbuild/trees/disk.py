@@ -1,0 +1,147 @@
+"""A directory on disk as a snapshot."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+
+from kitbuild.trees.hashing import Hasher
+from kitbuild.trees.index import (
+    EMPTY_DIR,
+    EXECUTABLE,
+    FILE,
+    LINK,
+    Entry,
+    Index,
+    blob_id,
+    file_blob_id,
+    inside,
+    join,
+    parents,
+)
+from kitbuild.trees.patterns import Pattern
+
+
+class DirSnapshot:
+    """`links` gives the targets of links that are written otherwise than they stand in `root`."""
+
+    def __init__(self, root: Path, index: Index, links: Mapping[str, str] | None = None) -> None:
+        self.root = root
+        self._index = index
+        self._links = links or {}
+
+    def index(self) -> Index:
+        return self._index
+
+    def export(self, files: Mapping[str, str], directory: Path) -> None:
+        for parent in {name.rpartition("/")[0] for name in files}:
+            os.makedirs(f"{directory}/{parent}", exist_ok=True)
+        now = time.time_ns()
+        for name, origin in files.items():
+            source, target, mode = f"{self.root}/{origin}", f"{directory}/{name}", self._index[origin].mode
+            if mode == EMPTY_DIR:
+                os.makedirs(target, exist_ok=True)
+            elif mode == LINK:
+                os.symlink(self._links.get(origin) or os.readlink(source), target)
+            else:
+                with open(source, "rb", 0) as reader, open(target, "xb") as writer:
+                    shutil.copyfileobj(reader, writer)
+                    writer.flush()
+                    os.fchmod(writer.fileno(), stat.S_IMODE(mode))
+                    # Release archives rely on their files' order in time; make loops on future ones.
+                    os.utime(writer.fileno(), ns=(now, min(now, os.fstat(reader.fileno()).st_mtime_ns)))
+
+
+def scan(root: Path, hasher: Hasher = file_blob_id) -> DirSnapshot:
+    """Everything in a directory, exactly as it stands."""
+    return DirSnapshot(root, {path: entry_at(f"{root}/{path}", hasher) for path in walk(str(root))})
+
+
+def select(
+    root: Path,
+    pattern: Pattern | None = None,
+    hasher: Hasher = file_blob_id,
+    skip: Callable[[str], bool] | None = None,
+) -> DirSnapshot:
+    """What `pattern` selects below `root`, made to stand alone.
+
+    A link to something else in the selection stays a link, made relative. Any other link is replaced by
+    what it leads to, so that its content is keyed and no write reaches the original. `skip` gets full paths.
+    """
+    real_root = os.path.realpath(root)
+    index: Index = {}
+    links: dict[str, str] = {}
+
+    def wanted(path: str) -> bool:
+        return pattern is None or pattern.selects(path)
+
+    def visit(directory: str, above: tuple[str, ...]) -> None:
+        items = list(os.scandir(f"{real_root}/{directory}".rstrip("/") or "/"))
+        if directory and not items and wanted(directory):
+            index[directory] = Entry(EMPTY_DIR, "")
+        for item in items:
+            path = join(directory, item.name)
+            if (skip and skip(item.path)) or (pattern and not pattern.may_enter(path)):
+                continue
+            if item.is_symlink() and wanted(path) and (target := kept_link(path, item.path, above)):
+                index[path], links[path] = Entry(LINK, blob_id(os.fsencode(target))), target
+            elif os.path.isdir(item.path):
+                real = os.path.realpath(item.path) if item.is_symlink() else f"{above[-1]}/{item.name}"
+                if real not in above:
+                    visit(path, (*above, real))
+            elif os.path.isfile(item.path) and wanted(path):
+                index[path] = Entry(_file_mode(item.stat().st_mode), hasher(item.path))
+
+    def kept_link(path: str, link: str, above: tuple[str, ...]) -> str | None:
+        written = os.readlink(link)
+        if not os.path.exists(link):
+            return written
+        directory = path.rpartition("/")[0]
+        real = os.path.realpath(link)
+        named = inside(os.path.join(directory, written))
+        if named is not None and wanted(named) and os.path.realpath(f"{real_root}/{named}") == real:
+            return written
+        resolved = inside(os.path.relpath(real, real_root))
+        if resolved is not None and wanted(resolved):
+            return os.path.relpath(f"/{resolved}", f"/{directory}")
+        # Following a link to a directory above it would never end.
+        return written if any(f"{each}/".startswith(real.rstrip("/") + "/") for each in above) else None
+
+    if os.path.isdir(real_root):
+        visit("", (real_root,))
+    return DirSnapshot(Path(real_root), index, links)
+
+
+def walk(root: str, directory: str = "") -> Iterator[str]:
+    """The relative paths of files, links and empty directories."""
+    items = list(os.scandir(f"{root}/{directory}"))
+    if directory and not items:
+        yield directory
+    for item in items:
+        if item.is_dir(follow_symlinks=False):
+            yield from walk(root, join(directory, item.name))
+        else:
+            yield join(directory, item.name)
+
+
+def entry_at(path: str, hasher: Hasher = file_blob_id) -> Entry:
+    mode = os.lstat(path).st_mode
+    if stat.S_ISLNK(mode):
+        return Entry(LINK, blob_id(os.fsencode(os.readlink(path))))
+    if stat.S_ISDIR(mode):
+        return Entry(EMPTY_DIR, "")
+    return Entry(_file_mode(mode), hasher(path) if stat.S_ISREG(mode) else "special")
+
+
+def parent_dirs(paths: Iterable[str]) -> set[str]:
+    """Every directory that holds one of `paths`, at any depth."""
+    direct = {path.rpartition("/")[0] for path in paths} - {""}
+    return direct.union(*map(parents, direct))
+
+
+def _file_mode(mode: int) -> int:
+    return EXECUTABLE if mode & stat.S_IXUSR else FILE

@@ -1,0 +1,64 @@
+from tests.patch.conftest import TEXT
+from tests.support import commit, diff
+from tests.support.patching_harness import numbered
+
+
+def test_every_verdict_in_order_going_on_past_failures(harness):
+    names = ["conflicts", "already-applied", "needs-fuzz", "offset", "applies"]
+    commit(harness.upstream, dict.fromkeys(names, TEXT), "v1")
+    patches = {f"patches/demo/{name}.patch": diff(name, TEXT, numbered(40, l20="new")) for name in names}
+    harness.project.write({**patches, "patches/demo/series": "".join(f"{name}.patch\n" for name in names)})
+    assert harness.project.run("patch", "check", "demo").stdout.endswith("demo: 5 applies\n")
+
+    later = [numbered(40, l20="other"), numbered(40, l20="new"), numbered(40, l17="x"), "top\n" + TEXT, TEXT]
+    commit(harness.upstream, dict(zip(names, later)), "v2")
+    patches = harness.project.run("patch", "check", "demo", "--ref", "app=v2", "--json", status=5).json[
+        "patches"
+    ]
+    assert [(each["name"], each["verdict"]) for each in patches] == [
+        (f"{name}.patch", name) for name in names
+    ]
+    assert [[(hunk["file"], hunk["hunk"]) for hunk in each["hunks"]] for each in patches] == [
+        *([(name, 1)] for name in names[:4]),
+        [],
+    ]
+    assert "other" in patches[0]["hunks"][0]["found"] and patches[2]["fuzz"] == 1
+    assert not (harness.project.root / "kitbuild.lock").exists()
+
+
+def test_an_offset_alone_is_no_failure(harness):
+    archive = harness.archive("app.tar.gz", {"f": "top\n" + TEXT, "g": TEXT, "h": TEXT})
+    report = harness.check(sources={"app": str(archive)})
+    assert [each["verdict"] for each in report["patches"]] == ["offset", "applies", "applies"]
+    assert report["exit_code"] == 0
+
+
+def test_a_partly_applied_patch_conflicts_and_those_on_top_of_it_say_so(harness):
+    both, more = numbered(40, l10="a", l30="b"), numbered(40, l10="a", l30="c")
+    files = {"series": "1\n2\n", "1": diff("f", TEXT, both), "2": diff("f", both, more)}
+    harness.project.write({f"patches/demo/{name}": text for name, text in files.items()})
+    commit(harness.upstream, {"f": numbered(40, l10="a")}, "v2")
+    first, second = harness.check(refs={"app": "v2"})["patches"]
+    assert (first["verdict"], first["cause"]) == ("conflicts", "partly-applied")
+    assert (second["verdict"], second["after"]) == ("conflicts", ["1"])
+
+
+def test_needs_neither_the_hosts_requirements_nor_unpatched_sources(harness, tmp_path):
+    harness.recipe(
+        f'[{{copy: "{tmp_path}/no/*.h", to: app/inc}}, {{copy: sdk, to: app}}, {{series: demo, in: app}}]',
+        more=f"  sdk: {{path: nowhere}}\n  other: {{git: {tmp_path}/none}}\nrequires: [{{tool: absent}}]\n",
+    )
+    assert harness.verdicts() == ["applies"] * 3
+    assert "not on this host" in harness.warnings
+
+
+def test_copies_and_patches_that_earlier_steps_bring_are_checked(harness):
+    inner = diff("inc/k.h", "throw\n", "return\n")
+    creation = diff("inner.patch", "", inner)
+    harness.project.write({"recipes/demo/sdk/k.h": "throw\n", "recipes/demo/vendor/outer.patch": creation})
+    steps = "[{patch: vendor/outer.patch, in: app}, {copy: sdk/*.h, to: app/inc},"
+    steps += " {patch: app/inner.patch, in: app}]"
+    harness.recipe(steps, more="  sdk: {path: sdk}\n  vendor: {path: vendor}\n")
+    assert harness.verdicts() == ["applies", "applies"]
+    harness.recipe(steps, more="  sdk: {path: nowhere}\n  vendor: {path: vendor}\n")
+    assert "could not be judged without sdk/*.h" in harness.check()["patches"][1]["hint"]

@@ -1,0 +1,70 @@
+"""Real upstream archives and packages from this host's own Debian mirror, kept under .tools/."""
+
+import fcntl
+import getpass
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support import ROOT, write
+
+TOOLS = ROOT / ".tools"
+
+
+def mirror():
+    asked = ["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"]
+    for address in subprocess.run(asked, capture_output=True, text=True).stdout.split():
+        if address.endswith("/debian/"):
+            return address
+    pytest.fail("this test needs a Debian mirror among this host's apt sources")
+
+
+@contextmanager
+def one_worker_at_a_time(name):
+    TOOLS.mkdir(exist_ok=True)
+    with open(TOOLS / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def pool_file(path, sha256):
+    file = TOOLS / path.rpartition("/")[2]
+    with one_worker_at_a_time("debian"):
+        if not file.exists():
+            partial = file.with_name(f"{file.name}.partial")
+            download = ["/usr/lib/apt/apt-helper", "download-file", f"{mirror()}pool/{path}", partial]
+            subprocess.run([*download, f"SHA256:{sha256}"], check=True)
+            partial.rename(file)
+    return file
+
+
+def unpack_packages(directory, suite, arch, *names):
+    """Unpacks binary packages without installing them. Their versions move, so apt finds and checks them."""
+    state = TOOLS / f"apt-{suite}-{arch}"
+    directory.mkdir(parents=True, exist_ok=True)
+    with one_worker_at_a_time("debian"):
+        if missing := [name for name in names if not any(state.glob(f"{name}_*.deb"))]:
+            apt = _private_apt(state, suite, arch)
+            subprocess.run([*apt, "update"], check=True)
+            subprocess.run([*apt, "download", *missing], cwd=state, check=True)
+    for name in names:
+        subprocess.run(["dpkg-deb", "-x", next(state.glob(f"{name}_*.deb")), directory], check=True)
+    return directory
+
+
+def _private_apt(state, suite, arch):
+    keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
+    write(state, {"sources.list": f"deb [signed-by={keyring}] {mirror()} {suite} main\n", "status": ""})
+    (state / "lists/partial").mkdir(parents=True, exist_ok=True)
+    settings = {
+        "Dir::Etc::SourceList": state / "sources.list",
+        "Dir::Etc::SourceParts": "-",
+        "Dir::State::Lists": state / "lists",
+        "Dir::State::status": state / "status",
+        "Dir::Cache": state,
+        "APT::Architecture": arch,
+        "APT::Architectures": arch,
+        "APT::Sandbox::User": getpass.getuser(),
+    }
+    return ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in settings.items())]

@@ -1,0 +1,183 @@
+"""Archives, wheels, a loopback server, and a SourceSet over a scratch project."""
+
+import contextlib
+import hashlib
+import http.server
+import io
+import json
+import os
+import tarfile
+import tempfile
+import threading
+import zipfile
+from pathlib import Path
+from urllib.parse import unquote
+
+from kitbuild.core.cache import Cache
+from kitbuild.core.events import Reporter
+from kitbuild.core.files import remove
+from kitbuild.sources import SourceSet
+from kitbuild.trees.disk import scan
+
+
+def sha256(data):
+    return hashlib.sha256(data).hexdigest()
+
+
+def member(name, kind=tarfile.REGTYPE, link="", mode=0o644, mtime=0):
+    info = tarfile.TarInfo(name)
+    info.type, info.linkname, info.mode, info.mtime = kind, link, mode, mtime
+    return info
+
+
+def tar(files, compression="gz"):
+    """`files` maps names or members to text or bytes."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode=f"w:{compression}") as archive:
+        for name, content in files.items():
+            info = member(name) if isinstance(name, str) else name
+            data = content.encode() if isinstance(content, str) else content
+            info.size = len(data)
+            archive.addfile(info, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+def zipped(files, modes=None):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            info = zipfile.ZipInfo(name)
+            info.external_attr = (modes or {}).get(name, 0o100644) << 16
+            archive.writestr(info, content, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+def wheel(directory, version, tag="py3-none-any", text="one"):
+    info = f"demo_lib-{version}.dist-info"
+    files = {
+        "demo_lib/include/a.h": text,
+        "demo_lib/big.so": "code",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: demo-lib\nVersion: {version}\n",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+    }
+    directory.mkdir(exist_ok=True)
+    path = directory / f"demo_lib-{version}-{tag}.whl"
+    path.write_bytes(zipped(files))
+    return path
+
+
+class SourceHarness:
+    def __init__(self, root):
+        self.root = root
+        self.cache = Cache(root / "cache")
+        self.lock = root / "project" / "kitbuild.lock"
+        self.lock.parent.mkdir(exist_ok=True)
+        self.events = []
+
+    def set(self, sources, recipe="demo", **options):
+        """One source alone is named `app`."""
+        sources = sources if isinstance(sources, dict) else {"app": sources}
+        defaults = {
+            "definitions": {name: sha256(repr(source).encode()) for name, source in sources.items()},
+            "lock": self.lock,
+            "base": self.lock.parent,
+            "home": self.cache,
+            "reporter": Reporter(self.events.append),
+            "arch": "x86_64",
+        }
+        return SourceSet(recipe, sources, **{**defaults, **options})
+
+    def export(self, source, **options):
+        """Writes the source out, and requires what is written to be what its index says."""
+        snapshot = self.set(source, **options).snapshots()["app"]
+        directory = Path(tempfile.mkdtemp(dir=self.root))
+        snapshot.export({path: path for path in snapshot.index()}, directory)
+        assert scan(directory).index() == snapshot.index()
+        return directory
+
+    def files(self, source, **options):
+        """Text by path; a link as `-> target`, an empty directory as None."""
+        directory = self.export(source, **options)
+        return {path: _shown(directory / path) for path in scan(directory).index()}
+
+    def pins(self, name="app", recipe="demo"):
+        return [entry["pin"] for entry in json.loads(self.lock.read_text())["recipes"][recipe][name]]
+
+    def configure(self, **settings):
+        (self.root / "config.yaml").write_text(json.dumps({"format": 1, **settings}))
+
+    def empty_cache(self):
+        remove(self.cache.root)
+
+
+def _shown(path):
+    if path.is_symlink():
+        return f"-> {os.readlink(path)}"
+    return None if path.is_dir() else path.read_bytes().decode(errors="replace")
+
+
+class Server(http.server.ThreadingHTTPServer):
+    """Serves `directory`. Each of `faults` spoils one request: drop, stall, silent, corrupt, or a status."""
+
+    def __init__(self, directory):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.directory = directory
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.faults = []
+        self.redirects = {}
+        self.requests = []
+        self.on_request = lambda: None
+        self.closing = threading.Event()
+
+    def put(self, name, content):
+        (self.directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.directory / name).write_bytes(content)
+        return f"{self.url}/{name}"
+
+    def handle_error(self, request, address):
+        pass  # clients hang up on purpose
+
+
+class _Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        server, name = self.server, unquote(self.path.partition("?")[0])[1:]
+        server.requests.append((name, self.headers))
+        server.on_request()
+        fault = server.faults.pop(0) if server.faults else None
+        if fault == "silent":
+            server.closing.wait()
+            return
+        if name in server.redirects:
+            self.send_response(302)
+            self.send_header("Location", server.redirects[name])
+            self.end_headers()
+            return
+        if isinstance(fault, int) or not (server.directory / name).is_file():
+            self.send_error(fault or 404)
+            return
+        body = (server.directory / name).read_bytes()
+        version = f'"{sha256(body)}"'
+        resumed = self.headers["If-Range"] == version
+        body = body[int(self.headers["Range"][6:-1]) :] if resumed else body
+        self.send_response(206 if resumed else 200)
+        self.send_header("ETag", version)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        half = len(body) // 2
+        if fault == "corrupt":
+            body = body[:half] + bytes([body[half] ^ 1]) + body[half + 1 :]
+        self.wfile.write(body[:half] if fault in ("drop", "stall") else body)
+        if fault == "stall":
+            server.closing.wait()
+
+    def log_message(self, *arguments):
+        pass
+
+
+def processes_naming(text):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if text.encode() in path.read_bytes():
+                found.append(path.parent.name)
+    return found
