@@ -22,6 +22,7 @@ lint: $(VENV)/.installed-lint
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache
 
 bench: $(VENV)/.installed
 	benchmarks/install-peers

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Union
 
+from kitbuild.commands.build import build as run_build
 from kitbuild.core.events import Listener, Reporter
 from kitbuild.core.report import Report, finished
-from kitbuild.engine.build import Build
-from kitbuild.engine.check_runner import verify_kit
-from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
 
 PathLike = Union[str, "os.PathLike[str]"]
@@ -38,17 +35,7 @@ def build(
         sources={name: os.fspath(where) for name, where in (sources or {}).items()},
         **flags,
     )
-    return finished(carry_out(request, Reporter(on_event), dry_run=dry_run))
-
-
-def carry_out(request: Request, reporter: Reporter, *, dry_run: bool = False) -> Report:
-    job = Job(request, reporter)
-    with ExitStack() as stack:
-        if request.bundle:
-            from kitbuild.commands import bundle
-
-            stack.enter_context(bundle.supplying(job, Path(request.bundle), dry_run=dry_run))
-        return Build(job).explain() if dry_run else Build(job).run()
+    return finished(run_build(request, Reporter(on_event), dry_run=dry_run))
 
 
 def verify(
@@ -58,7 +45,9 @@ def verify(
     waive: Sequence[str] = (),
     on_event: Listener | None = None,
 ) -> Report:
-    return finished(verify_kit(Path(kit), Reporter(on_event), _as_text(options), waive))
+    from kitbuild.commands.verify import verify
+
+    return finished(verify(Path(kit), Reporter(on_event), _as_text(options), waive))
 
 
 def doctor(
@@ -68,10 +57,10 @@ def doctor(
     options: Mapping[str, str] | None = None,
     target: str | None = None,
 ) -> Report:
-    from kitbuild.commands import doctor
+    from kitbuild.commands.doctor import doctor
 
     request = Request(os.fspath(recipe), Path(project), _as_text(options), target=target)
-    return finished(doctor.doctor(request))
+    return finished(doctor(request))
 
 
 def list_recipes(project: PathLike = ".") -> Report:

@@ -1,52 +1,26 @@
-"""The checks of `verify`: one module for each kind. They load late, as most builds have nothing to do."""
+"""The table of check kinds. Each is one module, and one struct in `recipe/model.py`."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from importlib import import_module
-from pathlib import Path
+from collections.abc import Iterable
 from typing import Any
 
-from kitbuild.checks.outcome import Outcome
-from kitbuild.recipe.model import Check, ProgramCheck, ToolRequirement, WheelCheck
-from kitbuild.runtime.context import StepContext
+from kitbuild.checks import benchdnn, elf, script, wheel
+from kitbuild.checks.kind import CheckKind
+from kitbuild.recipe import model
+from kitbuild.runtime.kind import distinct_names
 
-__all__ = ["Outcome", "equip", "host_libraries", "leaks", "needs", "run"]
-
-# kind -> the module whose `run` has the signature of the one below
-_KINDS = {"run": "script", "elf": "elf", "benchdnn": "benchdnn", "wheel": "wheel"}
-
-
-def needs(check: Check) -> list[ToolRequirement]:
-    """The host tools that running a check implies."""
-    if isinstance(check, WheelCheck) and (check.wheel.run or check.wheel.install):
-        from kitbuild.runtime import venvs
-
-        return [venvs.requirement(check.wheel.python)]
-    return []
+KINDS: dict[type[model.Check], CheckKind[Any]] = {
+    model.RunCheck: script.RunKind(),
+    model.ElfCheck: elf.ElfKind(),
+    model.BenchdnnCheck: benchdnn.BenchdnnKind(),
+    model.WheelCheck: wheel.WheelKind(),
+}
 
 
-def equip(check: Check, kit: Path, context: StepContext) -> None:
-    """Adds to a kit, before it is sealed, what lets the check run on a host with no compiler."""
-    if isinstance(check, ProgramCheck) and check.calls:
-        from kitbuild.checks import calls
-
-        calls.equip(kit, context)
+def kind_of(check: model.Check) -> CheckKind[Any]:
+    return KINDS[type(check)]
 
 
-def run(check: Check, kit: Path, context: StepContext, forbidden: Sequence[str]) -> Outcome:
-    """Writes nothing into the kit. No ELF file may name a path in the `forbidden` directories."""
-    outcome: Outcome = import_module(f"{__name__}.{_KINDS[check.kind]}").run(check, kit, context, forbidden)
-    return outcome
-
-
-def leaks(kit: Path, forbidden: Sequence[str]) -> list[str]:
-    from kitbuild.checks import linkage
-
-    return linkage.leaks(kit, forbidden)
-
-
-def host_libraries(kit: Path, context: StepContext) -> list[dict[str, Any]]:
-    from kitbuild.checks import linkage
-
-    return linkage.host_libraries(kit, context)
+def names(checks: Iterable[model.Check]) -> list[str]:
+    return distinct_names([check.name or kind_of(check).title(check) for check in checks])

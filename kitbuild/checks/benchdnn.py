@@ -1,4 +1,4 @@
-"""The `benchdnn` check. oneDNN's test program exits 0 on many runs that tested nothing."""
+"""The `benchdnn` check."""
 
 from __future__ import annotations
 
@@ -80,32 +80,38 @@ class Transcript:
         return unchecked or (["P"] if self.timed and self.passed_lines < self.counts["passed"] else [])
 
 
-def run(check: BenchdnnCheck, kit: Path, context: StepContext, forbidden: Sequence[str]) -> Outcome:
-    wanted = check.benchdnn
-    path = kit / wanted.program
-    if not path.is_file():
-        return failure(f"the kit has no program {wanted.program}")
-    if not os.access(path, os.X_OK):
-        return failure(f"{wanted.program} is not executable")
-    findings = Findings()
-    # Through a shell, which reports a program that cannot start here as its status and a line of the log.
-    argv = ["bash", "-c", 'exec "$@"', "benchdnn", *context.runner, str(path), "-v5", *wanted.args]
-    cwd = context.cwd if check.directory else path.parent  # where its inputs/ are
-    output = program.run(check, kit, context, argv, findings, subject="benchdnn", cwd=cwd)
-    transcript = Transcript(output.lines())
-    counts, implementations = transcript.counts, transcript.implementations
-    findings.details.update(
-        counts=dict(counts), implementations=dict(implementations), failing=list(transcript.failing)
-    )
-    findings.proved.insert(
-        0, _tally(counts) + (f" ({', '.join(implementations)})" if implementations else "")
-    )
-    problems = _problems(wanted, transcript)
-    # Failed cases explain exit status 1. Without a summary, the way it ended is the explanation.
-    findings.problems = problems + findings.problems if counts else findings.problems + problems
-    if findings.problems and transcript.complaint:
-        findings.problems[0] += f" ({transcript.complaint})"
-    return findings.outcome()
+class BenchdnnKind(program.ProgramKind[BenchdnnCheck]):
+    """Runs oneDNN's test program, which exits 0 on many runs that tested nothing.
+
+    Example: {benchdnn: {program: tests/benchdnn, args: [--matmul, 10x30:30x20]}}
+    """
+
+    def run(self, check: BenchdnnCheck, kit: Path, context: StepContext) -> Outcome:
+        wanted = check.benchdnn
+        path = kit / wanted.program
+        if not path.is_file():
+            return failure(f"the kit has no program {wanted.program}")
+        if not os.access(path, os.X_OK):
+            return failure(f"{wanted.program} is not executable")
+        findings = Findings()
+        # Through a shell, which reports a program that cannot start here as its status and a line of the log.
+        argv = ["bash", "-c", 'exec "$@"', "benchdnn", *context.runner, str(path), "-v5", *wanted.args]
+        cwd = context.cwd if check.directory else path.parent  # where its inputs/ are
+        output = program.run(check, kit, context, argv, findings, subject="benchdnn", cwd=cwd)
+        transcript = Transcript(output.lines())
+        counts, implementations = transcript.counts, transcript.implementations
+        findings.details.update(
+            counts=dict(counts), implementations=dict(implementations), failing=list(transcript.failing)
+        )
+        findings.proved.insert(
+            0, _tally(counts) + (f" ({', '.join(implementations)})" if implementations else "")
+        )
+        problems = _problems(wanted, transcript)
+        # Failed cases explain exit status 1. Without a summary, the way it ended is the explanation.
+        findings.problems = problems + findings.problems if counts else findings.problems + problems
+        if findings.problems and transcript.complaint:
+            findings.problems[0] += f" ({transcript.complaint})"
+        return findings.outcome()
 
 
 def _problems(wanted: Benchdnn, transcript: Transcript) -> list[str]:

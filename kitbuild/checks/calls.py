@@ -17,6 +17,7 @@ from kitbuild.recipe.model import Call
 from kitbuild.runtime.context import StepContext
 
 PROBE = "tests/kitbuild/probe.so"
+COUNTS_VARIABLE = "KITBUILD_CALLS"  # names the file that the probe counts in
 _WATCH = struct.Struct("=qQ1024s256s256s256s")  # struct watch of probe.c
 _STARTED, _LOADED, _EXPORTED, _CROWDED = 1, 2, 4, 8
 # Counting stops here, so that threads do not contend for the counter while a speed is measured.
@@ -24,7 +25,7 @@ _MOST_COUNTED = 10_000
 _LIST_SEPARATORS = re.compile(r"[\s:,$]")  # LD_PRELOAD and QEMU_SET_ENV have no way to quote these
 
 
-def equip(kit: Path, context: StepContext) -> None:
+def install_probe(kit: Path, context: StepContext) -> None:
     probe = kit / PROBE
     if probe.exists():
         return
@@ -55,7 +56,7 @@ class CallCounter:
         if self._calls and self._probe.is_file():
             self._file.write_bytes(b"".join(_watch(call) for call in self._calls))
             self.writable.append(self._context.scratch)
-            self.env = {"KITBUILD_CALLS": str(self._file), **self._preload(self._plain_path())}
+            self.env = {COUNTS_VARIABLE: str(self._file), **self._preload(self._plain_path())}
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -1,26 +1,36 @@
-"""The `elf` check: a binary's architecture, symbols and libraries."""
+"""The `elf` check."""
 
 from __future__ import annotations
 
 import fnmatch
 import glob
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 from kitbuild.checks.calls import PROBE
-from kitbuild.checks.linkage import leaks_of
+from kitbuild.checks.kind import CheckKind
 from kitbuild.checks.outcome import Findings, Outcome
+from kitbuild.core.arch import normal_arch
 from kitbuild.core.report import counted
 from kitbuild.formats import elf
 from kitbuild.recipe.model import Elf, ElfCheck
 from kitbuild.runtime.context import StepContext
 
 
-def run(check: ElfCheck, kit: Path, context: StepContext, forbidden: Sequence[str]) -> Outcome:
-    findings = Findings()
-    examine(check.elf, kit, "the kit", context.env["ARCH"], forbidden, findings)
-    return findings.outcome()
+class ElfKind(CheckKind[ElfCheck]):
+    """Reads a binary's architecture, symbols and libraries.
+
+    Example: {elf: {file: lib/libanswer.so, exports: answer}}
+    """
+
+    def title(self, check: ElfCheck) -> str:
+        return f"elf {check.elf.file}"
+
+    def run(self, check: ElfCheck, kit: Path, context: StepContext) -> Outcome:
+        findings = Findings()
+        examine(check.elf, kit, "the kit", context.env["ARCH"], findings)
+        return findings.outcome()
 
 
 def files_matching(root: Path, pattern: str) -> list[str]:
@@ -30,15 +40,13 @@ def files_matching(root: Path, pattern: str) -> list[str]:
     return sorted({os.path.relpath(path, root) for path in files.values()} - {PROBE})
 
 
-def examine(
-    wanted: Elf, root: Path, place: str, arch: str, forbidden: Sequence[str], findings: Findings
-) -> None:
+def examine(wanted: Elf, root: Path, place: str, arch: str, findings: Findings) -> None:
     """Holds every file that matches to all of `wanted`. Messages call `root` `place`."""
     names = files_matching(root, wanted.file)
     if not names:
         findings.problems.append(f"no binary in {place} matches '{wanted.file}'")
         return
-    arch = elf.arch_name(wanted.arch or arch)
+    arch = normal_arch(wanted.arch or arch)
     for name in names:
         try:
             binary = _read(root, name, place, symbols=bool(wanted.exports or wanted.imports))
@@ -46,7 +54,6 @@ def examine(
             findings.problems.append(f"{name} {error}")
             continue
         findings.problems += [f"{name} {fault}" for fault in faults(wanted, binary, arch)]
-        findings.problems += leaks_of(name, binary, forbidden)
         findings.details.setdefault("files", {})[name] = {
             "arch": ", ".join(sorted(binary.archs)),
             "needed": list(binary.needed),

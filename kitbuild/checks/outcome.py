@@ -1,17 +1,35 @@
-"""What a check found."""
+"""The results of checks."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Union
+
+import msgspec
 
 
 class Outcome(NamedTuple):
+    """What one kind of check returns."""
+
     passed: bool
     summary: str  # one line: what was proved, or the first problem
     problems: list[str]
     details: dict[str, Any]
     figures: dict[str, float]
+
+
+class CheckResult(msgspec.Struct, frozen=True, kw_only=True):
+    """A check that has run, as manifests and reports hold it."""
+
+    name: str
+    kind: str
+    passed: bool
+    summary: str
+    problems: list[str]
+    details: dict[str, Any]  # its keys depend on the kind
+    figures: dict[str, float]
+    seconds: float
+    log: Union[str, msgspec.UnsetType] = msgspec.UNSET  # only in the report of a failure
 
 
 @dataclass

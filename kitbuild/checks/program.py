@@ -5,11 +5,14 @@ from __future__ import annotations
 import math
 import re
 import signal
+from abc import ABC
 from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from kitbuild.checks import calls
+from kitbuild.checks.kind import CheckKind
 from kitbuild.checks.outcome import Findings
 from kitbuild.checks.output import Output
 from kitbuild.core.process import ExitStatus
@@ -17,8 +20,23 @@ from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import ProgramCheck
 from kitbuild.runtime.context import StepContext
 
+P = TypeVar("P", bound=ProgramCheck)
+
 _SHELL_SIGNAL = 128
 _LONGEST_QUOTE = 200
+
+
+class ProgramKind(CheckKind[P], ABC):
+    """A kind of check that runs a program."""
+
+    runs_programs = True
+
+    def build_tools(self, check: P) -> list[str]:
+        return ["$CC"] if check.calls else []
+
+    def add_to_kit(self, check: P, kit: Path, context: StepContext) -> None:
+        if check.calls:
+            calls.install_probe(kit, context)
 
 
 def run(
@@ -34,14 +52,14 @@ def run(
 ) -> Output:
     """Runs `argv` and adds to `findings`. Messages call the program `subject`."""
     output = Output.upcoming(context.log)
-    with calls.CallCounter(check.calls, kit, context) as tally:
-        ended = context.run(argv, cwd=cwd, env={**(env or {}), **tally.env}, writable=tally.writable)
+    with calls.CallCounter(check.calls, kit, context) as counter:
+        ended = context.run(argv, cwd=cwd, env={**(env or {}), **counter.env}, writable=counter.writable)
         findings.details["status"] = ended.status
         if not ended.ok:
             findings.problems.append(f"{subject} {ending(ended, check.timeout)}")
         _judge_text(check, output, findings)
         _read_figures(check.figures, output, findings)
-        tally.judge(findings)
+        counter.judge(findings)
     return output
 
 

@@ -1,11 +1,10 @@
-"""The `wheel` check: tags, RECORD and libraries, then a script in a fresh environment."""
+"""The `wheel` check."""
 
 from __future__ import annotations
 
 import fnmatch
 import glob
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,12 +12,14 @@ from kitbuild.checks import program, script
 from kitbuild.checks.elf import examine, files_matching
 from kitbuild.checks.outcome import Findings, Outcome, failure
 from kitbuild.checks.output import Output
+from kitbuild.core.arch import ARCHES, normal_arch
 from kitbuild.core.errors import BuildError, SourceError
 from kitbuild.core.files import remove
 from kitbuild.formats import elf, wheels
-from kitbuild.recipe.model import ARCHES, Elf, Wheel, WheelCheck
+from kitbuild.recipe.model import Elf, ToolRequirement, Wheel, WheelCheck
 from kitbuild.runtime import venvs
 from kitbuild.runtime.context import StepContext
+from kitbuild.runtime.kind import PythonEnv
 
 if TYPE_CHECKING:
     from zipfile import ZipFile
@@ -28,36 +29,50 @@ if TYPE_CHECKING:
 _MOST_SHOWN = 20
 
 
-def run(check: WheelCheck, kit: Path, context: StepContext, forbidden: Sequence[str]) -> Outcome:
-    wanted = check.wheel
-    reads_output = check.expect or check.reject or check.calls or check.figures
-    if (wanted.run or reads_output) and script.is_empty(wanted.run):
-        return failure("the wheel's `run` script has no command, so it tests nothing")
-    names = files_matching(kit, wanted.file)
-    if len(names) != 1 or not (kit / names[0]).is_file():
-        return failure(
-            f"'{wanted.file}' must match one wheel in the kit; it matches {', '.join(names) or 'none'}"
-        )
-    path = kit / names[0]
-    findings = Findings(details={"wheel": names[0]})
-    try:
-        _inspect(wanted, path, context, forbidden, findings)
-        if (wanted.run or wanted.install) and not findings.problems:
-            _try_out(check, path, kit, context, findings)
-    except (BuildError, SourceError) as error:
-        findings.problems += [error.message, error.hint]
-    return findings.outcome()
+class WheelKind(program.ProgramKind[WheelCheck]):
+    """Reads a wheel's tags, RECORD and libraries, then runs a script in a fresh environment.
+
+    Example: {wheel: {file: "*.whl", run: python -c "import demo"}}
+    """
+
+    def required_tools(self, check: WheelCheck) -> list[ToolRequirement]:
+        return [venvs.requirement(check.wheel.python)] if self.python_env(check).needs_packages else []
+
+    def python_env(self, check: WheelCheck) -> PythonEnv:
+        wheel = check.wheel
+        return PythonEnv(wheel.python, wheel.install, bool(wheel.run or wheel.install), wheel.file)
+
+    def run(self, check: WheelCheck, kit: Path, context: StepContext) -> Outcome:
+        wanted = check.wheel
+        reads_output = check.expect or check.reject or check.calls or check.figures
+        if (wanted.run or reads_output) and script.is_empty(wanted.run):
+            return failure("the wheel's `run` script has no command, so it tests nothing")
+        names = files_matching(kit, wanted.file)
+        if len(names) != 1 or not (kit / names[0]).is_file():
+            return failure(
+                f"'{wanted.file}' must match one wheel in the kit; it matches {', '.join(names) or 'none'}"
+            )
+        path = kit / names[0]
+        findings = Findings(details={"wheel": names[0]})
+        try:
+            _inspect(wanted, path, context, findings)
+            if findings.problems:
+                return findings.outcome()
+            if context.kit_installed and wanted.run:
+                findings.proved = []
+                program.run(check, kit, context, context.script(wanted.run), findings, subject="the script")
+            elif not context.kit_installed and (wanted.run or wanted.install):
+                _try_out(check, path, kit, context, findings)
+        except (BuildError, SourceError) as error:
+            findings.problems += [error.message, error.hint]
+        return findings.outcome()
 
 
-def _inspect(
-    wanted: Wheel, path: Path, context: StepContext, forbidden: Sequence[str], findings: Findings
-) -> None:
+def _inspect(wanted: Wheel, path: Path, context: StepContext, findings: Findings) -> None:
     from packaging.tags import parse_tag
     from packaging.utils import parse_wheel_filename
 
-    arch = next(
-        (arch for arch in ARCHES if elf.arch_name(wanted.platform).endswith(arch)), context.env["ARCH"]
-    )
+    arch = next((arch for arch in ARCHES if normal_arch(wanted.platform).endswith(arch)), context.env["ARCH"])
     unpacked = context.scratch / ".binaries"
     with wheels.opened(path) as wheel:
         try:
@@ -82,9 +97,9 @@ def _inspect(
     inside = Findings()
     for name, magic in binaries.items():
         if magic == elf.ELF_MAGIC:
-            examine(Elf(file=glob.escape(name)), unpacked, "the wheel", arch, forbidden, inside)
+            examine(Elf(file=glob.escape(name)), unpacked, "the wheel", arch, inside)
     for library in wanted.elf:
-        examine(library, unpacked, "the wheel", arch, forbidden, inside)
+        examine(library, unpacked, "the wheel", arch, inside)
     findings.problems += dict.fromkeys(inside.problems)
     findings.details["binaries"] = len(binaries)
     remove(unpacked)
@@ -116,7 +131,7 @@ def _tag_problems(wanted: Wheel, tags: frozenset[Tag], arch: str, has_binaries: 
         problems.append(
             f"is for {', '.join(sorted({t.interpreter for t in tags}))}, not Python {wanted.python}"
         )
-    if wanted.platform and elf.arch_name(wanted.platform) not in ARCHES:
+    if wanted.platform and normal_arch(wanted.platform) not in ARCHES:
         suits = any(fnmatch.fnmatch(tag.platform, wanted.platform) for tag in tags)
     else:
         anywhere = not has_binaries and not wanted.platform

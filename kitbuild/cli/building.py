@@ -59,7 +59,7 @@ def build(
     directory: Directory = None,
 ) -> None:
     """Fetch, patch, build and verify a recipe."""
-    from kitbuild.api import carry_out
+    from kitbuild.commands.build import build
 
     request = common.request_of(
         context,
@@ -82,7 +82,7 @@ def build(
     )
     context.obj.resume = request.command()
     show = reports.explanation if dry_run else reports.build
-    common.report(as_json, lambda reporter: carry_out(request, reporter, dry_run=dry_run), show)
+    common.report(as_json, lambda reporter: build(request, reporter, dry_run=dry_run), show)
 
 
 @app.command()
@@ -129,11 +129,11 @@ def why(
     directory: Directory = None,
 ) -> None:
     """Say what a build would run again, and why."""
-    from kitbuild.api import carry_out
+    from kitbuild.commands.build import build
 
     more = {"out": out, "target": target, "locked": locked, "sandbox": sandbox, "waive": waive}
     request = common.request_of(context, recipe, options, sources, refs, directory, **more)
-    common.report(as_json, lambda reporter: carry_out(request, reporter, dry_run=True), reports.explanation)
+    common.report(as_json, lambda reporter: build(request, reporter, dry_run=True), reports.explanation)
 
 
 @app.command()
@@ -150,11 +150,11 @@ def doctor(
     directory: Directory = None,
 ) -> None:
     """List what this host lacks for a recipe, and the command that installs it."""
-    from kitbuild.commands import doctor
+    from kitbuild.commands.doctor import doctor
 
     more = {"target": target, "sandbox": sandbox, "waive": waive}
     request = common.request_of(context, recipe, options, None, None, directory, **more) if recipe else None
-    common.report(as_json, lambda reporter: doctor.doctor(request), reports.doctor)
+    common.report(as_json, lambda reporter: doctor(request), reports.doctor)
 
 
 @app.command()
@@ -169,7 +169,7 @@ def logs(
     directory: Directory = None,
 ) -> None:
     """Print the log of a step or check; by default, of the one that failed or ran last."""
-    from kitbuild.commands import doctor
+    from kitbuild.commands.logs import logs
 
     request = common.request_of(context, recipe, options, directory=directory, target=target)
 
@@ -181,7 +181,7 @@ def logs(
         with open(report["log"], "rb") as file:
             shutil.copyfileobj(file, sys.stdout.buffer)
 
-    common.report(as_json, lambda reporter: doctor.logs(request, step), show)
+    common.report(as_json, lambda reporter: logs(request, step), show)
 
 
 @app.command()
@@ -197,12 +197,12 @@ def shell(
     directory: Directory = None,
 ) -> None:
     """Open bash in a step's directory and environment; by default, the unfinished step's."""
-    from kitbuild.commands import doctor
+    from kitbuild.commands.shell import shell
     from kitbuild.core.events import Reporter
 
     request = common.request_of(context, recipe, options, directory=directory, target=target)
     reporter = Reporter(lambda event: print(event.text, file=sys.stderr))
-    raise typer.Exit(doctor.shell(request, reporter, step, command))
+    raise typer.Exit(shell(request, reporter, step, command))
 
 
 @app.command()
@@ -213,10 +213,10 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Compare a kit's files with its manifest, then run its checks on this host."""
-    from kitbuild.engine.check_runner import verify_kit
+    from kitbuild.commands.verify import verify
 
     given = common.pairs("-o", options)
-    common.report(as_json, lambda reporter: verify_kit(kit, reporter, given, waive or ()), reports.verified)
+    common.report(as_json, lambda reporter: verify(kit, reporter, given, waive or ()), reports.verified)
 
 
 @app.command()

@@ -50,12 +50,16 @@ def bundle(
 
 
 def _show(report: Report) -> None:
+    from kitbuild import steps
+
     rows = [
         [f"source {each['name']}", each["commit"] or each["sha256"] or each["address"]]
         for each in report["sources"]
     ]
     rows += [["packages", f"{len(report['packages'])} wheels"]] if report["packages"] else []
-    rows += [["Bazel", f"{report['bazel_downloads']} downloads"]] if report["bazel_downloads"] else []
+    for kind, prefetcher in steps.prefetchers().items():
+        if count := report[f"{kind}_downloads"]:
+            rows.append([prefetcher.tool, f"{count} downloads"])
     print(f"bundle: {reports.short_path(report['bundle'])} ({reports.size(report['bytes'])})")
     reports.table([*rows, ["sha256", report["sha256"]]], "  ")
     absent = [f"source {name}: the host's own {path}" for name, path in report["host_sources"].items()]

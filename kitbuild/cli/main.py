@@ -88,7 +88,7 @@ def main() -> None:
     except OSError as error:
         failure = explained(error)
     if failure.kind == "interrupted" and invocation.resume:
-        failure.hint = f"Go on with: {invocation.resume}"
+        failure.hint = f"Resume with: {invocation.resume}"
     print_error(failure, invocation.as_json)
     sys.exit(failure.exit_code)
 

@@ -7,10 +7,9 @@ import typer
 
 from kitbuild.cli import common, reports
 from kitbuild.cli.common import AsJson, Directory
-from kitbuild.cli.progress import duration
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
-from kitbuild.core.report import Report
+from kitbuild.core.report import Report, duration
 
 app = typer.Typer()
 

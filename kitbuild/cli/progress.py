@@ -11,19 +11,13 @@ from typing import TYPE_CHECKING
 
 from kitbuild.core.events import Event, Listener
 from kitbuild.core.redaction import redact
+from kitbuild.core.report import duration
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
 
 _SECONDS_BETWEEN_LINES = 30
 _LABELS = {"done": ("ok", "green"), "failed": ("FAILED", "bold red"), "warning": ("warning", "yellow")}
-
-
-def duration(seconds: float) -> str:
-    minutes, whole = divmod(round(seconds), 60)
-    if not minutes:
-        return f"{seconds:.1f} s"
-    return f"{minutes} min {whole} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
 @contextmanager

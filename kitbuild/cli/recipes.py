@@ -7,6 +7,7 @@ import typer
 
 from kitbuild.cli import common, reports
 from kitbuild.cli.common import AsJson, Directory, Options, RecipeName, Target
+from kitbuild.core.arch import host_arch, target_arch
 
 app = typer.Typer()
 
@@ -30,14 +31,13 @@ def show(
 ) -> None:
     """Show a recipe's options, and the plan that they give."""
     from kitbuild.commands import recipes
-    from kitbuild.host import facts
 
     project, given, arch = (
         common.project_of(context, directory),
         common.pairs("-o", options),
-        facts.target_arch(target),
+        target_arch(target),
     )
-    common.report(as_json, lambda _: recipes.show(recipe, project, given, arch, facts.arch()), reports.recipe)
+    common.report(as_json, lambda _: recipes.show(recipe, project, given, arch, host_arch()), reports.recipe)
 
 
 @app.command()

@@ -9,8 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from kitbuild.cli.progress import duration
-from kitbuild.core.report import Report, counted
+from kitbuild.core.report import Report, counted, duration
 from kitbuild.recipe.model import CONDITIONS
 
 _MOST_LISTED = 8  # files of one directory

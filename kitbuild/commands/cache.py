@@ -56,7 +56,7 @@ def prune(cache: Cache, *, older_than_days: float, dry_run: bool = False) -> dic
 def _delete(cache: Cache, area: str, entry: Path, *, alone: bool, dry_run: bool) -> None:
     with ExitStack() as stack:
         if area == "work":
-            stack.enter_context(WorkDir(cache, entry.name).held(wait=False, touch=False))
+            stack.enter_context(WorkDir(cache, entry.name).locked(wait=False, touch=False))
         elif not alone:
             raise Busy
         if not dry_run:

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from kitbuild import patching
 from kitbuild.core import process
+from kitbuild.core.arch import ARCHES
 from kitbuild.core.errors import KitbuildError, RecipeError, nearest
 from kitbuild.recipe import catalog, loader
 from kitbuild.recipe.document import Node
 from kitbuild.recipe.loader import Loaded
-from kitbuild.recipe.model import ARCHES, Copy, PatchStep, PathSource, SeriesStep
+from kitbuild.recipe.model import Copy, PatchFile, PathSource, Series
 from kitbuild.recipe.plan import Plan, resolve
 
 _MOST_COMBINATIONS = 64
@@ -22,9 +23,8 @@ _MOST_COMBINATIONS = 64
 def lint(file: Path, project: Path) -> list[str]:
     """Raises for what would fail a build, and returns warnings for the rest."""
     loaded = loader.load(file)
-    for section in ("build", "verify"):
-        if section in loaded.sections:
-            _check_scripts(loaded.sections[section])
+    for script in loaded.scripts:
+        _check_syntax(script)
     warnings: list[str] = []
     for given, arch in itertools.product(_combinations(loaded), ARCHES):
         try:
@@ -55,29 +55,21 @@ def _combinations(loaded: Loaded) -> Iterator[dict[str, str]]:
         yield from ({**base, name: value} for name, values in choices.items() for value in values)
 
 
-def _check_scripts(node: Node) -> None:
-    if isinstance(node.value, dict):
-        script = node.value.get("run")
-        if script and isinstance(script.value, str):
-            parsed = process.capture(["bash", "-n"], stdin=script.value.encode())
-            if parsed.status:
-                raise script.error(f"bash cannot parse this script: {parsed.text}", "Correct the script.")
-        if "wheel" in node.value:
-            _check_scripts(node.value["wheel"])
-    elif isinstance(node.value, list):
-        for item in node.value:
-            _check_scripts(item)
+def _check_syntax(script: Node) -> None:
+    parsed = process.capture(["bash", "-n"], stdin=str(script.value).encode())
+    if parsed.status:
+        raise script.error(f"bash cannot parse this script: {parsed.text}", "Correct the script.")
 
 
 def _check_plan(plan: Plan, project: Path) -> list[str]:
     recipe, file = plan.recipe, plan.loaded.file
     tops = set(recipe.sources)
     for entry in recipe.prepare:
-        if isinstance(entry, SeriesStep):
-            patching.read_series(catalog.find_series(entry.series, project, plan.directory))
+        if isinstance(entry, Series):
+            patching.read_series(catalog.find_series(entry.series, project, entry.base))
         if isinstance(entry, Copy):
             tops.add(entry.to.partition("/")[0] or "*")
-        elif isinstance(entry, (SeriesStep, PatchStep)) and "*" not in tops:
+        elif isinstance(entry, (Series, PatchFile)) and "*" not in tops:
             top = entry.directory.partition("/")[0]
             if top and top not in tops:
                 raise RecipeError(f"{file}: patches apply in '{top}', which is no source", nearest(top, tops))
@@ -86,7 +78,7 @@ def _check_plan(plan: Plan, project: Path) -> list[str]:
         for name, source in recipe.sources.items()
         if isinstance(source, PathSource)
         and not source.path.startswith(("/", "~"))
-        and not (plan.directory / source.path).exists()
+        and not source.locate(source.path).exists()
     ]
     return (
         warnings if recipe.verify else [*warnings, "there are no `verify` checks, so nothing proves the kit"]

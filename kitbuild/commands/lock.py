@@ -21,18 +21,18 @@ def lock(
         raise UsageError("this project has no recipes of its own", "Name one: kitbuild lock RECIPE")
     pins = []
     for name in names:
-        job = Job(replace(request, recipe=name), reporter)
+        job = Job.resolve(replace(request, recipe=name), reporter)
         with job.cache.in_use():
             moved = {each["name"]: each for each in job.sources.update(only)} if update or only else {}
             for record in job.sources.records():
-                if record["kind"] != "path":
-                    pin = record["commit"] or record["sha256"]
+                if job.sources.origins[record.name].request:
+                    pin = record.commit or record.sha256
                     unchanged = {
-                        "name": record["name"],
-                        "kind": record["kind"],
+                        "name": record.name,
+                        "kind": record.kind,
                         "old": pin,
                         "new": pin,
                         "changed": False,
                     }
-                    pins.append({"recipe": job.plan.recipe.name, **moved.get(record["name"], unchanged)})
-    return {"lock": str(job.lock), "pins": pins}
+                    pins.append({"recipe": job.plan.recipe.name, **moved.get(record.name, unchanged)})
+    return {"lock": str(job.sources.lock.path), "pins": pins}

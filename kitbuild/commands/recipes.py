@@ -8,11 +8,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from kitbuild.core.errors import KitbuildError, UsageError
 from kitbuild.recipe import catalog, loader
 from kitbuild.recipe.plan import resolve
+from kitbuild.recipe.reader import to_data
 from kitbuild.recipe.variables import shown
 
 _STARTER = Path(catalog.__file__).with_name("starter")
@@ -41,7 +40,7 @@ def show(name: str, project: Path, given: Mapping[str, str], arch: str, host_arc
         if option.default is None and not option.find
     }
     plan = resolve(loaded, {**required, **given}, arch=arch, host_arch=host_arch)
-    resolved = shown(msgspec.to_builtins(msgspec.structs.replace(plan.recipe, options={})))
+    resolved = shown(to_data(plan.with_recipe(options={}).recipe))
     return {
         "name": plan.recipe.name,
         "version": plan.recipe.version,

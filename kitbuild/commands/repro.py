@@ -10,21 +10,21 @@ from pathlib import Path
 from kitbuild.core.errors import UsageError, VerifyError
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import remove
+from kitbuild.core.report import Report
 from kitbuild.engine.build import Build
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
 from kitbuild.engine.workdir import WorkDir
 from kitbuild.host import facts
-from kitbuild.kit import manifest as manifests
 from kitbuild.kit.compare import describe_difference
-from kitbuild.kit.manifest import Record
+from kitbuild.kit.kit import Kit
 
 _SECONDS_APART = 2  # what a zip file's clock resolves
 _MOST_EXPLAINED = 10
 
 
-def reproduce(request: Request, reporter: Reporter) -> Record:
-    kits = Job(request).out
+def reproduce(request: Request, reporter: Reporter) -> Report:
+    kits = Job.resolve(request).out
     jobs = request.jobs or facts.jobs()
     first, second = (kits.with_name(f"{kits.name}.repro-{number}") for number in (1, 2))
     reports = [_build(request, reporter, first, "first", jobs, 0o022)]
@@ -36,15 +36,17 @@ def reproduce(request: Request, reporter: Reporter) -> Record:
         raise UsageError(
             "the inputs changed between the two builds", "Run it again, and edit nothing meanwhile."
         )
-    one, other = manifests.read(first).files, manifests.read(second).files
-    if not one:
+    one, other = Kit.open(first), Kit.open(second)
+    if not one.manifest.files:
         raise VerifyError("the kit is empty, so there is nothing to compare", "Give the recipe `artifacts`.")
-    differing = sorted(path for path in {*one, *other} if one.get(path) != other.get(path))
+    differing = one.differing_files(other)
     if differing:
         shown = {
             path: describe_difference(first / path, second / path) for path in differing[:_MOST_EXPLAINED]
         }
-        lines = [f"{len(differing)} of {len({*one, *other})} files differ between two builds"]
+        lines = [
+            f"{len(differing)} of {len({*one.manifest.files, *other.manifest.files})} files differ between two builds"
+        ]
         for path in differing[:50]:
             lines += [f"  {path}", *(f"      {line}" for line in shown.get(path, ()))]
         hint = f"Both kits are kept: {first} and {second}."
@@ -53,20 +55,20 @@ def reproduce(request: Request, reporter: Reporter) -> Record:
         remove(kit)
     return {
         "recipe": reports[0]["recipe"],
-        "files": len(one),
+        "files": len(one.manifest.files),
         "seconds": [report["seconds"] for report in reports],
     }
 
 
-def _build(request: Request, reporter: Reporter, out: Path, directory: str, jobs: int, umask: int) -> Record:
-    job = Job(replace(request, out=out, jobs=jobs, clean=True, ccache=False), reporter)
-    job.work_dir = WorkDir(job.cache, f"{job.work_dir.root.name}-{directory}")
+def _build(request: Request, reporter: Reporter, out: Path, suffix: str, jobs: int, umask: int) -> Report:
+    job = Job.resolve(replace(request, out=out, jobs=jobs, clean=True, ccache=False), reporter)
+    job = replace(job, work_dir=WorkDir(job.cache, f"{job.work_dir.root.name}-{suffix}"))
     reporter.note(f"building in {job.work_dir.work} with {jobs} jobs and umask {umask:03o}")
     callers = os.umask(umask)
     try:
         report = Build(job).run()
     finally:
         os.umask(callers)
-    with job.work_dir.held(touch=False):
+    with job.work_dir.locked(touch=False):
         remove(job.work_dir.root)
     return report

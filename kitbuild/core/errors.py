@@ -39,6 +39,14 @@ class UsageError(KitbuildError):
     kind = "usage"
 
 
+class FlagError(UsageError):
+    """A wrong value for a flag. `problem` is kept apart, so that a nightly file can name its own key."""
+
+    def __init__(self, flag: str, problem: str, hint: str) -> None:
+        super().__init__(f"{flag}: {problem}", hint)
+        self.flag, self.problem = flag, problem
+
+
 class RecipeError(UsageError):
     kind = "recipe"
 

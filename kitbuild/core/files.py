@@ -9,7 +9,7 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,14 +27,32 @@ def key_of(*data: Any) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+@contextmanager
+def replacing(path: Path, *, large: bool = False) -> Iterator[Path]:
+    """Gives a temporary file that replaces `path` in one move if the block succeeds.
+
+    A `large` file is flushed to the disk first, and what a killed writer left of one is deleted.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
-    try:
-        partial.write_bytes(content)
+    prefix = f".{path.name[:60]}.kitbuild-partial-"
+    partial = path.with_name(prefix + os.urandom(6).hex())
+    with ExitStack() as stack:
+        stack.callback(partial.unlink, missing_ok=True)
+        if large:
+            for leftover in (each for each in path.parent.iterdir() if each.name.startswith(prefix)):
+                with suppress(Busy, OSError), locked(leftover, wait=False):
+                    leftover.unlink()
+            stack.enter_context(locked(partial))
+        yield partial
+        if large:
+            with open(partial, "rb") as file:
+                os.fsync(file.fileno())
         partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
 
 
 def write_json(path: Path, data: Any) -> None:
@@ -72,6 +90,17 @@ def fresh_dir(path: Path) -> Path:
     remove(path)
     path.mkdir(parents=True)
     return path
+
+
+def nearest_existing(path: Path) -> Path:
+    """`path` if it exists, or else the nearest of its parents that does."""
+    return next(each for each in (path, *path.absolute().parents) if os.path.lexists(each))
+
+
+def unwritable_part(directory: Path) -> Path | None:
+    """The file or read-only directory that prevents making `directory` or writing into it."""
+    existing = nearest_existing(directory)
+    return None if existing.is_dir() and os.access(existing, os.W_OK | os.X_OK) else existing
 
 
 class Busy(Exception):

@@ -11,10 +11,13 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING, Any
 
 from kitbuild.core.errors import HostError
 from kitbuild.core.process import Cancelled, Captured
+
+if TYPE_CHECKING:
+    from git import Repo
 
 # Set when kitbuild runs from a hook or an alias. They would point every command at the caller's repository.
 _CALLERS_REPOSITORY = (
@@ -42,6 +45,7 @@ _FIXED = {
     "SSH_ASKPASS_REQUIRE": "never",
     "GIT_EDITOR": "true",
     "GIT_DEFAULT_HASH": "sha1",
+    "GIT_DEFAULT_REF_FORMAT": "files",
 }
 _POLL_SECONDS = 0.1
 
@@ -99,22 +103,66 @@ def output(
 
 
 @contextmanager
-def _started(
-    arguments: Sequence[str | Path], cwd: Path | None, env: Mapping[str, str] | None
-) -> Iterator[subprocess.Popen[bytes]]:
+def repository(
+    root: Path, settings: Sequence[str], env: Mapping[str, str], *, create: bool = False
+) -> Iterator[Repo]:
+    """GitPython's view of a work tree. Every command gets `settings` as -c, and `env` added."""
+    gitpython = _gitpython()
+    from git import Git, Repo
+
+    class IsolatedGit(Git):
+        def execute(self, command: Any, **options: Any) -> Any:  # type: ignore[override]
+            # With -C, since GitPython would run it in the caller's GIT_WORK_TREE.
+            own = ["-C", str(root), *(word for each in settings for word in ("-c", each))]
+            options["env"] = {**_FIXED, "GIT_CEILING_DIRECTORIES": str(root.parent), **env}
+            return super().execute(_without_callers_repository(["git", *own, *command[1:]], env), **options)
+
+    class IsolatedRepo(Repo):
+        GitCommandWrapperType = IsolatedGit
+
+    try:
+        if create:
+            IsolatedGit(root).init("--quiet", "--template=")
+        with IsolatedRepo(root, expand_vars=False) as repo:
+            yield repo
+    except gitpython.GitError as error:
+        said = " ".join(getattr(error, "stderr", "").split()).removeprefix("stderr: ")[-500:]
+        raise HostError(
+            f"git failed in {root}: {said or type(error).__name__}",
+            "Check that the directory is yours, and that its disk has room.",
+        ) from None
+
+
+def _gitpython() -> Any:
+    """Imported late, because that takes time, and fails on a host without git."""
     if not shutil.which("git"):
         raise HostError("cannot run 'git': no such program", "Install git, or put it on PATH.")
     import git
 
+    return git
+
+
+def _without_callers_repository(command: list[str], env: Mapping[str, str]) -> list[str]:
+    """GitPython can add variables, but cannot take any away."""
+    unset = [f"-u{name}" for name in _CALLERS_REPOSITORY if name in os.environ and name not in env]
+    return ["env", *unset, *command] if unset else command
+
+
+@contextmanager
+def _started(
+    arguments: Sequence[str | Path], cwd: Path | None, env: Mapping[str, str] | None
+) -> Iterator[subprocess.Popen[bytes]]:
     command = ["git", *(["-C", str(cwd)] if cwd else []), *map(str, arguments)]
-    # GitPython can add variables, but cannot take any away.
-    unset = [f"-u{name}" for name in _CALLERS_REPOSITORY if name in os.environ and name not in (env or {})]
-    handle = git.Git().execute(
-        ["env", *unset, *command] if unset else command,
-        istream=subprocess.PIPE,
-        as_process=True,
-        env={**_FIXED, **(env or {})},
-        start_new_session=True,
+    handle = (
+        _gitpython()
+        .Git()
+        .execute(
+            _without_callers_repository(command, env or {}),
+            istream=subprocess.PIPE,
+            as_process=True,
+            env={**_FIXED, **(env or {})},
+            start_new_session=True,
+        )
     )
     # Taken from GitPython's wrapper, whose finalizer would close streams that threads still read.
     child, handle.proc = handle.proc, None

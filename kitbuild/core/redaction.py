@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
+
+import msgspec
+
+S = TypeVar("S", bound=msgspec.Struct)
 
 MASK = "***"
 # ssh://git@host names an account, not a secret, and is no address without it.
@@ -39,6 +43,11 @@ def redact_data(data: Any, *, by_name: bool = True) -> Any:
     if isinstance(data, (list, tuple)):
         return [redact_data(item, by_name=by_name) for item in data]
     return data
+
+
+def redacted(record: S) -> S:
+    """`redact_data` for a typed record."""
+    return msgspec.convert(redact_data(msgspec.to_builtins(record)), type(record))
 
 
 def is_secret_name(name: str) -> bool:

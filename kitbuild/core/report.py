@@ -1,7 +1,8 @@
-"""The document that `--json` prints and the Python API returns."""
+"""The report that `--json` prints and the Python API returns, and the wording of numbers and lists."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 from kitbuild.core.errors import KitbuildError
@@ -25,3 +26,16 @@ def failed(error: KitbuildError) -> Report:
 
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number} {noun if number == 1 else plural or noun + 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, whole = divmod(round(seconds), 60)
+    if not minutes:
+        return f"{seconds:.1f} s"
+    return f"{minutes} min {whole} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def abbreviated(items: Sequence[str], most: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    listed = ", ".join(items[:most])
+    return listed if len(items) <= most else f"{listed} and {len(items) - most} more"

@@ -19,9 +19,9 @@ from kitbuild.trees.patterns import Pattern
 from kitbuild.trees.tree import Node, Tree
 
 
-def collect(artifacts: Iterable[Copy], directory: WorkDir) -> None:
-    """Fills `directory.kit` with what the steps left in ${OUT}, and with the artifacts."""
-    kit = Tree(directory.root)
+def collect(artifacts: Iterable[Copy], work_dir: WorkDir) -> None:
+    """Fills `work_dir.kit` with what the steps left in ${OUT}, and with the artifacts."""
+    kit = Tree(work_dir.root)
     origins: dict[str, str] = {}
 
     def add(name: str, snapshot: DirSnapshot, path: str) -> None:
@@ -42,40 +42,40 @@ def collect(artifacts: Iterable[Copy], directory: WorkDir) -> None:
         except OSError as error:
             raise BuildError(f"cannot put {name} in the kit: {error}", "Choose another `to`.") from None
 
-    installed = select(directory.out, hasher=_no_digest)
+    installed = select(work_dir.out, hasher=_no_digest)
     for path in installed.index():
         add(path, installed, path)
     for artifact in artifacts:
-        matches = _matches(artifact, directory)
+        matches = _matches(artifact, work_dir)
         if not matches.index():
-            message = f"the artifact {shown(artifact.copy)} matches no file in {directory.work}"
+            message = f"the artifact {shown(artifact.copy)} matches no file in {work_dir.work}"
             raise BuildError(message, "Correct the pattern, or the step that should make it.")
         for name, path in renamed({path: path for path in matches.index()}, artifact, BuildError).items():
             add(join(artifact.to, name), matches, path)
-    kit.write(kit.nodes, fresh_dir(directory.kit))
+    kit.write(kit.nodes, fresh_dir(work_dir.kit))
 
 
-def delete_built(artifacts: Iterable[Copy], directory: WorkDir, prepared: Collection[str]) -> None:
+def delete_built(artifacts: Iterable[Copy], work_dir: WorkDir, prepared: Collection[str]) -> None:
     """Before steps run again in place: what they no longer make must not reach the next kit."""
     doomed = []
     for artifact in artifacts:
-        matches = _matches(artifact, directory)
+        matches = _matches(artifact, work_dir)
         for path, entry in matches.index().items():
             parent, name = os.path.split(f"{matches.root}/{path}")
             real = Path(os.path.realpath(parent), name)
-            ours = directory.live in real.parents and os.path.relpath(real, directory.work) not in prepared
+            ours = work_dir.live in real.parents and os.path.relpath(real, work_dir.work) not in prepared
             if ours and entry.mode != EMPTY_DIR and os.access(real.parent, os.W_OK):
                 doomed.append(real)
     for real in doomed:
         remove(real)
-    fresh_dir(directory.out)
+    fresh_dir(work_dir.out)
 
 
-def _matches(artifact: Copy, directory: WorkDir) -> DirSnapshot:
+def _matches(artifact: Copy, work_dir: WorkDir) -> DirSnapshot:
     # ${WORK} stays out of the pattern, where a bracket in its path would be a wildcard.
-    relative = {"WORK": ".", "OUT": os.path.relpath(directory.out, directory.work)}
+    relative = {"WORK": ".", "OUT": os.path.relpath(work_dir.out, work_dir.work)}
     pattern = Pattern(bind(artifact.copy, relative), artifact.exclude)
-    return select(directory.work / pattern.base, pattern, _no_digest)
+    return select(work_dir.work / pattern.base, pattern, _no_digest)
 
 
 def _no_digest(path: str) -> str:

@@ -1,188 +1,179 @@
-"""One build, from a request to a verified kit, doing only what is not done yet."""
+"""One build, from a job to a verified kit, doing only what is not done yet."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from kitbuild import steps
 from kitbuild._version import __version__
-from kitbuild.core.errors import UsageError
 from kitbuild.core.files import Busy, fresh_dir, key_of, locked, remove
-from kitbuild.core.redaction import redact_data
-from kitbuild.engine import hostinfo, keys
-from kitbuild.engine.check_runner import Verifier
-from kitbuild.engine.decision import Decision, decide, wants_exact
+from kitbuild.core.redaction import redact_data, redacted
+from kitbuild.core.report import Report
+from kitbuild.engine import keys
+from kitbuild.engine.decision import Decision, decide
+from kitbuild.engine.hostinfo import check_host
 from kitbuild.engine.job import Job
-from kitbuild.engine.keys import Inputs, Keyed
+from kitbuild.engine.keys import Input, Inputs
 from kitbuild.engine.prepare import Preparer
-from kitbuild.engine.step_runner import StepRunner, step_names
 from kitbuild.engine.workdir import State, WorkDir
-from kitbuild.host import requirements
-from kitbuild.kit import stored_recipe
-from kitbuild.kit.manifest import Description, Manifest, Record, describe_files
-from kitbuild.kit.output import OutputDir, Store, write_documents
+from kitbuild.kit.kit import Kit
+from kitbuild.kit.manifest import Description, Manifest, Overrides, describe_files
+from kitbuild.kit.output import OutputDir
+from kitbuild.kit.store import LocalStore, Store
+from kitbuild.kit.stored_recipe import StoredRecipe
+
+if TYPE_CHECKING:
+    from kitbuild.engine.step_runner import StepResult
 
 
 class Build:
-    """Making one checks the request, the recipe and the host, in that order, and fetches nothing."""
+    """The build of one job. Making one checks the host and reads the patches, and fetches nothing."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, store: Store | None = None) -> None:
         self._start = time.monotonic()
-        self.job, self.request, self.reporter = job, job.request, job.reporter
-        request = job.request
-        if request.resume and (request.clean or wants_exact(request)):
-            other = "--clean" if request.clean else "--locked"
-            raise UsageError(f"--resume and {other} exclude each other", "Leave one of them out.")
-        self.destination = OutputDir(job.cache, job.out, is_default=request.out is None)
-        _ = job.sources  # refuses an unknown --source or --ref
-        # The room that a build needs is in use once it has started.
-        begun = job.work_dir.live.exists() or job.out.is_dir()
-        waive = [*request.waive, *(["disk_gb"] if begun else [])]
-        self.survey = hostinfo.for_build(job.plan, job.cache, waive, sandbox=request.sandbox)
-        requirements.require(self.survey.findings, job.plan.recipe.name)
-        steps.insist_on_dir(job.plan.recipe.build, job.work_dir.work)
-        self.preparer = Preparer(job)
-        self._steps_run: list[Record] = []
+        self.job, self._request, self._reporter = job, job.request, job.reporter
+        self.host = check_host(job)
+        self._store = store or LocalStore(job.cache)
+        self._output = OutputDir(job.cache, job.out, is_default=job.request.out is None)
+        self._preparer = Preparer(job)
 
     def inputs(self, source_ids: Mapping[str, str | None]) -> Inputs:
-        plan = self.job.plan
-        sources = [Keyed(f"source {name}", key_of(name, source_ids[name])) for name in sorted(source_ids)]
-        step_keys = [keys.command_key(plan, step) for step in plan.recipe.build]
-        check_keys = [keys.command_key(plan, check) for check in plan.recipe.verify]
-        from_host = [
-            files.index() for each in plan.recipe.artifacts if (files := self.preparer.host_files(each))
+        plan, recipe = self.job.plan, self.job.plan.recipe
+        sources = [
+            Input("source", name, key_of(name, known) if known else "")
+            for name, known in sorted(source_ids.items())
         ]
+        from_host = [files.index() for each in recipe.artifacts if (files := self._preparer.host_files(each))]
+        for_checks = {f"{kind} {name}": key for kind, name, key in self.host.required_inputs("verify")}
         return Inputs(
-            surroundings={**self.survey.surroundings(), "--sandbox": str(self.request.sandbox)},
-            tree=[*sources, *(operation.keyed for operation in self.preparer.operations)],
-            steps=[Keyed(*pair) for pair in zip(step_names(plan), step_keys)],
-            artifacts=key_of([keys.key_fields(each) for each in plan.recipe.artifacts], from_host),
-            checks=key_of(check_keys, self.survey.identities("verify")),
+            host=[*self.host.build_inputs(), Input("sandbox", "", str(self._request.sandbox))],
+            tree=[*sources, *(operation.input for operation in self._preparer.operations)],
+            steps=[
+                Input("step", name, keys.command_key(plan, step))
+                for name, step in zip(steps.names(recipe.build), recipe.build)
+            ],
+            artifacts=key_of([keys.key_fields(each) for each in recipe.artifacts], from_host),
+            checks=key_of([keys.command_key(plan, check) for check in recipe.verify], for_checks),
         )
 
-    def explain(self) -> Record:
+    def explain(self) -> Report:
         """What `run` would do, and why. Fetches and writes nothing."""
-        ids = self.job.sources.known_ids()
-        inputs = self.inputs(ids)
-        if self._acceptable(self.destination.inspect(), inputs):
+        inputs = self.inputs(self.job.sources.known_ids())
+        if self._is_usable(self._output.inspect(), inputs):
             decision = Decision("nothing", ["the kit is up to date"], len(inputs.steps))
-        elif self._acceptable(Store(self.job.cache, inputs.kit_key).find(), inputs):
+        elif self._is_usable(self._store.find(inputs.kit_key), inputs):
             decision = Decision("restore", ["the cache has this kit"], len(inputs.steps))
         else:
-            decision = self._decide(self._choose_dir(inputs).load(), inputs)
-        unknown = {
-            f"source {name} changed": f"source {name} has no pin, so it may have changed"
-            for name, known in ids.items()
-            if known is None
-        }
+            decision = self._decide(self._choose_work_dir(inputs).load(), inputs)
         return {
             "recipe": self.job.plan.recipe.name,
             "kit": str(self.job.out),
             "action": decision.action,
-            "reasons": [unknown.get(reason, reason) for reason in decision.reasons],
-            "steps": [step.label for step in inputs.steps[decision.first_step :]],
+            "reasons": decision.reasons,
+            "steps": [step.name for step in inputs.steps[decision.first_step :]],
         }
 
-    def run(self) -> Record:
-        job = self.job
+    def run(self) -> Report:
+        job, output = self.job, self._output
         out_lock = job.cache.lock_file(f"out-{key_of(str(job.out))[:16]}")
         with job.cache.in_use(), locked(out_lock, on_wait=self._note_wait):
-            present = self.destination.inspect()
-            self.destination.tidy()
+            present = output.inspect()
+            output.tidy()
             if present is None:
-                self.destination.require_writable()
+                output.require_writable()
             inputs = self.inputs(job.sources.ids())
-            if present and self._acceptable(present, inputs):
-                manifest = self._described(present)
-                if manifest != present:
-                    self.destination.receive(job.out, manifest)
-                return self._report(Decision("nothing", []), manifest)
-            self.destination.require_writable()
-            store = Store(job.cache, inputs.kit_key)
-            if restored := self._restore(store, inputs):
+            if present and self._is_usable(present, inputs):
+                kit = self._described(present)
+                if kit != present:
+                    output.receive(kit)
+                return self._report(Decision("nothing", []), kit)
+            output.require_writable()
+            if restored := self._restore(inputs):
                 return self._report(Decision("restore", ["the cache has this kit"]), restored)
-            directory = self._choose_dir(inputs)
-            if directory.root != job.work_dir.root:
-                with suppress(Busy), directory.held(wait=False):
-                    if self._may_borrow(directory, inputs):
-                        return self._build_in(directory, inputs, store)
-            with job.work_dir.held(on_wait=self._note_wait):
-                return self._build_in(job.work_dir, inputs, store)
+            work_dir = self._choose_work_dir(inputs)
+            if work_dir.root != job.work_dir.root:
+                with suppress(Busy), work_dir.locked(wait=False):
+                    if self._may_borrow(work_dir, inputs):
+                        return self._build_in(work_dir, inputs)
+            with job.work_dir.locked(on_wait=self._note_wait):
+                return self._build_in(job.work_dir, inputs)
 
-    def _acceptable(self, kit: Manifest | None, inputs: Inputs) -> bool:
-        if kit is None or self.request.clean or kit.key != inputs.kit_key:
+    def _is_usable(self, kit: Kit | None, inputs: Inputs) -> bool:
+        if kit is None or self._request.clean or kit.manifest.key != inputs.kit_key:
             return False
-        if self.request.resume and (state := self.job.work_dir.load()) and state.edited:
+        if self._request.resume and (state := self.job.work_dir.load()) and state.edited:
             return False
-        return kit.exact or not wants_exact(self.request)
+        return kit.manifest.exact or not self._request.wants_exact
 
-    def _restore(self, store: Store, inputs: Inputs) -> Manifest | None:
-        with store.held():
-            stored = store.find()
-            if not stored or not self._acceptable(stored, inputs):
+    def _restore(self, inputs: Inputs) -> Kit | None:
+        with self._store.locked(inputs.kit_key):
+            stored = self._store.find(inputs.kit_key)
+            if not stored or not self._is_usable(stored, inputs):
                 return None
-            manifest = self._described(stored)
-            self.destination.receive(store.directory, manifest)
-            return manifest
+            kit = self._described(stored)
+            self._output.receive(kit)
+            return kit
 
     def _decide(self, state: State | None, inputs: Inputs) -> Decision:
-        return decide(state, inputs, self.request, incremental=self.job.plan.recipe.incremental)
+        return decide(state, inputs, self._request, incremental=self.job.plan.recipe.incremental)
 
-    def _choose_dir(self, inputs: Inputs) -> WorkDir:
-        """The build's own, unless that would start clean and another one need not."""
+    def _choose_work_dir(self, inputs: Inputs) -> WorkDir:
+        """The job's own, unless that would start clean and another one need not."""
         own = self.job.work_dir
-        if self.request.clean or self._decide(own.load(), inputs).action != "clean":
+        if self._request.clean or self._decide(own.load(), inputs).action != "clean":
             return own
         others = self.job.work_dirs(any_project=True)
-        return next((directory for directory in others if self._may_borrow(directory, inputs)), own)
+        return next((work_dir for work_dir in others if self._may_borrow(work_dir, inputs)), own)
 
-    def _may_borrow(self, directory: WorkDir, inputs: Inputs) -> bool:
+    def _may_borrow(self, work_dir: WorkDir, inputs: Inputs) -> bool:
         """Any project's finished tree with the same keys; with --resume, this project's latest."""
-        state = directory.load()
+        state = work_dir.load()
         if state and state.complete and state.exact and state.inputs.build_key == inputs.build_key:
             return True
-        same_project = self.job.owner in directory.root.name
-        same_target = state is not None and state.inputs.surroundings["the target"] == self.job.plan.arch
-        return self.request.resume and same_project and same_target
+        same_project = self.job.owner in work_dir.root.name
+        same_target = state is not None and state.inputs.target == inputs.target
+        return self._request.resume and same_project and same_target
 
-    def _build_in(self, directory: WorkDir, inputs: Inputs, store: Store) -> Record:
-        from kitbuild.engine import sandbox, staging
+    def _build_in(self, work_dir: WorkDir, inputs: Inputs) -> Report:
+        from kitbuild.engine import sandbox, worktree
+        from kitbuild.engine.step_runner import StepRunner
 
-        if self.request.sandbox and (bwrap := self.survey.toolchain.find("bwrap")):
+        if self._request.sandbox and (bwrap := self.host.toolchain.find("bwrap")):
             sandbox.require_working(bwrap.path)
-        old = directory.load()
-        state, decision = staging.stage(
-            self.job, self.preparer, directory, old, inputs, self._decide(old, inputs)
-        )
-        if not state.complete:
-            self._steps_run = StepRunner(self.job, self.survey, directory).run(state)
-        manifest = self._prove(directory, state)
-        if manifest.forced:  # its key does not tell all that made it, so no other build may find it by that
-            self.destination.receive(directory.kit, manifest)
+        old = work_dir.load()
+        decision = self._decide(old, inputs)
+        state, decision = worktree.bring_up_to_date(self.job, self._preparer, work_dir, old, inputs, decision)
+        ran = [] if state.complete else StepRunner(self.job, self.host, work_dir).run_remaining(state)
+        kit = self._make_kit(work_dir, state)
+        if kit.manifest.forced:  # its key does not tell all that made it, so no other build may find it
+            self._output.receive(kit)
         else:
-            with store.held():
-                store.take(directory.kit)
-                self.destination.receive(store.directory, manifest)
-        return self._report(decision, manifest)
+            with self._store.locked(inputs.kit_key):
+                self._output.receive(self._store.add(kit))
+        return self._report(decision, kit, ran)
 
-    def _prove(self, directory: WorkDir, state: State) -> Manifest:
+    def _make_kit(self, work_dir: WorkDir, state: State) -> Kit:
+        """Collects the artifacts, verifies them and writes their manifest."""
         from kitbuild.engine import artifacts
+        from kitbuild.engine.launcher import HostLauncher
+        from kitbuild.engine.verifier import Verifier
 
-        with self.reporter.task("collect the artifacts"):
-            artifacts.collect(self.job.plan.recipe.artifacts, directory)
-        scratch = fresh_dir(directory.root / "checks")
-        verifier = Verifier(
-            self.survey, self.request, self.reporter, directory.kit, scratch, directory.logs, directory.mark
+        with self._reporter.task("collect the artifacts"):
+            artifacts.collect(self.job.plan.recipe.artifacts, work_dir)
+        scratch = fresh_dir(work_dir.root / "checks")
+        launcher = HostLauncher(
+            self.host, self._request, scratch, out=work_dir.kit, work=None, mark=work_dir.mark
         )
+        verifier = Verifier(launcher, work_dir.kit, work_dir.logs, self._reporter)
         try:
-            with directory.out_of_reach():
-                verifier.equip()
-                results = verifier.run(f"The rejected kit is in {directory.kit}.")
+            with work_dir.hidden():
+                verifier.add_to_kit()
+                results = verifier.run(f"The rejected kit is in {work_dir.kit}.")
                 libraries = verifier.host_libraries()
         finally:
             remove(scratch)
@@ -194,39 +185,39 @@ class Build:
             created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
             mode=state.mode,
             forced=state.forced,
-            sandbox=self.request.sandbox,
+            sandbox=self._request.sandbox,
             patches=state.patches,
-            tools=self.survey.tool_records(),
+            tools=self.host.tool_records(),
             host_libraries=libraries,
-            checks=redact_data(results),
-            files=describe_files(directory.kit),
+            checks=results,
+            files=describe_files(work_dir.kit),
         )
-        write_documents(directory.kit, manifest)
-        return manifest
+        kit = Kit(work_dir.kit, manifest)
+        kit.write_documents()
+        return kit
 
     def _description(self) -> Description:
-        plan, request = self.job.plan, self.request
-        overrides = {
-            "sources": self.job.replaced_sources,
-            "refs": dict(request.refs),
-            "waived": sorted({*request.waive}),
-        }
-        facts: dict[str, Any] = {
-            "name": plan.recipe.name,
-            "version": plan.recipe.version,
-            "summary": plan.recipe.summary,
-            "options": plan.options,
-            "overrides": overrides,
-            "sources": self.job.sources.records(),
-        }
-        return Description(**redact_data(facts), verification=stored_recipe.record(plan))
+        plan, sources = self.job.plan, self.job.sources
+        waived = sorted(set(self._request.waive))
+        return Description(
+            name=plan.recipe.name,
+            version=redact_data(plan.recipe.version),
+            summary=redact_data(plan.recipe.summary),
+            options=redact_data(plan.options),
+            overrides=redacted(Overrides(dict(sources.options.replaced), dict(sources.options.refs), waived)),
+            sources=[redacted(record) for record in sources.records()],
+            verification=StoredRecipe.of(plan),
+        )
 
-    def _described(self, manifest: Manifest) -> Manifest:
-        return msgspec.structs.replace(manifest, **msgspec.structs.asdict(self._description()))
+    def _described(self, kit: Kit) -> Kit:
+        """The same files, with this request's name, options and addresses in the manifest."""
+        described = msgspec.structs.replace(kit.manifest, **msgspec.structs.asdict(self._description()))
+        return Kit(kit.path, described)
 
-    def _report(self, decision: Decision, manifest: Manifest) -> Record:
+    def _report(self, decision: Decision, kit: Kit, ran: Sequence[StepResult] = ()) -> Report:
+        manifest = kit.manifest
         for caveat in manifest.caveats():
-            self.reporter.warn(caveat)
+            self._reporter.warn(caveat)
         return {
             "recipe": manifest.name,
             "kit": str(self.job.out),
@@ -234,11 +225,11 @@ class Build:
             "action": decision.action,
             "reasons": decision.reasons,
             "mode": manifest.mode,
-            "steps": self._steps_run,
+            "steps": msgspec.to_builtins(list(ran)),
             "artifacts": list(manifest.files),
-            "checks": manifest.checks,
+            "checks": msgspec.to_builtins(manifest.checks),
             "seconds": round(time.monotonic() - self._start, 3),
         }
 
     def _note_wait(self) -> None:
-        self.reporter.note(f"waiting for another build of {self.job.kit_name}")
+        self._reporter.note(f"waiting for another build of {self.job.kit_name}")

@@ -1,4 +1,4 @@
-"""How much of an earlier build can stand (promise 3)."""
+"""Decides how much of an earlier build can be kept. It is a pure function of the record and the keys."""
 
 from __future__ import annotations
 
@@ -31,24 +31,20 @@ class Decision(NamedTuple):
         return HEADLINES[self.action]
 
 
-def wants_exact(request: Request) -> bool:
-    return request.exact or request.locked
-
-
 def decide(state: State | None, inputs: Inputs, request: Request, *, incremental: bool) -> Decision:
     if request.clean:
         return Decision("clean", ["it was asked for"])
     if state is None:
         return Decision("clean", ["there is no earlier build with these options"])
-    if state.edited and not request.resume and not wants_exact(request):
+    if state.edited and not request.resume and not request.wants_exact:
         raise UsageError(
             "prepared files were edited in `kitbuild shell`, so the tree is not what the recipe describes",
             "Give --resume to build with the edits, or --clean to drop them.",
         )
     old = state.inputs
     in_tree = tree_changes(old.tree, inputs.tree) or ([] if state.prepared else ["preparing was interrupted"])
-    in_host = changes(old.surroundings, inputs.surroundings)
-    if not state.complete and old.surroundings.items() <= inputs.surroundings.items():
+    in_host = changes(old.host, inputs.host)
+    if not state.complete and set(old.host) <= set(inputs.host):
         in_host = []  # only additions: the tool that the unfinished step missed
     edited = _edited_steps(state, inputs)
     in_steps = [_describe_step(index, old, inputs) for index in edited]
@@ -56,17 +52,15 @@ def decide(state: State | None, inputs: Inputs, request: Request, *, incremental
     if state.edited:
         obstacles.append("prepared files were edited by hand")
     if state.dirty:
-        obstacles.append(
-            f"step '{old.steps[state.done].label}' was killed and may have left half-written files"
-        )
-    if wants_exact(request) and not state.exact:
+        obstacles.append(f"{old.steps[state.done].label} was killed and may have left half-written files")
+    if request.wants_exact and not state.exact:
         obstacles.append("the tree was updated in place, and this build must be exact")
 
     if not obstacles and not in_tree:
         if state.done == len(inputs.steps):
             return Decision("collect", _after_steps(old, inputs), state.done)
-        return Decision("resume", [f"going on at step '{inputs.steps[state.done].label}'"], state.done)
-    if not obstacles and incremental and not wants_exact(request):
+        return Decision("resume", [f"resuming at {inputs.steps[state.done].label}"], state.done)
+    if not obstacles and incremental and not request.wants_exact:
         return Decision("incremental", in_tree)
     reasons = [*in_tree, *obstacles]
     if not request.resume:
@@ -86,8 +80,8 @@ def _edited_steps(state: State, inputs: Inputs) -> list[int]:
 
 def _describe_step(index: int, old: Inputs, new: Inputs) -> str:
     if index >= len(new.steps):
-        return f"step '{old.steps[index].label}' is gone"
-    return f"step '{new.steps[index].label}' {'changed' if index < len(old.steps) else 'is new'}"
+        return f"{old.steps[index].label} is gone"
+    return f"{new.steps[index].label} {'changed' if index < len(old.steps) else 'is new'}"
 
 
 def _after_steps(old: Inputs, new: Inputs) -> list[str]:

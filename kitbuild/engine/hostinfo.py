@@ -1,20 +1,22 @@
-"""What a plan needs from this host, stated or implied, and what it found."""
+"""What a plan requires of this host, whether stated or implied, and what the host has."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from kitbuild import checks, steps
 from kitbuild.core.cache import Cache
 from kitbuild.core.files import key_of, sha256_file
+from kitbuild.engine.job import Job
+from kitbuild.engine.keys import Input
 from kitbuild.host import requirements, tools
-from kitbuild.host.requirements import Finding
 from kitbuild.host.toolchain import Toolchain
-from kitbuild.recipe.model import GitSource, PatchStep, Requirement, SeriesStep, ToolRequirement
-from kitbuild.recipe.plan import Plan
+from kitbuild.kit.manifest import ToolRecord
+from kitbuild.recipe.model import Patching, Requirement, ToolRequirement
+from kitbuild.sources.kinds import KINDS as SOURCE_KINDS
 from kitbuild.trees.hashing import hash_cache
 
 
@@ -22,88 +24,91 @@ class _Helper(ToolRequirement, frozen=True, kw_only=True):
     """A tool that kitbuild itself runs. Its version cannot change the result, so no key holds it."""
 
 
+class _Compiler(NamedTuple):
+    sha256: str
+    version_line: str
+
+
 class HostInfo:
-    def __init__(self, toolchain: Toolchain, cache: Cache, findings: list[Finding]) -> None:
-        self.toolchain, self.cache, self.findings = toolchain, cache, findings
-        self.plan = toolchain.plan
+    """The result of checking some requirements: the tools, compilers and files that were found."""
+
+    def __init__(
+        self, toolchain: Toolchain, cache: Cache, needs: Iterable[Requirement], waive: Collection[str] = ()
+    ) -> None:
+        self.toolchain, self.cache, self.plan = toolchain, cache, toolchain.plan
+        self.findings = requirements.check(needs, toolchain, cache, waive)
         self.compilers = self._compilers()
 
     def tools(self) -> list[str]:
-        named = (each.requirement for each in self.findings if each.seen.ok)
+        named = (each.requirement for each in self.findings if each.result.ok)
         return list(dict.fromkeys(need.tool for need in named if isinstance(need, ToolRequirement)))
 
-    def surroundings(self) -> dict[str, str]:
-        """The part of the build key that is not sources or steps."""
+    def build_inputs(self) -> list[Input]:
+        """The host's part of the build's cache key."""
         recipe = self.plan.recipe
-        return {
-            "the target": self.plan.arch,
-            "the environment": key_of(
-                self.toolchain.env, recipe.env, [each.directory for each in recipe.path]
-            ),
-            **{
-                f"the compiler {name}": key_of(found["sha256"], found["says"])
-                for name, found in self.compilers.items()
-            },
-            **self.identities("build"),
-        }
+        environment = key_of(self.toolchain.env, recipe.env, [each.directory for each in recipe.path])
+        return [
+            Input("target", "", self.plan.arch),
+            Input("environment", "", environment),
+            *(Input("compiler", name, key_of(*found)) for name, found in self.compilers.items()),
+            *self.required_inputs("build"),
+        ]
 
-    def identities(self, stage: str) -> dict[str, str]:
-        return {
-            f"{need.kind} {getattr(need, need.kind)}": seen.identity
-            for need, seen, _ in self.findings
-            if seen.identity and need.stage == stage and not isinstance(need, _Helper)
+    def required_inputs(self, stage: str) -> list[Input]:
+        found = {
+            (need.kind, getattr(need, need.kind)): result.identity
+            for need, result, _ in self.findings
+            if result.identity and need.stage == stage and not isinstance(need, _Helper)
         }
+        return [Input(kind, name, key) for (kind, name), key in found.items()]
 
-    def tool_records(self) -> list[dict[str, Any]]:
-        """For the manifest."""
+    def tool_records(self) -> list[ToolRecord]:
         records = {}
-        for need, seen, _ in self.findings:
+        for need, result, _ in self.findings:
             if isinstance(need, ToolRequirement) and (tool := self.toolchain.find(need.tool)):
                 # Any other program might take `--version` for work to do.
-                known = not seen.version and tools.is_well_known(need.tool)
-                version = tools.version_in(self.toolchain.version_text(tool)) if known else seen.version
-                records[need.tool] = {
-                    "name": need.tool,
-                    "version": version,
-                    "sha256": seen.identity.split()[0],
-                }
+                known = not result.version and tools.is_well_known(need.tool)
+                version = tools.version_in(self.toolchain.version_text(tool)) if known else result.version
+                records[need.tool] = ToolRecord(need.tool, version, result.identity.split()[0])
         for name, found in self.compilers.items():
-            records[name] = {
-                "name": name,
-                "version": tools.version_in(found["says"]),
-                "sha256": found["sha256"],
-            }
+            records[name] = ToolRecord(name, tools.version_in(found.version_line), found.sha256)
         return list(records.values())
 
-    def _compilers(self) -> dict[str, dict[str, str]]:
+    def _compilers(self) -> dict[str, _Compiler]:
         found = self.toolchain.compilers
         with hash_cache(self.cache, f"compilers {list(found.values())}", sha256_file) as digest:
             return {
-                name: {
-                    "sha256": digest(tool.path),
-                    "says": self.toolchain.version_text(tool).partition("\n")[0],
-                }
+                name: _Compiler(digest(tool.path), self.toolchain.version_text(tool).partition("\n")[0])
                 for name, tool in found.items()
             }
 
 
-def for_build(plan: Plan, cache: Cache, waive: Collection[str] = (), *, sandbox: bool = False) -> HostInfo:
-    toolchain = Toolchain(plan)
-    needs = build_requirements(toolchain, sandbox=sandbox)
-    return HostInfo(toolchain, cache, requirements.check(needs, toolchain, cache, waive))
+def inspect_host(job: Job, also_waive: Collection[str] = ()) -> HostInfo:
+    """Checks all that a build requires, and raises for none of it."""
+    toolchain = Toolchain(job.plan)
+    needs = build_requirements(toolchain, sandbox=job.request.sandbox)
+    return HostInfo(toolchain, job.cache, needs, [*job.request.waive, *also_waive])
+
+
+def check_host(job: Job) -> HostInfo:
+    """Raises unless this host can build the job. Fetches nothing."""
+    # The disk space that a build needs is in use once it has started.
+    started = job.work_dir.live.exists() or job.out.is_dir()
+    host = inspect_host(job, ["disk_gb"] if started else [])
+    requirements.require_all(host.findings, job.plan.recipe.name)
+    for step in job.plan.recipe.build:
+        steps.kind_of(step).preflight(step, job.work_dir.work)
+    return host
 
 
 def build_requirements(toolchain: Toolchain, *, sandbox: bool = False) -> list[Requirement]:
     """The recipe's own, then those that its sources, patches, steps and checks imply."""
     recipe = toolchain.plan.recipe
-    patches = any(isinstance(entry, (SeriesStep, PatchStep)) for entry in recipe.prepare)
-    helpers = (
-        ["git"] if patches or any(isinstance(each, GitSource) for each in recipe.sources.values()) else []
-    )
-    helpers += ["patch"] if patches else []
+    helpers = [tool for source in recipe.sources.values() for tool in SOURCE_KINDS[type(source)].tools]
+    helpers += ["git", "patch"] if any(isinstance(entry, Patching) for entry in recipe.prepare) else []
     helpers += ["bwrap"] if sandbox else []
-    helpers += ["$CC"] if any(getattr(check, "calls", None) for check in recipe.verify) else []
-    implied = [need for step in recipe.build for need in steps.kind_of(step).needs(step)]
+    helpers += [tool for check in recipe.verify for tool in checks.kind_of(check).build_tools(check)]
+    implied = [need for step in recipe.build for need in steps.kind_of(step).required_tools(step)]
     implied += [_Helper(tool=name) for name in helpers]
     return _completed(toolchain, recipe.requires, [*implied, *_needed_by_checks(toolchain)])
 
@@ -115,8 +120,8 @@ def verify_requirements(toolchain: Toolchain) -> list[Requirement]:
 
 def _needed_by_checks(toolchain: Toolchain) -> list[ToolRequirement]:
     verify = toolchain.plan.recipe.verify
-    needs = [need for check in verify for need in checks.needs(check)]
-    if toolchain.is_cross and any(check.kind != "elf" for check in verify):
+    needs = [need for check in verify for need in checks.kind_of(check).required_tools(check)]
+    if toolchain.is_cross and any(checks.kind_of(check).runs_programs for check in verify):
         needs.append(ToolRequirement(tool=toolchain.emulator))
     return [replace(need, stage="verify") for need in needs]
 
@@ -126,7 +131,7 @@ def _completed(
 ) -> list[Requirement]:
     needs = list(stated)
     for need in [*implied, *requirements.implied_tools(needs, toolchain)]:
-        name = toolchain.program(need.tool[1:]) if need.tool.startswith("$") else need.tool
+        name = toolchain.tool_name(need.tool)
         same = [each for each in needs if isinstance(each, ToolRequirement) and each.tool == name]
         if name and not any(each.version or not need.version for each in same):
             needs.append(replace(need, tool=name))

@@ -1,12 +1,14 @@
-"""A request resolved: its plan, its sources and its directories. Makes no demand on the host."""
+"""A job: a request resolved into a plan, sources and directories. It makes no demand on the host."""
 
 from __future__ import annotations
 
 import os
 import re
-from functools import cached_property
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from kitbuild.core import arch
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
@@ -14,61 +16,78 @@ from kitbuild.core.files import key_of
 from kitbuild.core.redaction import is_secret_name
 from kitbuild.engine.request import Request
 from kitbuild.engine.workdir import WorkDir
-from kitbuild.host import facts
 from kitbuild.recipe import catalog, loader
-from kitbuild.recipe.model import ARCHES
-from kitbuild.recipe.plan import resolve
-from kitbuild.sources import SourceSet, addresses
+from kitbuild.recipe.model import PathSource
+from kitbuild.recipe.plan import Plan, resolve
+from kitbuild.sources.addresses import local_path
+from kitbuild.sources.lock import Lock
+from kitbuild.sources.origin import Target
+from kitbuild.sources.source_set import SourceOptions, SourceSet
 
 LOCK_NAME = "kitbuild.lock"
 _PLAIN_VALUE = re.compile(r"[A-Za-z0-9_.+-]{1,32}")
 
 
+@dataclass(frozen=True)
 class Job:
-    def __init__(
-        self,
-        request: Request,
-        reporter: Reporter | None = None,
-        cache: Cache | None = None,
-        host_arch: str | None = None,  # of the machine that will build, when it is not this one
-    ) -> None:
-        self.request = request
-        self.reporter = reporter or Reporter()
-        self.cache = cache or Cache.default()
-        self.project = request.project.resolve()
-        if not self.project.is_dir():
+    """One recipe with one set of options. It never changes: the `with_` methods return another job."""
+
+    request: Request
+    reporter: Reporter
+    cache: Cache
+    project: Path
+    plan: Plan
+    sources: SourceSet
+    out: Path
+    work_dir: WorkDir
+
+    @classmethod
+    def resolve(cls, request: Request, reporter: Reporter | None = None, *, host_arch: str = "") -> Job:
+        """`host_arch` is that of the machine that will build, when it is not this one."""
+        reporter, cache, project = reporter or Reporter(), Cache.default(), request.project.resolve()
+        if not project.is_dir():
             raise UsageError(f"the project directory {request.project} does not exist", "Check -C.")
-        loaded = loader.load(catalog.find_recipe(request.recipe, self.project))
-        arch = facts.target_arch(request.target)
-        self.plan = resolve(loaded, request.options, arch=arch, host_arch=host_arch or facts.arch())
-        self.lock = self.project / LOCK_NAME
+        loaded = loader.load(catalog.find_recipe(request.recipe, project))
+        target = arch.target_arch(request.target)
+        plan = resolve(loaded, request.options, arch=target, host_arch=host_arch or arch.host_arch())
+        out = Path(os.path.realpath(os.path.expanduser(request.out or project / "out" / _kit_name(plan))))
+        lock = Lock(project / LOCK_NAME, plan.recipe.name, plan.source_definitions(), cache)
+        # A path source around the project leaves out what a build writes, or keys in another way.
+        skip = [cache.root, project / "out", out, lock.path, loaded.file, *request.skip]
+        options = SourceOptions(
+            Target(plan.arch, skip),
+            cache,
+            reporter,
+            replaced={name: _absolute(where) for name, where in request.sources.items()},
+            refs=request.refs,
+            offline=request.offline,
+            locked=request.locked,
+            write_lock=request.write_lock,
+        )
+        sources = SourceSet.of(plan.recipe.sources, lock, options)
+        variant = key_of(plan.arch, plan.build_options)[:8]
+        work_dir = WorkDir(cache, f"{plan.recipe.name}-{_owner(project, plan)}-{variant}")
+        return cls(request, reporter, cache, project, plan, sources, out, work_dir)
 
-    @cached_property
+    def with_plan(self, plan: Plan) -> Job:
+        """Its sources and directories stay as they are."""
+        return replace(self, plan=plan)
+
+    def with_sources(self, sources: SourceSet) -> Job:
+        listed = {name: self.plan.recipe.sources[name] for name in sources.origins}
+        return replace(self, plan=self.plan.with_recipe(sources=listed), sources=sources)
+
+    def without_sources(self, names: Collection[str]) -> Job:
+        return self.with_sources(self.sources.subset(self.sources.origins.keys() - set(names)))
+
+    @property
     def kit_name(self) -> str:
-        """NAME, then each option that differs from its default, then a foreign target."""
-        parts = [self.plan.recipe.name]
-        # After a hyphen in a value, one of these would read as the start of the next part.
-        options = self.plan.recipe.options
-        reserved = {*ARCHES, *(name for name, each in options.items() if not (each.path or each.find))}
-        for name, value in self.plan.chosen.items():
-            clear = _PLAIN_VALUE.fullmatch(value) and reserved.isdisjoint(value.split("-")[1:])
-            parts += [name, value if clear and not is_secret_name(name) else key_of(value)[:8]]
-        return "-".join(parts if self.plan.arch == facts.arch() else [*parts, self.plan.arch])
+        return _kit_name(self.plan)
 
-    @cached_property
-    def out(self) -> Path:
-        out = self.request.out or self.project / "out" / self.kit_name
-        return Path(os.path.realpath(os.path.expanduser(out)))
-
-    @cached_property
+    @property
     def owner(self) -> str:
-        """Tells this project's work directories for this recipe from others'."""
-        return key_of(str(self.project), str(self.plan.loaded.file))[:8]
-
-    @cached_property
-    def work_dir(self) -> WorkDir:
-        variant = key_of(self.plan.arch, self.plan.build_options)[:8]
-        return WorkDir(self.cache, f"{self.plan.recipe.name}-{self.owner}-{variant}")
+        """Tells this project's work directories for this recipe from those of others."""
+        return _owner(self.project, self.plan)
 
     def work_dirs(self, *, any_project: bool = False) -> list[WorkDir]:
         """This recipe's work directories, whatever the options, the latest first."""
@@ -76,41 +95,35 @@ class Job:
         found = [WorkDir(self.cache, path.name) for path in self.cache.area("work").glob(pattern)]
         return sorted(found, key=WorkDir.last_used, reverse=True)
 
-    @cached_property
-    def replaced_sources(self) -> dict[str, str]:
+    def path_sources(self) -> dict[str, PathSource]:
+        """The sources that are read from the host that builds, as the recipe names them."""
         return {
-            name: os.path.abspath(os.path.expanduser(where))
-            if os.path.exists(where) or addresses.local_path(where) == where
-            else where
-            for name, where in self.request.sources.items()
+            name: source
+            for name, source in self.plan.recipe.sources.items()
+            if isinstance(source, PathSource) and not self.sources.options.overrides(name)
         }
 
-    @cached_property
-    def sources(self) -> SourceSet:
-        request = self.request
-        return SourceSet(
-            self.plan.recipe.name,
-            self.plan.recipe.sources,
-            definitions=self.plan.source_definitions(),
-            lock=self.lock,
-            base=self.plan.directory,
-            cache=self.cache,
-            reporter=self.reporter,
-            arch=self.plan.arch,
-            replaced=self.replaced_sources,
-            refs=request.refs,
-            offline=request.offline,
-            locked=request.locked,
-            write_lock=request.write_lock,
-            skip=[*self._own_files(), *request.skip],
-        )
+    def absent_sources(self) -> list[str]:
+        """The path sources that this host lacks."""
+        return [name for name, each in self.path_sources().items() if not each.locate(each.path).exists()]
 
-    def _own_files(self) -> list[Path]:
-        """What a build writes, or keys in other ways, and a path source around it must leave out."""
-        return [
-            self.cache.root,
-            self.project / "out",
-            self.out,
-            self.project / LOCK_NAME,
-            self.plan.loaded.file,
-        ]
+
+def _kit_name(plan: Plan) -> str:
+    """NAME, then each option that differs from its default, then a foreign target."""
+    parts, options = [plan.recipe.name], plan.recipe.options
+    # After a hyphen in a value, one of these would read as the start of the next part.
+    reserved = {*arch.ARCHES, *(name for name, each in options.items() if not each.is_path)}
+    for name, value in plan.chosen.items():
+        clear = _PLAIN_VALUE.fullmatch(value) and reserved.isdisjoint(value.split("-")[1:])
+        parts += [name, value if clear and not is_secret_name(name) else key_of(value)[:8]]
+    return "-".join(parts if plan.arch == arch.host_arch() else [*parts, plan.arch])
+
+
+def _owner(project: Path, plan: Plan) -> str:
+    return key_of(str(project), str(plan.loaded.file))[:8]
+
+
+def _absolute(address: str) -> str:
+    """A path after --source starts at the current directory. A remote address stays as it is."""
+    is_path = address and (os.path.exists(address) or local_path(address) == address)
+    return os.path.abspath(os.path.expanduser(address)) if is_path else address

@@ -1,31 +1,56 @@
-"""What a result depends on, in labelled parts so that a change can be named."""
+"""Cache keys: everything that a kit depends on, in parts, so that a change can be named."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from kitbuild.core.files import key_of
-from kitbuild.recipe.model import CONDITIONS, UNKEYED, UNKEYED_BAZEL, Command, Part
+from kitbuild.recipe.model import Command, Part
 from kitbuild.recipe.plan import Plan
+from kitbuild.recipe.reader import to_data
+
+N = TypeVar("N")
+T = TypeVar("T")
 
 # Raise it when the same inputs come to mean another result.
-KEY_FORMAT = 1
+KEY_FORMAT = 2
+_LABELS = {
+    "target": "the target",
+    "environment": "the environment",
+    "sandbox": "--sandbox",
+    "compiler": "the compiler {name}",
+    "step": "step '{name}'",
+}
 
 
-class Keyed(NamedTuple):
-    label: str  # for people; never part of a key
-    key: str
+class Input(NamedTuple):
+    """One thing that a kit depends on."""
+
+    kind: str  # source, patch, copy, a requirement's kind, or a key of _LABELS
+    name: str
+    key: str  # empty for a source that only a fetch can identify
+
+    @property
+    def label(self) -> str:
+        """For people. It is never part of a key."""
+        return _LABELS.get(self.kind, "{kind} {name}").format(kind=self.kind, name=self.name)
 
 
 class Inputs(msgspec.Struct, frozen=True, kw_only=True):
-    surroundings: dict[str, str]  # the environment, compilers, tools and host files
-    tree: list[Keyed]  # sources, patches and copies
-    steps: list[Keyed]
+    """All the inputs of one build."""
+
+    host: list[Input]  # the target, the environment, compilers, tools and host files
+    tree: list[Input]  # sources, patches and copies, in order
+    steps: list[Input]
     artifacts: str
     checks: str
+
+    @property
+    def target(self) -> str:
+        return next(each.key for each in self.host if each.kind == "target")
 
     @property
     def tree_key(self) -> str:
@@ -37,7 +62,7 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def build_key(self) -> str:
-        return key_of(KEY_FORMAT, self.surroundings, self.tree_key, self.step_keys)
+        return key_of(KEY_FORMAT, sorted(self.host), self.tree_key, self.step_keys)
 
     @property
     def kit_key(self) -> str:
@@ -45,35 +70,43 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def key_fields(entry: Part) -> dict[str, Any]:
-    """An entry without what cannot change its result."""
-    ignored = (*UNKEYED, *CONDITIONS)
-    data = {key: value for key, value in msgspec.to_builtins(entry).items() if key not in ignored}
-    if "bazel" in data:
-        data["bazel"] = {key: value for key, value in data["bazel"].items() if key not in UNKEYED_BAZEL}
-    return data
+    """An entry as data, without the keys that cannot change its result."""
+    return dict(to_data(entry, keyed_only=True))
 
 
 def command_key(plan: Plan, command: Command) -> str:
     return key_of(key_fields(command), plan.variables_of(command))
 
 
-def tree_changes(old: Sequence[Keyed], new: Sequence[Keyed]) -> list[str]:
+def differing(old: Mapping[N, T], new: Mapping[N, T]) -> Iterator[tuple[N, T | None, T | None]]:
+    """Each name whose value differs, with both values."""
+    return ((name, old.get(name), new.get(name)) for name in {**new, **old} if old.get(name) != new.get(name))
+
+
+def what_happened(old: object, new: object) -> str:
+    return "is new" if old is None else "is gone" if new is None else "changed"
+
+
+def changes(old: Sequence[Input], new: Sequence[Input]) -> list[str]:
+    """One sentence for each input that differs."""
+    return [
+        f"{each.label} has no pin, so it may have changed"
+        if before and after == ""
+        else f"{each.label} {what_happened(before, after)}"
+        for each, before, after in differing(_by_name(old), _by_name(new))
+    ]
+
+
+def tree_changes(old: Sequence[Input], new: Sequence[Input]) -> list[str]:
     if [part.key for part in old] == [part.key for part in new]:
         return []
-    return changes(_by_label(old), _by_label(new)) or ["the order of the patches or copies changed"]
+    return changes(old, new) or ["the order of the patches or copies changed"]
 
 
-def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    found = [
-        f"{label} changed" if label in old else f"{label} is new"
-        for label in new
-        if old.get(label) != new[label]
-    ]
-    return found + [f"{label} is gone" for label in old if label not in new]
-
-
-def _by_label(parts: Sequence[Keyed]) -> dict[str, str]:
-    joined: dict[str, str] = {}
-    for label, key in parts:
-        joined[label] = joined.get(label, "") + key
+def _by_name(inputs: Sequence[Input]) -> dict[Input, str]:
+    """Two series may each have a patch of one name."""
+    joined: dict[Input, str] = {}
+    for each in inputs:
+        name = each._replace(key="")
+        joined[name] = joined.get(name, "") + each.key
     return joined

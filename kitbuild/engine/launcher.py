@@ -1,16 +1,21 @@
-"""Gives each step or check its environment, its log and its limits."""
+"""Launchers run the commands of steps and checks. This module has their base class and the host's."""
 
 from __future__ import annotations
 
 import os
 import resource
 import time
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar
 
 from kitbuild.core import process
+from kitbuild.core.cache import Cache
 from kitbuild.core.events import Task
 from kitbuild.core.files import fresh_dir, key_of
+from kitbuild.core.process import ExitStatus
 from kitbuild.engine import sandbox
 from kitbuild.engine.hostinfo import HostInfo
 from kitbuild.engine.logs import progress_reader
@@ -18,16 +23,54 @@ from kitbuild.engine.request import Request
 from kitbuild.host import tools
 from kitbuild.host.buildenv import BuildEnv
 from kitbuild.recipe.model import Command, OpenFilesRequirement
+from kitbuild.recipe.plan import Plan
 from kitbuild.recipe.variables import bind
-from kitbuild.runtime.context import StepContext
+from kitbuild.runtime.context import Launch, StepContext
 
 
-class Workbench:
-    """`directory` gets home/, tmp/ and bin/. Checks have no `work`, and nothing that mentions it."""
+class Launcher(ABC):
+    """A place where a plan's commands run, with the environment that they get there."""
+
+    place: ClassVar[str] = ""  # for messages, such as " in the image"
+
+    def __init__(self, plan: Plan, cache: Cache, directory: Path, values: Mapping[str, str]) -> None:
+        """`directory` is private to the launcher. `values` are those of the placeholders, such as OUT."""
+        self.plan, self.cache, self.directory, self.values = plan, cache, directory, values
+
+    def context(self, command: Command, cwd: Path, log: Path, task: Task) -> StepContext:
+        """For a step or check whose placeholders are bound. Starts its log."""
+        log.parent.mkdir(parents=True, exist_ok=True)
+        log.write_bytes(b"")
+        return StepContext(
+            cwd=cwd,
+            env=self.environment(command),
+            log=log,
+            task=task,
+            cache=self.cache,
+            scratch=fresh_dir(self.directory / "scratch"),
+            variables=bind(self.plan.variables_of(command), {"WORK": "", **self.values}),
+            deadline=time.monotonic() + command.timeout if command.timeout else None,
+            network=command.network,
+            launch=self.launch,
+        )
+
+    @abstractmethod
+    def environment(self, command: Command) -> dict[str, str]: ...
+
+    @abstractmethod
+    def empty_dir(self) -> Path:
+        """A current directory for a check that names none."""
+
+    @abstractmethod
+    def launch(self, launch: Launch) -> ExitStatus: ...
+
+
+class HostLauncher(Launcher):
+    """Runs commands on this host, in a sandbox if asked. Checks have no `work` directory."""
 
     def __init__(
         self,
-        survey: HostInfo,
+        host: HostInfo,
         request: Request,
         directory: Path,
         *,
@@ -35,78 +78,77 @@ class Workbench:
         work: Path | None,
         mark: str = "",
     ) -> None:
-        self._survey, self._request = survey, request
-        self._dir, self._work, self._mark = directory, work, mark
-        build_env = BuildEnv(
-            survey.toolchain, survey.tools(), directory, out=out, work=work, jobs=request.jobs
-        )
-        self.values, self.env, self._wrappers = build_env.values, build_env.env, build_env.wrappers
+        build_env = BuildEnv(host.toolchain, host.tools(), directory, out=out, work=work, jobs=request.jobs)
+        super().__init__(host.plan, host.cache, directory, build_env.values)
+        self.host, self._request, self._work, self._mark = host, request, work, mark
+        self.env, self._wrappers = build_env.env, build_env.wrappers
         for name, tool in build_env.compilers.items() if work else ():
-            tools.write_launcher(self._wrappers / name, tool, self._ccache(tool), self._mapping(tool))
+            tools.write_wrapper(self._wrappers / name, tool, self._ccache(tool), self._mapping(tool))
 
     def context(self, command: Command, cwd: Path, log: Path, task: Task) -> StepContext:
-        """For a command whose placeholders are bound."""
+        context = super().context(command, cwd, log, task)
+        path = context.env["PATH"].split(os.pathsep)
+        return replace(
+            context,
+            offline=self._request.offline,
+            compiler_caches=self._request.ccache,
+            mark=self._mark,
+            plain_path=os.pathsep.join(each for each in path if each != str(self._wrappers)),
+            on_output=progress_reader(task),
+        )
+
+    def environment(self, command: Command) -> dict[str, str]:
         env = {**self.env, **command.env}
         if not self._work:
             kit = env["OUT"]
             directories = [f"{kit}/lib", f"{kit}/lib64", env.get("LD_LIBRARY_PATH", "")]
             env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, directories))
-        log.parent.mkdir(parents=True, exist_ok=True)
-        log.write_bytes(b"")
-        launchers = str(self._wrappers)
-        return StepContext(
-            cwd=cwd,
-            env=env,
-            log=log,
-            task=task,
-            cache=self._survey.cache,
-            scratch=fresh_dir(self._dir / "scratch"),
-            variables=bind(self._survey.plan.variables_of(command), {"WORK": "", **self.values}),
-            deadline=time.monotonic() + command.timeout if command.timeout else None,
-            offline=self._request.offline,
-            compiler_caches=self._request.ccache,
-            mark=self._mark,
-            confine=lambda argv, writable, where: [*self._prefix(command, writable, where), *argv],
-            plain_path=os.pathsep.join(each for each in env["PATH"].split(os.pathsep) if each != launchers),
-            on_output=progress_reader(task),
-        )
+        return env
 
-    def _prefix(self, command: Command, writable: Sequence[Path], cwd: Path) -> list[str]:
+    def empty_dir(self) -> Path:
+        return fresh_dir(self.directory / "here")
+
+    def launch(self, launch: Launch) -> ExitStatus:
+        return launch._replace(argv=[*self._prefix(launch), *launch.argv]).run()
+
+    def _prefix(self, launch: Launch) -> list[str]:
         words = []
         wanted = [
-            need.open_files
-            for need in self._survey.plan.recipe.requires
-            if isinstance(need, OpenFilesRequirement)
+            need.open_files for need in self.plan.recipe.requires if isinstance(need, OpenFilesRequirement)
         ]
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if wanted and max(wanted) > soft:
             words += ["/bin/sh", "-c", f'ulimit -Sn {min(max(wanted), hard)} && exec "$@"', "sh"]
-        bwrap = self._survey.toolchain.find("bwrap") if self._request.sandbox else None
+        bwrap = self.host.toolchain.find("bwrap") if self._request.sandbox else None
         if bwrap:
-            directories = [self._dir, *writable, *([self._survey.cache.area("ccache")] if self._work else [])]
+            directories = [
+                self.directory,
+                *launch.writable,
+                *([self.cache.area("ccache")] if self._work else []),
+            ]
             words += sandbox.confined(
-                bwrap.path, directories, cwd, network=command.network, devices=not self._work
+                bwrap.path, directories, launch.cwd, network=launch.context.network, devices=not self._work
             )
         return words
 
     def _ccache(self, compiler: tools.Tool) -> list[str]:
-        ccache = self._survey.toolchain.find("ccache") if self._request.ccache else None
+        ccache = self.host.toolchain.find("ccache") if self._request.ccache else None
         if not ccache:
             return []
-        identity = key_of(self._survey.compilers, self._survey.toolchain.version_text(compiler))
+        identity = key_of(self.host.compilers, self.host.toolchain.version_text(compiler))
         settings = [
-            f"CCACHE_DIR={self._survey.cache.area('ccache')}",
+            f"CCACHE_DIR={self.cache.area('ccache')}",
             f"CCACHE_COMPILERCHECK=string:{identity}",
         ]
-        return ["/usr/bin/env", *settings, f"CCACHE_TEMPDIR={self._dir / 'tmp'}", ccache.path]
+        return ["/usr/bin/env", *settings, f"CCACHE_TEMPDIR={self.directory / 'tmp'}", ccache.path]
 
     def _mapping(self, compiler: tools.Tool) -> list[str]:
         """Keeps the work directory's path out of `__FILE__` and debug information, where the compiler can."""
-        flag = f"-ffile-prefix-map={self._dir}=/kitbuild"
-        version = tools.version_in(self._survey.toolchain.version_text(compiler))
+        flag = f"-ffile-prefix-map={self.directory}=/kitbuild"
+        version = tools.version_in(self.host.toolchain.version_text(compiler))
         if int(version.partition(".")[0] or 0) >= 10:
             return [flag]
         tried = process.capture(
-            [compiler.path, flag, "-E", "-x", "c", os.devnull], env=self._survey.toolchain.env
+            [compiler.path, flag, "-E", "-x", "c", os.devnull], env=self.host.toolchain.env
         )
         return [] if tried.status else [flag]

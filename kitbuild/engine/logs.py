@@ -24,11 +24,6 @@ _CHUNK = 1 << 20
 _WIDTH = 400
 
 
-def distinct(names: list[str]) -> list[str]:
-    """Numbers those names of steps or checks that occur twice."""
-    return [name if names.count(name) == 1 else f"{name} {number}" for number, name in enumerate(names, 1)]
-
-
 def log_path(directory: Path, stage: str, number: int, name: str) -> Path:
     """Clears the place: a renamed step must not leave its old log beside the new one."""
     prefix = f"{stage}-{number:02}-"

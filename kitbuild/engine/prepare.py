@@ -5,17 +5,18 @@ from __future__ import annotations
 import hashlib
 import os
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from kitbuild import patching
 from kitbuild.core.errors import KitbuildError, PatchError, nearest
 from kitbuild.core.files import key_of
 from kitbuild.engine.job import Job
-from kitbuild.engine.keys import Keyed, key_fields
+from kitbuild.engine.keys import Input, key_fields
+from kitbuild.kit.manifest import PatchRecord
 from kitbuild.patching import Patch
 from kitbuild.recipe import catalog
-from kitbuild.recipe.model import AnyPreparation, Copy, PatchStep, SeriesStep
-from kitbuild.recipe.variables import placeholder, shown
+from kitbuild.recipe.model import AnyPreparation, Copy, PatchFile, Series
+from kitbuild.recipe.variables import in_work, shown
 from kitbuild.trees import disk
 from kitbuild.trees.copying import select_nodes
 from kitbuild.trees.hashing import hash_cache
@@ -30,41 +31,43 @@ class Operation(NamedTuple):
     """One patch or one copy. What comes from outside the tree has been read, so the key holds for it."""
 
     entry: AnyPreparation
-    keyed: Keyed
+    input: Input
     patch: Patch | None = None  # of a series or from a host file; None when it lies in the tree
     host_files: disk.DirSnapshot | None = None
 
 
 class Preparer:
+    """Applies a job's `prepare` section to its sources. Making one reads the patches and host files."""
+
     def __init__(self, job: Job) -> None:
-        self._job = job
+        self.job = job
         self.patched: set[str] = set()  # the files that `apply` has patched
         self.operations = [each for entry in job.plan.recipe.prepare for each in self._operations(entry)]
 
-    def series_dir(self, entry: SeriesStep) -> Path:
-        return catalog.find_series(entry.series, self._job.project, self._job.plan.directory)
+    def series_dir(self, entry: Series) -> Path:
+        return catalog.find_series(entry.series, self.job.project, entry.base)
 
     def host_files(self, entry: Copy) -> disk.DirSnapshot | None:
         """What a copy takes from this host; None when it takes from the tree."""
         if not os.path.isabs(entry.copy):
             return None
         pattern = Pattern(shown(entry.copy), entry.exclude)
-        with hash_cache(self._job.cache, f"copy {entry.copy}", file_blob_id) as hasher:
+        with hash_cache(self.job.cache, f"copy {entry.copy}", file_blob_id) as hasher:
             return disk.select(Path(pattern.base), pattern, hasher)
 
     def source_tree(self, scratch: Path) -> Tree:
         """The sources as upstream has them, fetched if need be."""
         tree = Tree(scratch)
-        for name, snapshot in self._job.sources.snapshots().items():
+        for name, snapshot in self.job.sources.snapshots().items():
             tree.mount(name, snapshot)
         return tree
 
-    def apply_all(self, tree: Tree) -> list[dict[str, Any]]:
+    def apply_all(self, tree: Tree) -> list[PatchRecord]:
         """Returns the manifest's record of the patches."""
         records = [self.apply(tree, operation) for operation in self.operations]
         return [record for record in records if record]
 
-    def apply(self, tree: Tree, operation: Operation) -> dict[str, Any] | None:
+    def apply(self, tree: Tree, operation: Operation) -> PatchRecord | None:
         entry = operation.entry
         if isinstance(entry, Copy):
             self._copy(tree, entry, operation.host_files)
@@ -73,19 +76,19 @@ class Preparer:
         applied = patching.apply(tree, self.patch_dir(tree, entry), patch)
         self.patched.update(applied.files)
         for note in applied.notes if applied.fuzz else ():
-            self._job.reporter.warn(f"{patch.name}: {note}")
-        return {
-            "name": patch.name,
-            "series": entry.series if isinstance(entry, SeriesStep) else None,
-            "in": entry.directory,
-            "sha256": hashlib.sha256(patch.content).hexdigest(),
-            "strip": patch.strip,
-            "offset": applied.offset,
-            "fuzz": applied.fuzz,
-            "notes": applied.notes,
-        }
+            self.job.reporter.warn(f"{patch.name}: {note}")
+        return PatchRecord(
+            name=patch.name,
+            series=entry.series if isinstance(entry, Series) else None,
+            directory=entry.directory,
+            sha256=hashlib.sha256(patch.content).hexdigest(),
+            strip=patch.strip,
+            offset=applied.offset,
+            fuzz=applied.fuzz,
+            notes=applied.notes,
+        )
 
-    def patch_dir(self, tree: Tree, entry: SeriesStep | PatchStep) -> str:
+    def patch_dir(self, tree: Tree, entry: Series | PatchFile) -> str:
         """Where a patch applies: its `in`, with links followed."""
         resolved = tree.resolve(entry.directory)
         if resolved is None or not tree.is_dir(resolved):
@@ -98,8 +101,8 @@ class Preparer:
         if operation.patch:
             return operation.patch
         entry = operation.entry
-        assert isinstance(entry, PatchStep)
-        name = _in_work(entry.patch)
+        assert isinstance(entry, PatchFile)
+        name = in_work(entry.patch)
         path = tree.resolve(name)
         if path is None or path not in tree.nodes or tree.is_dir(path):
             raise PatchError(
@@ -110,36 +113,36 @@ class Preparer:
     def _operations(self, entry: AnyPreparation) -> list[Operation]:
         if isinstance(entry, Copy):
             return [self._copy_operation(entry)]
-        if isinstance(entry, SeriesStep):
+        if isinstance(entry, Series):
             series = self.series_dir(entry)
             patches = patching.read_series(
                 series, strip=entry.strip, fuzz=entry.fuzz, keep_modes=entry.keep_modes
             )
             if not patches:
-                self._job.reporter.warn(f"the series {entry.series} lists no patches")
+                self.job.reporter.warn(f"the series {entry.series} lists no patches")
         elif file := self._host_patch(entry):
             patches = [Patch(file.name, file.read_bytes(), entry.strip, entry.fuzz, entry.keep_modes, file)]
         else:
-            return [Operation(entry, Keyed(f"patch {shown(entry.patch)}", key_of(key_fields(entry))))]
+            return [Operation(entry, Input("patch", shown(entry.patch), key_of(key_fields(entry))))]
         return [
-            Operation(entry, Keyed(f"patch {each.name}", _patch_key(entry.directory, each)), each)
+            Operation(entry, Input("patch", each.name, _patch_key(entry.directory, each)), each)
             for each in patches
         ]
 
-    def _host_patch(self, entry: PatchStep) -> Path | None:
-        name = _in_work(entry.patch)
-        if name != entry.patch or name.partition("/")[0] in self._job.plan.recipe.sources:
+    def _host_patch(self, entry: PatchFile) -> Path | None:
+        name = in_work(entry.patch)
+        if name != entry.patch or name.partition("/")[0] in self.job.plan.recipe.sources:
             return None
-        places = (self._job.plan.directory / name, self._job.project / name)
+        places = (entry.base / name, self.job.project / name)
         return next((file for file in places if file.is_file()), None)
 
     def _copy_operation(self, entry: Copy) -> Operation:
         files = self.host_files(entry)
         data = {**key_fields(entry), "copy": files.index() if files else entry.copy}
-        return Operation(entry, Keyed(f"copy {shown(entry.copy)}", key_of(data)), host_files=files)
+        return Operation(entry, Input("copy", shown(entry.copy), key_of(data)), host_files=files)
 
     def _copy(self, tree: Tree, entry: Copy, host_files: disk.DirSnapshot | None) -> None:
-        text = _in_work(entry.copy)
+        text = in_work(entry.copy)
         if host_files:
             nodes = {path: Node(each, host_files, path) for path, each in host_files.index().items()}
         else:
@@ -173,10 +176,6 @@ def renamed(matches: dict[str, T], entry: Copy, error: type[KitbuildError]) -> d
 
 def _patch_key(where: str, patch: Patch) -> str:
     return key_of(where, hashlib.sha256(patch.content).hexdigest(), patch.strip, patch.fuzz, patch.keep_modes)
-
-
-def _in_work(path: str) -> str:
-    return shown(path.removeprefix(placeholder("WORK") + "/"))
 
 
 def _hint(tree: Tree, path: str) -> str:

@@ -1,4 +1,4 @@
-"""What the user asked for."""
+"""A request: a recipe's name, with the flags of a build."""
 
 from __future__ import annotations
 
@@ -7,11 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kitbuild.core.errors import UsageError, nearest
 from kitbuild.core.redaction import redact, redact_data
+from kitbuild.recipe.model import Requirement, kinds_of
 
 
 @dataclass(frozen=True)
 class Request:
+    """What the user asked for. Making one refuses flags that are wrong whatever the recipe is."""
+
     recipe: str
     project: Path = Path()
     options: Mapping[str, str] = field(default_factory=dict)
@@ -31,6 +35,20 @@ class Request:
     write_lock: bool = True
     bundle: Path | None = None
     skip: Sequence[Path] = ()  # more that path sources leave out
+    internal_out: bool = False  # `out` was not the user's choice, so `command` leaves it out
+
+    def __post_init__(self) -> None:
+        if self.resume and (self.clean or self.wants_exact):
+            other = "--clean" if self.clean else "--locked"
+            raise UsageError(f"--resume and {other} exclude each other", "Leave one of them out.")
+        kinds = [each.kind for each in kinds_of(Requirement)]
+        for kind in self.waive:
+            if kind not in kinds:
+                raise UsageError(f"cannot waive '{kind}'", nearest(kind, kinds))
+
+    @property
+    def wants_exact(self) -> bool:
+        return self.exact or self.locked
 
     def command(self, name: str = "build") -> str:
         """The command line that goes on with this build, or names it to `logs` or `shell`."""
@@ -43,7 +61,7 @@ class Request:
         if name == "build":
             pairs += [("--source", self.sources), ("--ref", self.refs)]
             values += [
-                ("--out", self.out),
+                ("--out", None if self.internal_out else self.out),
                 ("--bundle", self.bundle),
                 ("-j", self.jobs),
                 *(("--waive", kind) for kind in self.waive),

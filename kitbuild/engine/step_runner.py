@@ -1,80 +1,113 @@
-"""Runs the build steps, recording each one as it ends."""
+"""Runs the build steps, and records each one as it ends."""
 
 from __future__ import annotations
 
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
+
+import msgspec
 
 from kitbuild import steps
 from kitbuild.core.errors import BuildError
-from kitbuild.core.events import Task
+from kitbuild.core.process import ExitStatus
 from kitbuild.engine.hostinfo import HostInfo
 from kitbuild.engine.job import Job
-from kitbuild.engine.launcher import Workbench
-from kitbuild.engine.logs import distinct, first_error, log_path
+from kitbuild.engine.launcher import HostLauncher
+from kitbuild.engine.logs import first_error, log_path
 from kitbuild.engine.workdir import State, WorkDir
-from kitbuild.recipe.model import Step
-from kitbuild.recipe.plan import Plan
-from kitbuild.recipe.variables import bind, shown
+from kitbuild.recipe.variables import bind
+from kitbuild.runtime.context import StepContext
 
 
-def step_names(plan: Plan) -> list[str]:
-    return distinct([shown(step.name or steps.kind_of(step).title(step)) for step in plan.recipe.build])
+class StepResult(msgspec.Struct, frozen=True):
+    """A step that has run, as the report of a build holds it."""
+
+    name: str
+    seconds: float
+    log: str
 
 
 class StepRunner:
-    def __init__(self, job: Job, survey: HostInfo, directory: WorkDir) -> None:
-        self._job, self._dir = job, directory
-        self.bench = Workbench(
-            survey, job.request, directory.live, out=directory.out, work=directory.work, mark=directory.mark
+    """Runs a job's steps in a work directory that the caller has locked. A step is named by its index."""
+
+    def __init__(self, job: Job, host: HostInfo, work_dir: WorkDir) -> None:
+        self._job, self._work_dir = job, work_dir
+        self.launcher = HostLauncher(
+            host, job.request, work_dir.live, out=work_dir.out, work=work_dir.work, mark=work_dir.mark
         )
-        self.steps = [bind(step, self.bench.values) for step in job.plan.recipe.build]
-        self.names = step_names(job.plan)
+        self.steps = [bind(step, self.launcher.values) for step in job.plan.recipe.build]
+        self.names = steps.names(job.plan.recipe.build)
+        self._position = 0
 
-    def go_to(self, index: int) -> None:
+    def advance_to(self, index: int) -> None:
         """Gives the environment what the steps before this one add to it."""
-        for step in self.steps[:index]:
-            steps.kind_of(step).extend(step, self.bench.env)
+        for step in self.steps[self._position : index]:
+            steps.kind_of(step).extend_env(step, self.launcher.env)
+        self._position = index
 
-    def run(self, state: State) -> list[dict[str, Any]]:
-        """Runs the steps from `state.done` on, and returns their names, times and logs."""
-        self.go_to(state.done)
-        records = []
-        for index in range(state.done, len(self.steps)):
-            step = self.steps[index]
-            with self._job.reporter.task(self.names[index]) as task:
-                log = self._run_step(index, step, state, task)
-            records.append({"name": task.name, "seconds": task.seconds, "log": log})
-            steps.kind_of(step).extend(step, self.bench.env)
-        return records
+    @contextmanager
+    def context(self, index: int, title: str = "") -> Iterator[StepContext]:
+        """Shows a task and starts the step's log."""
+        self.advance_to(index)
+        step, name = self.steps[index], self.names[index]
+        with self._job.reporter.task(title or name) as task:
+            log = log_path(self._work_dir.logs, "step", index + 1, name)
+            context = self.launcher.context(step, self._work_dir.work / step.directory, log, task)
+            if not context.cwd.is_dir():
+                message = f"step '{name}' cannot run in '{step.directory}': there is no such directory"
+                raise BuildError(message, "Correct `in`.", step=name, log=str(log))
+            yield context
 
-    def _run_step(self, index: int, step: Step, state: State, task: Task) -> str:
-        directory, kind = self._dir, steps.kind_of(step)
-        log = log_path(directory.logs, "step", index + 1, task.name)
-        context = self.bench.context(step, directory.work / step.directory, log, task)
-        context.patched = state.patched
-        resume = self._job.request.command()
-        details = {"step": task.name, "log": str(log), "resume": resume}
-        if not context.cwd.is_dir():
-            message = f"step '{task.name}' cannot run in '{step.directory}': there is no such directory"
-            raise BuildError(message, f"Correct `in`, then go on with: {resume}", **details)
-        state.dirty = not kind.survives_kill(step)
-        directory.save(state)
-        killed = False
+    def run(self, index: int, context: StepContext, state: State | None = None) -> None:
+        """Raises unless the step succeeds. A `state` is saved before and after it."""
+        step, name = self.steps[index], self.names[index]
+        status = self._recorded(index, context, state) if state else steps.kind_of(step).run(step, context)
+        if status.ok:
+            return
+        hint = "Fix the cause."
+        if status.timed_out:
+            hint = f"Its `timeout` is {step.timeout:g} s."
+        elif _was_killed(status):
+            hint = "Memory may have run out; -j sets fewer jobs."
+        raise BuildError(f"step '{name}' {status}", hint, **self.evidence(index, context))
+
+    def run_remaining(self, state: State) -> list[StepResult]:
+        """Runs the steps from `state.done` on."""
+        results = []
         try:
-            ended = kind.run(step, context)
-            killed = ended.status in (-signal.SIGKILL, 128 + signal.SIGKILL)
-            if ended.ok:
+            for index in range(state.done, len(self.steps)):
+                with self.context(index) as context:
+                    self.run(index, replace(context, patched=state.patched), state)
+                results.append(StepResult(self.names[index], context.task.seconds, str(context.log)))
+        except BuildError as error:
+            error.details["resume"] = self._job.request.command()
+            error.hint += f" Resume with: {error.details['resume']}"
+            raise
+        return results
+
+    def evidence(self, index: int, context: StepContext) -> dict[str, Any]:
+        """The details for an error about a step that failed."""
+        return {"step": self.names[index], "log": str(context.log), "excerpt": first_error(context.log)}
+
+    def _recorded(self, index: int, context: StepContext, state: State) -> ExitStatus:
+        step, killed = self.steps[index], False
+        kind = steps.kind_of(step)
+        state.dirty = not kind.survives_kill(step)
+        self._work_dir.save(state)
+        try:
+            status = kind.run(step, context)
+            killed = _was_killed(status)
+            if status.ok:
                 state.done = index + 1
                 state.reached = max(state.reached, state.done)
         finally:
             state.dirty = state.dirty and killed
-            directory.save(state)
-        if ended.ok:
-            return str(log)
-        hint = f"Fix the cause, then go on with: {resume}"
-        if ended.timed_out:
-            hint = f"Its `timeout` is {step.timeout:g} s. Go on with: {resume}"
-        elif killed:
-            hint = f"Memory may have run out; -j sets fewer jobs. Go on with: {resume}"
-        raise BuildError(f"step '{task.name}' {ended}", hint, excerpt=first_error(log), **details)
+            self._work_dir.save(state)
+        return status
+
+
+def _was_killed(status: ExitStatus) -> bool:
+    return status.status in (-signal.SIGKILL, 128 + signal.SIGKILL)

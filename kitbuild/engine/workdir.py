@@ -2,7 +2,7 @@
 
 state.json   what was built here      tree.json   the prepared files, as they were written
 logs/        one for each step        kit/        a kit being checked, or one that failed its checks
-live/        work/ is ${WORK} and out/ is ${OUT}; also home/, tmp/ and the launchers in bin/
+live/        work/ is ${WORK} and out/ is ${OUT}; also home/, tmp/ and the wrapper scripts in bin/
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 import msgspec
 
@@ -19,11 +18,16 @@ from kitbuild.core import process
 from kitbuild.core.cache import Cache
 from kitbuild.core.files import locked, read_cached_json, remove, write_atomically
 from kitbuild.engine.keys import Inputs
+from kitbuild.kit.manifest import PatchRecord
 from kitbuild.recipe.model import Copy
+
+_FORMAT = 2
 
 
 class State(msgspec.Struct, kw_only=True):
-    format: int = 1
+    """`state.json`: what was built in a work directory, and how far the build got."""
+
+    format: int = _FORMAT
     inputs: Inputs
     mode: str = "clean"
     forced: bool = False
@@ -32,7 +36,7 @@ class State(msgspec.Struct, kw_only=True):
     reached: int = 0  # steps that ever finished in this tree
     dirty: bool = False  # a step that cannot survive a kill has started and not ended
     edited: bool = False  # by hand, in `kitbuild shell`, since the steps last ran
-    patches: list[dict[str, Any]] = []
+    patches: list[PatchRecord] = []
     patched: list[str] = []  # the files that they changed
     artifacts: list[Copy] = []
 
@@ -66,7 +70,7 @@ class WorkDir:
         return 0.0
 
     @contextmanager
-    def held(
+    def locked(
         self, *, wait: bool = True, on_wait: Callable[[], None] | None = None, touch: bool = True
     ) -> Iterator[None]:
         """Takes the directory, and undoes what a killed build left: its processes and the hidden tree."""
@@ -84,7 +88,7 @@ class WorkDir:
                 self._mark.unlink(missing_ok=True)
 
     @contextmanager
-    def out_of_reach(self) -> Iterator[None]:
+    def hidden(self) -> Iterator[None]:
         """Checks run meanwhile, so that no path into the build can satisfy them."""
         self.live.rename(self._hidden)
         try:
@@ -97,7 +101,7 @@ class WorkDir:
         """None when the record or the tree is missing or damaged."""
         with suppress(msgspec.ValidationError):
             state = msgspec.convert(read_cached_json(self._state), State)
-            if state.format == 1 and (self.work.is_dir() or self._hidden.is_dir()):
+            if state.format == _FORMAT and (self.work.is_dir() or self._hidden.is_dir()):
                 return state
         return None
 

@@ -10,16 +10,87 @@ from contextlib import suppress
 from pathlib import Path
 
 from kitbuild.core.files import read_cached_json, remove, write_atomically
+from kitbuild.core.report import counted
+from kitbuild.engine import artifacts
+from kitbuild.engine.decision import Decision
+from kitbuild.engine.job import Job
+from kitbuild.engine.keys import Inputs
+from kitbuild.engine.prepare import Preparer
+from kitbuild.engine.workdir import State, WorkDir
+from kitbuild.recipe.model import Copy
 from kitbuild.trees.disk import entry_at, parent_dirs
 from kitbuild.trees.hashing import stamp
 from kitbuild.trees.index import EMPTY_DIR, Entry, parents
 from kitbuild.trees.tree import Tree
 
 # path -> "MODE DIGEST STAMP": what was written, and how to tell that nothing wrote to it since
-Record = dict[str, str]
+TreeRecord = dict[str, str]
 
 
-def load_record(file: Path) -> Record | None:
+def bring_up_to_date(
+    job: Job, preparer: Preparer, work_dir: WorkDir, old: State | None, inputs: Inputs, decision: Decision
+) -> tuple[State, Decision]:
+    """Makes a work directory ready for its steps.
+
+    Also returns the decision, which a damaged record of the tree turns into a clean build.
+    """
+    record = None
+    keeps_tree = old is not None and decision.action != "clean"
+    if old and keeps_tree and not (old.prepared and old.inputs.tree_key == inputs.tree_key):
+        record = load_record(work_dir.tree_record)
+        if record is None:
+            keeps_tree, decision = False, Decision("clean", ["the record of the work directory is damaged"])
+    job.reporter.note(f"{decision.headline}: {'; '.join(decision.reasons[:6])}")
+    wanted = job.plan.recipe.artifacts
+    state = (
+        _continued(old, inputs, decision, wanted)
+        if old and keeps_tree
+        else State(inputs=inputs, artifacts=wanted)
+    )
+    if not keeps_tree or record is not None:
+        with job.cache.scratch() as scratch:
+            tree = preparer.source_tree(scratch)
+            with job.reporter.task("prepare the tree") as task:
+                # Every patch is known to apply before the earlier tree is touched.
+                state.patches = preparer.apply_all(tree)
+                state.patched = sorted(preparer.patched & tree.nodes.keys())
+                if record is None:
+                    work_dir.empty()
+                    touched = write_tree(tree, work_dir.work, work_dir.tree_record)
+                else:
+                    touched = _update(tree, work_dir, state, record, decision)
+                task.outcome = (
+                    f"{counted(len(state.patches), 'patch', 'patches')}, {counted(touched, 'file')} touched"
+                )
+        state.prepared, state.artifacts = True, wanted
+    work_dir.save(state)
+    return state, decision
+
+
+def _continued(old: State, inputs: Inputs, decision: Decision, wanted: list[Copy]) -> State:
+    mode = {"resume": "resumed", "incremental": "incremental"}.get(decision.action, old.mode)
+    return State(
+        inputs=inputs,
+        mode="incremental" if old.mode == "incremental" else mode,
+        forced=old.forced or decision.forced,
+        prepared=old.prepared,
+        done=decision.first_step,
+        reached=min(old.reached, len(inputs.steps)),
+        patches=old.patches,
+        patched=old.patched,
+        artifacts=[*old.artifacts, *(each for each in wanted if each not in old.artifacts)],
+    )
+
+
+def _update(tree: Tree, work_dir: WorkDir, state: State, record: TreeRecord, decision: Decision) -> int:
+    state.prepared = False
+    work_dir.save(state)
+    touched = update_tree(tree, work_dir.work, work_dir.tree_record, record, keep_edits=decision.forced)
+    artifacts.delete_built(state.artifacts, work_dir, tree.nodes)
+    return touched
+
+
+def load_record(file: Path) -> TreeRecord | None:
     record = read_cached_json(file)
     whole = isinstance(record, dict) and all(isinstance(line, str) for line in record.values())
     return record if whole else None
@@ -32,7 +103,7 @@ def write_tree(tree: Tree, work: Path, file: Path) -> int:
     return len(tree.nodes)
 
 
-def update_tree(tree: Tree, work: Path, file: Path, old: Record, *, keep_edits: bool = False) -> int:
+def update_tree(tree: Tree, work: Path, file: Path, old: TreeRecord, *, keep_edits: bool = False) -> int:
     """Also restores what a build step changed, unless `keep_edits`. Returns how many files it touched."""
     recorded_at = file.stat().st_mtime_ns
     if added := tree.nodes.keys() - old.keys():
@@ -48,7 +119,7 @@ def update_tree(tree: Tree, work: Path, file: Path, old: Record, *, keep_edits: 
     for path in gone:
         _delete(work, path, is_dir=old[path].startswith(f"{EMPTY_DIR} "))
 
-    new: Record = {}
+    new: TreeRecord = {}
     stale = []
     for path, (entry, _, _) in tree.nodes.items():
         try:
@@ -74,7 +145,7 @@ def update_tree(tree: Tree, work: Path, file: Path, old: Record, *, keep_edits: 
     return len(stale) + len(gone)
 
 
-def was_edited(work: Path, record: Record, since_ns: int) -> bool:
+def was_edited(work: Path, record: TreeRecord, since_ns: int) -> bool:
     try:
         return any(
             os.lstat(f"{work}/{path}").st_ctime_ns > since_ns
@@ -125,5 +196,5 @@ def _line(entry: Entry, status: os.stat_result) -> str:
     return f"{entry.mode} {entry.digest} {stamp(status)}"
 
 
-def _save(file: Path, record: Record) -> None:
+def _save(file: Path, record: TreeRecord) -> None:
     write_atomically(file, json.dumps(record).encode())

@@ -18,7 +18,6 @@ _LAYOUTS = {1: ("16xH14xI12xH", "4xI8xIII12x", "I8xBBH"), 2: ("16xH22xQ12xH", "4
 _RELOCATABLE, _SYMTAB, _DYNSYM = 1, 2, 11
 _LOCAL, _UNDEFINED = 0, 0
 _HIDDEN = (1, 2)  # STV_INTERNAL, STV_HIDDEN
-_SPELLINGS = {"arm64": "aarch64", "amd64": "x86_64", "x86-64": "x86_64"}
 
 
 class NotElf(Exception):
@@ -33,11 +32,6 @@ class Binary(NamedTuple):
     interpreter: str = ""
     exports: frozenset[str] = frozenset()
     imports: frozenset[str] = frozenset()
-
-
-def arch_name(text: str) -> str:
-    """An architecture as `uname -m` spells it."""
-    return _SPELLINGS.get(text.lower(), text.lower())
 
 
 def read(file: IO[bytes], *, symbols: bool = False) -> Binary:
@@ -139,11 +133,11 @@ def _symbols(file: IO[bytes]) -> tuple[set[str], set[str]]:
         if kind != (_SYMTAB if unlinked else _DYNSYM):
             continue
         names = part(*sections[link][1:3])
-        for at, info, other, home in symbol.iter_unpack(part(offset, size)):
+        for at, info, other, section_index in symbol.iter_unpack(part(offset, size)):
             if info >> 4 == _LOCAL:
                 continue
             name = names[at : names.index(0, at)].decode(errors="replace")
-            if home == _UNDEFINED:
+            if section_index == _UNDEFINED:
                 imports.add(name)
             elif unlinked or other & 3 not in _HIDDEN:
                 exports.add(name)

@@ -7,11 +7,14 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from kitbuild.core.arch import host_arch
 from kitbuild.core.files import fresh_dir
 from kitbuild.host import environment, facts, tools
 from kitbuild.host.toolchain import COMPILER_NAMES, Toolchain
 from kitbuild.recipe.model import ToolRequirement
 from kitbuild.recipe.variables import bind, placeholder
+
+DEFAULT_PROGRAMS = {"CC": "cc", "CXX": "c++", "AR": "ar"}
 
 
 class BuildEnv:
@@ -37,9 +40,7 @@ class BuildEnv:
             "JOBS": str(jobs or facts.jobs()),
             "RUNNER": toolchain.runner,
             **({"WORK": str(work)} if work else {}),
-            "CC": "cc",
-            "CXX": "c++",
-            "AR": "ar",
+            **DEFAULT_PROGRAMS,
         }
         self.values.update(self._bound(toolchain.programs))
         for name in ("home", "tmp"):
@@ -53,7 +54,7 @@ class BuildEnv:
             **self._bound(recipe.env),
             **self.values,
             "ARCH": toolchain.plan.arch,
-            "HOST_ARCH": facts.arch(),
+            "HOST_ARCH": host_arch(),
         }
         stated = [need.tool for need in recipe.requires if isinstance(need, ToolRequirement)]
         found = {
@@ -64,7 +65,7 @@ class BuildEnv:
         compilers = {*toolchain.compilers, *(name for name in stated if name in COMPILER_NAMES)}
         self.compilers = {name: tool for name, tool in found.items() if name in compilers}
         self.wrappers = directory / "bin" / "compilers"  # on PATH, for scripts that add flags or ccache
-        self.env["PATH"] = os.pathsep.join(self._write_launchers(found))
+        self.env["PATH"] = os.pathsep.join(self._write_wrappers(found))
 
     def _bound(self, variables: dict[str, str]) -> dict[str, str]:
         usable = {
@@ -72,7 +73,7 @@ class BuildEnv:
         }
         return bind(usable, self.values)
 
-    def _write_launchers(self, found: dict[str, tools.Tool]) -> list[str]:
+    def _write_wrappers(self, found: dict[str, tools.Tool]) -> list[str]:
         """Returns the directories of PATH."""
         bin_dir, entries = fresh_dir(self._dir / "bin"), self._toolchain.plan.recipe.path
         named = list(self._bound({each.directory: each.directory for each in entries}).values())
@@ -85,6 +86,6 @@ class BuildEnv:
         for name, tool in found.items():
             if shutil.which(name, path=os.pathsep.join(rest)) != tool.path:
                 kind = "plain" if name in self.compilers else "tools"
-                tools.write_launcher(bin_dir / kind / name, tool)
+                tools.write_wrapper(bin_dir / kind / name, tool)
         # A compiler that the build brings along goes before the host's.
         return [f"{bin_dir}/tools", *own, str(self.wrappers), f"{bin_dir}/plain", *rest]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kitbuild.core import process
 from kitbuild.host.buildenv import BuildEnv
+from kitbuild.host.toolchain import Toolchain
 from kitbuild.recipe.model import Compiles
 
 COMPILERS = {"c": "CC", "c++": "CXX"}
@@ -30,6 +31,12 @@ int main(int count, char **) {
 _CAUSE = re.compile(r"^(?!collect2).*(\berror: |undefined reference|not found|\bld[\w.]*: (?!.*in function))")
 _MAIN = re.compile(r"\b(int|auto)\s+main\s*\(")
 _SECONDS = 120
+
+
+def tools_for(trial: Compiles, toolchain: Toolchain) -> list[str | None]:
+    """The programs that a trial runs. None stands for a compiler that the build brings along."""
+    compiler = toolchain.program(COMPILERS[trial.language])
+    return [compiler, toolchain.emulator] if trial.run and toolchain.is_cross else [compiler]
 
 
 def uses(trial: Compiles, file: str) -> bool:

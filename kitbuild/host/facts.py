@@ -8,10 +8,8 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from kitbuild.core.errors import UsageError, nearest
-from kitbuild.recipe.model import ARCHES
+from kitbuild.core.files import nearest_existing
 
-_ARCH_ALIASES = {"arm64": "aarch64", "amd64": "x86_64"}
 _HISILICON = "0x48"  # Arm's own cores reuse some of these part numbers
 _KUNPENG_PARTS = {
     "0xd01": "Kunpeng 920 (TSV110, no SVE)",
@@ -28,21 +26,6 @@ class Processor(NamedTuple):
     implementer: str
     part: str
     flags: frozenset[str]
-
-
-def arch() -> str:
-    return os.uname().machine
-
-
-def normal_arch(name: str) -> str:
-    return _ARCH_ALIASES.get(name, name)
-
-
-def target_arch(name: str | None) -> str:
-    target = normal_arch(name or arch())
-    if target not in (*ARCHES, arch()):
-        raise UsageError(f"unknown target '{name}'", nearest(target, ARCHES))
-    return target
 
 
 def processor(cpuinfo: Path = Path("/proc/cpuinfo")) -> Processor:
@@ -70,10 +53,7 @@ def memory_gb() -> float:
 
 
 def free_disk_gb(directory: Path) -> float:
-    return (
-        shutil.disk_usage(next(each for each in (directory, *directory.parents) if each.exists())).free
-        / 2**30
-    )
+    return shutil.disk_usage(nearest_existing(directory.resolve())).free / 2**30
 
 
 def package_manager() -> str | None:

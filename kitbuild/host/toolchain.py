@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import shlex
 from typing import NamedTuple
 
+from kitbuild.core.arch import host_arch
 from kitbuild.core.errors import HostError
-from kitbuild.host import environment, facts, tools
+from kitbuild.host import environment, tools
 from kitbuild.host.tools import Tool
 from kitbuild.recipe.model import Activation
 from kitbuild.recipe.plan import Plan
@@ -44,7 +46,7 @@ class Toolchain:
 
     @property
     def is_cross(self) -> bool:
-        return self.plan.arch != facts.arch()
+        return self.plan.arch != host_arch()
 
     @functools.cached_property
     def programs(self) -> dict[str, str]:
@@ -65,6 +67,10 @@ class Toolchain:
         own_dirs = any(not os.path.isabs(entry.directory) for entry in self.plan.recipe.path)
         name = _program_of(value)
         return None if placeholders_in(value) or (own_dirs and not self.find(name)) else name
+
+    def tool_name(self, tool: str) -> str | None:
+        """`tool` itself, or the program that `$CC`, `$CXX` or `$AR` stands for."""
+        return self.program(tool[1:]) if tool.startswith("$") else tool
 
     @functools.cached_property
     def compilers(self) -> dict[str, Tool]:
@@ -105,7 +111,7 @@ class Toolchain:
         return next((name for name in names if self.find(name)), names[0])
 
     def _activate(self, activation: Activation) -> None:
-        script = self.plan.directory / os.path.expanduser(activation.script)
+        script = activation.locate(activation.script)
         if not script.is_file():
             self.failed_activations.append(FailedActivation(activation, "not found"))
             return
@@ -113,6 +119,11 @@ class Toolchain:
             self.activated.update(environment.activate(script, activation.args, self.env))
         except HostError as error:
             self.failed_activations.append(FailedActivation(activation, error.message))
+
+
+def programs_named(script: str) -> set[str]:
+    """Which of CC, CXX and AR a script mentions."""
+    return set(re.findall(r"\$\{?(CC|CXX|AR)\b", script))
 
 
 def _program_of(command: str) -> str:

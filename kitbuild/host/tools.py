@@ -81,7 +81,7 @@ def version_in(text: str) -> str:
     return match.group() if match else ""
 
 
-def write_launcher(file: Path, tool: Tool, before: Sequence[str] = (), flags: Sequence[str] = ()) -> None:
+def write_wrapper(file: Path, tool: Tool, before: Sequence[str] = (), flags: Sequence[str] = ()) -> None:
     """A script, not a link: many programs find their own files by the path they were called by."""
     lines = ["#!/bin/sh"]
     lines += [f"export {name}={shlex.quote(value)}" for name, value in _own_variables(tool).items()]

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
+from typing import Any
 from urllib.parse import quote
 
-from kitbuild.kit.manifest import Manifest, Record
+import msgspec
+
+from kitbuild.kit.manifest import Manifest, PatchRecord, ToolRecord
+from kitbuild.sources.origin import SourceRecord
+
+Json = dict[str, Any]
 
 
-def bill_of_materials(manifest: Manifest) -> Record:
+def bill_of_materials(manifest: Manifest) -> Json:
     sources = [_source_component(source, manifest.patches) for source in manifest.sources]
     libraries = [
-        {"type": "library", "bom-ref": f"host:{number}", "name": library["name"], **_hashes(library)}
+        {"type": "library", "bom-ref": f"host:{number}", "name": library.name, **_hashes(library.sha256)}
         for number, library in enumerate(manifest.host_libraries)
     ]
     files = [
-        {"type": "file", "name": path, **_hashes(each)}
+        {"type": "file", "name": path, **_hashes(each.sha256)}
         for path, each in manifest.files.items()
-        if "sha256" in each
+        if each.sha256
     ]
     kit = {
         "type": "library",
@@ -26,9 +32,9 @@ def bill_of_materials(manifest: Manifest) -> Record:
         "description": manifest.summary,
         "properties": [{"name": "kitbuild:key", "value": manifest.key}],
     }
-    own = {source["name"] for source in manifest.sources}
+    own = {source.name for source in manifest.sources}
     loose = [patch for patch in manifest.patches if _source_of(patch) not in own]
-    tools = [{"name": "kitbuild", "version": manifest.kitbuild}, *manifest.tools]
+    tools = [ToolRecord("kitbuild", manifest.kitbuild, ""), *manifest.tools]
     return {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
@@ -37,8 +43,7 @@ def bill_of_materials(manifest: Manifest) -> Record:
             "timestamp": manifest.created,
             "tools": {
                 "components": [
-                    {"type": "application", "name": tool["name"], "version": tool["version"]}
-                    for tool in tools
+                    {"type": "application", "name": tool.name, "version": tool.version} for tool in tools
                 ]
             },
             "component": {**kit, **_pedigree(loose)},
@@ -48,18 +53,18 @@ def bill_of_materials(manifest: Manifest) -> Record:
     }
 
 
-def provenance(manifest: Manifest) -> Record:
+def provenance(manifest: Manifest) -> Json:
     dependencies = [
-        {"name": source["name"], **_address(source, "uri"), "digest": _digests(source)}
+        {"name": source.name, **_address(source, "uri"), "digest": _digests(source)}
         for source in manifest.sources
     ]
-    dependencies += [{"name": patch["name"], "digest": _digests(patch)} for patch in manifest.patches]
+    dependencies += [{"name": patch.name, "digest": {"sha256": patch.sha256}} for patch in manifest.patches]
     return {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": [
-            {"name": path, "digest": _digests(each)}
+            {"name": path, "digest": {"sha256": each.sha256}}
             for path, each in manifest.files.items()
-            if "sha256" in each
+            if each.sha256
         ],
         "predicateType": "https://slsa.dev/provenance/v1",
         "predicate": {
@@ -69,12 +74,12 @@ def provenance(manifest: Manifest) -> Record:
                     "recipe": manifest.name,
                     "options": manifest.options,
                     "target": manifest.arch,
-                    **manifest.overrides,
+                    **msgspec.to_builtins(manifest.overrides),
                 },
                 "internalParameters": {
                     "mode": manifest.mode,
                     "sandbox": manifest.sandbox,
-                    "tools": manifest.tools,
+                    "tools": msgspec.to_builtins(manifest.tools),
                 },
                 "resolvedDependencies": dependencies,
             },
@@ -86,33 +91,33 @@ def provenance(manifest: Manifest) -> Record:
     }
 
 
-def _source_component(source: Record, patches: list[Record]) -> Record:
-    reference = {"type": "vcs" if source.get("commit") else "distribution", **_address(source, "url")}
+def _source_component(source: SourceRecord, patches: list[PatchRecord]) -> Json:
+    reference = {"type": "vcs" if source.commit else "distribution", **_address(source, "url")}
     return {
         "type": "library",
-        "bom-ref": f"source:{source['name']}",
-        "name": source["name"],
-        "version": source.get("version") or source.get("commit") or "",
-        **_hashes(source),
+        "bom-ref": f"source:{source.name}",
+        "name": source.name,
+        "version": source.version or source.commit,
+        **_hashes(source.sha256),
         **({"externalReferences": [reference]} if "url" in reference else {}),
-        **_pedigree([patch for patch in patches if _source_of(patch) == source["name"]]),
+        **_pedigree([patch for patch in patches if _source_of(patch) == source.name]),
     }
 
 
-def _source_of(patch: Record) -> str:
-    return str(patch["in"]).partition("/")[0]
+def _source_of(patch: PatchRecord) -> str:
+    return patch.directory.partition("/")[0]
 
 
-def _pedigree(patches: list[Record]) -> Record:
+def _pedigree(patches: list[PatchRecord]) -> Json:
     listed = [
-        {"type": "unofficial", "diff": {"url": f"urn:sha256:{patch['sha256']}#{_quoted(patch['name'])}"}}
+        {"type": "unofficial", "diff": {"url": f"urn:sha256:{patch.sha256}#{_quoted(patch.name)}"}}
         for patch in patches
     ]
     return {"pedigree": {"patches": listed}} if listed else {}
 
 
-def _address(source: Record, key: str) -> Record:
-    address = source.get("address") or ""
+def _address(source: SourceRecord, key: str) -> Json:
+    address = source.address
     return {key: _quoted(address)} if "://" in address else {}
 
 
@@ -120,10 +125,10 @@ def _quoted(text: str) -> str:
     return quote(text, safe="/:@?&=+", errors="surrogateescape")
 
 
-def _hashes(record: Record) -> Record:
-    return {"hashes": [{"alg": "SHA-256", "content": record["sha256"]}]} if record.get("sha256") else {}
+def _hashes(sha256: str | None) -> Json:
+    return {"hashes": [{"alg": "SHA-256", "content": sha256}]} if sha256 else {}
 
 
-def _digests(record: Record) -> Record:
-    known = {"gitCommit": record.get("commit"), "sha256": record.get("sha256")}
-    return {name: value for name, value in known.items() if value} or {"kitbuildTree": record["id"]}
+def _digests(source: SourceRecord) -> Json:
+    known = {"gitCommit": source.commit, "sha256": source.sha256}
+    return {name: value for name, value in known.items() if value} or {"kitbuildTree": source.id}

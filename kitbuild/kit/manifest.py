@@ -1,16 +1,20 @@
-"""`manifest.json`: what a kit holds, how it was made and how it was proved."""
+"""`manifest.json`: what a kit holds, how it was built and which checks it passed."""
 
 from __future__ import annotations
 
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Optional
 
 import msgspec
 
+from kitbuild.audit.host_libraries import HostLibrary
+from kitbuild.checks.outcome import CheckResult
 from kitbuild.core.errors import UsageError
 from kitbuild.core.files import sha256_file
+from kitbuild.kit.stored_recipe import StoredRecipe
+from kitbuild.sources.origin import SourceRecord
 from kitbuild.trees.disk import entry_at, walk
 from kitbuild.trees.hashing import Hasher
 from kitbuild.trees.index import EMPTY_DIR, EXECUTABLE, LINK
@@ -23,26 +27,64 @@ MANIFEST, SUMS, SBOM, PROVENANCE = DOCUMENTS = (
     "provenance.json",
 )
 
-Record = dict[str, Any]
+
+class NotAKit(UsageError):
+    """A directory whose manifest is missing, damaged or another program's."""
 
 
-class Unreadable(UsageError):
-    """A manifest that is missing, damaged or someone else's."""
+class FileRecord(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A file, a link or an empty directory."""
+
+    sha256: str = ""
+    executable: bool = False
+    link: str = ""
+    is_directory: bool = msgspec.field(default=False, name="folder")
 
 
-class Description(msgspec.Struct, kw_only=True):
-    """What can differ between two requests for the same files."""
+class PatchRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """A patch, and how it applied."""
+
+    name: str
+    series: Optional[str]
+    directory: str = msgspec.field(name="in")
+    sha256: str
+    strip: int
+    offset: bool
+    fuzz: int
+    notes: list[str]
+
+
+class ToolRecord(msgspec.Struct, frozen=True):
+    """A compiler or another program that the build used."""
+
+    name: str
+    version: str
+    sha256: str
+
+
+class Overrides(msgspec.Struct, frozen=True):
+    """--source, --ref and --waive."""
+
+    sources: dict[str, str]
+    refs: dict[str, str]
+    waived: list[str]
+
+
+class Description(msgspec.Struct, frozen=True, kw_only=True):
+    """The part of a manifest that can differ between two requests for the same files."""
 
     name: str
     version: str
     summary: str
     options: dict[str, str]
-    overrides: Record  # --source, --ref and --waive
-    sources: list[Record]
-    verification: Record  # the part of the recipe that `kitbuild verify` runs again
+    overrides: Overrides
+    sources: list[SourceRecord]
+    verification: StoredRecipe
 
 
-class Manifest(Description, kw_only=True):
+class Manifest(Description, frozen=True, kw_only=True):
+    """The whole of `manifest.json`."""
+
     format: int = FORMAT
     kitbuild: str
     key: str
@@ -51,11 +93,11 @@ class Manifest(Description, kw_only=True):
     mode: str  # clean, resumed or incremental
     forced: bool  # by --resume
     sandbox: bool
-    patches: list[Record]
-    tools: list[Record]
-    host_libraries: list[Record]
-    checks: list[Record]
-    files: dict[str, Record]
+    patches: list[PatchRecord]
+    tools: list[ToolRecord]
+    host_libraries: list[HostLibrary]
+    checks: list[CheckResult]
+    files: dict[str, FileRecord]
 
     @property
     def exact(self) -> bool:
@@ -80,59 +122,30 @@ def read(kit: Path) -> Manifest:
             )
         return msgspec.convert(data, Manifest)
     except OSError as error:
-        raise Unreadable(
-            f"{kit} is no kit: {MANIFEST}: {error.strerror}", "Name a kit's directory."
-        ) from None
+        raise NotAKit(f"{kit} is no kit: {MANIFEST}: {error.strerror}", "Name a kit's directory.") from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise Unreadable(f"{file} is no kit's manifest: {error}", "Build or copy the kit again.") from None
+        raise NotAKit(f"{file} is no kit's manifest: {error}", "Build or copy the kit again.") from None
 
 
-def describe_files(kit: Path, hasher: Hasher = sha256_file) -> dict[str, Record]:
+def describe_files(kit: Path, hasher: Hasher = sha256_file) -> dict[str, FileRecord]:
     """Everything in a directory, as the manifest records it."""
-    files: dict[str, Record] = {}
+    files: dict[str, FileRecord] = {}
     for path in sorted(walk(str(kit))):
         mode, digest = entry_at(f"{kit}/{path}", hasher)
         if mode == LINK:
-            files[path] = {"link": os.readlink(f"{kit}/{path}")}
+            files[path] = FileRecord(link=os.readlink(f"{kit}/{path}"))
         elif mode == EMPTY_DIR:
-            files[path] = {"folder": True}
+            files[path] = FileRecord(is_directory=True)
         else:
-            files[path] = {"sha256": digest, **({"executable": True} if mode == EXECUTABLE else {})}
+            files[path] = FileRecord(digest, executable=mode == EXECUTABLE)
     return files
 
 
-def checksum_list(files: dict[str, Record]) -> bytes:
+def checksum_list(files: dict[str, FileRecord]) -> bytes:
     """As `sha256sum` writes it."""
     lines = []
     for path, record in sorted(files.items()):
-        if "sha256" in record and path != SUMS:
+        if record.sha256 and path != SUMS:
             escaped = path.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
-            lines.append(("\\" if escaped != path else "") + f"{record['sha256']}  {escaped}\n")
+            lines.append(("\\" if escaped != path else "") + f"{record.sha256}  {escaped}\n")
     return os.fsencode("".join(lines))
-
-
-def differences(kit: Path, manifest: Manifest, hasher: Hasher = sha256_file) -> dict[str, str]:
-    """Each file that is `missing`, `changed` or `added` since the kit was made."""
-    present = describe_files(kit, hasher)
-    documents = {name: present.pop(name) for name in DOCUMENTS if name in present}
-    found = {
-        path: "changed" if path in present else "missing"
-        for path, record in manifest.files.items()
-        if present.get(path) != record
-    }
-    # A directory that only lost its files is no addition.
-    emptied = {path.rpartition("/")[0] for path in found}
-    found.update({path: "added" for path in present if path not in manifest.files and path not in emptied})
-    found.update({name: "missing" for name in DOCUMENTS if name not in documents})
-    if SUMS in documents:
-        listed = (kit / SUMS).read_bytes()
-        changed = [name for name, record in documents.items() if checksum_list({name: record}) not in listed]
-        found.update(dict.fromkeys(changed, "changed"))
-        if not found and listed != checksum_list({**present, **documents}):
-            found[SUMS] = "changed"
-    return found
-
-
-def summarise(found: dict[str, str], most: int = 5) -> str:
-    listed = ", ".join(f"{path} ({how})" for path, how in list(found.items())[:most])
-    return listed if len(found) <= most else f"{listed} and {len(found) - most} more"

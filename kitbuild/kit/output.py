@@ -1,4 +1,4 @@
-"""Finished kits: in the cache by key, and in the directory where the user wants one."""
+"""The output directory, where the user gets a copy of the kit."""
 
 from __future__ import annotations
 
@@ -8,59 +8,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import msgspec
-
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import UsageError
-from kitbuild.core.files import fresh_dir, locked, remove, sha256_file, write_json
-from kitbuild.kit import manifest as manifests
-from kitbuild.kit.manifest import MANIFEST, PROVENANCE, SBOM, SUMS, Manifest
-from kitbuild.trees.disk import scan
-from kitbuild.trees.hashing import hash_cache
+from kitbuild.core.files import (
+    fresh_dir,
+    nearest_existing,
+    remove,
+    unwritable_part,
+)
+from kitbuild.kit.kit import Kit, summarise
+from kitbuild.kit.manifest import MANIFEST, NotAKit
 
 # Inside a directory that cannot be renamed: the new kit while it is copied, and while it is moved into place.
 _ARRIVING, _MOVING_IN = ".kitbuild-new", ".kitbuild-moving"
-
-
-def write_documents(kit: Path, manifest: Manifest) -> None:
-    from kitbuild.kit import attestations
-
-    documents = {
-        MANIFEST: {"format": manifest.format, **msgspec.to_builtins(manifest)},
-        SBOM: attestations.bill_of_materials(manifest),
-        PROVENANCE: attestations.provenance(manifest),
-    }
-    for name, content in documents.items():
-        write_json(kit / name, content)
-    hashes = {name: {"sha256": sha256_file(kit / name)} for name in documents}
-    (kit / SUMS).write_bytes(manifests.checksum_list({**manifest.files, **hashes}))
-
-
-class Store:
-    """The caller holds `held` while it uses an entry."""
-
-    def __init__(self, cache: Cache, key: str) -> None:
-        self._cache = cache
-        self.directory = cache.area("kits") / key[:32]
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        with locked(self._cache.lock_file(f"kit-{self.directory.name}")):
-            yield
-
-    def find(self) -> Manifest | None:
-        """None also when the kit is damaged."""
-        with suppress(UsageError):
-            manifest = manifests.read(self.directory)
-            if not _differences(self._cache, self.directory, manifest):
-                os.utime(self.directory)
-                return manifest
-        return None
-
-    def take(self, kit: Path) -> None:
-        remove(self.directory)
-        self.directory.parent.mkdir(parents=True, exist_ok=True)
-        kit.rename(self.directory)
 
 
 class OutputDir:
@@ -69,31 +29,30 @@ class OutputDir:
     def __init__(self, cache: Cache, directory: Path, *, is_default: bool) -> None:
         self._cache, self.directory, self._is_default = cache, directory, is_default
 
-    def inspect(self) -> Manifest | None:
+    def inspect(self) -> Kit | None:
         """The kit that is there. Refuses a directory that holds anything of the user's."""
         directory = self.directory
         hint = "Move it away, or choose another directory with --out."
         if directory == self._cache.root or self._cache.root in directory.parents:
             raise UsageError(f"{directory} is inside the cache", "Choose another directory with --out.")
-        existing = next(each for each in (directory, *directory.parents) if os.path.lexists(each))
+        existing = nearest_existing(directory)
         if not existing.is_dir():
             raise UsageError(f"cannot make the kit {directory}: {existing} is not a directory", hint)
         names = set(os.listdir(directory)) if existing == directory else set()
         if not names - {_ARRIVING} or _MOVING_IN in names:
             return None
         try:
-            manifest = manifests.read(directory)
-        except manifests.Unreadable:
+            kit = Kit.open(directory)
+        except NotAKit:
             raise UsageError(f"{directory} holds files and is not a kit", hint) from None
-        found = _differences(self._cache, directory, manifest)
+        found = kit.modifications(self._cache)
         found = {path: how for path, how in found.items() if not path.startswith(_ARRIVING)}
         if found and not (self._is_default and set(found.values()) == {"missing"}):
-            raise UsageError(f"the kit {directory} was modified: {manifests.summarise(found)}", hint)
-        return None if found else manifest
+            raise UsageError(f"the kit {directory} was modified: {summarise(found)}", hint)
+        return None if found else kit
 
     def require_writable(self) -> None:
-        existing = next(each for each in (self.directory, *self.directory.parents) if each.exists())
-        if not os.access(existing, os.W_OK | os.X_OK):
+        if existing := unwritable_part(self.directory):
             raise UsageError(
                 f"cannot write the kit: {existing} is read-only", "Choose another directory with --out."
             )
@@ -109,7 +68,7 @@ class OutputDir:
     def _beside(self) -> Path:
         return self.directory.with_name(f".{self.directory.name}{_ARRIVING}")
 
-    def receive(self, kit: Path, manifest: Manifest) -> None:
+    def receive(self, kit: Kit) -> None:
         """Puts a copy of `kit` here in one move."""
         directory = self.directory
         directory.parent.mkdir(parents=True, exist_ok=True)
@@ -121,9 +80,8 @@ class OutputDir:
         arriving = directory / _ARRIVING if fixed else self._beside
         with _one_at_a_time(directory.parent):
             try:
-                files = {path: path for path in manifest.files}
-                scan(kit, lambda path: "").export(files, fresh_dir(arriving))
-                write_documents(arriving, manifest)
+                kit.export(kit.manifest.files, fresh_dir(arriving))
+                Kit(arriving, kit.manifest).write_documents()
                 self.inspect()  # hours may have passed
                 if fixed:
                     _move_contents(arriving, directory)
@@ -131,11 +89,6 @@ class OutputDir:
                     _exchange(arriving, directory)
             finally:
                 remove(arriving)
-
-
-def _differences(cache: Cache, kit: Path, manifest: Manifest) -> dict[str, str]:
-    with hash_cache(cache, f"kit {kit}", sha256_file) as hasher:
-        return manifests.differences(kit, manifest, hasher)
 
 
 @contextmanager

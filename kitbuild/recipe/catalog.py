@@ -7,9 +7,9 @@ from pathlib import Path
 
 from kitbuild.core.errors import RecipeError, UsageError, nearest
 
-_PACKAGE = Path(__file__).resolve().parent.parent
+PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries recipes/ and patches/ inside the package; a checkout has them beside it.
-SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
+SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parent
 
 
 def recipes(project: Path) -> dict[str, Path]:

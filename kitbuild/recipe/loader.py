@@ -5,10 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
+from kitbuild.core.arch import ARCHES
 from kitbuild.core.errors import nearest
 from kitbuild.recipe import document
 from kitbuild.recipe.document import Node
-from kitbuild.recipe.model import ARCHES, FORMAT, Condition, Option, Recipe
+from kitbuild.recipe.model import FORMAT, Condition, Option, Recipe
 from kitbuild.recipe.reader import Scope, fields_of, mapping, read
 from kitbuild.recipe.variables import EARLY, LATE, Definition, substitute
 
@@ -31,6 +32,7 @@ class Loaded(NamedTuple):
     root: Node
     recipe: Recipe  # as written: fields with variables still hold their text
     definitions: dict[str, Definition]
+    scripts: list[Node]
 
     @property
     def sections(self) -> dict[str, Node]:
@@ -51,7 +53,8 @@ def from_node(root: Node, file: Path) -> Loaded:
         message = f"format {sections['format'].plain()} is unknown; this kitbuild reads format {FORMAT}"
         raise sections["format"].error(message, "Correct it, or upgrade kitbuild.")
     definitions = _definitions(sections)
-    return Loaded(file, root, read(root, Recipe, _NameCheck(definitions)), definitions)
+    scope = _NameCheck(definitions)
+    return Loaded(file, root, read(root, Recipe, scope), definitions, scope.scripts)
 
 
 def _definitions(sections: dict[str, Node]) -> dict[str, Definition]:
@@ -100,6 +103,10 @@ def _check_option(node: Node, option: Option) -> None:
 class _NameCheck(Scope):
     def __init__(self, definitions: dict[str, Definition]) -> None:
         self._definitions = definitions
+        self.scripts: list[Node] = []
+
+    def script(self, node: Node, written: str) -> None:
+        self.scripts.append(node)
 
     def text(self, node: Node, written: str) -> str | None:
         named = []

@@ -1,15 +1,15 @@
 """The recipe format as types. The loader and the JSON Schema are both driven by them."""
 
-from typing import Annotated, ClassVar, Literal, Optional, Union
+import os
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, Optional, TypeVar, Union
 
 from msgspec import Meta, Struct, field
 
+P = TypeVar("P", bound="Part")
+
 FORMAT = 1
-ARCHES = ("x86_64", "aarch64")
 CONDITIONS = ("when", "unless")
-# Keys of an entry, and of `bazel`, that cannot change a result.
-UNKEYED = ("name", "timeout")
-UNKEYED_BAZEL = ("memory_per_job_gb", "remote_cache", "remote_executor")
 
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
@@ -28,16 +28,39 @@ Condition = dict[str, list[str]]
 
 
 class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Wherever the type says list, a recipe may give one item alone."""
+    """A mapping in a YAML file. Wherever a field's type is a list, the file may give one item alone."""
 
     # The key that tells this kind of entry from its siblings; `shorthand` lets a bare text stand for it.
     kind: ClassVar[str] = ""
     shorthand: ClassVar[bool] = False
+    unkeyed: ClassVar[tuple[str, ...]] = ()  # keys that cannot change a result, so no cache key holds them
 
 
 class Entry(Part, frozen=True, kw_only=True):
+    """An item of a recipe's section, which conditions can switch off."""
+
+    unkeyed: ClassVar[tuple[str, ...]] = CONDITIONS
+
     when: Condition = {}
     unless: Condition = {}
+    defined_in: str = ""  # the file that wrote it; the reader sets this, and a recipe cannot
+
+    @property
+    def base(self) -> Path:
+        """The directory at which its relative paths start."""
+        return Path(self.defined_in).parent
+
+    def locate(self, path: str) -> Path:
+        return self.base / os.path.expanduser(path)
+
+
+def kinds_of(base: type[P]) -> list[type[P]]:
+    """The kinds of a base class such as Step: its subclasses that state a `kind`, at any depth."""
+    return [
+        kind
+        for child in base.__subclasses__()
+        for kind in ([child] if "kind" in vars(child) else kinds_of(child))
+    ]
 
 
 class Option(Part, frozen=True, kw_only=True):
@@ -50,6 +73,10 @@ class Option(Part, frozen=True, kw_only=True):
     find: list[str] = []
     hint: str = ""  # where to get what `find` looks for
     path: bool = False  # a relative value from the command line means the current directory
+
+    @property
+    def is_path(self) -> bool:
+        return self.path or bool(self.find)
 
 
 class PathEntry(Entry, frozen=True, kw_only=True):
@@ -69,6 +96,8 @@ class Activation(Entry, frozen=True, kw_only=True):
 
 
 class Requirement(Entry, frozen=True, kw_only=True):
+    """An entry of `requires`."""
+
     hint: str = ""
     dnf: list[str] = []
     apt: list[str] = []
@@ -146,21 +175,11 @@ class CompilesRequirement(Requirement, frozen=True, kw_only=True):
     compiles: Compiles
 
 
-AnyRequirement = Union[
-    ArchRequirement,
-    CpuRequirement,
-    ToolRequirement,
-    FileRequirement,
-    LibraryRequirement,
-    RpmRequirement,
-    MemoryRequirement,
-    DiskRequirement,
-    OpenFilesRequirement,
-    CompilesRequirement,
-]
+class Source(Entry, frozen=True, kw_only=True):
+    """An entry of `sources`."""
 
 
-class GitSource(Entry, frozen=True, kw_only=True):
+class GitSource(Source, frozen=True, kw_only=True):
     kind = "git"
     git: Text
     ref: str = ""
@@ -168,7 +187,7 @@ class GitSource(Entry, frozen=True, kw_only=True):
     submodules: bool = False
 
 
-class Archived(Entry, frozen=True, kw_only=True):
+class Archived(Source, frozen=True, kw_only=True):
     sha256: Sha256 = ""
     only: list[str] = []
 
@@ -189,15 +208,16 @@ class PypiSource(Archived, frozen=True, kw_only=True):
     python: str = ""
 
 
-class PathSource(Entry, frozen=True, kw_only=True):
+class PathSource(Source, frozen=True, kw_only=True):
     kind = "path"
     path: Text
 
 
-Source = Union[GitSource, UrlSource, PypiSource, PathSource]
-
-
 class Preparation(Entry, frozen=True, kw_only=True):
+    """An entry of `prepare` or `artifacts`."""
+
+    unkeyed = (*Entry.unkeyed, "name")
+
     name: str = ""
 
 
@@ -208,12 +228,12 @@ class Patching(Preparation, frozen=True, kw_only=True):
     keep_modes: bool = False  # files that were executable stay so
 
 
-class SeriesStep(Patching, frozen=True, kw_only=True):
+class Series(Patching, frozen=True, kw_only=True):
     kind = "series"
     series: Text
 
 
-class PatchStep(Patching, frozen=True, kw_only=True):
+class PatchFile(Patching, frozen=True, kw_only=True):
     kind = "patch"
     patch: Text
 
@@ -226,10 +246,14 @@ class Copy(Preparation, frozen=True, kw_only=True):
     rename: Inner = ""  # the new name of a single match
 
 
-AnyPreparation = Union[SeriesStep, PatchStep, Copy]
+AnyPreparation = Union[Series, PatchFile, Copy]
 
 
 class Command(Entry, frozen=True, kw_only=True):
+    """What steps and checks have in common."""
+
+    unkeyed = (*Entry.unkeyed, "name", "timeout")
+
     name: str = ""
     directory: Inner = field(default="", name="in")
     env: dict[Identifier, str] = {}
@@ -237,12 +261,16 @@ class Command(Entry, frozen=True, kw_only=True):
     network: bool = False  # allowed under --sandbox
 
 
-class RunStep(Command, frozen=True, kw_only=True):
+class Step(Command, frozen=True, kw_only=True):
+    """An entry of `build`."""
+
+
+class RunStep(Step, frozen=True, kw_only=True):
     kind = "run"
     run: Script
 
 
-class DefineStep(Command, frozen=True, kw_only=True):
+class DefineStep(Step, frozen=True, kw_only=True):
     kind = "define"
     define: dict[Identifier, str]
 
@@ -256,12 +284,14 @@ class CMake(Part, frozen=True, kw_only=True):
     install: bool = False  # into ${OUT}
 
 
-class CMakeStep(Command, frozen=True, kw_only=True):
+class CMakeStep(Step, frozen=True, kw_only=True):
     kind = "cmake"
     cmake: CMake
 
 
 class Bazel(Part, frozen=True, kw_only=True):
+    unkeyed = ("memory_per_job_gb", "remote_cache", "remote_executor")
+
     targets: list[str]
     defines: dict[str, str] = {}
     args: list[str] = []
@@ -271,7 +301,7 @@ class Bazel(Part, frozen=True, kw_only=True):
     remote_executor: str = ""
 
 
-class BazelStep(Command, frozen=True, kw_only=True):
+class BazelStep(Step, frozen=True, kw_only=True):
     kind = "bazel"
     bazel: Bazel
 
@@ -281,12 +311,13 @@ class Venv(Part, frozen=True, kw_only=True):
     install: list[str] = []
 
 
-class VenvStep(Command, frozen=True, kw_only=True):
+class VenvStep(Step, frozen=True, kw_only=True):
     kind = "venv"
     venv: Venv
 
 
-Step = Union[RunStep, DefineStep, CMakeStep, BazelStep, VenvStep]
+class Check(Command, frozen=True, kw_only=True):
+    """An entry of `verify`."""
 
 
 class Call(Part, frozen=True, kw_only=True):
@@ -295,7 +326,7 @@ class Call(Part, frozen=True, kw_only=True):
     min: Positive = 1
 
 
-class ProgramCheck(Command, frozen=True, kw_only=True):
+class ProgramCheck(Check, frozen=True, kw_only=True):
     """A check that runs a program."""
 
     expect: list[Regex] = []
@@ -329,7 +360,7 @@ class Elf(Part, frozen=True, kw_only=True):
     needed: list[str] = []
 
 
-class ElfCheck(Command, frozen=True, kw_only=True):
+class ElfCheck(Check, frozen=True, kw_only=True):
     kind = "elf"
     elf: Elf
 
@@ -348,9 +379,6 @@ class WheelCheck(ProgramCheck, frozen=True, kw_only=True):
     wheel: Wheel
 
 
-Check = Union[RunCheck, BenchdnnCheck, ElfCheck, WheelCheck]
-
-
 class Image(Part, frozen=True, kw_only=True):
     base: str = ""
 
@@ -362,7 +390,7 @@ class Recipe(Part, frozen=True, kw_only=True):
     summary: str = ""
     options: dict[Identifier, Option] = {}
     variables: dict[Identifier, str] = {}
-    requires: list[AnyRequirement] = []
+    requires: list[Requirement] = []
     sources: dict[Name, Source] = {}
     prepare: list[AnyPreparation] = []
     env: dict[Identifier, str] = {}

@@ -4,24 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from kitbuild.core.errors import UsageError, nearest
 from kitbuild.core.files import key_of
 from kitbuild.recipe.document import Node
 from kitbuild.recipe.loader import Loaded
-from kitbuild.recipe.model import (
-    UNKEYED,
-    UNKEYED_BAZEL,
-    Command,
-    Condition,
-    Recipe,
-    RunCheck,
-    RunStep,
-    WheelCheck,
-)
-from kitbuild.recipe.reader import Scope, fields_of, mapping, read
+from kitbuild.recipe.model import Command, Condition, Recipe
+from kitbuild.recipe.reader import Scope, fields_of, mapping, read, scripts_in
 from kitbuild.recipe.variables import LATE, Variables, placeholder, placeholders_in
 
 # Options read in these decide which work directory a build gets.
@@ -53,14 +45,13 @@ class Plan(NamedTuple):
     unfound: list[Unfound]
     script_variables: dict[str, dict[str, str]]  # by script
 
-    @property
-    def directory(self) -> Path:
-        return self.loaded.file.parent
+    def with_recipe(self, **sections: Any) -> Plan:
+        return self._replace(recipe=replace(self.recipe, **sections))
 
     def variables_of(self, command: Command) -> dict[str, str]:
-        if isinstance(command, WheelCheck):
-            return self.script_variables.get(command.wheel.run, {})
-        return self.script_variables[command.run] if isinstance(command, (RunStep, RunCheck)) else {}
+        """The variables that a step's or check's scripts can read."""
+        scripts = (self.script_variables.get(script, {}) for script in scripts_in(command))
+        return {name: value for variables in scripts for name, value in variables.items()}
 
     def source_definitions(self) -> dict[str, str]:
         """A digest of each source as written, by which the lock knows an edit."""
@@ -78,9 +69,7 @@ def resolve(loaded: Loaded, given: Mapping[str, str], *, arch: str, host_arch: s
         if "\0" in given[name]:
             raise UsageError(f"the value of '{name}' holds the character NUL", "Remove it.")
     given = {
-        name: os.path.abspath(os.path.expanduser(value))
-        if value and (options[name].path or options[name].find)
-        else value
+        name: os.path.abspath(os.path.expanduser(value)) if value and options[name].is_path else value
         for name, value in given.items()
     }
     early = {"ARCH": arch, "HOST_ARCH": host_arch}
@@ -88,15 +77,16 @@ def resolve(loaded: Loaded, given: Mapping[str, str], *, arch: str, host_arch: s
     scripts: dict[str, dict[str, str]] = {}
     values: dict[str, Any] = {"options": options}
 
-    def read_section(section: str, node: Node) -> Any:
-        return read(node, fields_of(Recipe)[section].type, _Section(section, variables, scripts))
+    def read_section(section: str, node: Node, *, keyed_only: bool = False) -> Any:
+        scope = _Section(section, variables, scripts)
+        scope.reads_unkeyed = not keyed_only
+        return read(node, fields_of(Recipe)[section].type, scope)
 
     sections = {name: node for name, node in loaded.sections.items() if name not in ("options", "variables")}
     for section in _BUILD_SECTIONS:
         if section in sections:
-            read_section(
-                section, _keyed_steps(sections[section]) if section == "build" else sections[section]
-            )
+            # The other keys' options may change in the middle of a build, such as a remote cache's address.
+            read_section(section, sections[section], keyed_only=True)
     used_by_build = set(variables.used)
     values.update({section: read_section(section, node) for section, node in sections.items()})
     used = set(variables.used)
@@ -128,16 +118,6 @@ def resolve(loaded: Loaded, given: Mapping[str, str], *, arch: str, host_arch: s
     )
 
 
-def _keyed_steps(node: Node, unkeyed: tuple[str, ...] = UNKEYED) -> Node:
-    """Without the keys whose options may change in the middle of a build, such as a cache's address."""
-    if isinstance(node.value, list):
-        return node._replace(value=[_keyed_steps(step) for step in node.value])
-    kept = {key: item for key, item in mapping(node).items() if key not in unkeyed}
-    if "bazel" in kept:
-        kept["bazel"] = _keyed_steps(kept["bazel"], UNKEYED_BAZEL)
-    return node._replace(value=kept) if kept else node
-
-
 class _Section(Scope):
     def __init__(self, name: str, variables: Variables, scripts: dict[str, dict[str, str]]) -> None:
         self._name, self._variables, self._scripts = name, variables, scripts
@@ -152,7 +132,7 @@ class _Section(Scope):
                 raise node.error(f"${{{name}}} cannot be used under '{self._name}'", hint)
         return text
 
-    def script(self, written: str) -> None:
+    def script(self, node: Node, written: str) -> None:
         self._scripts[written] = self._variables.for_script(written)
 
     def relative(self, path: str) -> str:

@@ -8,12 +8,13 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
+import msgspec
 from msgspec import Meta
 from msgspec.structs import FieldInfo, fields
 
 from kitbuild.core.errors import nearest
 from kitbuild.recipe.document import Node, load
-from kitbuild.recipe.model import Entry, Part
+from kitbuild.recipe.model import Entry, Part, Script, kinds_of
 from kitbuild.trees.index import inside
 
 P = TypeVar("P", bound=Part)
@@ -26,11 +27,13 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 class Scope:
     """What `${name}` and `when` mean. This one knows no variables."""
 
+    reads_unkeyed = True  # whether to read the keys that cannot change a result
+
     def text(self, node: Node, written: str) -> str | None:
         """`written` with variables replaced; None when their values are not known yet."""
         return written
 
-    def script(self, written: str) -> None:
+    def script(self, node: Node, written: str) -> None:
         """Sees each script, which stays as it is."""
 
     def relative(self, path: str) -> str:
@@ -51,8 +54,8 @@ def read(node: Node, kind: Any, scope: Scope) -> Any:
     if get_origin(kind) is Annotated:
         kind, meta = get_args(kind)
     origin = get_origin(kind)
-    if origin is Union:
-        return _read_union(node, [each for each in get_args(kind) if each is not type(None)], scope)
+    if kinds := alternatives(kind):
+        return _read_union(node, kinds, scope)
     if origin is list:
         return _read_list(node, get_args(kind)[0], scope)
     if origin is dict:
@@ -82,13 +85,44 @@ def is_part(kind: Any) -> bool:
     return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, Part)
 
 
+def alternatives(kind: Any) -> list[Any]:
+    """The types that a union, or a base class such as Step, stands for."""
+    if get_origin(kind) is Union:
+        return [each for each in get_args(kind) if each is not type(None)]
+    return kinds_of(kind) if is_part(kind) and not kind.kind else []
+
+
 def role(meta: Meta | None) -> str:
     return str(meta.extra["is"]) if meta and meta.extra else ""
 
 
 @functools.cache
 def fields_of(kind: type[Part]) -> dict[str, FieldInfo]:
-    return {field.encode_name: field for field in fields(kind)}
+    return {field.encode_name: field for field in fields(kind) if field.name != "defined_in"}
+
+
+def to_data(value: Any, *, keyed_only: bool = False) -> Any:
+    """A typed value as JSON data again, without the keys that have their default."""
+    if isinstance(value, Part):
+        given = msgspec.to_builtins(value).keys() - (value.unkeyed if keyed_only else ())
+        value = {
+            key: getattr(value, each.name) for key, each in fields_of(type(value)).items() if key in given
+        }
+    if isinstance(value, dict):
+        return {key: to_data(item, keyed_only=keyed_only) for key, item in value.items()}
+    return [to_data(item, keyed_only=keyed_only) for item in value] if isinstance(value, list) else value
+
+
+def scripts_in(part: Part) -> list[str]:
+    """The bash scripts of a step or check."""
+    found = []
+    for field in fields_of(type(part)).values():
+        value = getattr(part, field.name)
+        if isinstance(value, Part):
+            found += scripts_in(value)
+        elif field.type == Script and value:
+            found.append(value)
+    return found
 
 
 def _shape(node: Node) -> str:
@@ -136,7 +170,11 @@ def _read_part(node: Node, kind: type[Part], scope: Scope) -> Part:
     for key, field in known.items():
         if field.required and key not in keys:
             raise node.error(f"the key '{key}' is missing", "Add it; `kitbuild schema` lists the keys.")
-    return kind(**{known[key].name: read(item, known[key].type, scope) for key, item in keys.items()})
+    wanted = {key: item for key, item in keys.items() if scope.reads_unkeyed or key not in kind.unkeyed}
+    values = {known[key].name: read(item, known[key].type, scope) for key, item in wanted.items()}
+    if issubclass(kind, Entry):
+        values["defined_in"] = keys[kind.kind].file
+    return kind(**values)
 
 
 def _refuse_unknown(keys: dict[str, Node], known: set[str]) -> None:
@@ -147,7 +185,7 @@ def _refuse_unknown(keys: dict[str, Node], known: set[str]) -> None:
 
 def _read_scalar(node: Node, written: str, kind: Any, meta: Meta | None, scope: Scope) -> Any:
     if role(meta) == "script":
-        scope.script(written)
+        scope.script(node, written)
         return written
     text = scope.text(node, written)
     return written if text is None else _convert(node, text, kind, meta, scope)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from kitbuild.recipe.model import Part
-from kitbuild.recipe.reader import DURATION, FALSE, TRUE, fields_of, is_part, role
+from kitbuild.recipe.reader import DURATION, FALSE, TRUE, alternatives, fields_of, is_part, role
 
 _VARIABLE = {"type": "string", "pattern": r"\$\{"}
 _NOTHING = {"type": "null"}
@@ -19,8 +19,8 @@ def schema(root: type[Part]) -> dict[str, Any]:
         if get_origin(kind) is Annotated:
             kind, meta = get_args(kind)
         origin, arguments = get_origin(kind), get_args(kind)
-        if origin is Union:
-            return _any_of(*(describe(each) for each in arguments if each is not type(None)))
+        if kinds := alternatives(kind):
+            return _any_of(*map(describe, kinds))
         if origin is list:
             return _any_of(
                 {"type": "array", "items": describe(arguments[0])}, describe(arguments[0]), _NOTHING

@@ -60,6 +60,11 @@ def shown(value: T) -> T:
     return bind(value, {name: f"${{{name}}}" for name in LATE})
 
 
+def in_work(path: str) -> str:
+    """A path of `prepare` without a leading ${WORK}/, which is where it starts anyway."""
+    return shown(path.removeprefix(placeholder("WORK") + "/"))
+
+
 def substitute(node: Node, text: str, lookup: Callable[[str], str]) -> str:
     """Replaces each `${name}` once: a value is never read again as a template."""
     room = MOST_CHARACTERS

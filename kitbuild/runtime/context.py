@@ -1,4 +1,4 @@
-"""What a build step or a check is given to run its commands with."""
+"""The context in which a build step or a check runs its commands."""
 
 from __future__ import annotations
 
@@ -7,19 +7,41 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from kitbuild.core import process
 from kitbuild.core.cache import Cache
 from kitbuild.core.events import Task
+from kitbuild.core.process import ExitStatus
 from kitbuild.core.redaction import redact
 
-# (command, more directories that it may write to, its directory) -> the command to run in its place
-Confinement = Callable[[Sequence[str], Sequence[Path], Path], Sequence[str]]
+
+class Launch(NamedTuple):
+    """One command that a step or check wants to run."""
+
+    argv: Sequence[str]
+    cwd: Path
+    env: Mapping[str, str]
+    writable: Sequence[Path]  # more directories that a sandbox must let it write to
+    context: StepContext
+
+    def run(self) -> ExitStatus:
+        """Runs it as it is, on this host."""
+        return process.run_logged(
+            self.argv,
+            cwd=self.cwd,
+            env=self.env,
+            log=self.context.log,
+            timeout=self.context.time_left,
+            on_output=self.context.on_output,
+            mark=self.context.mark,
+            private={**self.context.env, **self.context.variables},
+        )
 
 
-@dataclass
+@dataclass(frozen=True)
 class StepContext:
-    """One step's or check's surroundings. `env` holds the built-in variables too, such as OUT and ARCH."""
+    """What one step or check is given. `env` holds the built-in variables too, such as OUT and ARCH."""
 
     cwd: Path
     env: dict[str, str]
@@ -29,18 +51,24 @@ class StepContext:
     scratch: Path  # private and empty
     variables: Mapping[str, str] = field(default_factory=dict)  # the options that its script reads
     deadline: float | None = None  # on the monotonic clock
+    network: bool = False  # allowed in a sandbox or container
+    launch: Callable[[Launch], ExitStatus] = field(default_factory=lambda: Launch.run)
+    on_output: Callable[[bytes], None] | None = None
     offline: bool = False
     compiler_caches: bool = True
-    mark: str = ""
-    confine: Confinement | None = None
-    plain_path: str = ""  # PATH with the compilers themselves, not the launchers that add ccache
-    on_output: Callable[[bytes], None] | None = None
+    mark: str = ""  # by which the processes that it starts can be found
+    plain_path: str = ""  # PATH with the compilers themselves, not the wrappers that add ccache
     patched: Sequence[str] = ()  # the files that patches changed, by their paths in the work directory
+    kit_installed: bool = False  # its wheels too, as in an image
 
     @property
     def runner(self) -> list[str]:
         """The emulator's command for programs of the target; empty when they run natively."""
         return shlex.split(self.env.get("RUNNER", ""))
+
+    @property
+    def time_left(self) -> float | None:
+        return max(self.deadline - time.monotonic(), 0.001) if self.deadline else None
 
     def script(self, text: str) -> list[str]:
         """The command that runs a recipe's script. Values arrive as arguments, so they are never code."""
@@ -55,23 +83,10 @@ class StepContext:
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
         writable: Sequence[Path] = (),
-        on_output: Callable[[bytes], None] | None = None,
-    ) -> process.ExitStatus:
+    ) -> ExitStatus:
         """Runs a command into the log, with `env` added. The log gets the command's output alone."""
-        command: Sequence[str] = [str(argument) for argument in argv]
-        cwd = cwd or self.cwd
-        if self.confine:
-            command = self.confine(command, writable, cwd)
-        return process.run_logged(
-            command,
-            cwd=cwd,
-            env={**self.env, **(env or {})},
-            log=self.log,
-            timeout=max(self.deadline - time.monotonic(), 0.001) if self.deadline else None,
-            on_output=on_output or self.on_output,
-            mark=self.mark,
-            private=self.variables,
-        )
+        words = [str(argument) for argument in argv]
+        return self.launch(Launch(words, cwd or self.cwd, {**self.env, **(env or {})}, writable, self))
 
     def say(self, line: str) -> None:
         """Adds a line of kitbuild's own to the log."""

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 import site
-import sys
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +15,7 @@ from kitbuild.core.process import ExitStatus
 from kitbuild.formats.wheels import dependencies
 from kitbuild.recipe.model import ToolRequirement
 from kitbuild.runtime.context import StepContext
+from kitbuild.runtime.pip import OWN_PIP
 from kitbuild.runtime.wheelhouse import Wheelhouse, is_wheel_file, minor_version, without_address
 
 _QUESTION = """
@@ -100,15 +99,14 @@ class Environment:
             ended = self._install_from(listed.directory, [*names, *files])
             if ended.ok or ended.timed_out:
                 return ended
-        deadline = self._context.deadline
-        timeout = max(deadline - time.monotonic(), 0.001) if deadline else None
-        directory = complete.fill(offline=self._context.offline, pip=self._pip, timeout=timeout)
+        context = self._context
+        directory = complete.fill(offline=context.offline, own_pip=self._pip, timeout=context.time_left)
         return self._install_from(directory, [*names, *files])
 
     @property
     def _pip(self) -> list[str]:
         if self._borrows_pip:
-            return [sys.executable, "-m", "pip", "--python", self._python]
+            return [*OWN_PIP, "--python", self._python]
         return [self._python, "-m", "pip"]
 
     def _wheelhouse(self, entries: Sequence[str]) -> Wheelhouse:

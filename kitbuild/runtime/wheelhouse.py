@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from kitbuild.core import process
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import RecipeError, SourceError
 from kitbuild.core.files import key_of, locked, read_cached_json, remove, sha256_file, write_json
 from kitbuild.core.redaction import redact
+from kitbuild.runtime import pip
 
 _CONTENTS = "wheelhouse.json"
 _GLIBC_MINOR = 34  # openEuler 22.03, for a host that cannot be asked
@@ -76,8 +76,10 @@ class Wheelhouse(NamedTuple):
         os.utime(self.directory)
         return True
 
-    def fill(self, *, offline: bool = False, pip: Sequence[str] = (), timeout: float | None = None) -> Path:
-        """With `pip`, the command of one that runs on this Python, source packages are built too."""
+    def fill(
+        self, *, offline: bool = False, own_pip: Sequence[str] = (), timeout: float | None = None
+    ) -> Path:
+        """With `own_pip`, the command of one that runs on this Python, source packages are built too."""
         names = [without_address(requirement) for requirement in self.requirements]
         with locked(self.cache.lock_file(f"wheels-{self.directory.name}")):
             if self.is_whole():
@@ -91,31 +93,29 @@ class Wheelhouse(NamedTuple):
                 wheels = scratch / "wheels"
                 wheels.mkdir()
                 if names:
-                    self._download(wheels, pip, timeout)
+                    self._download(wheels, own_pip, timeout)
                 write_json(wheels / _CONTENTS, {"requirements": names, "files": _hashes(wheels)})
                 remove(self.directory)
                 self.directory.parent.mkdir(parents=True, exist_ok=True)
                 wheels.rename(self.directory)
         return self.directory
 
-    def _download(self, directory: Path, pip: Sequence[str], timeout: float | None) -> None:
-        command = [*pip, "wheel", "--wheel-dir"] if pip else [*self._download_for_target(), "--dest"]
-        options = ["--quiet", "--no-input", "--disable-pip-version-check"]
-        done = process.capture([*command, directory, *options, *self.requirements], timeout=timeout)
-        if done.status:
-            said = "\n".join(done.text.splitlines()[-8:]) if done.status > 0 else "pip ran past the timeout"
+    def _download(self, directory: Path, own_pip: Sequence[str], timeout: float | None) -> None:
+        command = [*own_pip, "wheel", "--wheel-dir"] if own_pip else [*self._download_for_target(), "--dest"]
+        try:
+            pip.run([*command, directory, *self.requirements], directory.parent, timeout=timeout)
+        except pip.PipError as error:
             raise SourceError(
-                redact(f"cannot download packages for Python {self.python} on {self.arch}: {said}"),
+                f"cannot download packages for Python {self.python} on {self.arch}:{error}",
                 "Check the names and versions, and that `pip download` works with your pip settings.",
-            )
+            ) from None
 
     def _download_for_target(self) -> list[str]:
-        tags = [f"manylinux_2_{minor}" for minor in range(_GLIBC_MINOR, 4, -1)]
-        tags += ["manylinux2014", "manylinux2010", "manylinux1", "linux"]
+        tags = [*reversed(pip.platform_tags(self.arch, _GLIBC_MINOR)), f"linux_{self.arch}"]
         return [
             *(sys.executable, "-c", _PIP_FOR_TARGET, f"{self.python}.0", self.arch),
             *("download", "--only-binary=:all:", "--implementation=cp", f"--python-version={self.python}"),
-            *(f"--platform={tag}_{self.arch}" for tag in tags),
+            *(f"--platform={tag}" for tag in tags),
         ]
 
 

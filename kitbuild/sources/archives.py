@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import IO, NamedTuple
 
-from kitbuild.sources.fetching import BadArchive
+from kitbuild.sources.fetching import BadArchive, DamagedArchive
 from kitbuild.trees.index import EMPTY_DIR, EXECUTABLE, FILE, LINK
 
 _UTF8_NAMES = 0x800
@@ -40,7 +40,7 @@ def members(file: IO[bytes], check_size: Callable[[int], None]) -> Iterator[Iter
         zipped = start.startswith((b"PK\3\4", b"PK\5\6")) and start[257:] != b"ustar"
         yield _zip_members(file, check_size) if zipped else _tar_members(file, start, check_size)
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError) as error:
-        raise BadArchive(f"is damaged or cut short ({error})") from None
+        raise DamagedArchive(f"is damaged or cut short ({error})") from None
     except (
         RuntimeError,
         KeyError,
@@ -50,7 +50,7 @@ def members(file: IO[bytes], check_size: Callable[[int], None]) -> Iterator[Iter
     except OSError as error:
         if error.errno not in (None, errno.EINVAL):  # EINVAL: a damaged offset
             raise
-        raise BadArchive(f"is damaged or cut short ({error})") from None
+        raise DamagedArchive(f"is damaged or cut short ({error})") from None
 
 
 class _StrictHeader(tarfile.TarInfo):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import functools
 import os
 import threading
 import time
@@ -11,13 +12,14 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
+from kitbuild.core import http
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import HostError, KitbuildError, SourceError
 from kitbuild.core.events import Reporter, Task
 from kitbuild.core.files import Busy, locked
 from kitbuild.core.process import Cancelled
 from kitbuild.core.redaction import redact, secrets_in
-from kitbuild.runtime.config import Config, config_path
+from kitbuild.runtime.config import config_path, load_config
 from kitbuild.sources.addresses import local_path
 
 T = TypeVar("T")
@@ -25,7 +27,6 @@ T = TypeVar("T")
 ARCHIVE_HINT = "Check that it is the right file and whole, and the source's `strip`, `only` and `unpack`."
 _AT_ONCE = 8
 _POLL_SECONDS = 0.1
-_FIRST_PAUSE_SECONDS = 0.25
 
 
 class FetchError(Exception):
@@ -38,27 +39,28 @@ class FetchError(Exception):
 
 
 class BadArchive(Exception):
-    """Its text completes "the archive ..."."""
+    """An archive that cannot be unpacked. Its text completes "the archive ..."."""
+
+
+class DamagedArchive(BadArchive):
+    """An archive whose bytes are wrong, so that downloading it again may help."""
+
+
+class NothingSelected(BadArchive):
+    """An archive in which a pattern of `only` matches nothing."""
+
+
+class OnlyMatchesNothing(SourceError):
+    """The error that a source raises for `NothingSelected`."""
 
 
 class Fetch:
     """One source's surroundings. Its task starts with the first progress, so that cached work is silent."""
 
-    def __init__(
-        self,
-        name: str,
-        cache: Cache,
-        reporter: Reporter,
-        config: Callable[[], Config],
-        offline: bool,
-        cancel: threading.Event,
-    ) -> None:
-        self.name = name
-        self.cache = cache
-        self.reporter = reporter
-        self.config = config
-        self.offline = offline
-        self.cancel = cancel
+    def __init__(self, name: str, cache: Cache, reporter: Reporter, *, offline: bool) -> None:
+        self.name, self.cache, self.reporter, self.offline = name, cache, reporter, offline
+        self.config = functools.cache(load_config)
+        self.cancel = threading.Event()
         self._ending = ExitStack()
         self._task: Task | None = None
         self._last_shown = 0.0
@@ -69,7 +71,8 @@ class Fetch:
             with self._ending:
                 yield
         except BadArchive as error:
-            raise self.error(f"the archive {error}", ARCHIVE_HINT) from None
+            kind = OnlyMatchesNothing if isinstance(error, NothingSelected) else SourceError
+            raise self.error(f"the archive {error}", ARCHIVE_HINT, kind) from None
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise self.disk_full() from None
@@ -115,8 +118,8 @@ class Fetch:
         if not remaining:
             raise self.not_offline(address)
         failures: dict[str, FetchError] = {}
-        for retry in range(self.config().retries + 1):
-            if retry and remaining and self.cancel.wait(min(_FIRST_PAUSE_SECONDS * 2 ** (retry - 1), 10)):
+        for delay in http.retry_delays(self.config().retries):
+            if remaining and self.cancel.wait(delay):
                 raise Cancelled
             for each in remaining:
                 try:
@@ -134,8 +137,8 @@ class Fetch:
             f"or give a copy with --source {self.name}=PATH.",
         )
 
-    def error(self, message: str, hint: str) -> SourceError:
-        return SourceError(redact(f"source {self.name}: {message}"), redact(hint), source=self.name)
+    def error(self, message: str, hint: str, kind: type[SourceError] = SourceError) -> SourceError:
+        return kind(redact(f"source {self.name}: {message}"), redact(hint), source=self.name)
 
     def not_offline(self, what: str) -> SourceError:
         return self.error(

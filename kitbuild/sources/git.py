@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from kitbuild.core.errors import UsageError
 from kitbuild.core.files import key_of
@@ -13,7 +13,7 @@ from kitbuild.recipe.model import GitSource
 from kitbuild.sources.addresses import anchored
 from kitbuild.sources.fetching import Fetch
 from kitbuild.sources.lock import Pin
-from kitbuild.sources.origin import Origin
+from kitbuild.sources.origin import Origin, Target
 
 if TYPE_CHECKING:
     from kitbuild.sources.commits import CommitSnapshot
@@ -22,17 +22,23 @@ _NO_REF = re.compile(r"^[-+]|[\x00-\x20\x7f~^:?*[\\]|\.\.|@\{")
 
 
 class GitOrigin(Origin):
-    kind = "git"
+    """A commit of a git repository.
 
-    def __init__(self, name: str, source: GitSource, base: Path) -> None:
+    Example: {git: repository, ref: v1}
+    """
+
+    kind = "git"
+    tools = ("git",)
+
+    def __init__(self, name: str, source: GitSource, target: Target) -> None:
         if _NO_REF.search(source.ref):
             raise UsageError(
                 f"source {name}: {source.ref!r} is not a valid git ref",
                 "Give a tag, a branch or a commit id.",
             )
-        self.address = source.git
+        self.address, self.ref = source.git, source.ref
         self._source = source
-        self._location = anchored(source.git, base)
+        self.location = anchored(source.git, source.base)
         self._ref, self._commit = source.ref, source.commit.lower()
         if re.fullmatch(r"[0-9a-fA-F]{40}", source.ref):
             if self._commit not in ("", source.ref.lower()):
@@ -54,8 +60,8 @@ class GitOrigin(Origin):
 
         commit = self._commit
         # Offline, the recipe's commit is taken at its word.
-        if not commit or (self._ref and fetch.reachable(self._location)):
-            commit = Repository(self._location, fetch).look_up(self._ref or "HEAD", commit)
+        if not commit or (self._ref and fetch.reachable(self.location)):
+            commit = Repository(self.location, fetch).look_up(self._ref or "HEAD", commit)
         return _pin(self._load(commit, fetch))
 
     def id(self, pin: Pin) -> str:
@@ -76,15 +82,12 @@ class GitOrigin(Origin):
             module.repository.repair(module.commit, module.ref)
         return [module.repository.directory for module in modules]
 
-    def details(self) -> dict[str, Any]:
-        return {"ref": self._source.ref}
-
     def _load(self, commit: str, fetch: Fetch) -> CommitSnapshot:
         from kitbuild.sources.commits import CommitSnapshot
         from kitbuild.sources.repository import Repository
 
         if self._loaded is None or self._loaded.modules[0].commit != commit:
-            repository = Repository(self._location, fetch)
+            repository = Repository(self.location, fetch)
             self._loaded = CommitSnapshot(repository, commit, self._ref, self._source.submodules, fetch)
         return self._loaded
 

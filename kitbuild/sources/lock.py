@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Optional, Union
 
@@ -51,10 +52,13 @@ class Lock:
 
     def __init__(self, path: Path, recipe: str, definitions: Mapping[str, str], cache: Cache) -> None:
         self.path = path
-        self._recipe = recipe
-        self._definitions = {name: digest[:16] for name, digest in definitions.items()}
+        self.recipe = recipe
+        self.definitions = {name: digest[:16] for name, digest in definitions.items()}
         self._cache = cache
-        self._entries = self._read().recipes.get(recipe, {})
+
+    @cached_property
+    def _entries(self) -> dict[str, list[_Entry]]:
+        return self._read().recipes.get(self.recipe, {})
 
     def pin(self, name: str, request: Request) -> Optional[Pin]:
         return next((entry.pin for entry in self._entries.get(name, []) if entry.request == request), None)
@@ -66,8 +70,8 @@ class Lock:
         real = Path(os.path.realpath(self.path))
         with locked(self._cache.lock_file(f"lock-{key_of(str(real))[:32]}")):
             recipes = self._read().recipes
-            before = recipes.get(self._recipe, {})
-            self._entries = recipes[self._recipe] = self._merged(before, pins, overwrite)
+            before = recipes.get(self.recipe, {})
+            self._entries = recipes[self.recipe] = self._merged(before, pins, overwrite)
             if self._entries == before:
                 return
             document = _Document(FORMAT, {name: recipes[name] for name in sorted(recipes) if recipes[name]})
@@ -85,9 +89,9 @@ class Lock:
         pins: Mapping[str, tuple[Request, Pin]],
         overwrite: Collection[str],
     ) -> dict[str, list[_Entry]]:
-        after = {name: entries for name, entries in before.items() if name in self._definitions}
+        after = {name: entries for name, entries in before.items() if name in self.definitions}
         for name, (request, pin) in pins.items():
-            definition = self._definitions.get(name, "")
+            definition = self.definitions.get(name, "")
             entries = before.get(name, [])
             known = next((entry.pin for entry in entries if entry.request == request), None)
             # An edit that left this request alone has left those of other options and targets alone too.

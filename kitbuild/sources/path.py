@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from kitbuild.core.files import key_of, sha256_file
+from kitbuild.recipe.model import PathSource
 from kitbuild.sources.fetching import Fetch
 from kitbuild.sources.layout import FileSnapshot, Layout
 from kitbuild.sources.lock import Pin
-from kitbuild.sources.origin import Origin
+from kitbuild.sources.origin import Origin, Target
 from kitbuild.trees.disk import select
 from kitbuild.trees.hashing import hash_cache
 from kitbuild.trees.index import Snapshot, file_blob_id
@@ -20,30 +19,36 @@ _LEFT_OUT = ("/.git", "/__pycache__")
 
 
 class PathOrigin(Origin):
+    """A directory or file of this host, read where it lies.
+
+    Example: {path: directory}
+    """
+
     kind = "path"
 
-    def __init__(self, address: str, location: Path, skip: Sequence[Path]) -> None:
-        self.address = address
-        self._location = location
-        self._skip = skip
+    def __init__(self, name: str, source: PathSource, target: Target, path: str = "") -> None:
+        self.address = source.path
+        self._path = source.locate(path or source.path).absolute()
+        self.location = str(self._path)
+        self._skip = target.skip
         self._snapshot: Snapshot
 
     def resolve(self, fetch: Fetch) -> Pin:
-        if self._location.is_dir():
+        if self._path.is_dir():
             skipped = {form(path) for path in self._skip for form in (os.path.abspath, os.path.realpath)}
-            with hash_cache(fetch.cache, os.path.realpath(self._location), file_blob_id) as digest:
+            with hash_cache(fetch.cache, os.path.realpath(self._path), file_blob_id) as digest:
 
                 def left_out(path: str) -> bool:
                     fetch.stop_if_cancelled()
                     return path.endswith(_LEFT_OUT) or path in skipped
 
-                self._snapshot = select(self._location, None, digest, left_out)
-        elif self._location.is_file():
-            executable = bool(self._location.stat().st_mode & 0o100)
-            self._snapshot = FileSnapshot(self._location, self._location.name, executable, fetch)
+                self._snapshot = select(self._path, None, digest, left_out)
+        elif self._path.is_file():
+            executable = bool(self._path.stat().st_mode & 0o100)
+            self._snapshot = FileSnapshot(self._path, self._path.name, executable, fetch)
         else:
             raise fetch.error(
-                f"there is no file or directory {self._location}",
+                f"there is no file or directory {self._path}",
                 f"Correct the path, or give another with --source {fetch.name}=PATH.",
             )
         return Pin()
@@ -61,7 +66,8 @@ class LocalFileOrigin(Origin):
     kind = "path"
 
     def __init__(self, file: Path, layout: Layout) -> None:
-        self.address = str(file)
+        self.address = self.location = str(file)
+        self.file = file.name
         self._file = file
         self._layout = layout
 
@@ -79,6 +85,3 @@ class LocalFileOrigin(Origin):
             return self._file
 
         return self._layout.snapshot(pin.sha256, unchanged, fetch)
-
-    def details(self) -> dict[str, Any]:
-        return {"file": self._file.name}

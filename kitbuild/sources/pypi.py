@@ -2,32 +2,36 @@
 
 from __future__ import annotations
 
-import os
 import re
 import sys
 from pathlib import Path
 
-from kitbuild.core import process
 from kitbuild.core.errors import RecipeError
 from kitbuild.core.files import key_of, sha256_file
 from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import PypiSource
+from kitbuild.runtime import pip
 from kitbuild.sources import downloads
 from kitbuild.sources.fetching import Fetch, mark_used
 from kitbuild.sources.layout import Layout
 from kitbuild.sources.lock import Pin
-from kitbuild.sources.origin import Origin
+from kitbuild.sources.origin import Origin, Target
 from kitbuild.trees.index import Snapshot
 
 _NEWEST_GLIBC = 50
-_OLD_TAGS = {5: "manylinux1", 12: "manylinux2010", 17: "manylinux2014"}
 _WHEEL = re.compile(r"([^-]+)-([^-]+)(?:-\d[^-]*)?-([^-]+)-([^-]+)-([^-]+)\.whl")
 
 
 class PypiOrigin(Origin):
+    """The contents of one wheel from a package index.
+
+    Example: {pypi: demo-lib==1.0}
+    """
+
     kind = "pypi"
 
-    def __init__(self, source: PypiSource, arch: str) -> None:
+    def __init__(self, name: str, source: PypiSource, target: Target) -> None:
+        arch = target.arch
         self.address = source.pypi
         self._source, self._arch = source, arch
         self._sha256 = source.sha256.lower()
@@ -119,35 +123,15 @@ class PypiOrigin(Origin):
 
     def _pip(self, requirement: str, options: list[str], scratch: Path, fetch: Fetch) -> Path:
         fetch.progress(0, 0, f"pip download {requirement}")
-        fixed = [
-            "--no-deps",
-            "--only-binary=:all:",
-            "--no-input",
-            "--disable-pip-version-check",
-            "--no-color",
-        ]
-        done = process.capture(
-            [
-                sys.executable,
-                "-m",
-                "pip",
-                "download",
-                *fixed,
-                *options,
-                "--dest",
-                scratch / "wheel",
-                requirement,
-            ],
-            env={**os.environ, "TMPDIR": str(scratch), "PIP_REQUIRE_VIRTUALENV": "0"},
-            cancel=fetch.cancel,
-        )
+        command = [*pip.OWN_PIP, "download", "--no-deps", "--only-binary=:all:", *options, requirement]
+        said = ""
+        try:
+            pip.run([*command, "--dest", scratch / "wheel"], scratch, cancel=fetch.cancel)
+        except pip.PipError as error:
+            said = str(error)
         wheels = list(scratch.glob("wheel/*.whl"))
-        if not done.status and len(wheels) == 1:
+        if not said and len(wheels) == 1:
             return wheels[0]
-        if "No space left on device" in done.text:
-            raise fetch.disk_full()
-        last_lines = redact(done.stderr.decode(errors="replace")).splitlines()[-4:]
-        said = "".join(f"\n  {line[:300]}" for line in last_lines)
         target = ", ".join(self._source.platform) or self._arch
         python = self._source.python or "{}.{}".format(*sys.version_info)
         raise fetch.error(
@@ -163,7 +147,5 @@ def _platforms(arch: str) -> list[str]:
 
     library, version = platform.libc_ver()
     native = arch == platform.machine() and library == "glibc"
-    tags = []
-    for minor in range(5, (int(version.split(".")[1]) if native else _NEWEST_GLIBC) + 1):
-        tags += [f"manylinux_2_{minor}", *filter(None, [_OLD_TAGS.get(minor)])]
-    return [f"{tag}_{arch}" for tag in [*tags, "linux"]]
+    newest = int(version.split(".")[1]) if native else _NEWEST_GLIBC
+    return [*pip.platform_tags(arch, newest), f"linux_{arch}"]

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import base64
-import http.client
-import netrc
 import queue
 import socket
 import ssl
-import string
 import threading
 import urllib.error
 import urllib.request
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
+from http.client import HTTPException, InvalidURL
 from pathlib import Path
 from typing import Any, NamedTuple, Union
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import urlsplit
 
-from kitbuild._version import __version__
+from kitbuild.core import http
 from kitbuild.sources.addresses import local_path
 from kitbuild.sources.fetching import Fetch, FetchError
 
@@ -99,7 +96,9 @@ class Transfer:
             stream = open(path, "rb")  # noqa: SIM115
             answer = _Answer(False, Path(path).stat().st_size, "")
         else:
-            request = _request(self._address)
+            if urlsplit(self._address).scheme not in ("http", "https", "ftp"):
+                raise ValueError("only http, https, ftp, file:// and local paths can be downloaded")
+            request = http.request(self._address, use_netrc=True)
             if offset:
                 request.add_header("Range", f"bytes={offset}-")
                 request.add_header("If-Range", self._version)
@@ -121,7 +120,7 @@ class Transfer:
                 self._version = ""
             return FetchError(
                 f"HTTP {error.code} {error.reason}",
-                retryable=error.code in (408, 416, 429) or error.code >= 500,
+                retryable=error.code == 416 or http.is_retryable(error.code),
                 hint="Put the host's login in ~/.netrc." if error.code == 401 else "",
             )
         cause = error.reason if isinstance(error, urllib.error.URLError) else error
@@ -132,35 +131,10 @@ class Transfer:
             )
         if isinstance(cause, (TimeoutError, socket.timeout)):
             return FetchError(f"timed out after {timeout:g} s without an answer", retryable=True)
-        if isinstance(cause, (str, ValueError, http.client.InvalidURL)):
+        if isinstance(cause, (str, ValueError, InvalidURL)):
             return FetchError(f"{cause}")
         if isinstance(cause, OSError):
             return FetchError(cause.strerror or str(cause), retryable=not local_path(self._address))
-        if isinstance(cause, http.client.HTTPException):
+        if isinstance(cause, HTTPException):
             return FetchError(f"the download broke off ({type(cause).__name__})", retryable=True)
         return error
-
-
-def _request(address: str) -> urllib.request.Request:
-    parts = urlsplit(address)
-    if parts.scheme not in ("http", "https", "ftp"):
-        raise ValueError("only http, https, ftp, file:// and local paths can be downloaded")
-    login: tuple[str, str] | None = None
-    if parts.scheme != "ftp":
-        if parts.username is not None:
-            login = unquote(parts.username), unquote(parts.password or "")
-            parts = parts._replace(netloc=parts.netloc.rpartition("@")[2])
-        else:
-            with suppress(OSError, ValueError, KeyError, netrc.NetrcParseError):
-                user, _, password = netrc.netrc().hosts[parts.hostname or ""]
-                login = user, password or ""
-    parts = parts._replace(
-        path=quote(parts.path, safe=string.punctuation), query=quote(parts.query, safe=string.punctuation)
-    )
-    request = urllib.request.Request(parts.geturl(), headers={"User-Agent": f"kitbuild/{__version__}"})
-    if login:
-        # Never passed on to the host that a redirect names.
-        request.add_unredirected_header(
-            "Authorization", "Basic " + base64.b64encode(":".join(login).encode()).decode()
-        )
-    return request

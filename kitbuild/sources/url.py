@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
 
 from kitbuild.core.files import key_of, sha256_file
 from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import UrlSource
 from kitbuild.sources import downloads
 from kitbuild.sources.addresses import anchored, file_name
-from kitbuild.sources.fetching import ARCHIVE_HINT, BadArchive, Fetch, FetchError, mark_used
+from kitbuild.sources.fetching import ARCHIVE_HINT, BadArchive, DamagedArchive, Fetch, FetchError, mark_used
 from kitbuild.sources.layout import Layout
 from kitbuild.sources.lock import Pin
-from kitbuild.sources.origin import Origin
+from kitbuild.sources.origin import Origin, Target
 from kitbuild.trees.index import Snapshot
 
 
 class UrlOrigin(Origin):
+    """One downloaded file, unpacked if it is an archive.
+
+    Example: {url: archive.tar.gz}
+    """
+
     kind = "url"
 
-    def __init__(self, source: UrlSource, base: Path, layout: Layout | None = None) -> None:
+    def __init__(self, name: str, source: UrlSource, target: Target, layout: Layout | None = None) -> None:
         self.address = source.url
-        self._location = anchored(source.url, base)
+        self.location = anchored(source.url, source.base)
         self._sha256 = source.sha256.lower()
         self._layout = layout or Layout.of(source)
-        self._name = file_name(source.file or source.url)
+        self.file = file_name(source.file or source.url)
         self.request = {"url": redact(source.url), **({"sha256": self._sha256} if self._sha256 else {})}
 
     def stated(self) -> Pin | None:
@@ -44,13 +48,10 @@ class UrlOrigin(Origin):
     def cache_entries(self, pin: Pin, fetch: Fetch) -> list[Path]:
         return [self._obtain(pin.sha256, fetch).parent]
 
-    def details(self) -> dict[str, Any]:
-        return {"file": self._name}
-
     def _obtain(self, expected: str, fetch: Fetch) -> Path:
         if expected and (file := downloads.cached(expected, fetch)):
             return file
-        with fetch.holding(downloads.entry_of(f"from-{key_of(expected or self._location)}", fetch)):
+        with fetch.holding(downloads.entry_of(f"from-{key_of(expected or self.location)}", fetch)):
             return (expected and downloads.cached(expected, fetch)) or self._download(expected, fetch)
 
     def _download(self, expected: str, fetch: Fetch) -> Path:
@@ -76,12 +77,12 @@ class UrlOrigin(Origin):
                 try:  # so that an error page or half an archive is never pinned
                     self._layout.snapshot(actual, lambda: file, fetch)
                 except BadArchive as error:
-                    retryable = retryable and "damaged" in str(error)
+                    retryable = retryable and isinstance(error, DamagedArchive)
                     raise FetchError(f"the archive {error}", retryable=retryable, hint=ARCHIVE_HINT) from None
             return downloads.store(file, actual, fetch)
 
         with fetch.cache.scratch() as scratch:
-            return fetch.from_any(self._location, attempt)
+            return fetch.from_any(self.location, attempt)
 
     def _mismatch(self, actual: str, expected: str) -> str:
         return f"its sha256 is {actual}, and the {'recipe' if self._sha256 else 'lock'} says {expected}"

@@ -1,41 +1,32 @@
-"""The kinds of build step. Each is a module with the members of `Kind`."""
+"""The table of build step kinds. Each is one module, and one struct in `recipe/model.py`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-from kitbuild.core.process import ExitStatus
-from kitbuild.recipe.model import Step, ToolRequirement
-from kitbuild.runtime.context import StepContext
+from kitbuild.recipe import model
+from kitbuild.runtime.kind import distinct_names
 from kitbuild.steps import bazel, cmake, define, run, venv
+from kitbuild.steps.kind import Prefetcher, StepKind
+
+KINDS: dict[type[model.Step], StepKind[Any]] = {
+    model.RunStep: run.RunKind(),
+    model.DefineStep: define.DefineKind(),
+    model.CMakeStep: cmake.CMakeKind(),
+    model.BazelStep: bazel.BazelKind(),
+    model.VenvStep: venv.VenvKind(),
+}
 
 
-class Kind(Protocol):
-    def title(self, step: Any) -> str:
-        """The name of a step that the recipe leaves unnamed."""
-
-    def needs(self, step: Any) -> list[ToolRequirement]:
-        """The host tools that it implies. `$CC` and `$CXX` stand for the compilers."""
-
-    def survives_kill(self, step: Any) -> bool:
-        """Whether it can go on from whatever a hard kill left."""
-
-    def extend(self, step: Any, env: dict[str, str]) -> None:
-        """Changes the environment of later steps. Called whether or not the step runs again."""
-
-    def run(self, step: Any, context: StepContext) -> ExitStatus: ...
+def kind_of(step: model.Step) -> StepKind[Any]:
+    return KINDS[type(step)]
 
 
-_KINDS: dict[str, Kind] = {"run": run, "define": define, "cmake": cmake, "bazel": bazel, "venv": venv}
+def names(steps: Iterable[model.Step]) -> list[str]:
+    return distinct_names([step.name or kind_of(step).title(step) for step in steps])
 
 
-def kind_of(step: Step) -> Kind:
-    return _KINDS[step.kind]
-
-
-def insist_on_dir(build: Iterable[Step], work: Path) -> None:
-    """Refuses, before any step runs, a work directory that a later one could not use."""
-    if any(kind_of(step) is bazel for step in build):
-        bazel.require_plain_path(work)
+def prefetchers() -> dict[str, Prefetcher[Any]]:
+    """By the name of the kind, for the kinds that have one."""
+    return {struct.kind: kind.prefetcher for struct, kind in KINDS.items() if kind.prefetcher}

@@ -1,4 +1,4 @@
-"""`bazel`: build targets, with kitbuild's caches and without a server."""
+"""The `bazel` step."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from kitbuild.core import process
+from kitbuild.core.cache import Cache
 from kitbuild.core.errors import HostError
 from kitbuild.core.files import key_of, sha256_file, write_atomically
 from kitbuild.core.process import ExitStatus
+from kitbuild.core.redaction import redact_data
 from kitbuild.host import environment, facts, tools
 from kitbuild.recipe.model import Bazel, BazelStep, ToolRequirement
 from kitbuild.recipe.variables import shown
@@ -20,6 +22,7 @@ from kitbuild.runtime.config import load_config
 from kitbuild.runtime.context import StepContext
 from kitbuild.steps.define import preprocessor_flags
 from kitbuild.steps.early.bazel import compile_patched
+from kitbuild.steps.kind import Prefetcher, StepKind
 
 _FLAG_OPTIONS = {"CFLAGS": "--conlyopt", "CXXFLAGS": "--cxxopt", "LDFLAGS": "--linkopt"}
 # Bazel's own Java trusts a list of its own, without the authorities that this host's owner added.
@@ -27,53 +30,73 @@ _TRUST_STORES = ("/etc/pki/ca-trust/extracted/java/cacerts", "/etc/ssl/certs/jav
 _WEB = re.compile(r"https?://")
 
 
-def title(step: BazelStep) -> str:
-    return f"bazel {' '.join(step.bazel.targets[:1])}".strip()
+class _RepositoryPrefetcher(Prefetcher[BazelStep]):
+    """Fills Bazel's repository cache, which keeps only the downloads whose checksum is stated."""
+
+    tool = "Bazel"
+    file_names = r"content_addressable/[a-z0-9]{1,16}/[0-9a-f]{1,128}/(file|id-[0-9a-f]{1,128})"
+    offline_hint = (
+        "Bazel keeps only downloads with a stated checksum, and nothing that git or pip fetches for it. "
+        "Patch in a sha256, or make it a source and pass --override_repository."
+    )
+
+    def key(self, step: BazelStep) -> str:
+        # Without `args`: they name this host's directories more often than a download.
+        return key_of(redact_data(shown([step.directory, step.bazel.targets, step.bazel.defines])))
+
+    def directory(self, cache: Cache) -> Path:
+        return cache.area("bazel") / "repository"
+
+    def count(self, files: Iterable[str]) -> int:
+        return sum(name.endswith("/file") for name in files)
+
+    def fetch(self, step: BazelStep, context: StepContext, directory: Path) -> ExitStatus:
+        # An output root that has a repository unpacked already would not ask for its archive again.
+        root = context.scratch / "bazel"
+        options = ["--nobuild", "--experimental_convenience_symlinks=ignore"]
+        return _build(step.bazel, context, directory.absolute(), options, root=root)
 
 
-def needs(step: BazelStep) -> list[ToolRequirement]:
-    program = shown(step.bazel.program)
-    if os.sep in program and not os.path.isabs(program):  # the build brings its own
-        return [ToolRequirement(tool="$CC")]
-    hint = "Get Bazel from https://github.com/bazelbuild/bazel/releases and put it on PATH."
-    return [ToolRequirement(tool=program, hint=hint), ToolRequirement(tool="$CC")]
+class BazelKind(StepKind[BazelStep]):
+    """Builds Bazel targets, with kitbuild's caches and without a server.
 
-
-def survives_kill(step: BazelStep) -> bool:
-    return True  # Bazel trusts an output by its recorded digest, not by its date
-
-
-def extend(step: BazelStep, env: dict[str, str]) -> None:
-    pass
-
-
-def run(step: BazelStep, context: StepContext) -> ExitStatus:
-    area = context.cache.area("bazel")
-    options = [*_job_options(step.bazel, context), *_cache_options(step.bazel, context, area / "disk")]
-
-    def build(*more: str) -> ExitStatus:
-        return _build(step.bazel, context, area / "repository", [*options, *more], writable=[area / "disk"])
-
-    # A second start of Bazel pays only while most of the build is still to come.
-    finished = _output_root(context) / f"finished-{key_of(step.bazel.targets, str(context.cwd))[:16]}"
-    ended = ExitStatus(0) if finished.exists() else compile_patched(context, build)
-    if ended.ok and (ended := build()).ok:
-        write_atomically(finished, b"")
-    return ended
-
-
-def fetch(step: BazelStep, context: StepContext, repository_cache: Path) -> ExitStatus:
-    """Downloads what the step's targets need into `repository_cache`, and compiles nothing.
-
-    Bazel keeps only downloads whose checksum is stated.
+    Example: {bazel: {targets: "//:main"}, in: src}
     """
-    # An output root that has a repository unpacked already would not ask for its archive again.
-    root = context.scratch / "bazel"
-    options = ["--nobuild", "--experimental_convenience_symlinks=ignore"]
-    return _build(step.bazel, context, repository_cache.absolute(), options, root=root)
+
+    prefetcher: Prefetcher[BazelStep] = _RepositoryPrefetcher()
+
+    def title(self, step: BazelStep) -> str:
+        return f"bazel {' '.join(step.bazel.targets[:1])}".strip()
+
+    def required_tools(self, step: BazelStep) -> list[ToolRequirement]:
+        program = shown(step.bazel.program)
+        if os.sep in program and not os.path.isabs(program):  # the build brings its own
+            return [ToolRequirement(tool="$CC")]
+        hint = "Get Bazel from https://github.com/bazelbuild/bazel/releases and put it on PATH."
+        return [ToolRequirement(tool=program, hint=hint), ToolRequirement(tool="$CC")]
+
+    def preflight(self, step: BazelStep, work: Path) -> None:
+        _require_plain_path(work)
+
+    def survives_kill(self, step: BazelStep) -> bool:
+        return True  # Bazel trusts an output by its recorded digest, not by its date
+
+    def run(self, step: BazelStep, context: StepContext) -> ExitStatus:
+        repository, disk = self.prefetcher.directory(context.cache), context.cache.area("bazel") / "disk"
+        options = [*_job_options(step.bazel, context), *_cache_options(step.bazel, context, disk)]
+
+        def build(*more: str) -> ExitStatus:
+            return _build(step.bazel, context, repository, [*options, *more], writable=[disk])
+
+        # A second start of Bazel pays only while most of the build is still to come.
+        finished = _output_root(context) / f"finished-{key_of(step.bazel.targets, str(context.cwd))[:16]}"
+        ended = ExitStatus(0) if finished.exists() else compile_patched(context, build)
+        if ended.ok and (ended := build()).ok:
+            write_atomically(finished, b"")
+        return ended
 
 
-def require_plain_path(work: Path) -> None:
+def _require_plain_path(work: Path) -> None:
     if " " in str(work) or not str(work).isascii():
         raise HostError(
             f"Bazel cannot work in a path with spaces or letters outside ASCII, such as {work}",
@@ -91,7 +114,7 @@ def _build(
     writable: Sequence[Path] = (),
 ) -> ExitStatus:
     work = Path(context.env["WORK"])
-    require_plain_path(work)
+    _require_plain_path(work)
     mirrors = [rule for rule in load_config().mirror_rules() if all(map(_WEB.match, rule))]
     command = [
         str(work / bazel.program) if os.sep in bazel.program else bazel.program,
@@ -133,10 +156,10 @@ def _compiler(context: StepContext) -> str:
     if env["ARCH"] == env["HOST_ARCH"] or not path:
         return env["CC"]
     linker = process.capture([path, "-print-prog-name=ld"], env=env, timeout=60).text
-    launcher = Path(env["WORK"]).parent / "bin" / "bazel" / os.path.basename(path)
+    wrapper = Path(env["WORK"]).parent / "bin" / "bazel" / os.path.basename(path)
     flags = [f"-B{os.path.dirname(os.path.normpath(linker))}"] if os.path.isabs(linker) else []
-    tools.write_launcher(launcher, tools.Tool(path), flags=flags)
-    return str(launcher)
+    tools.write_wrapper(wrapper, tools.Tool(path), flags=flags)
+    return str(wrapper)
 
 
 def _marked_dir(context: StepContext) -> Path:

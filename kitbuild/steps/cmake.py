@@ -1,4 +1,4 @@
-"""`cmake`: configure, build and perhaps install."""
+"""The `cmake` step."""
 
 from __future__ import annotations
 
@@ -9,51 +9,51 @@ from kitbuild.core.process import ExitStatus
 from kitbuild.recipe.model import CMakeStep, ToolRequirement
 from kitbuild.runtime.context import StepContext
 from kitbuild.steps.early import ninja
+from kitbuild.steps.kind import StepKind
 
 _GENERATORS = {"ninja": "Ninja", "make": "Unix Makefiles"}
 
 
-def title(step: CMakeStep) -> str:
-    return f"cmake {step.cmake.source}"
+class CMakeKind(StepKind[CMakeStep]):
+    """Configures, builds and perhaps installs a CMake project.
 
+    Example: {cmake: {source: src, install: true}}
+    """
 
-def needs(step: CMakeStep) -> list[ToolRequirement]:
-    return [
-        ToolRequirement(tool="cmake", version=">=3.15"),
-        *(ToolRequirement(tool=tool) for tool in (step.cmake.generator, "$CC", "$CXX")),
-    ]
+    def title(self, step: CMakeStep) -> str:
+        return f"cmake {step.cmake.source}"
 
+    def required_tools(self, step: CMakeStep) -> list[ToolRequirement]:
+        return [
+            ToolRequirement(tool="cmake", version=">=3.15"),
+            *(ToolRequirement(tool=tool) for tool in (step.cmake.generator, "$CC", "$CXX")),
+        ]
 
-def survives_kill(step: CMakeStep) -> bool:
-    # Ninja logs each output once it is whole; make would trust a half-written one by its date.
-    return step.cmake.generator == "ninja"
+    def survives_kill(self, step: CMakeStep) -> bool:
+        # Ninja logs each output once it is whole; make would trust a half-written one by its date.
+        return step.cmake.generator == "ninja"
 
+    def run(self, step: CMakeStep, context: StepContext) -> ExitStatus:
+        cmake, env = step.cmake, context.env
+        source, build = Path(env["WORK"], cmake.source), Path(env["WORK"], cmake.build)
+        # A cache would keep the old value of a default that a patch or an edit has changed. Objects stay.
+        (build / "CMakeCache.txt").unlink(missing_ok=True)
+        defines = {**_defaults(env), **cmake.defines}
+        flags = {name: f"{env['CPPFLAGS']} {env[name]}".strip() for name in ("CFLAGS", "CXXFLAGS")}
 
-def extend(step: CMakeStep, env: dict[str, str]) -> None:
-    pass
+        def call(*arguments: str) -> ExitStatus:
+            context.say(f"$ {shlex.join(['cmake', *arguments])}")
+            return context.run(["cmake", *arguments], env=flags)
 
-
-def run(step: CMakeStep, context: StepContext) -> ExitStatus:
-    cmake, env = step.cmake, context.env
-    source, build = Path(env["WORK"], cmake.source), Path(env["WORK"], cmake.build)
-    # A cache would keep the old value of a default that a patch or an edit has changed. Objects stay.
-    (build / "CMakeCache.txt").unlink(missing_ok=True)
-    defines = {**_defaults(env), **cmake.defines}
-    flags = {name: f"{env['CPPFLAGS']} {env[name]}".strip() for name in ("CFLAGS", "CXXFLAGS")}
-
-    def call(*arguments: str) -> ExitStatus:
-        context.say(f"$ {shlex.join(['cmake', *arguments])}")
-        return context.run(["cmake", *arguments], env=flags)
-
-    configure = ["-S", str(source), "-B", str(build), "-G", _GENERATORS[cmake.generator]]
-    ended = call(
-        *configure, "--no-warn-unused-cli", *(f"-D{name}={value}" for name, value in defines.items())
-    )
-    if ended.ok:
-        targets = ["--target", *cmake.targets] if cmake.targets else []
-        order = ninja.patched_first(build, cmake.targets, context) if cmake.generator == "ninja" else []
-        ended = call("--build", str(build), "--parallel", env["JOBS"], *targets, *order)
-    return call("--install", str(build)) if ended.ok and cmake.install else ended
+        configure = ["-S", str(source), "-B", str(build), "-G", _GENERATORS[cmake.generator]]
+        ended = call(
+            *configure, "--no-warn-unused-cli", *(f"-D{name}={value}" for name, value in defines.items())
+        )
+        if ended.ok:
+            targets = ["--target", *cmake.targets] if cmake.targets else []
+            order = ninja.patched_first(build, cmake.targets, context) if cmake.generator == "ninja" else []
+            ended = call("--build", str(build), "--parallel", env["JOBS"], *targets, *order)
+        return call("--install", str(build)) if ended.ok and cmake.install else ended
 
 
 def _defaults(env: dict[str, str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""`define`: preprocessor macros for the later steps."""
+"""The `define` step."""
 
 from __future__ import annotations
 
@@ -8,45 +8,44 @@ from pathlib import Path
 
 from kitbuild.core.files import key_of, write_atomically
 from kitbuild.core.process import ExitStatus
-from kitbuild.recipe.model import DefineStep, ToolRequirement
+from kitbuild.recipe.model import DefineStep
 from kitbuild.runtime.context import StepContext
+from kitbuild.steps.kind import StepKind
 
 
-def title(step: DefineStep) -> str:
-    return "define"
+class DefineKind(StepKind[DefineStep]):
+    """Defines preprocessor macros for the later steps.
 
+    Example: {define: {ANSWER: 42}}
+    """
 
-def needs(step: DefineStep) -> list[ToolRequirement]:
-    return []
+    reads_work_dir = False
 
+    def survives_kill(self, step: DefineStep) -> bool:
+        return True
 
-def survives_kill(step: DefineStep) -> bool:
-    return True
+    def extend_env(self, step: DefineStep, env: dict[str, str]) -> None:
+        flags = _flags(step)
+        if any(shlex.quote(flag) != flag for flag in flags):
+            # No spelling of a quote or a space survives both `$CPPFLAGS` in bash and `$(CPPFLAGS)` in make.
+            file = _response_file(step, env)
+            flags = [f"@{file}"]
+            if len(str(file).split()) > 1:  # nor does this path, but a header is found by its name alone
+                flags = ["-include", f"{file.name}.h"]
+                env["CPATH"] = os.pathsep.join(filter(None, [str(file.parent), env.get("CPATH")]))
+        env["CPPFLAGS"] = " ".join([env["CPPFLAGS"], *flags]).strip()
 
-
-def extend(step: DefineStep, env: dict[str, str]) -> None:
-    flags = _flags(step)
-    if any(shlex.quote(flag) != flag for flag in flags):
-        # No spelling of a quote or a space survives both `$CPPFLAGS` in bash and `$(CPPFLAGS)` in make.
-        file = _response_file(step, env)
-        flags = [f"@{file}"]
-        if len(str(file).split()) > 1:  # nor does this path, but a header is found by its name alone
-            flags = ["-include", f"{file.name}.h"]
-            env["CPATH"] = os.pathsep.join(filter(None, [str(file.parent), env.get("CPATH")]))
-    env["CPPFLAGS"] = " ".join([env["CPPFLAGS"], *flags]).strip()
-
-
-def run(step: DefineStep, context: StepContext) -> ExitStatus:
-    flags = _flags(step)
-    quoted = (flag.replace("\\", "\\\\").replace('"', '\\"') for flag in flags)
-    file = _response_file(step, context.env)
-    file.write_bytes(os.fsencode("".join(f'"{flag}"\n' for flag in quoted)))
-    header = file.with_suffix(".h")
-    if not header.exists():  # its name holds its content, and a new date would recompile everything
-        lines = (f"#define {name} {value or 1}\n" for name, value in step.define.items())
-        write_atomically(header, os.fsencode("".join(lines)))
-    context.say(shlex.join(flags))
-    return ExitStatus(0)
+    def run(self, step: DefineStep, context: StepContext) -> ExitStatus:
+        flags = _flags(step)
+        quoted = (flag.replace("\\", "\\\\").replace('"', '\\"') for flag in flags)
+        file = _response_file(step, context.env)
+        file.write_bytes(os.fsencode("".join(f'"{flag}"\n' for flag in quoted)))
+        header = file.with_suffix(".h")
+        if not header.exists():  # its name holds its content, and a new date would recompile everything
+            lines = (f"#define {name} {value or 1}\n" for name, value in step.define.items())
+            write_atomically(header, os.fsencode("".join(lines)))
+        context.say(shlex.join(flags))
+        return ExitStatus(0)
 
 
 def preprocessor_flags(env: dict[str, str]) -> list[str]:

@@ -1,30 +1,23 @@
-"""`run`: a bash script."""
+"""The `run` step."""
 
 from __future__ import annotations
 
-import re
-
 from kitbuild.core.process import ExitStatus
+from kitbuild.host.toolchain import programs_named
 from kitbuild.recipe.model import RunStep, ToolRequirement
 from kitbuild.runtime.context import StepContext
+from kitbuild.steps.kind import StepKind
 
 
-def title(step: RunStep) -> str:
-    return "run"
+class RunKind(StepKind[RunStep]):
+    """Runs a bash script.
 
+    Example: {run: $CC $CFLAGS src/main.c -o "$OUT/main"}
+    """
 
-def needs(step: RunStep) -> list[ToolRequirement]:
-    named = set(re.findall(r"\$\{?(CC|CXX|AR)\b", step.run)) - step.env.keys()
-    return [ToolRequirement(tool=f"${name}") for name in sorted(named)]
+    def required_tools(self, step: RunStep) -> list[ToolRequirement]:
+        named = programs_named(step.run) - step.env.keys()
+        return [ToolRequirement(tool=f"${name}") for name in sorted(named)]
 
-
-def survives_kill(step: RunStep) -> bool:
-    return False
-
-
-def extend(step: RunStep, env: dict[str, str]) -> None:
-    pass
-
-
-def run(step: RunStep, context: StepContext) -> ExitStatus:
-    return context.run(context.script(step.run))
+    def run(self, step: RunStep, context: StepContext) -> ExitStatus:
+        return context.run(context.script(step.run))

@@ -1,4 +1,4 @@
-"""`venv`: a Python environment in ${WORK}/venv, first on PATH for the later steps."""
+"""The `venv` step."""
 
 from __future__ import annotations
 
@@ -10,56 +10,60 @@ from kitbuild.core.process import ExitStatus
 from kitbuild.recipe.model import ToolRequirement, VenvStep
 from kitbuild.runtime import venvs
 from kitbuild.runtime.context import StepContext
+from kitbuild.runtime.kind import PythonEnv
 from kitbuild.runtime.wheelhouse import is_wheel_file
+from kitbuild.steps.kind import StepKind
 
 _RECORD = "kitbuild.json"
 
 
-def title(step: VenvStep) -> str:
-    return "venv"
+class VenvKind(StepKind[VenvStep]):
+    """Makes a Python environment in ${WORK}/venv, first on PATH for the later steps.
 
+    Example: {venv: {install: demo-lib}}
+    """
 
-def needs(step: VenvStep) -> list[ToolRequirement]:
-    return [venvs.requirement(step.venv.python)]
+    def required_tools(self, step: VenvStep) -> list[ToolRequirement]:
+        return [venvs.requirement(step.venv.python)]
 
+    def python_env(self, step: VenvStep) -> PythonEnv:
+        return PythonEnv(step.venv.python, step.venv.install, needs_packages=bool(step.venv.install))
 
-def survives_kill(step: VenvStep) -> bool:
-    return True  # an environment that was not recorded as whole is made again
+    def survives_kill(self, step: VenvStep) -> bool:
+        return True  # an environment that was not recorded as whole is made again
 
+    def extend_env(self, step: VenvStep, env: dict[str, str]) -> None:
+        env.update(venvs.activated(_venv_dir(env), env))
 
-def extend(step: VenvStep, env: dict[str, str]) -> None:
-    env.update(venvs.activated(_dir(env), env))
+    def run(self, step: VenvStep, context: StepContext) -> ExitStatus:
+        directory = _venv_dir(context.env)
+        record = directory / _RECORD
+        if not record.exists() and any(directory.glob("[!.]*")):
+            raise RecipeError(
+                f"the venv step needs {directory}, which is taken", "Name that source or directory otherwise."
+            )
+        environment = venvs.Environment(directory, step.venv.python, context)
+        version = environment.interpreter.version
+        wanted = [str(context.cwd / entry) if is_wheel_file(entry) else entry for entry in step.venv.install]
+        before = read_cached_json(record) or {}
+        # Those of earlier venv steps, which do not run again when this one is resumed.
+        lists: list[list[str]] = before["lists"] if before.get("python") == version else []
+        if wanted in lists and before["whole"] and not any(map(is_wheel_file, wanted)):
+            context.say("The environment is up to date.")  # and its headers keep their dates
+            return ExitStatus(0)
 
-
-def run(step: VenvStep, context: StepContext) -> ExitStatus:
-    directory = _dir(context.env)
-    record = directory / _RECORD
-    if not record.exists() and any(directory.glob("[!.]*")):
-        raise RecipeError(
-            f"the venv step needs {directory}, which is taken", "Name that source or directory otherwise."
-        )
-    environment = venvs.Environment(directory, step.venv.python, context)
-    version = environment.interpreter.version
-    wanted = [str(context.cwd / entry) if is_wheel_file(entry) else entry for entry in step.venv.install]
-    before = read_cached_json(record) or {}
-    # Those of earlier venv steps, which do not run again when this one is resumed.
-    lists: list[list[str]] = before["lists"] if before.get("python") == version else []
-    if wanted in lists and before["whole"] and not any(map(is_wheel_file, wanted)):
-        context.say("The environment is up to date.")  # and its headers keep their dates
-        return ExitStatus(0)
-
-    write_json(record, {"python": version, "lists": lists, "whole": False})
-    for entry in set(directory.iterdir()) - {record}:
-        remove(entry)
-    lists = lists if wanted in lists else [*lists, wanted]
-    ended = environment.create(with_pip=True)
-    for entries in lists:
+        write_json(record, {"python": version, "lists": lists, "whole": False})
+        for entry in set(directory.iterdir()) - {record}:
+            remove(entry)
+        lists = lists if wanted in lists else [*lists, wanted]
+        ended = environment.create(with_pip=True)
+        for entries in lists:
+            if ended.ok:
+                ended = environment.install(entries, context.cwd)
         if ended.ok:
-            ended = environment.install(entries, context.cwd)
-    if ended.ok:
-        write_json(record, {"python": version, "lists": lists, "whole": True})
-    return ended
+            write_json(record, {"python": version, "lists": lists, "whole": True})
+        return ended
 
 
-def _dir(env: dict[str, str]) -> Path:
+def _venv_dir(env: dict[str, str]) -> Path:
     return Path(env["WORK"], "venv")

@@ -2,8 +2,8 @@ import shutil
 
 import pytest
 
-from kitbuild import checks
 from kitbuild.checks.calls import PROBE
+from kitbuild.checks.script import RunKind
 from kitbuild.core.errors import BuildError
 from kitbuild.recipe.model import Call, RunCheck
 from tests.support.check_harness import CheckHarness
@@ -161,14 +161,14 @@ def test_a_moved_kit_with_an_awkward_path_needs_no_compiler(tmp_path, emulated):
     built = CheckHarness(tmp_path, emulated)
     built.compile("lib/libblas.so", BLAS)
     built.compile("tests/main", CALLER, "-lblas")
-    checks.equip(calling(), built.kit, built.context())
+    RunKind().add_to_kit(calling(), built.kit, built.context())
     moved = CheckHarness(tmp_path, emulated, kit="my kit, 套件")
     shutil.copytree(built.kit, moved.kit, dirs_exist_ok=True)
     moved.env["CC"] = "false"
-    assert checks.run(calling("a"), moved.kit, moved.context(), []).passed
+    assert RunKind().run(calling("a"), moved.kit, moved.context()).passed
     assert moved.log.read_text() == ""
     (moved.kit / PROBE).unlink()
-    assert PROBE in checks.run(calling("a"), moved.kit, moved.context(), []).summary
+    assert PROBE in RunKind().run(calling("a"), moved.kit, moved.context()).summary
 
 
 def test_the_recipes_own_preload_stays_in_force(harness):
@@ -181,7 +181,7 @@ def test_the_recipes_own_preload_stays_in_force(harness):
 def test_the_probe_is_the_same_wherever_it_is_built(tmp_path):
     benches = [CheckHarness(tmp_path / name) for name in ("one", "another")]
     for harness in benches:
-        checks.equip(calling(), harness.kit, harness.context())
+        RunKind().add_to_kit(calling(), harness.kit, harness.context())
     assert len({(harness.kit / PROBE).read_bytes() for harness in benches}) == 1
 
 

@@ -2,8 +2,8 @@ import subprocess
 import zipfile
 
 import pytest
+from msgspec.structs import asdict
 
-from kitbuild import checks
 from kitbuild.core.files import sha256_file
 from kitbuild.recipe.model import Elf, ElfCheck
 from tests.support import write
@@ -101,7 +101,7 @@ def test_files_that_are_no_binaries(harness):
     for content in contents:
         write(harness.kit, {"lib/libdemo.so": content})
         harness.fails(elf(exports=["answer"]), "lib/libdemo.so is ")
-        assert checks.leaks(harness.kit, [str(harness.work)]) == []
+        assert harness.audit() == []
 
 
 def test_a_link_out_of_the_kit_proves_nothing(harness):
@@ -121,22 +121,23 @@ def test_a_link_out_of_the_kit_proves_nothing(harness):
 def test_paths_into_the_work_directory(harness, flags, field):
     harness.compile(harness.work / "libblas.so", BLAS)
     program = harness.compile("tests/main", "int main() {}", flags.format(work=harness.work))
-    harness.fails(elf("tests/main"), f"tests/main has the {field} /")
+    [problem] = harness.audit()
+    assert problem.startswith(f"tests/main has the {field} /")
     with zipfile.ZipFile(harness.kit / "demo.whl", "w", zipfile.ZIP_DEFLATED) as wheel:
         wheel.write(program, "demo/no_suffix")
-    leaking = [leak.split()[0] for leak in checks.leaks(harness.kit, [str(harness.work)])]
+    leaking = [leak.split()[0] for leak in harness.audit()]
     assert sorted(leaking) == ["demo.whl/demo/no_suffix", "tests/main"]
 
 
 def test_other_run_paths_are_no_leaks(harness):
     demo(harness, f"-Wl,-rpath,$ORIGIN/../lib:/usr/local/kml/lib:{harness.work}shop")
     harness.passes(elf())
-    assert checks.leaks(harness.kit, [str(harness.work)]) == []
+    assert harness.audit() == []
 
 
 def test_host_libraries(any_harness):
     harness, vendor = any_harness, any_harness.root / "vendor"
-    assert checks.host_libraries(harness.kit, harness.context()) == []
+    assert harness.host_libraries() == []
     fortran = harness.compile(vendor / "rt/libfortran.so", "")
     blas = harness.compile(vendor / "libblas.so", BLAS, f"-L{vendor}/rt -lfortran -Wl,-rpath,$ORIGIN/rt")
     harness.compile(harness.work / "libgone.so", "")
@@ -144,7 +145,7 @@ def test_host_libraries(any_harness):
     harness.compile(
         "lib/libdemo.so", DEMO, f"-L{vendor} -L{harness.work} -lblas -lgone -lown -Wl,-rpath,{vendor}"
     )
-    found = {library["name"]: library for library in checks.host_libraries(harness.kit, harness.context())}
+    found = {library.name: asdict(library) for library in harness.host_libraries()}
     assert found["libblas.so"] == {"name": "libblas.so", "path": str(blas), "sha256": sha256_file(blas)}
     assert found["libfortran.so"]["path"] == str(fortran)
     assert found["libgone.so"] == {"name": "libgone.so", "path": None, "sha256": None}

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from kitbuild import checks
+from kitbuild.checks.wheel import WheelKind
 from kitbuild.core.cache import Cache
 from kitbuild.recipe.model import Call, Elf, Wheel, WheelCheck
 from kitbuild.runtime.wheelhouse import Wheelhouse
@@ -85,7 +85,7 @@ def test_files_that_are_no_wheels(harness):
     harness.fails(wheel(), "demo.whl is not a valid wheel")
     path.write_bytes(b"<html>")
     harness.fails(wheel(), "not a zip file")
-    assert checks.leaks(harness.kit, [str(harness.work)]) == []
+    assert harness.audit() == []
 
 
 def test_libraries_inside(harness):
@@ -119,9 +119,11 @@ def test_expectations_need_a_script(harness):
 
 
 def test_python_is_needed_only_to_install():
-    assert checks.needs(wheel(python="3.9")) == []
-    assert [need.tool for need in checks.needs(wheel(python="3.9", run="true"))] == ["python3.9"]
-    assert [need.tool for need in checks.needs(wheel(install=["numpy"]))] == ["python3"]
+    assert WheelKind().required_tools(wheel(python="3.9")) == []
+    assert [need.tool for need in WheelKind().required_tools(wheel(python="3.9", run="true"))] == [
+        "python3.9"
+    ]
+    assert [need.tool for need in WheelKind().required_tools(wheel(install=["numpy"]))] == ["python3"]
 
 
 def test_the_script_runs_in_a_fresh_environment(tmp_path, index):

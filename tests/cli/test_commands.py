@@ -217,4 +217,4 @@ def test_a_replaced_source_may_be_any_remote_form(project, remote):
 
     project.recipe("sources: {app: {git: elsewhere}, local: {git: elsewhere}}")
     request = Request("demo", project.root, sources={"app": remote, "local": "here"})
-    assert Job(request).replaced_sources == {"app": remote, "local": os.path.abspath("here")}
+    assert Job.resolve(request).sources.options.replaced == {"app": remote, "local": os.path.abspath("here")}

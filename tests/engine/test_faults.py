@@ -57,7 +57,7 @@ def test_a_signal_loses_nothing_and_leaves_nothing(demo, word, number):
         wait_for(lambda: not alive(shell) and not alive(child))
     else:
         assert process.returncode == 128 + number
-        assert stderr.endswith("error: interrupted\nGo on with: kitbuild build demo\n")
+        assert stderr.endswith("error: interrupted\nResume with: kitbuild build demo\n")
         assert '"kind": "interrupted"' in stdout
         assert not any(map(alive, (shell, child, daemon)))
     assert demo.result == "patched\nplain\n"

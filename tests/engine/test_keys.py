@@ -5,11 +5,13 @@ import shutil
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import kitbuild
-from kitbuild.engine.keys import Inputs, Keyed, command_key
-from kitbuild.recipe import loader
-from kitbuild.recipe.plan import resolve
+from kitbuild.engine import keys
+from kitbuild.engine.build import Build
+from kitbuild.engine.job import Job
+from kitbuild.engine.request import Request
 from tests.support import commit, diff, write
 
 ALL = ["one", "two", "check"]
@@ -200,14 +202,40 @@ def test_a_pinned_git_source_needs_neither_upstream_nor_cache_when_nothing_chang
     assert demo.make()["action"] == "nothing"
 
 
-def test_keys_do_not_drift_between_releases(tmp_path):
+def real_inputs(project):
+    """Those of a real build, with fixed values for what differs between hosts."""
+    project.recipe("""
+        options: {a: b}
+        requires: [{file: notes}, {tool: sort}, {tool: cat, for: verify}]
+        sources: {app: {path: app}}
+        prepare: [{patch: one.patch, in: app}, {copy: app/f, to: more}]
+        build: [{run: echo $a, in: app}, {define: {X: "${WORK}"}}]
+        artifacts: {copy: more/f}
+        verify: {run: test -f "$OUT/f"}
+    """)
+    write(project.root / "recipes/demo", {"notes": "n", "app/f": "1\n", "one.patch": diff("f", "1\n", "2\n")})
+    build = Build(Job.resolve(Request("demo", project.root)))
+    inputs = build.inputs(build.job.sources.ids())
+    varying = ("target", "compiler", "tool")
+    return replace(
+        inputs,
+        host=[each._replace(key="") if each.kind in varying else each for each in inputs.host],
+        checks="",
+    )
+
+
+def test_keys_do_not_drift_between_releases(project):
     """A new value here makes every user build everything again; change it only on purpose."""
-    text = "format: 1\nname: x\noptions: {a: b}\n"
-    text += "build:\n- {run: echo $a, in: x}\n- cmake: {source: '${WORK}/s'}\n"
-    plan = resolve(loader.load(write(tmp_path, {"r": text}) / "r"), {}, arch="aarch64", host_arch="aarch64")
-    steps = [Keyed("", command_key(plan, step)) for step in plan.recipe.build]
-    inputs = Inputs(surroundings={"a": "b"}, tree=[Keyed("", "c")], steps=steps, artifacts="d", checks="e")
-    assert inputs.kit_key[:16] == "260746cb3d57f25f"
+    inputs = real_inputs(project)
+    kinds = {each.kind for each in (*inputs.host, *inputs.tree, *inputs.steps)}
+    assert kinds == {*"target environment sandbox compiler file tool source patch copy step".split()}
+    assert inputs.kit_key[:16] == "@@"
+
+
+def test_rewording_a_label_changes_no_key(project, monkeypatch):
+    before = real_inputs(project).kit_key
+    monkeypatch.setattr(keys.Input, "label", "other words")
+    assert real_inputs(project).kit_key == before
 
 
 def test_a_compiler_that_one_step_names_is_keyed(project, tmp_path):

@@ -117,4 +117,4 @@ def test_the_examples_fit_the_shipped_recipes(tmp_path, name, count):
     variants = matrix.load(ROOT / "examples" / name, tmp_path).variants
     assert len(variants) == count
     for variant in variants:
-        assert set(variant.track) <= set(Job(variant.request()).plan.recipe.sources)
+        assert set(variant.track) <= set(Job.resolve(variant.request()).plan.recipe.sources)

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from kitbuild import api
-from kitbuild.commands.nightly.history import Measurement, Memory, Result
+from kitbuild.commands.nightly.history import BuildHistory, Measurement, Result
 from kitbuild.commands.nightly.speeds import judge, regressions
 
 
@@ -41,7 +41,7 @@ def test_another_processor_is_not_compared():
     earlier = Measurement(night="a", processor="Kunpeng 920", build_seconds=None, figures={"x": 100})
     for processor, count in (("Kunpeng 920", 1), ("Kunpeng 916", 0)):
         result = Result(name="demo", night="b", processor=processor, figures={"x": 10}, measured=True)
-        assert len(regressions(result, Memory(measurements=[earlier]), 10)) == count
+        assert len(regressions(result, BuildHistory(measurements=[earlier]), 10)) == count
 
 
 def test_only_fresh_figures_are_measurements(harness):

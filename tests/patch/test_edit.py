@@ -8,6 +8,7 @@ import pytest
 from kitbuild.commands.patch import save
 from kitbuild.core.errors import PatchError, UsageError
 from kitbuild.recipe import catalog
+from kitbuild.trees.disk import scan
 from tests.patch.conftest import MAIL, PATCHES, SERIES, TEXT, UPSTREAM
 from tests.support import commit, diff, git, write
 from tests.support.patching_harness import numbered
@@ -255,3 +256,18 @@ def test_plain_quilt_uses_a_saved_series_and_kitbuild_uses_quilts(harness):
     quilt("pop", "-a")
     assert {name: (harness.upstream / name).read_text() for name in UPSTREAM} == UPSTREAM
     assert harness.verdicts() == ["applies"] * 5
+
+
+def test_the_callers_repository_is_left_alone(harness, tmp_path, monkeypatch):
+    """Git sets these variables when kitbuild runs from a hook."""
+    theirs = tmp_path / "theirs"
+    commit(theirs, {"f": "committed\n"})
+    write(theirs, {"f": "not committed\n"})
+    before = scan(theirs).index()
+    places = {"DIR": ".git", "COMMON_DIR": ".git", "WORK_TREE": ".", "INDEX_FILE": ".git/index"}
+    for name, place in {**places, "OBJECT_DIRECTORY": ".git/objects"}.items():
+        monkeypatch.setenv(f"GIT_{name}", str(theirs / place))
+    harness.edit()
+    assert [patch["status"] for patch in harness.save()["patches"]] == ["unchanged"] * 3
+    assert "ten" in (harness.dir / "f").read_text()
+    assert scan(theirs).index() == before

@@ -139,12 +139,15 @@ def test_pinned_ids_need_no_cache_no_git_and_no_heavy_import(harness, files, tmp
     script = """
 import json, sys
 from pathlib import Path
-from kitbuild.sources import Cache, Reporter, SourceSet
+from kitbuild.core.cache import Cache
+from kitbuild.core.events import Reporter
 from kitbuild.recipe.model import GitSource, UrlSource
-lock = Path(sys.argv[1])
+from kitbuild.sources.lock import Lock
+from kitbuild.sources.origin import Target
+from kitbuild.sources.source_set import SourceOptions, SourceSet
+lock = Lock(Path(sys.argv[1]), "demo", {"a": "1", "g": "2"}, Cache.default())
 sources = {"a": UrlSource(url="a"), "g": GitSource(git="../repo")}
-ids = SourceSet("demo", sources, definitions={"a": "1", "g": "2"},
-                lock=lock, base=lock.parent, cache=Cache.default(), reporter=Reporter(), arch="x86_64").ids()
+ids = SourceSet.of(sources, lock, SourceOptions(Target("x86_64"), Cache.default(), Reporter())).ids()
 heavy = {"git", "sh", "tarfile", "zipfile", "urllib.request", "concurrent.futures", "yaml"} & set(sys.modules)
 print(json.dumps([ids, sorted(heavy)]))
 """

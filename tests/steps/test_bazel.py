@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from kitbuild.core.arch import host_arch
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import HostError
 from kitbuild.core.events import Task
@@ -99,7 +100,7 @@ def context_in(root, **settings):
     for name in ("work", "scratch", "home", "tmp"):
         (root / name).mkdir(parents=True, exist_ok=True)
     env = {**environment.FIXED, "PATH": os.environ["PATH"], "CC": "cc", "JOBS": "2", "no_proxy": "127.0.0.1"}
-    env.update(ARCH=facts.arch(), HOST_ARCH=facts.arch())
+    env.update(ARCH=host_arch(), HOST_ARCH=host_arch())
     env.update(WORK=str(root / "work"), HOME=str(root / "home"), TMPDIR=str(root / "tmp"))
     env.update(settings.pop("env", {}))
     task = Task("", lambda event: None)
@@ -113,7 +114,7 @@ def command_of(root, settings=(), **surroundings):
     context = context_in(root, **surroundings)
     write(root, {"work/tools/bazel": '#!/bin/sh\nprintf "%s\\n" "$@" >arguments\n'})
     step = BazelStep(bazel=Bazel(targets=["//:a", "-//:b"], program="tools/bazel", **dict(settings)))
-    assert bazel.run(step, context).ok
+    assert bazel.BazelKind().run(step, context).ok
     return (root / "work/arguments").read_text().splitlines()
 
 
@@ -140,7 +141,7 @@ def processes_in(directory):
 )
 def test_only_a_bazel_of_the_host_is_required(program, tools):
     step = BazelStep(bazel=Bazel(targets=["//:a"], program=program))
-    assert [need.tool for need in bazel.needs(step)] == tools
+    assert [need.tool for need in bazel.BazelKind().required_tools(step)] == tools
 
 
 def test_a_missing_bazel_is_reported_before_anything_runs(project):
@@ -245,7 +246,7 @@ def test_another_compiler_at_the_same_path_gets_no_cached_objects(project, host_
 
 @pytest.mark.full
 def test_a_cross_build_links_with_the_cross_linker(project, host_bazel, tmp_path):
-    foreign = "aarch64" if facts.arch() == "x86_64" else "x86_64"
+    foreign = "aarch64" if host_arch() == "x86_64" else "x86_64"
     write(project.root / "app", APP)
     project.recipe(RECIPE.replace("run: '", "run: '$RUNNER "))
     assert project.build("--target", foreign)["checks"][0]["summary"] == "two words 7 feature=1"
@@ -331,7 +332,7 @@ def test_mirrors_are_tried_in_order_and_then_the_address_itself(host_bazel, tmp_
     write(tmp_path, {"config.yaml": config})
     context = context_in(tmp_path)
     write(context.cwd, serve_archive(server, "/upstream/dep.tar"))
-    assert bazel.run(COPY, context).ok, context.log.read_text()
+    assert bazel.BazelKind().run(COPY, context).ok, context.log.read_text()
     assert list(dict.fromkeys(server.asked)) == [
         "/first/dep.tar",
         "/$econd%20one/dep.tar",
@@ -348,14 +349,16 @@ def test_fetch_fills_a_cache_that_is_enough_offline(host_bazel, tmp_path, server
     for context in (connected, apart):
         write(context.cwd, files)
 
-    assert not bazel.run(COPY, apart).ok
+    assert not bazel.BazelKind().run(COPY, apart).ok
     assert "download is disabled" in apart.log.read_text()
     assert not server.asked
 
-    assert bazel.fetch(COPY, connected, apart.home.area("bazel") / "repository").ok, connected.log.read_text()
+    assert bazel.BazelKind.prefetcher.fetch(COPY, connected, apart.home.area("bazel") / "repository").ok, (
+        connected.log.read_text()
+    )
     assert not list(connected.cwd.glob("bazel-*"))
     assert not list(connected.scratch.glob("bazel/*/execroot/*/bazel-out/*/bin/answer"))
     server.asked.clear()
-    assert bazel.run(COPY, apart).ok, apart.log.read_text()
+    assert bazel.BazelKind().run(COPY, apart).ok, apart.log.read_text()
     assert (apart.cwd / "bazel-bin/answer").read_text() == "42\n"
     assert not server.asked

@@ -6,7 +6,7 @@ import pytest
 from kitbuild.core.errors import HostError, RecipeError, SourceError
 from kitbuild.recipe.model import Venv, VenvStep
 from kitbuild.runtime import venvs
-from kitbuild.steps import venv
+from kitbuild.steps.venv import VenvKind
 from tests.support import write
 from tests.support.check_harness import PYTHON, CheckHarness, local_index, make_wheel
 
@@ -30,8 +30,8 @@ def no_ensurepip(monkeypatch):
 
 def run(harness, install, python=PYTHON, **fields):
     step = VenvStep(venv=Venv(python=python, install=install))
-    assert venv.run(step, harness.context(**fields)).ok, harness.log.read_text()
-    venv.extend(step, harness.env)
+    assert VenvKind().run(step, harness.context(**fields)).ok, harness.log.read_text()
+    VenvKind().extend_env(step, harness.env)
 
 
 def shell(harness, command):
@@ -39,7 +39,9 @@ def shell(harness, command):
 
 
 def test_the_interpreter_is_a_required_tool():
-    asked = [venv.needs(VenvStep(venv=Venv(python=python)))[0] for python in ("", "3.10", "3.9.18")]
+    asked = [
+        VenvKind().required_tools(VenvStep(venv=Venv(python=python)))[0] for python in ("", "3.10", "3.9.18")
+    ]
     assert [(need.tool, need.version) for need in asked] == [
         ("python3", ""),
         ("python3.10", ""),

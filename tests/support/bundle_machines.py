@@ -10,12 +10,12 @@ from pathlib import Path
 
 import kitbuild
 from kitbuild.commands.bundle.create import pack
+from kitbuild.core.arch import host_arch
 from kitbuild.core.events import Reporter
 from kitbuild.engine.request import Request
-from kitbuild.host import facts
 from tests.support import KITBUILD, Project
 
-HOST = facts.arch()
+HOST = host_arch()
 FOREIGN = "x86_64" if HOST == "aarch64" else "aarch64"
 COPY_APP = "artifacts: {copy: app/*}\n"
 

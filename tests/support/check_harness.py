@@ -13,7 +13,10 @@ import time
 import zipfile
 from pathlib import Path
 
-from kitbuild import checks
+from kitbuild import audit, checks
+from kitbuild.audit.binaries import binaries_in
+from kitbuild.audit.host_libraries import host_libraries
+from kitbuild.audit.rule import Subject
 from kitbuild.core.cache import Cache
 from kitbuild.core.events import Task
 from kitbuild.runtime.context import StepContext
@@ -107,12 +110,20 @@ class CheckHarness:
         )
 
     def run(self, check, **fields):
-        checks.equip(check, self.kit, self.context())
+        kind = checks.kind_of(check)
+        kind.add_to_kit(check, self.kit, self.context())
         before = sorted(self.kit.rglob("*"))
-        outcome = checks.run(check, self.kit, self.context(check.timeout, **fields), [str(self.work)])
+        outcome = kind.run(check, self.kit, self.context(check.timeout, **fields))
         assert sorted(self.kit.rglob("*")) == before
         assert outcome.passed == (not outcome.problems)
         return outcome
+
+    def audit(self):
+        return audit.problems(Subject(self.kit, list(binaries_in(self.kit)), [self.work]))
+
+    def host_libraries(self):
+        sysroots = self.env["RUNNER"].split()[2:]
+        return host_libraries(self.kit, list(binaries_in(self.kit)), self.env["LD_LIBRARY_PATH"], sysroots)
 
     def passes(self, check, **fields):
         outcome = self.run(check, **fields)

@@ -13,10 +13,14 @@ import zipfile
 from pathlib import Path
 from urllib.parse import unquote
 
+from msgspec.structs import replace
+
 from kitbuild.core.cache import Cache
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import remove
-from kitbuild.sources import SourceSet
+from kitbuild.sources.lock import Lock
+from kitbuild.sources.origin import Target
+from kitbuild.sources.source_set import SourceOptions, SourceSet
 from kitbuild.trees.disk import scan
 
 
@@ -74,18 +78,16 @@ class SourceHarness:
         self.lock.parent.mkdir(exist_ok=True)
         self.events = []
 
-    def set(self, sources, recipe="demo", **options):
+    def set(self, sources, recipe="demo", definitions=None, arch="x86_64", skip=(), **options):
         """One source alone is named `app`."""
         sources = sources if isinstance(sources, dict) else {"app": sources}
-        defaults = {
-            "definitions": {name: sha256(repr(source).encode()) for name, source in sources.items()},
-            "lock": self.lock,
-            "base": self.lock.parent,
-            "home": self.cache,
-            "reporter": Reporter(self.events.append),
-            "arch": "x86_64",
-        }
-        return SourceSet(recipe, sources, **{**defaults, **options})
+        digests = definitions or {name: sha256(repr(source).encode()) for name, source in sources.items()}
+        file = str(self.lock.with_name("recipe.yaml"))
+        return SourceSet.of(
+            {name: replace(source, defined_in=file) for name, source in sources.items()},
+            Lock(self.lock, recipe, digests, self.cache),
+            SourceOptions(Target(arch, skip), self.cache, Reporter(self.events.append), **options),
+        )
 
     def export(self, source, **options):
         """Writes the source out, and requires what is written to be what its index says."""

@@ -1,5 +1,1 @@
-"""Offline bundles: all that a build fetches, in one file. `packing` makes one; `supplying` builds from it."""
-
-from kitbuild.commands.bundle.build import supplying
-
-__all__ = ["supplying"]
+"""Offline bundles: all that a build fetches, in one file. `create` makes one, and `build` uses one."""

@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
@@ -17,7 +17,7 @@ import msgspec
 
 from kitbuild.commands.bundle.contents import FORMAT, Blob, Contents
 from kitbuild.core.errors import HostError, SourceError, UsageError
-from kitbuild.core.files import Busy, locked, sha256_file
+from kitbuild.core.files import replacing, sha256_file, unwritable_part
 from kitbuild.runtime.config import config_path, load_config
 
 TABLE = "kitbuild-bundle.json"
@@ -31,15 +31,14 @@ _CHUNK = 1 << 20
 Progress = Callable[[int, int], None]
 
 
-class Writer:
+class BundleWriter:
     """Notes files where they lie, and then packs them."""
 
     def __init__(self, destination: Path) -> None:
         self.destination = Path(os.path.realpath(destination.expanduser()))
         self._files: dict[Blob, Path] = {}
         self._require_free()
-        directory = next(each for each in self.destination.parents if each.exists())
-        if not directory.is_dir() or not os.access(directory, os.W_OK | os.X_OK):
+        if directory := unwritable_part(self.destination.parent):
             raise UsageError(
                 f"cannot write a bundle into {directory}", "Give --to a place that you can write to."
             )
@@ -50,7 +49,7 @@ class Writer:
         return blob
 
     def write(self, contents: Contents, progress: Progress) -> None:
-        table = json.dumps(msgspec.to_builtins(contents), indent=1).encode() + b"\n"
+        table = json.dumps(contents.table(), indent=1).encode() + b"\n"
         blobs = _in_order(contents)
         with self._replacing() as output:
             for name, data in ((TABLE, table), (_SEAL, _seal(table))):
@@ -73,29 +72,18 @@ class Writer:
 
     @contextmanager
     def _replacing(self) -> Iterator[IO[bytes]]:
-        directory, prefix = self.destination.parent, f".{self.destination.name[:60]}.kitbuild-partial-"
-        directory.mkdir(parents=True, exist_ok=True)
-        for leftover in (each for each in directory.iterdir() if each.name.startswith(prefix)):
-            with suppress(Busy, OSError), locked(leftover, wait=False):  # from a run that was killed
-                leftover.unlink()
-        partial = directory / f"{prefix}{os.urandom(6).hex()}"
         try:
-            with locked(partial), open(partial, "wb") as output:
+            with replacing(self.destination, large=True) as partial, open(partial, "wb") as output:
                 yield output
-                output.flush()
-                os.fsync(output.fileno())
                 self._require_free()
-                partial.replace(self.destination)
         except OSError as error:
             raise HostError(
                 f"cannot write {self.destination}: {error.strerror}",
                 "Free some space, or choose another --to.",
             ) from None
-        finally:
-            partial.unlink(missing_ok=True)
 
 
-class Reader:
+class BundleReader:
     """Opening one checks the table and the length. A file is checked when it is taken out."""
 
     def __init__(self, path: Path, file: IO[bytes]) -> None:
@@ -140,7 +128,7 @@ class Reader:
                 )
             if self._member() != _seal(table):
                 raise self.damaged("its table of contents differs from its checksum")
-            return msgspec.convert(data, Contents)
+            return Contents.from_table(data)
         except (ValueError, RecursionError, msgspec.ValidationError) as error:
             raise self.damaged(f"its table of contents is not valid ({error})") from None
 
@@ -166,7 +154,7 @@ class Reader:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Reader]:
+def opened(path: Path) -> Iterator[BundleReader]:
     path = path.expanduser()
     if not path.exists():
         raise UsageError(f"there is no bundle {path}", "Check --bundle; `kitbuild bundle` makes one.")
@@ -176,7 +164,7 @@ def opened(path: Path) -> Iterator[Reader]:
             "Give the file that `kitbuild bundle` wrote. If it was compressed since, decompress it.",
         )
     with open(path, "rb") as file:
-        yield Reader(path, file)
+        yield BundleReader(path, file)
 
 
 def unpacked_bytes(contents: Contents) -> int:

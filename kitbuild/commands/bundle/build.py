@@ -1,33 +1,28 @@
-"""`kitbuild build --bundle`: gives a job the bundle's pins, and the cache what it lacks."""
+"""`kitbuild build --bundle`: gives a job the bundle's pins, and the cache the files that it lacks."""
 
 from __future__ import annotations
 
 import os
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 
+from kitbuild import steps
 from kitbuild.commands.bundle import archive, compatibility, overrides
-from kitbuild.commands.bundle.archive import Reader
+from kitbuild.commands.bundle.archive import BundleReader
 from kitbuild.commands.bundle.contents import Blob, Pinned, Replaced
 from kitbuild.core.cache import Cache
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import remove, sha256_file
+from kitbuild.core.report import Report
 from kitbuild.engine.build import Build
 from kitbuild.engine.job import Job
-from kitbuild.recipe.model import GitSource, PathSource
-from kitbuild.runtime.config import load_config
+from kitbuild.recipe.model import PathSource
 from kitbuild.sources import downloads
-from kitbuild.sources.addresses import anchored
 from kitbuild.sources.fetching import Fetch
 from kitbuild.trees.hashing import hash_cache
 
 
-@contextmanager
-def supplying(job: Job, file: Path, *, dry_run: bool = False) -> Iterator[None]:
-    """`job` is fresh. Within the block it builds from the bundle, and pruning leaves the cache alone."""
+def build_from(file: Path, job: Job, *, dry_run: bool = False) -> Report:
     with archive.opened(file) as bundle:
         wanted = _wanted(bundle, job)
         compatibility.require_compatible(bundle, job, wanted)
@@ -35,23 +30,22 @@ def supplying(job: Job, file: Path, *, dry_run: bool = False) -> Iterator[None]:
         replaced = {name: contents.replaced[name] for name in wanted if name in contents.replaced}
         pinned = {name: contents.pinned[name] for name in wanted if name not in replaced}
         compatibility.require_same_pins(bundle, job, pinned)
-        _adopt(job, pinned, replaced)
-        if dry_run:
-            yield
-            return
+        job = _with_bundled_sources(job, pinned, replaced)
         build = Build(job)  # refuses a host that cannot build, before anything is unpacked
-        with job.cache.in_use():
+        if dry_run:
+            return build.explain()
+        with job.cache.in_use():  # so that pruning leaves the unpacked files alone
             if build.explain()["action"] not in ("nothing", "restore"):
                 _unpack(bundle, job, pinned, replaced)
-            yield
+            return build.run()
 
 
 def offline_fetch(job: Job, name: str) -> Fetch:
     """For work on a source's cache entries that shows no progress of its own."""
-    return Fetch(name, job.cache, Reporter(), load_config, True, threading.Event())
+    return Fetch(name, job.cache, Reporter(), offline=True)
 
 
-def _wanted(bundle: Reader, job: Job) -> list[str]:
+def _wanted(bundle: BundleReader, job: Job) -> list[str]:
     """The sources that are neither on this host nor replaced by something else for this build."""
     carried, given = bundle.contents.replaced, {*job.request.sources, *job.request.refs}
     return [
@@ -65,21 +59,26 @@ def _wanted(bundle: Reader, job: Job) -> list[str]:
     ]
 
 
-def _adopt(job: Job, pinned: Mapping[str, Pinned], replaced: Mapping[str, Replaced]) -> None:
+def _with_bundled_sources(job: Job, pinned: Mapping[str, Pinned], replaced: Mapping[str, Replaced]) -> Job:
+    """The manifest records the bundle's --source and --ref as if this build had been given them."""
+    options = job.sources.options
+    addresses = {name: source.given for name, source in replaced.items() if source.given}
     refs = {name: source.given_ref for name, source in replaced.items() if source.given_ref}
-    job.replaced_sources.update({name: source.given for name, source in replaced.items() if source.given})
-    job.request = replace(job.request, refs={**job.request.refs, **refs})
-    job.sources.adopt(
-        {name: source.pin for name, source in pinned.items()},
-        {name: overrides.BundledOrigin(source) for name, source in replaced.items()},
-    )
     for name, source in replaced.items():
         job.reporter.note(
             f"source {name} is {source.address} {source.given_ref}".strip() + ", from the bundle"
         )
+    sources = job.sources.with_origins(
+        {name: overrides.BundledOrigin(source) for name, source in replaced.items()},
+        {name: source.pin for name, source in pinned.items()},
+        options._replace(replaced={**options.replaced, **addresses}, refs={**options.refs, **refs}),
+    )
+    return job.with_sources(sources)
 
 
-def _unpack(bundle: Reader, job: Job, pinned: Mapping[str, Pinned], replaced: Mapping[str, Replaced]) -> None:
+def _unpack(
+    bundle: BundleReader, job: Job, pinned: Mapping[str, Pinned], replaced: Mapping[str, Replaced]
+) -> None:
     from kitbuild.commands.bundle import packages
 
     packages.require_same_python(bundle, job)
@@ -93,24 +92,22 @@ def _unpack(bundle: Reader, job: Job, pinned: Mapping[str, Pinned], replaced: Ma
             fetch = offline_fetch(job, name)
             with fetch.running():
                 count += _supply_source(bundle, job, source, fetch)
-        count += packages.supply(bundle, job) + _supply_bazel(bundle, job.cache)
+        count += packages.supply(bundle, job) + _supply_prefetched(bundle, job.cache)
         task.outcome = f"{count} files" if count else "the cache has all of it"
 
 
-def _supply_source(bundle: Reader, job: Job, source: Pinned | Replaced, fetch: Fetch) -> int:
+def _supply_source(bundle: BundleReader, job: Job, source: Pinned | Replaced, fetch: Fetch) -> int:
     if isinstance(source, Replaced):
         return _supply_download(bundle, source.tree, "download", fetch) if source.tree else 0
     if source.download:
         return _supply_download(bundle, source.download, source.pin.file or "download", fetch)
     from kitbuild.commands.bundle import commits
 
-    stated = job.plan.recipe.sources[fetch.name]
-    assert isinstance(stated, GitSource)  # its request is the bundle's
-    address = anchored(stated.git, job.plan.directory.absolute())
+    address = job.sources.origins[fetch.name].location
     return sum(commits.supply(bundle, commit, address, fetch) for commit in source.commits)
 
 
-def _supply_download(bundle: Reader, blob: Blob, name: str, fetch: Fetch) -> int:
+def _supply_download(bundle: BundleReader, blob: Blob, name: str, fetch: Fetch) -> int:
     if downloads.cached(blob.sha256, fetch):
         return 0
     with fetch.cache.scratch() as scratch:
@@ -118,17 +115,19 @@ def _supply_download(bundle: Reader, blob: Blob, name: str, fetch: Fetch) -> int
     return 1
 
 
-def _supply_bazel(bundle: Reader, cache: Cache) -> int:
-    """Each file arrives by a rename, as Bazel's own do, so a Bazel that is running is not disturbed."""
-    count, root = 0, cache.area("bazel") / "repository"
-    with hash_cache(cache, str(root), sha256_file) as digest, cache.scratch() as scratch:
-        for name, blob in bundle.contents.bazel.files.items():
-            target = root / name
-            if target.is_file() and digest(str(target)) == blob.sha256:
-                continue
-            if os.path.isdir(target):
-                remove(target)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            bundle.extract(blob, scratch / "file").replace(target)
-            count += 1
+def _supply_prefetched(bundle: BundleReader, cache: Cache) -> int:
+    """Each file arrives by a rename, so a tool that is using the directory is not disturbed."""
+    count = 0
+    for kind, prefetcher in steps.prefetchers().items():
+        root = prefetcher.directory(cache)
+        with hash_cache(cache, str(root), sha256_file) as digest, cache.scratch() as scratch:
+            for name, blob in bundle.contents.prefetched[kind].files.items():
+                target = root / name
+                if target.is_file() and digest(str(target)) == blob.sha256:
+                    continue
+                if os.path.isdir(target):
+                    remove(target)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                bundle.extract(blob, scratch / "file").replace(target)
+                count += 1
     return count

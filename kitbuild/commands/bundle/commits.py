@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import reduce
 from pathlib import Path
 
-from kitbuild.commands.bundle.archive import Reader, Writer
-from kitbuild.commands.bundle.contents import Commit
+from kitbuild.commands.bundle.archive import BundleReader, BundleWriter
+from kitbuild.commands.bundle.contents import PackedCommit
 from kitbuild.core import git
 from kitbuild.core.errors import SourceError
 from kitbuild.core.files import write_atomically
@@ -20,7 +20,7 @@ from kitbuild.sources.repository import Repository
 from kitbuild.trees.index import join
 
 
-def pack(snapshot: CommitSnapshot, writer: Writer, scratch: Path, fetch: Fetch) -> list[Commit]:
+def pack(snapshot: CommitSnapshot, writer: BundleWriter, scratch: Path, fetch: Fetch) -> list[PackedCommit]:
     """The source's own commit comes first."""
     # Addresses as written, since a relative one leads elsewhere on another machine.
     routes: dict[str, list[str]] = {"": []}
@@ -29,11 +29,11 @@ def pack(snapshot: CommitSnapshot, writer: Writer, scratch: Path, fetch: Fetch) 
         for path, settings in (declared_submodules(module) if module.links else {}).items():
             routes[join(module.path, path)] = [*routes[module.path], redact(settings.get("url", ""))]
         file = _write_pack(module, scratch / f"{number}.pack", fetch)
-        commits.append(Commit(module.commit, routes[module.path], writer.add(file)))
+        commits.append(PackedCommit(module.commit, routes[module.path], writer.add(file)))
     return commits
 
 
-def supply(bundle: Reader, commit: Commit, source_address: str, fetch: Fetch) -> bool:
+def supply(bundle: BundleReader, commit: PackedCommit, source_address: str, fetch: Fetch) -> bool:
     """Whether it had to be unpacked. `fetch` is offline."""
     address = reduce(of_submodule, commit.route, source_address)
     cached = Repository(address, fetch)
@@ -61,7 +61,7 @@ def _write_pack(module: Module, file: Path, fetch: Fetch) -> Path:
     return file
 
 
-def _write_repository(bundle: Reader, commit: Commit, directory: Path, fetch: Fetch) -> None:
+def _write_repository(bundle: BundleReader, commit: PackedCommit, directory: Path, fetch: Fetch) -> None:
     (directory / "objects" / "pack").mkdir(parents=True)
     file = bundle.extract(commit.pack, directory / "objects" / "pack" / "pack-bundled.pack")
     write_atomically(directory / "HEAD", b"ref: refs/heads/bundled\n")

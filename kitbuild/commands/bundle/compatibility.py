@@ -6,15 +6,15 @@ import shlex
 from collections.abc import Collection, Mapping
 
 from kitbuild.commands.bundle import dependencies
-from kitbuild.commands.bundle.archive import Reader
+from kitbuild.commands.bundle.archive import BundleReader
 from kitbuild.commands.bundle.contents import Contents
+from kitbuild.core.arch import host_arch
 from kitbuild.core.errors import SourceError, UsageError
 from kitbuild.engine.job import Job
-from kitbuild.host import facts
-from kitbuild.sources.lock import Lock, Pin
+from kitbuild.sources.lock import Pin
 
 
-def require_compatible(bundle: Reader, job: Job, wanted: Collection[str]) -> None:
+def require_compatible(bundle: BundleReader, job: Job, wanted: Collection[str]) -> None:
     """`wanted` are the sources that the bundle has to supply."""
     contents, plan, subject = bundle.contents, job.plan, f"the bundle {bundle.path}"
     again = f"make one for this build: {_command(job)}"
@@ -35,21 +35,21 @@ def require_compatible(bundle: Reader, job: Job, wanted: Collection[str]) -> Non
             f"Build with the bundle's options, or {again}",
         )
     cause = "another version of the recipe"
-    if contents.host != facts.arch():
-        cause = f"a build on {contents.host}, and this host is {facts.arch()}"
+    if contents.host != host_arch():
+        cause = f"a build on {contents.host}, and this host is {host_arch()}"
     raise UsageError(
         f"{subject} was made for {cause}; it lacks {lacking}", f"On a connected machine, {again}"
     )
 
 
-def require_same_pins(bundle: Reader, job: Job, names: Collection[str]) -> None:
-    lock = Lock(job.lock, job.plan.recipe.name, job.plan.source_definitions(), job.cache)
+def require_same_pins(bundle: BundleReader, job: Job, names: Collection[str]) -> None:
+    lock = job.sources.lock
     for name in names:
         source = bundle.contents.pinned[name]
         pin = lock.pin(name, source.request)
         if pin and pin != source.pin:
             raise SourceError(
-                f"source {name}: {job.lock} pins {_pin(pin)}, "
+                f"source {name}: {lock.path} pins {_pin(pin)}, "
                 f"and the bundle {bundle.path} holds {_pin(source.pin)}",
                 "Bring the lock that the bundle was made with, or make a bundle with this lock. "
                 "Without the lock, the bundle's pins hold.",
@@ -59,7 +59,7 @@ def require_same_pins(bundle: Reader, job: Job, names: Collection[str]) -> None:
 
 def _lacking(contents: Contents, job: Job, wanted: Collection[str]) -> list[str]:
     lacking = [f"source {name}" for name in wanted if not _has_source(contents, job, name)]
-    held = {packages.need for packages in contents.packages if contents.host == facts.arch()}
+    held = {packages.need for packages in contents.packages if contents.host == host_arch()}
     lacking += [
         f"the packages of {need.label}"
         for need in dependencies.installations(job.plan)
@@ -67,8 +67,9 @@ def _lacking(contents: Contents, job: Job, wanted: Collection[str]) -> list[str]
     ]
     return lacking + [
         f"the downloads of step '{name}'"
-        for key, name in dependencies.bazel_steps(job.plan).items()
-        if key not in contents.bazel.steps
+        for kind, prefetched in contents.prefetched.items()
+        for key, name in dependencies.prefetching_steps(job.plan, kind).items()
+        if key not in prefetched.steps
     ]
 
 
@@ -82,7 +83,7 @@ def _has_source(contents: Contents, job: Job, name: str) -> bool:
 
 def _command(job: Job) -> str:
     words = ["kitbuild", "bundle", job.request.recipe, *_flags(dependencies.chosen_options(job.plan))]
-    words += ["--target", job.plan.arch, *(["--host", facts.arch()] if job.plan.arch != facts.arch() else [])]
+    words += ["--target", job.plan.arch, *(["--host", host_arch()] if job.plan.arch != host_arch() else [])]
     return shlex.join([*words, "--to", "FILE"])
 
 

@@ -1,14 +1,18 @@
 """A bundle's table of contents. The only names in it that become paths are held to the patterns here."""
 
-from collections.abc import Iterator
-from typing import Annotated, Optional
+from __future__ import annotations
 
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Optional
+
+import msgspec
 from msgspec import Meta, Struct
 
+from kitbuild import steps
 from kitbuild.sources.lock import Pin, Request
 
 FORMAT = 1
-BAZEL_NAME = r"^content_addressable/[a-z0-9]{1,16}/[0-9a-f]{1,128}/(file|id-[0-9a-f]{1,128})\Z"
 
 _Text = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
 _WheelName = Annotated[str, Meta(pattern=r"^(wheelhouse\.json|[\w.+!-]{1,250}\.whl)\Z")]
@@ -23,7 +27,7 @@ class Blob(_Record, frozen=True):
     size: Annotated[int, Meta(ge=0)]
 
 
-class Commit(_Record, frozen=True):
+class PackedCommit(_Record, frozen=True):
     """One commit as a git pack: objects alone, so no setting or hook can come along."""
 
     id: Annotated[str, Meta(pattern=r"^[0-9a-f]{40}\Z")]
@@ -37,7 +41,7 @@ class Pinned(_Record, frozen=True):
     request: Request
     pin: Pin
     download: Optional[Blob] = None
-    commits: list[Commit] = []
+    commits: list[PackedCommit] = []
 
     def __post_init__(self) -> None:
         if "git" in self.request:
@@ -74,9 +78,11 @@ class Packages(_Record, frozen=True):
     dependencies: list[str] = []  # of the wheel files under `install`
 
 
-class BazelDownloads(_Record, frozen=True):
-    steps: list[str] = []  # the needs that they were fetched for
-    files: dict[Annotated[str, Meta(pattern=BAZEL_NAME)], Blob] = {}
+class Prefetched(_Record, frozen=True):
+    """What one kind of step's tool downloads by itself. The table has it under the kind's name."""
+
+    steps: list[str] = []  # the keys of the steps that they were fetched for
+    files: dict[str, Blob] = {}
 
 
 class Contents(_Record, frozen=True):
@@ -89,8 +95,25 @@ class Contents(_Record, frozen=True):
     pinned: dict[str, Pinned]
     replaced: dict[str, Replaced]
     packages: list[Packages]
-    bazel: BazelDownloads
+    prefetched: dict[str, Prefetched]  # by the kind of step
     gaps: list[str]  # what the build may fetch and the bundle does not hold
+
+    def __post_init__(self) -> None:
+        for kind, prefetcher in steps.prefetchers().items():
+            if not all(re.fullmatch(prefetcher.file_names, name) for name in self.prefetched[kind].files):
+                raise ValueError(f"a file under '{kind}' has a name that {prefetcher.tool} never writes")
+
+    @classmethod
+    def from_table(cls, table: Any) -> Contents:
+        if isinstance(table, dict):
+            table = dict(table)
+            table["prefetched"] = {kind: table.pop(kind, {}) for kind in steps.prefetchers()}
+        return msgspec.convert(table, cls)
+
+    def table(self) -> dict[str, Any]:
+        table = dict(msgspec.to_builtins(self))
+        table.update(table.pop("prefetched"))
+        return table
 
     def blobs(self) -> Iterator[Blob]:
         """Once for each place that it is unpacked to."""
@@ -99,4 +122,5 @@ class Contents(_Record, frozen=True):
         yield from (source.tree for source in self.replaced.values() if source.tree)
         for packages in self.packages:
             yield from packages.files.values()
-        yield from self.bazel.files.values()
+        for prefetched in self.prefetched.values():
+            yield from prefetched.files.values()

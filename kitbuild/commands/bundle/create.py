@@ -9,20 +9,19 @@ from typing import Any
 
 import msgspec
 
+from kitbuild import steps
 from kitbuild._version import __version__
 from kitbuild.commands.bundle import commits, dependencies, overrides, packages, prefetch
-from kitbuild.commands.bundle.archive import Writer, unpacked_bytes
+from kitbuild.commands.bundle.archive import BundleWriter, unpacked_bytes
 from kitbuild.commands.bundle.build import offline_fetch
 from kitbuild.commands.bundle.contents import FORMAT, Contents, Pinned, Replaced
-from kitbuild.core.errors import UsageError, nearest
+from kitbuild.core.arch import target_arch
+from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import fresh_dir, sha256_file
 from kitbuild.core.redaction import redact
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
-from kitbuild.engine.step_runner import step_names
-from kitbuild.host import facts, requirements
-from kitbuild.recipe.model import BazelStep, PathSource, VenvStep
 from kitbuild.runtime.config import load_config
 from kitbuild.sources import downloads
 from kitbuild.sources.commits import CommitSnapshot
@@ -38,21 +37,22 @@ def pack(
     python: str = "",  # the version of its python3
     partial: bool = False,
 ) -> dict[str, Any]:
-    host = facts.target_arch(host or request.target)
+    host = target_arch(host or request.target)
     if not re.fullmatch(r"(3\.\d+)?", python):
         raise UsageError(f"--python {python} is not a Python version", "Write it like 3.9.")
-    for kind in request.waive:
-        if kind not in requirements.KINDS:
-            raise UsageError(f"cannot waive '{kind}'", nearest(kind, requirements.KINDS))
-    job = Job(request, reporter, host_arch=host)
-    writer = Writer(destination)
-    left_behind = _leave_out_path_sources(job)
+    job = Job.resolve(request, reporter, host_arch=host)
+    writer = BundleWriter(destination)
+    # These are read from the host that builds, and need not exist here.
+    left_behind = {name: source.path for name, source in job.path_sources().items()}
+    job = job.without_sources(left_behind)
     with job.cache.in_use(), job.cache.scratch() as scratch:
-        _ = job.sources  # refuses an unknown --source or --ref
-        from_bazel = prefetch.Collector(job, host, partial=partial)  # says now what this machine lacks
-        from_pip = packages.Collector(job, host, python, fresh_dir(scratch / "packages"))
+        # Each says at once what this machine lacks.
+        tools = {kind: prefetch.Collector(job, kind, host, partial=partial) for kind in steps.prefetchers()}
+        from_pip = packages.PackageCollector(job, host, python, fresh_dir(scratch / "packages"))
         pinned, replaced = _sources(job, writer, scratch / "sources")
-        wheelhouses, bazel_downloads = from_pip.collect(writer), from_bazel.collect(writer)
+        wheelhouses = from_pip.collect(writer)
+        prefetched = {kind: collector.collect(writer) for kind, collector in tools.items()}
+        gaps = [*_own_downloads(job), *from_pip.gaps, *(gap for each in tools.values() for gap in each.gaps)]
         contents = Contents(
             format=FORMAT,
             kitbuild=__version__,
@@ -63,8 +63,8 @@ def pack(
             pinned=pinned,
             replaced=replaced,
             packages=wheelhouses,
-            bazel=bazel_downloads,
-            gaps=[redact(gap) for gap in (*_own_downloads(job), *from_pip.gaps, *from_bazel.gaps)],
+            prefetched=prefetched,
+            gaps=[redact(gap) for gap in gaps],
         )
         with reporter.task("write the bundle") as task:
             writer.write(contents, task.progress)
@@ -73,43 +73,30 @@ def pack(
     return _report(job, contents, writer.destination, left_behind)
 
 
-def _leave_out_path_sources(job: Job) -> dict[str, str]:
-    """They are read from the host that builds, and need not exist here. Returns their paths by name."""
-    recipe, replaced = job.plan.recipe, {*job.request.sources, *job.request.refs}
-    paths = {
-        name: source.path
-        for name, source in recipe.sources.items()
-        if isinstance(source, PathSource) and name not in replaced
-    }
-    sources = {name: source for name, source in recipe.sources.items() if name not in paths}
-    job.plan = job.plan._replace(recipe=msgspec.structs.replace(recipe, sources=sources))
-    return paths
-
-
-def _sources(job: Job, writer: Writer, scratch: Path) -> tuple[dict[str, Pinned], dict[str, Replaced]]:
+def _sources(job: Job, writer: BundleWriter, scratch: Path) -> tuple[dict[str, Pinned], dict[str, Replaced]]:
     job.sources.cache_entries()  # checks what the cache had already
     snapshots = job.sources.snapshots()
     pinned, replaced = {}, {}
     for record in job.sources.records():
-        name = record["name"]
+        name = record.name
         snapshot, request = snapshots[name], dependencies.source_request(job.plan, name)
         fetch, directory = offline_fetch(job, name), fresh_dir(scratch / name)
-        pin = Pin(record["commit"], record["submodules"], record["sha256"])
+        pin = Pin(record.commit, record.submodules, record.sha256)
         with job.reporter.task(f"pack {name}"), fetch.running():
-            if record["replaced"] or request is None:
+            if record.replaced or request is None:
                 replaced[name] = Replaced(
-                    given=redact(job.replaced_sources.get(name, "")),
+                    given=redact(job.sources.options.replaced.get(name, "")),
                     given_ref=job.request.refs.get(name, ""),
                     definition=dependencies.definition(job.plan.recipe.sources[name]),
-                    **{key: record[key] for key in ("kind", "address", "ref", "file", "id")},
+                    **{key: getattr(record, key) for key in ("kind", "address", "ref", "file", "id")},
                     pin=pin,
                     tree=writer.add(overrides.write_tree(snapshot, directory)) if snapshot.index() else None,
                 )
             elif isinstance(snapshot, CommitSnapshot):
                 pinned[name] = Pinned(request, pin, commits=commits.pack(snapshot, writer, directory, fetch))
             elif file := downloads.cached(pin.sha256, fetch):
-                if record["kind"] == "pypi":
-                    pin = msgspec.structs.replace(pin, file=record["file"], version=record["version"])
+                if record.version:  # a wheel, which its name describes
+                    pin = msgspec.structs.replace(pin, file=record.file, version=record.version)
                 pinned[name] = Pinned(request, pin, download=writer.add(file))
             else:
                 raise fetch.error("its file left the cache during this run", "Run the command again.")
@@ -119,8 +106,8 @@ def _sources(job: Job, writer: Writer, scratch: Path) -> tuple[dict[str, Pinned]
 def _own_downloads(job: Job) -> list[str]:
     return [
         f"step '{name}': whatever it downloads itself (it has `network: true`)"
-        for name, step in zip(step_names(job.plan), job.plan.recipe.build)
-        if step.network and not isinstance(step, (BazelStep, VenvStep))
+        for name, step in zip(steps.names(job.plan.recipe.build), job.plan.recipe.build)
+        if step.network and not steps.kind_of(step).prefetcher and not steps.kind_of(step).python_env(step)
     ]
 
 
@@ -133,11 +120,14 @@ def _report(job: Job, contents: Contents, file: Path, left_behind: dict[str, str
         "options": contents.options,
         "target": contents.target,
         "host": contents.host,
-        "sources": job.sources.records(),
+        "sources": msgspec.to_builtins(job.sources.records()),
         "packages": sorted(
             {name for each in contents.packages for name in each.files if name.endswith(".whl")}
         ),
-        "bazel_downloads": sum(name.endswith("/file") for name in contents.bazel.files),
+        **{
+            f"{kind}_downloads": prefetcher.count(contents.prefetched[kind].files)
+            for kind, prefetcher in steps.prefetchers().items()
+        },
         "gaps": contents.gaps,
         # Relative ones travel with the recipe.
         "host_sources": {

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from kitbuild import checks, steps
 from kitbuild.core.files import key_of
 from kitbuild.core.redaction import redact_data
-from kitbuild.engine.check_runner import check_names
 from kitbuild.engine.keys import key_fields
-from kitbuild.engine.step_runner import step_names
-from kitbuild.recipe.model import BazelStep, PathSource, Source, VenvStep, WheelCheck
+from kitbuild.recipe.model import PathSource, Source
 from kitbuild.recipe.plan import Plan
 from kitbuild.recipe.variables import placeholders_in, shown
 from kitbuild.runtime.wheelhouse import is_wheel_file, minor_version
-from kitbuild.sources.kinds import Setting, origin_of
+from kitbuild.sources.kinds import origin_of
 from kitbuild.sources.lock import Request
+from kitbuild.sources.origin import Target
 
 
 class Installation(NamedTuple):
-    """A `venv` step, or a `wheel` check that installs."""
+    """A step or check that installs Python packages."""
 
     label: str
     python: str  # empty for the host's python3
@@ -40,31 +40,33 @@ class Installation(NamedTuple):
 
 
 def installations(plan: Plan) -> list[Installation]:
-    steps = [
-        Installation(f"step '{name}'", minor_version(step.venv.python), step.venv.install, step.directory)
-        for name, step in zip(step_names(plan), plan.recipe.build)
-        if isinstance(step, VenvStep) and step.venv.install
+    build, verify = plan.recipe.build, plan.recipe.verify
+    environments = [
+        *(
+            (f"step '{name}'", steps.kind_of(step).python_env(step), step.directory)
+            for name, step in zip(steps.names(build), build)
+        ),
+        *(
+            (f"check '{name}'", checks.kind_of(check).python_env(check), None)
+            for name, check in zip(checks.names(verify), verify)
+        ),
     ]
-    checks = [
-        Installation(f"check '{name}'", minor_version(check.wheel.python), check.wheel.install, None)
-        for name, check in zip(check_names(plan), plan.recipe.verify)
-        if isinstance(check, WheelCheck) and (check.wheel.install or check.wheel.run)
+    return [
+        Installation(label, minor_version(env.python), env.install, directory)
+        for label, env, directory in environments
+        if env and env.needs_packages
     ]
-    return [*steps, *checks]
 
 
-def bazel_steps(plan: Plan) -> dict[str, str]:
-    """Step names by key. `args` are left out: they name this host's directories more often than a download."""
-    return {
-        key_of(redact_data(shown([step.directory, step.bazel.targets, step.bazel.defines]))): name
-        for name, step in zip(step_names(plan), plan.recipe.build)
-        if isinstance(step, BazelStep)
-    }
+def prefetching_steps(plan: Plan, kind: str) -> dict[str, str]:
+    """The names of the steps of one kind, by the key of their downloads."""
+    build, prefetcher = plan.recipe.build, steps.prefetchers()[kind]
+    return {prefetcher.key(step): name for name, step in zip(steps.names(build), build) if step.kind == kind}
 
 
 def source_request(plan: Plan, name: str) -> Request | None:
-    """None for a `path` source."""
-    return origin_of(name, plan.recipe.sources[name], Setting(plan.directory, plan.arch, ())).request
+    """The key of a source's pin, whatever replaces the source in this run. None for a `path` source."""
+    return origin_of(name, plan.recipe.sources[name], Target(plan.arch)).request
 
 
 def definition(source: Source) -> str:

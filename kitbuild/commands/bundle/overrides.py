@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
 
 from kitbuild.commands.bundle.contents import Replaced
 from kitbuild.core.redaction import redact
@@ -36,7 +35,7 @@ def write_tree(snapshot: Snapshot, scratch: Path) -> Path:
 
 def serves(source: Replaced, name: str, job: Job) -> bool:
     """Whether the build leaves this source alone, or asks for the same one and has no local copy."""
-    given, ref = job.replaced_sources.get(name, ""), job.request.refs.get(name, "")
+    given, ref = job.sources.options.replaced.get(name, ""), job.request.refs.get(name, "")
     is_here = os.path.exists(local_path(given) or "")
     return not is_here and redact(given) in ("", source.given) and ref in ("", source.given_ref)
 
@@ -46,6 +45,7 @@ class BundledOrigin(Origin):
 
     def __init__(self, source: Replaced) -> None:
         self.kind, self.address = source.kind, source.address
+        self.ref, self.file = source.ref, source.file
         self._source = source
 
     def resolve(self, fetch: Fetch) -> Pin:
@@ -65,6 +65,3 @@ class BundledOrigin(Origin):
             raise fetch.error("its files left the cache during this run", "Run the command again.")
 
         return Layout(strip=1).snapshot(sha256, archive, fetch)
-
-    def details(self) -> dict[str, Any]:
-        return {"ref": self._source.ref, "file": self._source.file}

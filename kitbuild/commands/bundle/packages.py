@@ -8,30 +8,32 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from kitbuild.commands.bundle.archive import Reader, Writer
+from kitbuild.commands.bundle.archive import BundleReader, BundleWriter
 from kitbuild.commands.bundle.contents import Packages
 from kitbuild.commands.bundle.dependencies import Installation, installations
+from kitbuild.core.arch import host_arch
 from kitbuild.core.errors import KitbuildError, SourceError, UsageError
 from kitbuild.core.files import locked, remove
 from kitbuild.core.redaction import redact_data
 from kitbuild.engine.job import Job
 from kitbuild.engine.prepare import Preparer
 from kitbuild.formats import wheels
-from kitbuild.host import facts, tools
+from kitbuild.host import tools
 from kitbuild.host.toolchain import Toolchain
 from kitbuild.recipe.variables import bind, placeholder, placeholders_in, shown
+from kitbuild.runtime.pip import OWN_PIP
 from kitbuild.runtime.wheelhouse import Wheelhouse, is_wheel_file, minor_version
 from kitbuild.trees.tree import Tree
 
 
-class Collector:
+class PackageCollector:
     """`python` is the version of the building host's python3; empty for this machine's."""
 
     def __init__(self, job: Job, host: str, python: str, scratch: Path) -> None:
         self._job, self._host, self._python, self._scratch = job, host, python, scratch
         self.gaps: list[str] = []
 
-    def collect(self, writer: Writer) -> list[Packages]:
+    def collect(self, writer: BundleWriter) -> list[Packages]:
         found: dict[str, Packages] = {}
         for need in installations(self._job.plan):
             if need.directory is None:
@@ -42,7 +44,7 @@ class Collector:
                 found[need.key] = self._collect(need, writer)
         return list(found.values())
 
-    def _collect(self, need: Installation, writer: Writer) -> Packages:
+    def _collect(self, need: Installation, writer: BundleWriter) -> Packages:
         job = self._job
         python = need.python or self._python or _default_python(self._toolchain)
         if not need.python and not self._python and need.requirements:
@@ -60,8 +62,8 @@ class Collector:
         except SourceError as error:
             # A package with no wheel can be built, though only by the same Python on the same architecture.
             interpreter = self._toolchain.find(f"python{wheelhouse.python}")
-            if interpreter and self._host == facts.arch():
-                return wheelhouse.fill(pip=[sys.executable, "-m", "pip", "--python", interpreter.path])
+            if interpreter and self._host == host_arch():
+                return wheelhouse.fill(own_pip=[*OWN_PIP, "--python", interpreter.path])
             error.hint += (
                 f" A package that has no wheel can be bundled only on {self._host}, "
                 f"with python{wheelhouse.python} on PATH."
@@ -101,7 +103,7 @@ class Collector:
     @cached_property
     def _tree(self) -> Tree | None:
         """None where it takes files that only the building host has."""
-        job = Job(self._job.request, cache=self._job.cache, host_arch=self._host)
+        job = Job.resolve(self._job.request, host_arch=self._host)
         (self._scratch / "tree").mkdir()
         with suppress(KitbuildError):
             preparer = Preparer(job)
@@ -115,7 +117,7 @@ class Collector:
         return Toolchain(self._job.plan)
 
 
-def require_same_python(bundle: Reader, job: Job) -> None:
+def require_same_python(bundle: BundleReader, job: Job) -> None:
     """A step that names no Python gets this host's, which the machine that made the bundle had to guess."""
     for need, packages in _held(bundle, job):
         if need.python or not job.request.offline or not (need.requirements or packages.dependencies):
@@ -129,7 +131,7 @@ def require_same_python(bundle: Reader, job: Job) -> None:
             )
 
 
-def supply(bundle: Reader, job: Job) -> int:
+def supply(bundle: BundleReader, job: Job) -> int:
     """Returns how many files it unpacked. A whole wheelhouse stays: another build may be reading it."""
     count = 0
     for need, packages in _held(bundle, job):
@@ -149,13 +151,13 @@ def supply(bundle: Reader, job: Job) -> int:
     return count
 
 
-def _held(bundle: Reader, job: Job) -> list[tuple[Installation, Packages]]:
+def _held(bundle: BundleReader, job: Job) -> list[tuple[Installation, Packages]]:
     by_need = {packages.need: packages for packages in bundle.contents.packages}
     return [(need, by_need[need.key]) for need in installations(job.plan) if need.key in by_need]
 
 
 def _wheelhouse(job: Job, need: Installation, packages: Packages, python: str) -> Wheelhouse:
-    return Wheelhouse.of(job.cache, python, facts.arch(), [*need.requirements, *packages.dependencies])
+    return Wheelhouse.of(job.cache, python, host_arch(), [*need.requirements, *packages.dependencies])
 
 
 def _default_python(toolchain: Toolchain) -> str:

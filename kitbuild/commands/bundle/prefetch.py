@@ -1,232 +1,200 @@
-"""Bazel's repository downloads for a bundle. Only Bazel knows them, so it runs, in a prepared tree."""
+"""Collects what a step's tool downloads by itself. Only the tool knows that, so it runs in a prepared tree."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
 from kitbuild import steps
 from kitbuild.commands.bundle import dependencies
-from kitbuild.commands.bundle.archive import Writer
-from kitbuild.commands.bundle.contents import BAZEL_NAME, BazelDownloads
+from kitbuild.commands.bundle.archive import BundleWriter
+from kitbuild.commands.bundle.contents import Prefetched
 from kitbuild.core import process
+from kitbuild.core.arch import host_arch
 from kitbuild.core.errors import BuildError, HostError, KitbuildError, PatchError, SourceError
 from kitbuild.core.files import key_of, remove
-from kitbuild.engine import hostinfo, worktree
+from kitbuild.core.process import ExitStatus
+from kitbuild.engine import worktree
+from kitbuild.engine.hostinfo import HostInfo, inspect_host
 from kitbuild.engine.job import Job
-from kitbuild.engine.logs import first_error, log_path
 from kitbuild.engine.prepare import Preparer
 from kitbuild.engine.step_runner import StepRunner
 from kitbuild.engine.workdir import WorkDir
-from kitbuild.host import facts, requirements
-from kitbuild.host.toolchain import Toolchain
-from kitbuild.recipe.model import BazelStep, Copy, DefineStep, PathSource, Step, ToolRequirement
-from kitbuild.runtime.context import StepContext
-from kitbuild.steps import bazel
+from kitbuild.host import requirements
+from kitbuild.recipe.model import Copy, ToolRequirement
+from kitbuild.runtime.context import Launch
 
-_NO_NETWORK = ["unshare", "--map-current-user", "--net"]  # some of Bazel's rules refuse to run as root
+_NO_NETWORK = ["unshare", "--map-current-user", "--net"]  # some build rules refuse to run as root
 _PARTIAL = "With --partial, the bundle is written without what is missing."
 
 
 class Collector:
-    """With `partial`, a failure is one of the `gaps`."""
+    """Collects the downloads of one `kind` of step. With `partial`, a failure is only one of the `gaps`."""
 
-    def __init__(self, job: Job, host: str, *, partial: bool) -> None:
-        self._planned, self._host, self._partial = job, host, partial
-        self._steps = dependencies.bazel_steps(job.plan)
+    def __init__(self, job: Job, kind: str, builds_on: str, *, partial: bool) -> None:
+        self._planned, self._kind, self._builds_on, self._partial = job, kind, builds_on, partial
+        self._prefetcher = steps.prefetchers()[kind]
+        self._tool = self._prefetcher.tool
+        self._keys = list(dependencies.prefetching_steps(job.plan, kind))
         self.gaps: list[str] = []
-        self._survey: hostinfo.HostInfo | None = None
-        if self._steps:
-            with self._forgiving():
-                self._job, self._absent = _for_this_machine(job)
-                self._survey = self._surveyed()
+        self._host: HostInfo | None = None
+        if self._keys:
+            with self._tolerating_failure():
+                self._job, self._absent = self._job_for_this_machine()
+                self._host = self._check_host()
 
-    def collect(self, writer: Writer) -> BazelDownloads:
-        if not self._survey:
-            return BazelDownloads(list(self._steps))
-        # Apart from the builds' cache, which holds other projects' downloads too; kept for the next bundle.
-        key = key_of(self._planned.sources.ids(), list(self._steps))
-        cache = self._job.cache.area("bazel") / "bundles" / key[:16]
-        directory = WorkDir(self._job.cache, f"{self._job.plan.recipe.name}-bundle-{self._job.owner}")
-        with self._forgiving(), directory.held(on_wait=self._note_wait):
-            directory.empty()
-            self._prepare(directory)
-            self._run_steps(StepRunner(self._job, self._survey, directory), directory, cache)
-            remove(directory.root)
-        if self._host != facts.arch():
+    def collect(self, writer: BundleWriter) -> Prefetched:
+        if not self._host:
+            return Prefetched(self._keys)
+        job = self._job
+        # Apart from the builds' directory, which has other projects' downloads too; kept for the next bundle.
+        key = key_of(self._planned.sources.ids(), self._keys)
+        downloads = self._prefetcher.directory(job.cache).with_name("bundles") / key[:16]
+        work_dir = WorkDir(job.cache, f"{job.plan.recipe.name}-bundle-{job.owner}")
+        with self._tolerating_failure(), work_dir.locked(on_wait=self._note_wait):
+            work_dir.empty()
+            self._prepare(work_dir)
+            self._run_steps(StepRunner(job, self._host, work_dir), downloads)
+            remove(work_dir.root)
+        if self._builds_on != host_arch():
             self.gaps.append(
-                f"Bazel: downloads that its rules choose by processor (a JDK, a Python), as it ran on "
-                f"{facts.arch()}; a bundle made on {self._host} has them"
+                f"{self._tool}: downloads that its rules choose by processor (a JDK, a Python), as it ran on "
+                f"{host_arch()}; a bundle made on {self._builds_on} has them"
             )
-        found = {str(file.relative_to(cache)): file for file in sorted(cache.glob("*/*/*/*"))}
-        files = {name: writer.add(file) for name, file in found.items() if re.match(BAZEL_NAME, name)}
-        return BazelDownloads(list(self._steps), files)
+        found = {str(file.relative_to(downloads)): file for file in sorted(downloads.rglob("*"))}
+        wanted = re.compile(self._prefetcher.file_names)
+        return Prefetched(
+            self._keys,
+            {
+                name: writer.add(file)
+                for name, file in found.items()
+                if wanted.fullmatch(name) and file.is_file()
+            },
+        )
 
     @contextmanager
-    def _forgiving(self) -> Iterator[None]:
+    def _tolerating_failure(self) -> Iterator[None]:
         try:
             yield
         except KitbuildError as error:
             if not self._partial:
                 error.hint = f"{error.hint} {_PARTIAL}"
                 raise
-            self.gaps.append(
-                f"Bazel: some or all of its downloads, because {' '.join(error.message.split())}"
-            )
+            cause = " ".join(error.message.split())
+            self.gaps.append(f"{self._tool}: some or all of its downloads, because {cause}")
 
-    def _surveyed(self) -> hostinfo.HostInfo:
-        """Insists on the tools that the steps imply, and not on what only the real build needs."""
+    def _job_for_this_machine(self) -> tuple[Job, list[str]]:
+        """The target's sources, and its steps up to the last one of the kind, with this machine's tools.
+
+        Also returns the host files that the prepared tree should have, and that are not here.
+        """
+        request = replace(self._planned.request, locked=False, write_lock=False)
+        job = Job.resolve(request, self._planned.reporter)
+        build = job.plan.recipe.build
+        last = max((number for number, step in enumerate(build, 1) if step.kind == self._kind), default=0)
+        if not last:
+            message = f"the recipe runs no {self._tool} on {host_arch()}"
+            raise HostError(message, "Make the bundle on the architecture that builds.")
+        absent = job.absent_sources()
+        job = job.without_sources(absent)
+        # No cross compiler is needed to fetch.
+        job = job.with_plan(job.plan.with_recipe(build=build[:last], verify=[])._replace(arch=host_arch()))
+        return job, [f"source {name}" for name in absent] + [
+            each.entry.copy
+            for each in Preparer(job).operations
+            if isinstance(each.entry, Copy) and each.host_files and not each.host_files.index()
+        ]
+
+    def _check_host(self) -> HostInfo:
+        """Requires the tools that the steps run, and not what only the real build needs."""
         job = self._job
-        found = hostinfo.for_build(job.plan, job.cache, job.request.waive)
-        implied = {need.tool for step in job.plan.recipe.build for need in steps.kind_of(step).needs(step)}
-        names = {_program(tool, found.toolchain) for tool in implied}
-        requirements.require(
+        host = inspect_host(job)
+        implied = [
+            need for step in job.plan.recipe.build for need in steps.kind_of(step).required_tools(step)
+        ]
+        names = {host.toolchain.tool_name(need.tool) for need in implied}
+        requirements.require_all(
             [
                 each
-                for each in found.findings
+                for each in host.findings
                 if isinstance(each.requirement, ToolRequirement) and each.requirement.tool in names
             ],
-            f"fetching Bazel's downloads for {job.plan.recipe.name}",
+            f"fetching {self._tool}'s downloads for {job.plan.recipe.name}",
         )
-        if absent := self._absent:
+        if absent := ", ".join(self._absent):
             if "file" not in job.request.waive:
                 raise HostError(
-                    f"Bazel needs the prepared tree, and this machine lacks {', '.join(absent)}",
-                    "Provide these, or let Bazel do without them with --waive file.",
+                    f"{self._tool} needs the prepared tree, and this machine lacks {absent}",
+                    f"Provide these, or run {self._tool} without them with --waive file.",
                 )
-            self.gaps.append(f"Bazel: downloads that depend on {', '.join(absent)}, as it ran without them")
-        return found
+            self.gaps.append(f"{self._tool}: downloads that depend on {absent}, as it ran without them")
+        return host
 
-    def _prepare(self, directory: WorkDir) -> None:
+    def _prepare(self, work_dir: WorkDir) -> None:
         job = self._job
         preparer = Preparer(job)
         with job.cache.scratch() as scratch:
             tree = preparer.source_tree(scratch)
-            with job.reporter.task("prepare the tree for Bazel"):
+            with job.reporter.task(f"prepare the tree for {self._tool}"):
                 for operation in preparer.operations:
                     try:
                         preparer.apply(tree, operation)
                     except PatchError:
                         if not self._absent:
                             raise
-                        job.reporter.note(f"left out: {operation.keyed.label}")
-                worktree.write_tree(tree, directory.work, directory.tree_record)
+                        job.reporter.note(f"left out: {operation.input.label}")
+                worktree.write_tree(tree, work_dir.work, work_dir.tree_record)
 
-    def _run_steps(self, executor: StepRunner, directory: WorkDir, cache: Path) -> None:
-        for index, (name, step) in enumerate(zip(executor.names, executor.steps)):
-            runner = _StepRunner(self._job, executor, directory, index)
-            if isinstance(step, BazelStep):
-                runner.fetch(step, cache)
-                if not runner.rehearse(step, cache):
-                    self.gaps.append(
-                        f"step '{name}': what Bazel's rules fetch with git or pip, if any; "
-                        "`unshare -cn` does not work here, so that is untested"
-                    )
-            # A later script may use what Bazel builds; a later Bazel step would build it itself.
-            later = executor.steps[index + 1 :]
-            if not isinstance(step, BazelStep) or any(
-                not isinstance(s, (BazelStep, DefineStep)) for s in later
-            ):
-                runner.run(step)
-            steps.kind_of(step).extend(step, executor.bench.env)
+    def _run_steps(self, runner: StepRunner, downloads: Path) -> None:
+        for index, step in enumerate(runner.steps):
+            if step.kind == self._kind:
+                self._fetch(runner, index, downloads)
+                self._try_offline(runner, index, downloads)
+                # A later script may use what this step builds; a step of its kind would build that itself.
+                later = runner.steps[index + 1 :]
+                if all(each.kind == self._kind or not steps.kind_of(each).reads_work_dir for each in later):
+                    continue
+            try:
+                with runner.context(index) as context:
+                    runner.run(index, context)
+            except BuildError as error:
+                error.message += f", and it has to run before {self._tool} can fetch"
+                error.hint += " Or make the bundle on a machine that can run the step."
+                raise
+
+    def _fetch(self, runner: StepRunner, index: int, downloads: Path) -> None:
+        name = runner.names[index]
+        with runner.context(index, f"fetch for {name}") as context:
+            status = self._prefetcher.fetch(runner.steps[index], context, downloads)
+            if not status.ok:
+                message = f"{self._tool} cannot fetch what step '{name}' needs: it {status}"
+                raise SourceError(
+                    message, "Fix the cause, or add a mirror.", **runner.evidence(index, context)
+                )
+
+    def _try_offline(self, runner: StepRunner, index: int, downloads: Path) -> None:
+        """Fetches again from the collected files alone, to prove that they are enough."""
+        name, prefix = runner.names[index], _NO_NETWORK if _can_cut_network() else []
+
+        def without_network(launch: Launch) -> ExitStatus:
+            return runner.launcher.launch(launch._replace(argv=[*prefix, *launch.argv]))
+
+        with runner.context(index, f"try {name} offline") as context:
+            offline = replace(context, offline=True, launch=without_network)
+            if not self._prefetcher.fetch(runner.steps[index], offline, downloads).ok:
+                message = f"step '{name}' fetches something that a bundle cannot hold"
+                raise SourceError(message, self._prefetcher.offline_hint, **runner.evidence(index, context))
+        if not prefix:
+            self.gaps.append(
+                f"step '{name}': what {self._tool}'s rules fetch with git or pip, if any; "
+                "`unshare -cn` does not work here, so that is untested"
+            )
 
     def _note_wait(self) -> None:
         self._job.reporter.note(f"waiting for another bundle of {self._job.plan.recipe.name}")
-
-
-class _StepRunner:
-    def __init__(self, job: Job, executor: StepRunner, directory: WorkDir, index: int) -> None:
-        self._reporter, self._bench, self._dir, self._index = job.reporter, executor.bench, directory, index
-        self._name = executor.names[index]
-
-    def run(self, step: Step) -> None:
-        with self._context(step, self._name) as context:
-            ended = steps.kind_of(step).run(step, context)
-            if not ended.ok:
-                message = f"step '{self._name}', which has to run before Bazel can fetch, {ended}"
-                hint = "Fix the cause, or make the bundle on a machine that can run the step."
-                raise BuildError(message, hint, **self._evidence(context))
-
-    def fetch(self, step: BazelStep, cache: Path) -> None:
-        with self._context(step, f"fetch for {self._name}") as context:
-            ended = bazel.fetch(step, context, cache)
-            if not ended.ok:
-                message = f"Bazel cannot fetch what step '{self._name}' needs: it {ended}"
-                raise SourceError(message, "Fix the cause, or add a mirror.", **self._evidence(context))
-
-    def rehearse(self, step: BazelStep, cache: Path) -> bool:
-        """Fetches again with only the cache. Returns whether the network could be taken away too."""
-        cut_off = _can_cut_network()
-        with self._context(step, f"try {self._name} offline") as context:
-            confine = context.confine
-
-            def confined(argv: Sequence[str], writable: Sequence[Path], cwd: Path) -> list[str]:
-                return [
-                    *(_NO_NETWORK if cut_off else []),
-                    *(confine(argv, writable, cwd) if confine else argv),
-                ]
-
-            if not bazel.fetch(step, replace(context, offline=True, confine=confined), cache).ok:
-                raise SourceError(
-                    f"step '{self._name}' fetches something that a bundle cannot hold",
-                    "Bazel keeps only downloads with a stated checksum, and nothing that git or pip "
-                    "fetches for it. Patch in a sha256, or make it a source and pass --override_repository.",
-                    **self._evidence(context),
-                )
-        return cut_off
-
-    @contextmanager
-    def _context(self, step: Step, title: str) -> Iterator[StepContext]:
-        with self._reporter.task(title) as task:
-            log = log_path(self._dir.logs, "step", self._index + 1, self._name)
-            context = self._bench.context(step, self._dir.work / step.directory, log, task)
-            if not context.cwd.is_dir():
-                message = f"step '{self._name}' cannot run in '{step.directory}': there is no such directory"
-                raise BuildError(message, "Correct `in`.")
-            yield context
-
-    def _evidence(self, context: StepContext) -> dict[str, object]:
-        return {"step": self._name, "log": str(context.log), "excerpt": first_error(context.log)}
-
-
-def _for_this_machine(planned: Job) -> tuple[Job, list[str]]:
-    """The target's sources and steps as far as the last Bazel step, with this machine's tools.
-
-    Also returns the host files that the prepared tree should have, and that are not here.
-    """
-    job = Job(replace(planned.request, locked=False, write_lock=False), planned.reporter, planned.cache)
-    recipe = job.plan.recipe
-    numbers = [number for number, step in enumerate(recipe.build, 1) if isinstance(step, BazelStep)]
-    if not numbers:
-        message = f"the recipe runs no Bazel on {facts.arch()}"
-        raise HostError(message, "Make the bundle on the architecture that builds.")
-    sources = {name: source for name, source in recipe.sources.items() if not _is_absent(job, name)}
-    absent = [f"source {name}" for name in recipe.sources if name not in sources]
-    recipe = msgspec.structs.replace(recipe, sources=sources, build=recipe.build[: numbers[-1]], verify=[])
-    job.plan = job.plan._replace(recipe=recipe)
-    _ = job.sources  # chosen while the plan still names the target
-    job.plan = job.plan._replace(arch=facts.arch())  # no cross compiler is needed to fetch
-    return job, absent + [
-        each.entry.copy
-        for each in Preparer(job).operations
-        if isinstance(each.entry, Copy) and each.host_files and not each.host_files.index()
-    ]
-
-
-def _program(tool: str, toolchain: Toolchain) -> str | None:
-    return toolchain.program(tool[1:]) if tool.startswith("$") else tool
-
-
-def _is_absent(job: Job, name: str) -> bool:
-    source = job.plan.recipe.sources[name]
-    if not isinstance(source, PathSource) or name in job.replaced_sources:
-        return False
-    return not (job.plan.directory / Path(source.path).expanduser()).exists()
 
 
 def _can_cut_network() -> bool:

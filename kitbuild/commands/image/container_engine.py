@@ -13,10 +13,10 @@ from typing import Any
 
 from kitbuild.commands.image.options import ENGINES, ImageOptions, is_oci_archive
 from kitbuild.core import errors, process
+from kitbuild.core.arch import host_arch, normal_arch
 from kitbuild.core.errors import BuildError, HostError, KitbuildError, SourceError
 from kitbuild.core.events import Reporter, Task
 from kitbuild.engine.logs import readable, slug, tail
-from kitbuild.host import facts
 
 _PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy", "all_proxy")
@@ -26,17 +26,17 @@ _STATUS = re.compile(r"(?:exit status|exit code:|non-zero code:) (\d+)\D*$")
 _FAILURES = (errors.UsageError, HostError, SourceError, errors.PatchError, errors.VerifyError)
 
 
-class Engine:
+class ContainerEngine:
     """For images of one architecture. Each long command has its log in `logs`."""
 
-    def __init__(self, order: ImageOptions, arch: str, reporter: Reporter, logs: Path) -> None:
-        self._order, self._arch, self._reporter, self._logs = order, arch, reporter, logs
-        wanted = [order.engine] if order.engine else list(ENGINES)
+    def __init__(self, options: ImageOptions, arch: str, reporter: Reporter, logs: Path) -> None:
+        self._options, self._arch, self._reporter, self._logs = options, arch, reporter, logs
+        wanted = [options.engine] if options.engine else list(ENGINES)
         self.name = next(filter(shutil.which, wanted), "")
         if not self.name:
             hint = "Install podman, or write the context with --emit DIR and build it on another host."
             raise HostError(f"this host has no {' or '.join(wanted)}", hint)
-        self._platform = [] if arch == facts.arch() else [f"--platform={_PLATFORMS[arch]}"]
+        self._platform = [] if arch == host_arch() else [f"--platform={_PLATFORMS[arch]}"]
         # Also starts rootless podman's lasting helper, which a logged command would end.
         self._ask("info", hint=f"Get `{self.name} info` to work for this user, or choose with --engine.")
 
@@ -47,9 +47,9 @@ class Engine:
     def obtain(self, base: str) -> None:
         """Builds never pull, so that a base is fetched here or not at all."""
         found = self.inspect(base)
-        suits = found is not None and facts.normal_arch(found["Architecture"]) == self._arch
-        may_pull = self._order.pull != "never" and not base.startswith("localhost/")
-        if may_pull and (not suits or self._order.pull == "always"):
+        suits = found is not None and normal_arch(found["Architecture"]) == self._arch
+        may_pull = self._options.pull != "never" and not base.startswith("localhost/")
+        if may_pull and (not suits or self._options.pull == "always"):
             hint = "Check the name, or load the image from an archive and name it with --base."
             argv = ["pull", *self._platform, *self._tls(), base]
             self._run(f"pull {base}", argv, lambda log: SourceError(f"cannot pull the base {base}", hint))
@@ -126,8 +126,8 @@ class Engine:
             )
 
         file = scratch / "digest"
-        options = [*self._tls(), "--digestfile", str(file)] if self._is_podman else []
-        self._run(f"push {tag}", ["push", *options, tag], failure)
+        flags = [*self._tls(), "--digestfile", str(file)] if self._is_podman else []
+        self._run(f"push {tag}", ["push", *flags, tag], failure)
         if self._is_podman:
             return file.read_text().strip()
         known = (self.inspect(tag) or {}).get("RepoDigests") or []
@@ -136,7 +136,7 @@ class Engine:
 
     def _tls(self) -> list[str]:
         """Docker has this among its daemon's settings."""
-        return ["--tls-verify=false"] if self._is_podman and not self._order.tls_verify else []
+        return ["--tls-verify=false"] if self._is_podman and not self._options.tls_verify else []
 
     def _ask(self, *argv: str | Path, hint: str = "") -> None:
         done = process.capture([self.name, *argv])

@@ -5,8 +5,11 @@ from __future__ import annotations
 import json
 import re
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+from kitbuild.core import templates
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -15,17 +18,14 @@ _PLAIN_COMMAND = re.compile(r"[\w@%+=:,./ &-]+", re.ASCII)
 
 
 def render(**values: Any) -> bytes:
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters.update(line=_line, text=_text, words=shlex.join, command=_command, argv=_argv)
-    return environment.get_template("Containerfile.j2").render(values).encode(errors="replace")
+    filters: dict[str, Callable[..., str]] = {
+        "line": _line,
+        "text": _text,
+        "words": shlex.join,
+        "command": _command,
+        "argv": _argv,
+    }
+    return templates.render(TEMPLATES / "Containerfile.j2", filters, **values).encode(errors="replace")
 
 
 def _line(value: str) -> str:

@@ -12,14 +12,18 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-import kitbuild
+import msgspec
+
+from kitbuild._version import __version__
 from kitbuild.commands.image import containerfile
-from kitbuild.commands.image.inputs import Inputs
-from kitbuild.commands.image.spec import ImageSpec, Packages
+from kitbuild.commands.image.inputs import ContextInputs
+from kitbuild.commands.image.spec import ImageSpec, SystemPackages
 from kitbuild.core.errors import UsageError
-from kitbuild.core.files import fresh_dir, key_of, remove
-from kitbuild.kit.manifest import DOCUMENTS, Manifest, Record, describe_files
+from kitbuild.core.files import fresh_dir, key_of, remove, unwritable_part
+from kitbuild.kit.kit import Kit
+from kitbuild.kit.manifest import DOCUMENTS, describe_files
 from kitbuild.recipe import catalog
+from kitbuild.sources.origin import SourceRecord
 from kitbuild.trees.disk import scan
 
 _SEAL = ".kitbuild-context"  # tells a context as it was written from a directory with the user's work in it
@@ -32,7 +36,7 @@ class _Build(NamedTuple):
     has_host_files: bool
 
 
-def for_recipe(directory: Path, spec: ImageSpec, inputs: Inputs, rpms: Sequence[Path]) -> None:
+def for_recipe(directory: Path, spec: ImageSpec, inputs: ContextInputs, rpms: Sequence[Path]) -> None:
     inputs.write(directory)
     _write_kitbuild(directory)
     build = _Build(
@@ -44,16 +48,15 @@ def for_recipe(directory: Path, spec: ImageSpec, inputs: Inputs, rpms: Sequence[
 def for_kit(
     directory: Path,
     spec: ImageSpec,
-    kit: Path,
-    manifest: Manifest,
+    kit: Kit,
     rpms: Sequence[Path],
     *,
-    sources: Sequence[Record],
-    checker: Packages | None = None,
+    sources: Sequence[SourceRecord],
+    checker: SystemPackages | None = None,
 ) -> None:
-    names = [name for name in (*manifest.files, *DOCUMENTS) if not is_test(name)]
-    scan(kit, lambda path: "").export({name: name for name in names}, directory / "kit")
-    _write_common(directory, spec, sources, rpms, key=manifest.key, checker=checker)
+    names = [name for name in (*kit.manifest.files, *DOCUMENTS) if not is_test(name)]
+    kit.export(names, directory / "kit")
+    _write_common(directory, spec, sources, rpms, key=kit.manifest.key, checker=checker)
 
 
 def is_test(name: str) -> bool:
@@ -63,12 +66,11 @@ def is_test(name: str) -> bool:
 def require_replaceable(directory: Path) -> None:
     """Refuses a directory that holds anything of the user's."""
     hint = "Name a new or empty directory with --emit."
-    existing = next(each for each in (directory, *directory.parents) if os.path.lexists(each))
-    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+    if existing := unwritable_part(directory):
         raise UsageError(
             f"cannot write {directory}: {existing} is not a directory that you can write to", hint
         )
-    if existing != directory or not os.listdir(directory):
+    if not directory.exists() or not os.listdir(directory):
         return
     if not (directory / _SEAL).is_file():
         raise UsageError(f"{directory} holds files and is not a context that kitbuild wrote", hint)
@@ -94,32 +96,32 @@ def publish(written: Path, directory: Path) -> None:
 
 def _seal_of(directory: Path) -> bytes:
     files = {name: record for name, record in describe_files(directory).items() if not name.startswith(_SEAL)}
-    return f"{key_of(files)}\n".encode()
+    return f"{key_of(msgspec.to_builtins(files))}\n".encode()
 
 
 def _write_common(
     directory: Path,
     spec: ImageSpec,
-    sources: Sequence[Record],
+    sources: Sequence[SourceRecord],
     rpms: Sequence[Path],
     *,
     build: _Build | None = None,
     key: str = "",
-    checker: Packages | None = None,
+    checker: SystemPackages | None = None,
 ) -> None:
     _copy_files(sorted((containerfile.TEMPLATES / "scripts").iterdir()), directory / "scripts")
     _copy_files(rpms, directory / "rpms")
     (directory / "settings").mkdir()
     shutil.copyfile(containerfile.TEMPLATES / "settings.README", directory / "settings" / "README")
     text = containerfile.render(
-        version=kitbuild.__version__,
+        version=__version__,
         spec=spec,
         plan=spec.plan,
         build=build,
         key=key,
         rpms=bool(rpms),
         labels=spec.labels(sources),
-        staging_packages=Packages([], ["ca-certificates"], [spec.wheels.python] if spec.wheels else []),
+        staging_packages=SystemPackages([], ["ca-certificates"], [spec.wheels.python] if spec.wheels else []),
         entrypoint=_entrypoint(spec),
         checker=checker,
     )
@@ -139,7 +141,7 @@ def _entrypoint(spec: ImageSpec) -> list[str]:
 
 def _write_kitbuild(directory: Path) -> None:
     """The running package itself, since no index has it. The recipe travels in the project."""
-    package = Path(kitbuild.__file__).resolve().parent
+    package = catalog.PACKAGE
     files = scan(package, lambda path: "")
     names = [name for name in files.index() if "__pycache__" not in name and not name.startswith("shipped/")]
     files.export({name: name for name in names}, directory / "kitbuild")

@@ -7,19 +7,17 @@ import os
 import posixpath
 import shlex
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from kitbuild.core.errors import SourceError
 from kitbuild.core.files import write_json
 from kitbuild.core.redaction import is_secret_name, redact
 from kitbuild.engine.job import Job
 from kitbuild.engine.prepare import Operation, Preparer
-from kitbuild.kit.manifest import Record
 from kitbuild.recipe import model
 from kitbuild.recipe.variables import shown
-from kitbuild.sources import SourceSet
-from kitbuild.sources.addresses import anchored, local_path
+from kitbuild.sources.addresses import local_path
+from kitbuild.sources.origin import SourceRecord
 from kitbuild.trees import disk as directories
 from kitbuild.trees.index import Snapshot
 from kitbuild.trees.patterns import Pattern
@@ -30,44 +28,43 @@ _PROJECT = "/build/project"
 _SYSTEM = ("/usr", "/opt", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/dev", "/proc", "/sys")
 
 
-class Inputs:
-    """`skip` names directories that a path source around them must leave out."""
+class ContextInputs:
+    """What a recipe's build reads from this host, and where the builder stage gets each part."""
 
-    def __init__(self, job: Job, skip: Sequence[Path]) -> None:
-        self._job, self._plan = job, job.plan
-        self._skip = [job.cache.root, job.project / "out", job.lock, job.plan.loaded.file, *skip]
+    def __init__(self, job: Job) -> None:
+        self._job, self._plan, self._sources = job, job.plan, job.sources
         self._recipe_dir = f"{_PROJECT}/recipes/{job.plan.recipe.name}"
-        _ = job.sources  # refuses an unknown --source or --ref
         self._preparer = Preparer(job)
-        sources = self._plan.recipe.sources
-        self._replaced = {name for name in sources if name in job.request.sources or name in job.request.refs}
-        self._carried = [name for name in sources if name in self._replaced or self._is_local(sources[name])]
+        self._carried = [name for name in job.sources.origins if self._is_carried(name)]
         self._remote = [
-            name for name, each in sources.items() if name not in self._carried and each.kind != "path"
+            name
+            for name, origin in job.sources.origins.items()
+            if name not in self._carried and origin.request
         ]
-        local = self._sources(self._carried)
+        local = job.sources.subset(self._carried, write_lock=False)
         self._snapshots = local.snapshots()
-        self.carried_records = {record["name"]: record for record in local.records()}
+        self.carried_records = {record.name: record for record in local.records()}
         self._places = {name: self._place_of(name) for name in self._carried}
 
     def pin_moving_sources(self) -> None:
         """So that an engine's layer cache cannot stand in for a branch that has moved."""
-        self._sources(self.moving, write_lock=self._job.request.write_lock).ids()
+        self._sources.subset(self.moving).ids()
 
     @property
     def unpinned(self) -> list[str]:
-        return [name for name in self._remote if self._pinned_record(name) is None]
+        return [name for name in self._remote if not self._sources.locked_pin(name)]
 
     @property
     def moving(self) -> list[str]:
         """Sources whose content neither the lock nor the recipe states."""
-        return [name for name, known in self._sources(self._remote).known_ids().items() if known is None]
+        return [name for name in self.unpinned if not self._sources.origins[name].stated()]
 
-    def records(self) -> list[Record]:
+    def records(self) -> list[SourceRecord]:
         """The sources, as far as they are known before the build."""
+        pinned = self._sources.subset(set(self._remote) - set(self.unpinned), write_lock=False)
+        known = {**self.carried_records, **{record.name: record for record in pinned.records()}}
         return [
-            self.carried_records.get(name) or self._pinned_record(name) or _as_written(name, source)
-            for name, source in self._plan.recipe.sources.items()
+            known.get(name) or _as_written(name, each) for name, each in self._plan.recipe.sources.items()
         ]
 
     def secret_options(self) -> dict[str, str]:
@@ -114,10 +111,9 @@ class Inputs:
         _copy_file(plan.loaded.file, _in_context(context, f"{self._recipe_dir}/recipe.yaml"))
         self._write_lock(_in_context(context, f"{_PROJECT}/kitbuild.lock"))
         for name, place in self._places.items():
-            if file := self._replacing_file(name):
-                _copy_file(file, _in_context(context, place))
-            elif place.startswith(_PROJECT) and self._location(name).is_file():
-                _copy_file(self._location(name), _in_context(context, place))
+            location = Path(self._sources.origins[name].location)
+            if self._replacing_file(name) or (place.startswith(_PROJECT) and location.is_file()):
+                _copy_file(location, _in_context(context, place))
             else:
                 _export(self._snapshots[name], _in_context(context, place))
         for operation in self._preparer.operations:
@@ -131,22 +127,20 @@ class Inputs:
                 files = self._preparer.host_files(copy)
                 if files and files.index():
                     _export(files, _in_context(context, Pattern(shown(copy.copy), copy.exclude).base))
-        named = [need.file for need in recipe.requires if isinstance(need, model.FileRequirement)]
-        named += [each.script for each in recipe.activate]
-        named += [each.directory for each in recipe.path if os.path.isabs(each.directory)]
-        named += [
-            value
-            for name, value in plan.options.items()
-            if (recipe.options[name].path or recipe.options[name].find) and os.path.isabs(value)
-        ]
-        for path in named:
-            self._write_named(context, path)
+        for need in recipe.requires:
+            if isinstance(need, model.FileRequirement):
+                self._write_named(context, need.file, need.base)
+        for activation in recipe.activate:
+            self._write_named(context, activation.script, activation.base)
+        paths = [value for name, value in plan.options.items() if recipe.options[name].is_path]
+        for path in filter(os.path.isabs, [*(each.directory for each in recipe.path), *paths]):
+            self._write_named(context, path, Path("/"))
 
     def _write_lock(self, file: Path) -> None:
         """This recipe's part alone: another recipe's new pin must not cost a rebuild."""
         from kitbuild.sources.lock import FORMAT
 
-        lock, name = self._job.lock, self._plan.recipe.name
+        lock, name = self._sources.lock.path, self._plan.recipe.name
         recipes = (
             json.loads(lock.read_bytes().decode("utf-8-sig")).get("recipes", {}) if self._has_lock else {}
         )
@@ -154,26 +148,24 @@ class Inputs:
 
     @property
     def _has_lock(self) -> bool:
-        return bool(self._remote) and self._job.lock.exists()
+        return bool(self._remote) and self._sources.lock.path.exists()
 
     def _write_patch(self, context: Path, operation: Operation) -> None:
         entry, patch = operation.entry, operation.patch
-        if patch and isinstance(entry, model.SeriesStep):
+        if patch and isinstance(entry, model.Series):
             series, place = (
                 self._preparer.series_dir(entry),
                 posixpath.join(_PROJECT, "patches", entry.series),
             )
             for name in ("series", patch.name):
                 _copy_file(series / name, _in_context(context, f"{place}/{name}"))
-        elif patch and isinstance(entry, model.PatchStep) and not self._is_installed(entry.patch):
-            beside = (self._plan.directory / entry.patch).is_file()
-            root, place = (
-                (self._plan.directory, self._recipe_dir) if beside else (self._job.project, _PROJECT)
-            )
+        elif patch and isinstance(entry, model.PatchFile) and not self._is_installed(entry.patch):
+            beside = (entry.base / entry.patch).is_file()
+            root, place = (entry.base, self._recipe_dir) if beside else (self._job.project, _PROJECT)
             _copy_file(root / entry.patch, _in_context(context, posixpath.join(place, entry.patch)))
 
-    def _write_named(self, context: Path, written: str) -> None:
-        path = self._plan.directory / os.path.expanduser(shown(written))
+    def _write_named(self, context: Path, written: str, base: Path) -> None:
+        path = base / os.path.expanduser(shown(written))
         if self._is_installed(written):
             return
         # The builder runs as root.
@@ -181,13 +173,17 @@ class Inputs:
         if path.is_file():
             _copy_file(path, _in_context(context, place))
         elif path.is_dir():
-            skipped = {os.path.realpath(each) for each in self._skip}
+            skipped = {os.path.realpath(each) for each in self._sources.options.target.skip}
             _export(directories.select(path, skip=skipped.__contains__), _in_context(context, place))
 
     def _place_of(self, name: str) -> str:
         """A path source stays beside the recipe, or beside its directory. Any other becomes a --source."""
         source = self._plan.recipe.sources[name]
-        if isinstance(source, model.PathSource) and name not in self._replaced and source.path[:1] != "~":
+        if (
+            isinstance(source, model.PathSource)
+            and not self._sources.options.overrides(name)
+            and source.path[:1] != "~"
+        ):
             place = posixpath.normpath(posixpath.join(self._recipe_dir, source.path))
             climbs = posixpath.normpath(source.path).startswith("..")
             in_own_dir = Path(place).is_relative_to(self._recipe_dir)
@@ -199,56 +195,26 @@ class Inputs:
     def _replacing_file(self, name: str) -> Path | None:
         """An archive from --source travels as it is, and keeps its checksum in the manifest."""
         record = self.carried_records[name]
-        return Path(record["address"]) if record["kind"] == "path" and record["sha256"] else None
+        return Path(record.address) if record.kind == "path" and record.sha256 else None
 
-    def _location(self, name: str) -> Path:
-        source = self._plan.recipe.sources[name]
-        assert isinstance(source, model.PathSource)
-        return self._plan.directory / source.path
-
-    def _is_local(self, source: model.Source) -> bool:
-        if isinstance(source, model.PypiSource):
-            return False
-        address = getattr(source, source.kind)
+    def _is_carried(self, name: str) -> bool:
+        """Whether a source travels in the context, because the builder could not fetch it."""
+        source, location = self._plan.recipe.sources[name], self._sources.origins[name].location
+        if self._sources.options.overrides(name):
+            return True
         if isinstance(source, model.PathSource):
-            return not self._is_installed(address)
-        return local_path(anchored(address, self._plan.directory)) is not None
+            return not self._is_installed(source.path)
+        return bool(location and local_path(location))
 
     def _is_installed(self, written: str) -> bool:
         path = Path(os.path.normpath(written))
-        own = (self._job.project, self._plan.directory)
+        own = (self._job.project, self._plan.loaded.file.parent)
         return any(map(path.is_relative_to, _SYSTEM)) and not any(map(path.is_relative_to, own))
 
-    def _pinned_record(self, name: str) -> Record | None:
-        if name not in self._remote:
-            return None
-        try:
-            return self._sources([name], locked=True).records()[0]
-        except SourceError:
-            return None
 
-    def _sources(self, names: Sequence[str], *, locked: bool = False, write_lock: bool = False) -> SourceSet:
-        job = self._job
-        return SourceSet(
-            self._plan.recipe.name,
-            {name: self._plan.recipe.sources[name] for name in names},
-            definitions=self._plan.source_definitions(),
-            lock=job.lock,
-            base=self._plan.directory,
-            cache=job.cache,
-            reporter=job.reporter,
-            arch=self._plan.arch,
-            replaced={name: where for name, where in job.replaced_sources.items() if name in names},
-            refs={name: ref for name, ref in job.request.refs.items() if name in names},
-            locked=locked or job.request.locked,
-            write_lock=write_lock,
-            skip=self._skip,
-        )
-
-
-def _as_written(name: str, source: model.Source) -> Record:
-    stated = {field: getattr(source, field, "") for field in ("ref", "commit", "sha256")}
-    return {"name": name, "kind": source.kind, "address": getattr(source, source.kind), **stated}
+def _as_written(name: str, source: model.Source) -> SourceRecord:
+    stated: dict[str, Any] = {field: getattr(source, field, "") for field in ("ref", "commit", "sha256")}
+    return SourceRecord(name=name, kind=source.kind, address=getattr(source, source.kind), **stated)
 
 
 def _in_context(context: Path, place: str) -> Path:

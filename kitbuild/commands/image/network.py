@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 import os
 import shutil
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from kitbuild.core import process
 from kitbuild.runtime.config import config_path
+from kitbuild.runtime.pip import OWN_PIP
 
 _CERTIFICATE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
 _PIP_SECTIONS = ("global", "download", "install", ":env:")  # the last one wins
@@ -46,7 +46,7 @@ def write(context: Path, secret_options: Mapping[str, str]) -> dict[str, str]:
 
 
 def _pip_settings() -> dict[str, str]:
-    listing = process.capture([sys.executable, "-m", "pip", "config", "list"], env=os.environ).stdout
+    listing = process.capture([*OWN_PIP, "config", "list"], env=os.environ).stdout
     found = dict(line.partition("=")[::2] for line in os.fsdecode(listing).splitlines())
     return {
         key.removeprefix(f"{section}."): ast.literal_eval(value)

@@ -1,4 +1,4 @@
-"""What the user wants done with an image."""
+"""The options of `kitbuild image`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kitbuild.core.errors import UsageError, nearest
+from kitbuild.core.errors import FlagError, UsageError, nearest
+from kitbuild.core.files import unwritable_part
 from kitbuild.core.redaction import redact
 
 ENGINES = ("podman", "docker")
@@ -22,7 +23,7 @@ _BASE = re.compile(rf"{_TAGGED}(?:@sha256:[0-9a-f]{{64}})?", re.ASCII)
 
 @dataclass(frozen=True)
 class ImageOptions:
-    """Making one checks it, so that a slip costs no build."""
+    """What to do with an image. Making one checks the values, so that a mistake costs no build."""
 
     tag: str | None = None
     base: str | None = None
@@ -46,11 +47,11 @@ class ImageOptions:
         if self.base is not None:
             checked_base("--base", self.base)
         if self.push and not _names_registry(str(self.tag)):
-            hint = "Start it with the registry's host, as in --tag registry.example.org/team/name:1."
-            raise UsageError(f"--push: the tag {self.tag} names no registry", hint)
+            hint = "Start the tag with the registry's host, as in registry.example.org/team/name:1."
+            raise FlagError("--push", f"the tag {self.tag} names no registry", hint)
         for flag, value, valid in (("--engine", self.engine, ENGINES), ("--pull", self.pull, PULL_POLICIES)):
             if value is not None and value not in valid:
-                raise UsageError(f"{flag} cannot be '{value}'", nearest(value, valid))
+                raise FlagError(flag, f"it cannot be '{value}'", nearest(value, valid))
         if self.oci:
             _require_replaceable(self.oci)
         self.rpm_files()
@@ -63,12 +64,12 @@ class ImageOptions:
         if self.rpms is None:
             return []
         if not self.rpms.is_dir():
-            raise UsageError(
-                f"--rpms: {self.rpms} is not a directory", "Name the directory of the RPM files."
+            raise FlagError(
+                "--rpms", f"{self.rpms} is not a directory", "Name the directory of the RPM files."
             )
         files = sorted(file for file in self.rpms.glob("*.rpm") if not file.name.endswith(".src.rpm"))
         if not files:
-            raise UsageError(f"--rpms: {self.rpms} holds no .rpm file", "Unpack the vendor's zip into it.")
+            raise FlagError("--rpms", f"{self.rpms} holds no .rpm file", "Unpack the vendor's zip into it.")
         return files
 
 
@@ -80,7 +81,7 @@ def checked_base(origin: str, name: str) -> str:
 
 def _not_a_name(origin: str, name: str) -> UsageError:
     hint = "Write it as [REGISTRY/]NAME[:VERSION], with NAME in lower case."
-    return UsageError(f"{origin}: {redact(name)!r} is not an image's name", hint)
+    return FlagError(origin, f"{redact(name)!r} is not an image's name", hint)
 
 
 def _names_registry(tag: str) -> bool:
@@ -103,6 +104,5 @@ def _require_replaceable(file: Path) -> None:
     hint = "Name another file with --oci."
     if file.exists() and not (file.is_file() and (not file.stat().st_size or is_oci_archive(file))):
         raise UsageError(f"{file} exists and is not an OCI archive", hint)
-    directory = next(each for each in file.absolute().parents if each.exists())
-    if not directory.is_dir() or not os.access(directory, os.W_OK | os.X_OK):
+    if directory := unwritable_part(file.parent):
         raise UsageError(f"cannot write {file}: {directory} is not a directory that you can write to", hint)

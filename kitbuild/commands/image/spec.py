@@ -8,23 +8,23 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from kitbuild import steps
+from kitbuild import checks
 from kitbuild._version import __version__
 from kitbuild.commands.image.options import checked_base
+from kitbuild.core.arch import normal_arch
 from kitbuild.core.errors import RecipeError
-from kitbuild.core.redaction import redact_data
+from kitbuild.core.redaction import redact_data, redacted
 from kitbuild.engine import hostinfo
-from kitbuild.host import facts, tools
-from kitbuild.host.toolchain import Toolchain
-from kitbuild.kit.manifest import Record
+from kitbuild.host import tools
+from kitbuild.host.toolchain import Toolchain, programs_named
 from kitbuild.recipe import model
-from kitbuild.recipe.model import Requirement, RunCheck, RunStep, ToolRequirement, WheelCheck
+from kitbuild.recipe.model import Requirement, ToolRequirement
 from kitbuild.recipe.plan import Plan
+from kitbuild.recipe.reader import scripts_in
 from kitbuild.recipe.variables import placeholder, placeholders_in, shown
 from kitbuild.runtime import venvs
 from kitbuild.runtime.wheelhouse import is_wheel_file
+from kitbuild.sources.origin import SourceRecord
 
 KIT = "/opt/kit"
 KUNPENG_BASE = "docker.io/openeuler/openeuler:22.03-lts-sp4"
@@ -39,13 +39,13 @@ _BUILDER = Requirement(
 )
 
 
-class Packages(NamedTuple):
+class SystemPackages(NamedTuple):
     dnf: list[str]
     apt: list[str]
     pythons: list[str]  # programs such as python3.9; their package depends on the base
 
     @classmethod
-    def of(cls, needs: Iterable[Requirement]) -> Packages:
+    def of(cls, needs: Iterable[Requirement]) -> SystemPackages:
         needs = list(needs)
         dnf, apt = (sorted({name for need in needs for name in getattr(need, key)}) for key in ("dnf", "apt"))
         for name in (*dnf, *apt):
@@ -64,7 +64,7 @@ class _ImageToolchain(Toolchain):
     """The tools of a native build in a container, whatever this host has."""
 
     def __init__(self, plan: Plan) -> None:
-        super().__init__(plan._replace(recipe=replace(plan.recipe, activate=[])))
+        super().__init__(plan.with_recipe(activate=[]))
 
     @property
     def is_cross(self) -> bool:
@@ -83,19 +83,19 @@ class ImageSpec:
         self.wheels = self._wheels(kit_files)
         self._toolchain = _ImageToolchain(plan)
 
-    def build_packages(self) -> Packages:
+    def build_packages(self) -> SystemPackages:
         own = ToolRequirement(tool="python3")
-        return Packages.of(
+        return SystemPackages.of(
             [_BUILDER, own, *hostinfo.build_requirements(self._toolchain), *self._check_needs()]
         )
 
-    def runtime_packages(self) -> Packages:
+    def runtime_packages(self) -> SystemPackages:
         python = [ToolRequirement(tool=self.wheels.python)] if self.wheels else []
-        return Packages.of([*_named(need for need in self.recipe.requires if need.runtime), *python])
+        return SystemPackages.of([*_named(need for need in self.recipe.requires if need.runtime), *python])
 
-    def check_packages(self) -> Packages:
+    def check_packages(self) -> SystemPackages:
         """What only the checks need, and the image must not hold."""
-        return Packages.of(self._check_needs())
+        return SystemPackages.of(self._check_needs())
 
     def library_path(self) -> list[str]:
         own = self.recipe.env.get("LD_LIBRARY_PATH", "").replace(placeholder("OUT"), KIT).split(":")
@@ -117,9 +117,9 @@ class ImageSpec:
         ]
         return [*named, *(f"file={each.script}" for each in self.activations())]
 
-    def labels(self, sources: Sequence[Record]) -> dict[str, str]:
+    def labels(self, sources: Sequence[SourceRecord]) -> dict[str, str]:
         """All but the kit's key."""
-        listed = [_source_label(record) for record in redact_data(list(sources))]
+        listed = [_source_label(redacted(record)) for record in sources]
         upstream = next((each for each in listed if each["kind"] in ("git", "url")), {})
         labels = {
             "org.opencontainers.image.title": self.recipe.name,
@@ -142,25 +142,24 @@ class ImageSpec:
         return KUNPENG_BASE if kunpeng else OTHER_BASE
 
     def _wheels(self, kit_files: Iterable[str] | None) -> Wheels | None:
-        checked = [check.wheel for check in self.recipe.verify if isinstance(check, WheelCheck)]
+        checked = [env for check in self.recipe.verify if (env := checks.kind_of(check).python_env(check))]
         if kit_files is None:
             kit_files = [f"{each.to}/{each.copy}".lstrip("/") for each in self.recipe.artifacts]
-            kit_files += [f"{wheel.file}.whl" for wheel in checked]
+            kit_files += [f"{env.wheel}.whl" for env in checked if env.wheel]
         if not any(name.endswith(".whl") and not name.startswith("tests/") for name in kit_files):
             return None
-        python = next((wheel.python for wheel in checked if wheel.python), "")
+        python = next((env.python for env in checked if env.python), "")
         tool = venvs.requirement(python).tool
         if not _PYTHON.fullmatch(tool):
             raise RecipeError(f"{python!r} is not a version of Python 3", "Write it like 3.11.")
-        beside = {entry for wheel in checked for entry in wheel.install if not is_wheel_file(entry)}
+        beside = {entry for env in checked for entry in env.install if not is_wheel_file(entry)}
         return Wheels(tool, sorted(beside))
 
     def _check_needs(self) -> list[Requirement]:
         stated: list[Requirement] = [
             need for need in self.recipe.requires if need.stage == "verify" and not need.runtime
         ]
-        scripts = [RunStep(run=each.run) for each in self.recipe.verify if isinstance(each, RunCheck)]
-        if any(steps.kind_of(script).needs(script) for script in scripts):  # it names a compiler
+        if any(programs_named(script) for check in self.recipe.verify for script in scripts_in(check)):
             stated.append(Requirement(dnf=["gcc", "gcc-c++"], apt=["gcc", "g++", "libc6-dev"]))
         return _named(stated)
 
@@ -168,14 +167,14 @@ class ImageSpec:
 def only_arch(plan: Plan) -> str | None:
     """The one architecture that a plan allows, if it names one."""
     needs = [need for need in plan.recipe.requires if isinstance(need, model.ArchRequirement)]
-    return next((facts.normal_arch(need.arch[0]) for need in needs if len(need.arch) == 1), None)
+    return next((normal_arch(need.arch[0]) for need in needs if len(need.arch) == 1), None)
 
 
 def _named(needs: Iterable[Requirement]) -> list[Requirement]:
     return [tools.with_packages(need) if isinstance(need, ToolRequirement) else need for need in needs]
 
 
-def _source_label(record: Record) -> dict[str, str]:
+def _source_label(record: SourceRecord) -> dict[str, str]:
     fields = ["name", "kind", "ref", "commit", "sha256"]
-    fields += [] if record["kind"] == "path" else ["address"]  # a path means nothing on another host
-    return {field: record[field] for field in fields if record.get(field)}
+    fields += [] if record.kind == "path" else ["address"]  # a path means nothing on another host
+    return {field: getattr(record, field) for field in fields if getattr(record, field)}

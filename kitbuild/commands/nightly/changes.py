@@ -1,79 +1,78 @@
-"""What differs between the ingredients of two nights."""
+"""What differs between the inputs of a build on two nights."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import TypeVar
-
 import msgspec
 
-from kitbuild.commands.nightly.history import BuildInputs, Change, SourceState, ToolState
+from kitbuild.commands.nightly.history import BuildInputs, InputChange, SourceState, ToolState
+from kitbuild.core.redaction import redacted
 from kitbuild.engine.build import Build
-from kitbuild.engine.keys import Inputs
+from kitbuild.engine.keys import Inputs, differing, what_happened
 
-T = TypeVar("T")
-
-_TOLD_ELSEWHERE = ("source ", "patch ", "tool ", "the compiler ")
+# history.json stores the other inputs under these names, so they must stay as they are.
+_STORED_NAMES = {"target": "the target", "environment": "the environment", "sandbox": "--sandbox"}
+_STORED_APART = ("source", "patch", "tool", "compiler")
 
 
 def build_inputs_of(build: Build, inputs: Inputs) -> BuildInputs:
-    others = {**inputs.surroundings, **{each.label: each.key for each in inputs.tree}}
+    others = [each for each in (*inputs.host, *inputs.tree) if each.kind not in _STORED_APART]
     found = BuildInputs(
-        sources={each["name"]: msgspec.convert(each, SourceState) for each in build.job.sources.records()},
-        patches=[
-            (each.label.removeprefix("patch "), each.key)
-            for each in inputs.tree
-            if each.label.startswith("patch ")
-        ],
+        sources={
+            each.name: msgspec.convert(each, SourceState, from_attributes=True)
+            for each in build.job.sources.records()
+        },
+        patches=[(each.name, each.key) for each in inputs.tree if each.kind == "patch"],
         tools={
-            each["name"]: ToolState(version=each["version"] or "", sha256=each["sha256"])
-            for each in build.survey.tool_records()
+            each.name: ToolState(version=each.version, sha256=each.sha256)
+            for each in build.host.tool_records()
         },
         options=build.job.plan.options,
         others={
-            **{label: key for label, key in others.items() if not label.startswith(_TOLD_ELSEWHERE)},
-            **{f"step '{each.label}'": each.key for each in inputs.steps},
+            **{_STORED_NAMES.get(kind, f"{kind} {name}"): key for kind, name, key in others},
+            **{f"step '{each.name}'": each.key for each in inputs.steps},
             "the artifacts": inputs.artifacts,
             "the checks": inputs.checks,
         },
     )
     # As the history will hold them, or a masked option would seem to change every night.
-    return msgspec.convert(found.plain(), BuildInputs)
+    return redacted(found)
 
 
-def between(old: BuildInputs, new: BuildInputs) -> list[Change]:
+def between(old: BuildInputs, new: BuildInputs) -> list[InputChange]:
     changes = [
         _source(name, before, after)
-        for name, before, after in _differing(old.sources, new.sources)
+        for name, before, after in differing(old.sources, new.sources)
         if not (before and after and before.id == after.id)
     ]
     changes += _patches(old, new)
-    changes += [_tool(*each) for each in _differing(old.tools, new.tools)]
-    for name, value, new_value in _differing(old.options, new.options):
+    changes += [_tool(*each) for each in differing(old.tools, new.tools)]
+    for name, value, new_value in differing(old.options, new.options):
         text = f"option {name} {_moved(value, new_value)}"
-        changes.append(Change(kind="option", name=name, text=text, old=value, new=new_value))
-    for label, key, new_key in _differing(old.others, new.others):
-        changes.append(Change(kind="other", name=label, text=f"{label} {_happened(key, new_key)}"))
+        changes.append(InputChange(kind="option", name=name, text=text, old=value, new=new_value))
+    for label, key, new_key in differing(old.others, new.others):
+        changes.append(InputChange(kind="other", name=label, text=f"{label} {what_happened(key, new_key)}"))
     return changes
 
 
-def _source(name: str, before: SourceState | None, after: SourceState | None) -> Change:
+def _source(name: str, before: SourceState | None, after: SourceState | None) -> InputChange:
     old, new = ((each.commit or each.version or each.sha256) if each else None for each in (before, after))
     if before and after and old and new and old != new:
         what = _moved(*(each.version or (each.commit or each.sha256)[:12] for each in (before, after)))
     else:
-        what = _happened(before, after)
-    return Change(kind="source", name=name, text=f"source {name} {what}", old=old or None, new=new or None)
+        what = what_happened(before, after)
+    return InputChange(
+        kind="source", name=name, text=f"source {name} {what}", old=old or None, new=new or None
+    )
 
 
-def _patches(old: BuildInputs, new: BuildInputs) -> list[Change]:
+def _patches(old: BuildInputs, new: BuildInputs) -> list[InputChange]:
     before, after = _by_name(old.patches), _by_name(new.patches)
     changes = [
-        Change(kind="patch", name=name, text=f"patch {name} {_happened(keys, new_keys)}")
-        for name, keys, new_keys in _differing(before, after)
+        InputChange(kind="patch", name=name, text=f"patch {name} {what_happened(keys, new_keys)}")
+        for name, keys, new_keys in differing(before, after)
     ]
     if [name for name in before if name in after] != [name for name in after if name in before]:
-        changes.append(Change(kind="patch", name="", text="the patches are in another order"))
+        changes.append(InputChange(kind="patch", name="", text="the patches are in another order"))
     return changes
 
 
@@ -85,20 +84,14 @@ def _by_name(patches: list[tuple[str, str]]) -> dict[str, list[str]]:
     return found
 
 
-def _tool(name: str, before: ToolState | None, after: ToolState | None) -> Change:
+def _tool(name: str, before: ToolState | None, after: ToolState | None) -> InputChange:
     old, new = (each.version if each else None for each in (before, after))
     # A tool's version is known only where the recipe demands one.
     what = _moved(old, new) if old != new else f"changed, and is still {new}" if new else "changed"
-    return Change(kind="tool", name=name, text=f"tool {name} {what}", old=old, new=new)
-
-
-def _differing(old: Mapping[str, T], new: Mapping[str, T]) -> Iterator[tuple[str, T | None, T | None]]:
-    return ((name, old.get(name), new.get(name)) for name in {**new, **old} if old.get(name) != new.get(name))
+    return InputChange(kind="tool", name=name, text=f"tool {name} {what}", old=old, new=new)
 
 
 def _moved(old: str | None, new: str | None) -> str:
-    return _happened(old, new) if old is None or new is None else f"{old or '(none)'} -> {new or '(none)'}"
-
-
-def _happened(old: object, new: object) -> str:
-    return "is new" if old is None else "is gone" if new is None else "changed"
+    return (
+        what_happened(old, new) if old is None or new is None else f"{old or '(none)'} -> {new or '(none)'}"
+    )

@@ -15,12 +15,12 @@ Status = Literal["built", "unchanged", "failed", "interrupted"]
 GOOD = ("built", "unchanged")
 
 
-class Record(msgspec.Struct, kw_only=True):
+class _Record(msgspec.Struct, kw_only=True):
     def plain(self) -> Any:
         return redact_data(msgspec.to_builtins(self))
 
 
-class SourceState(Record, kw_only=True):
+class SourceState(_Record, kw_only=True):
     id: str
     kind: str
     commit: str = ""
@@ -28,12 +28,12 @@ class SourceState(Record, kw_only=True):
     sha256: str = ""
 
 
-class ToolState(Record, kw_only=True):
+class ToolState(_Record, kw_only=True):
     version: str
     sha256: str
 
 
-class BuildInputs(Record, kw_only=True):
+class BuildInputs(_Record, kw_only=True):
     """What went into a build, whether or not it succeeded."""
 
     sources: dict[str, SourceState] = {}
@@ -43,22 +43,22 @@ class BuildInputs(Record, kw_only=True):
     others: dict[str, str] = {}  # the key of each step, copy and host file, by its label
 
 
-class Commit(Record, kw_only=True):
+class UpstreamCommit(_Record, kw_only=True):
     id: str
     subject: str
 
 
-class Change(Record, kw_only=True):
+class InputChange(_Record, kw_only=True):
     kind: Literal["source", "patch", "tool", "option", "other"]
     name: str
     text: str
     old: Optional[str] = None
     new: Optional[str] = None
-    commits: list[Commit] = []  # the newest first
+    commits: list[UpstreamCommit] = []  # the newest first
     commit_count: Optional[int] = None
 
 
-class Failure(Record, kw_only=True):
+class Failure(_Record, kw_only=True):
     kind: str  # that of the error, or image, slurm or internal
     message: str
     hint: str = ""
@@ -75,7 +75,7 @@ class Failure(Record, kw_only=True):
         )
 
 
-class Regression(Record, kw_only=True):
+class Regression(_Record, kw_only=True):
     figure: str
     night: str
     value: float
@@ -85,7 +85,7 @@ class Regression(Record, kw_only=True):
     text: str
 
 
-class Result(Record, kw_only=True):
+class Result(_Record, kw_only=True):
     """One build in one night. Paths are relative to the report's directory."""
 
     name: str
@@ -107,7 +107,7 @@ class Result(Record, kw_only=True):
     job: Optional[dict[str, str]] = None  # Slurm's id and state
     failure: Optional[Failure] = None
     last_good: Optional[str] = None  # the night that `changes` start from
-    changes: list[Change] = []
+    changes: list[InputChange] = []
     regressions: list[Regression] = []
     ingredients: Optional[BuildInputs] = None
 
@@ -126,7 +126,7 @@ class Result(Record, kw_only=True):
         self.status, self.failure = "failed", failure
 
 
-class Night(Record, kw_only=True):
+class Night(_Record, kw_only=True):
     id: str
     started: str
     seconds: float = 0.0
@@ -141,14 +141,14 @@ class Night(Record, kw_only=True):
         return f"{text} ({slower} slower)" if slower else text
 
 
-class Measurement(Record, kw_only=True):
+class Measurement(_Record, kw_only=True):
     night: str
     processor: str
     build_seconds: Optional[float]
     figures: dict[str, float]
 
 
-class Memory(Record, kw_only=True):
+class BuildHistory(_Record, kw_only=True):
     """Of one build. It outlasts the nights, because a build may stay unchanged or broken for months."""
 
     last_good: Optional[Result] = None
@@ -170,13 +170,10 @@ class Memory(Record, kw_only=True):
         result.ingredients = None  # only those of the last good night are compared with
 
 
-class History(Record, kw_only=True):
+class History(_Record, kw_only=True):
     format: int = FORMAT
     nights: list[Night] = []  # the oldest first
-    builds: dict[str, Memory] = {}
+    builds: dict[str, BuildHistory] = {}
 
-    def memory(self, name: str) -> Memory:
-        return self.builds.setdefault(name, Memory())
-
-    def redacted(self) -> History:
-        return msgspec.convert(self.plain(), History)
+    def memory(self, name: str) -> BuildHistory:
+        return self.builds.setdefault(name, BuildHistory())

@@ -16,13 +16,12 @@ import msgspec
 from msgspec.structs import replace
 
 from kitbuild.commands.nightly import webhook
-from kitbuild.commands.nightly.model import FORMAT, Entry, Image, Nightly, Slurm
-from kitbuild.core.errors import RecipeError, UsageError, nearest
+from kitbuild.commands.nightly.model import FORMAT, BuildEntry, ImageEntry, Nightly, Slurm
+from kitbuild.core.errors import FlagError, RecipeError, UsageError, nearest
 from kitbuild.core.files import key_of
 from kitbuild.core.redaction import is_secret_name
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
-from kitbuild.host.requirements import KINDS
 from kitbuild.recipe import document
 from kitbuild.recipe.document import Node
 from kitbuild.recipe.reader import Scope, mapping, read
@@ -30,6 +29,7 @@ from kitbuild.sources.addresses import anchored
 
 MOST_BUILDS = 1000
 _LONGEST_NAME = 120
+_KEYS = {"--source": "sources", "--ref": "track"}  # the nightly file's names for these flags
 
 
 class Variant(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,7 +45,7 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
     waive: list[str]
     jobs: Optional[int]
     sandbox: bool
-    image: Optional[Image]
+    image: Optional[ImageEntry]
     slurm: Slurm
 
     def request(self, refs: dict[str, str] | None = None, out: Path | None = None) -> Request:
@@ -120,7 +120,7 @@ def load(file: Path, project: Path) -> Matrix:
     return matrix
 
 
-def _combinations(entry: Entry, node: Node) -> list[dict[str, str]]:
+def _combinations(entry: BuildEntry, node: Node) -> list[dict[str, str]]:
     for name, values in entry.matrix.items():
         if not values:
             raise node.error(f"the matrix has no values for '{name}'", f"Write {name}: [a, b].")
@@ -146,7 +146,7 @@ def _combinations(entry: Entry, node: Node) -> list[dict[str, str]]:
     return kept
 
 
-def _variant(matrix: Matrix, entry: Entry, chosen: dict[str, str]) -> Variant:
+def _variant(matrix: Matrix, entry: BuildEntry, chosen: dict[str, str]) -> Variant:
     directory, image = matrix.file.parent, entry.image
     beside = anchored(entry.recipe, directory)
     own = {key: value for key, value in msgspec.structs.asdict(entry.slurm).items() if value is not None}
@@ -166,7 +166,7 @@ def _variant(matrix: Matrix, entry: Entry, chosen: dict[str, str]) -> Variant:
     )
 
 
-def _name(entry: Entry, chosen: dict[str, str]) -> str:
+def _name(entry: BuildEntry, chosen: dict[str, str]) -> str:
     """From the file alone, so that a build keeps its history when the recipe's defaults change."""
     recipe = Path(entry.recipe.removesuffix("/recipe.yaml")).name.removesuffix(".yaml")
     parts = [entry.name or recipe]
@@ -182,15 +182,11 @@ def _name(entry: Entry, chosen: dict[str, str]) -> str:
 
 def _checked(variant: Variant, directory: Path, node: Node) -> Variant:
     """A mistake in the nightly file stops the night. A broken recipe fails only its own builds, later."""
-    for kind in variant.waive:
-        if kind not in KINDS:
-            raise node.error(f"cannot waive '{kind}'", nearest(kind, KINDS))
     try:
         with suppress(RecipeError):
-            job = Job(variant.request())
-            _ = job.sources  # refuses an unknown name, and a ref of what is no repository
+            job = Job.resolve(variant.request())
             recipe = job.plan.recipe
-            paths = {name for name, option in recipe.options.items() if option.path or option.find}
+            paths = {name for name, option in recipe.options.items() if option.is_path}
             return replace(
                 variant,
                 options={
@@ -201,10 +197,10 @@ def _checked(variant: Variant, directory: Path, node: Node) -> Variant:
                 track={name: ref for name, ref in variant.track.items() if name in recipe.sources},
                 sources={name: where for name, where in variant.sources.items() if name in recipe.sources},
             )
+    except FlagError as error:
+        raise node.error(f"{_KEYS[error.flag]}: {error.problem}", error.hint) from None
     except UsageError as error:
-        message = re.sub(r"^--ref:? ?", "track: ", re.sub(r"^--source:? ?", "sources: ", error.message))
-        hint = "Only a git source can be tracked." if "--ref" in error.hint else error.hint
-        raise node.error(message, hint) from None
+        raise node.error(error.message, error.hint) from None
     return variant
 
 
@@ -222,6 +218,5 @@ def _checked_tag(variant: Variant, node: Node) -> str:
     except (KeyError, ValueError) as error:
         names = ", ".join(f"${{{name}}}" for name in ["build", "date", "key", *variant.options])
         raise node.error(f"the image's tag cannot use {error}", f"It can use {names}.") from None
-    except UsageError as error:
-        message, hint = (re.sub(r"(?<!\S)--(?=\w)", "", text) for text in (error.message, error.hint))
-        raise node.error(f"image: {message}", hint) from None
+    except FlagError as error:
+        raise node.error(f"image: {error.flag.lstrip('-')}: {error.problem}", error.hint) from None

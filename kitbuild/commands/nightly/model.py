@@ -8,7 +8,7 @@ from kitbuild.recipe.model import Name, Part, Positive, Seconds, Text
 
 FORMAT = 1
 
-Memory = Annotated[str, Meta(pattern=r"^[0-9]+[KMGT]$", description="an amount such as 500M or 64G")]
+MemorySize = Annotated[str, Meta(pattern=r"^[0-9]+[KMGT]$", description="an amount such as 500M or 64G")]
 TimeOfDay = Annotated[
     str, Meta(pattern=r"^([01]?[0-9]|2[0-3]):[0-5][0-9]$", description="a time of day such as 02:30")
 ]
@@ -28,13 +28,13 @@ class Slurm(Part, frozen=True, kw_only=True):
     partition: Optional[Text] = None
     account: Optional[Text] = None
     cpus: Optional[Positive] = None
-    memory: Optional[Memory] = None
+    memory: Optional[MemorySize] = None
     time: Optional[SlurmTime] = None
     wait: Optional[Seconds] = None  # in the queue
     args: Optional[list[Text]] = None  # more for sbatch
 
 
-class Image(Part, frozen=True, kw_only=True):
+class ImageEntry(Part, frozen=True, kw_only=True):
     kind = "tag"
     shorthand = True
 
@@ -47,7 +47,7 @@ class Image(Part, frozen=True, kw_only=True):
     check_args: list[Text] = []
 
 
-class Entry(Part, frozen=True, kw_only=True):
+class BuildEntry(Part, frozen=True, kw_only=True):
     kind = "recipe"
     shorthand = True
 
@@ -62,7 +62,7 @@ class Entry(Part, frozen=True, kw_only=True):
     waive: list[Text] = []
     jobs: Optional[Positive] = None
     sandbox: bool = False
-    image: Optional[Image] = None
+    image: Optional[ImageEntry] = None
     slurm: Slurm = Slurm()
 
 
@@ -100,7 +100,7 @@ class Schedule(Part, frozen=True, kw_only=True):
 class Nightly(Part, frozen=True, kw_only=True):
     format: int
     name: str = ""
-    builds: list[Entry]
+    builds: list[BuildEntry]
     keep: Keep = Keep()
     speed: Speed = Speed()
     webhook: Optional[Webhook] = None

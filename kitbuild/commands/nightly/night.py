@@ -18,15 +18,16 @@ from kitbuild.commands.nightly.upstream import Upstreams
 from kitbuild.core.errors import BuildError
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import write_atomically, write_json
+from kitbuild.core.redaction import redacted
 from kitbuild.core.report import Report, finished
-from kitbuild.engine.build import Build
+from kitbuild.engine.hostinfo import check_host
 from kitbuild.engine.job import Job
 
 
 def run(matrix: Matrix, directory: Path, reporter: Reporter, *, slurm: bool = False) -> Report:
     cluster = Cluster(reporter) if slurm else None
     report_dir = ReportDir(directory, reporter)
-    with report_dir.held():
+    with report_dir.locked():
         return _Run(matrix, report_dir, reporter).run(cluster)
 
 
@@ -56,7 +57,7 @@ class _Run:
                 cluster.run(orders, self._results, self._dir.slurm_mark, self._conclude)
             else:
                 for order in self._orders(builds_here=True):
-                    one_build.carry_out(order, self._results[order.variant.name], self._reporter)
+                    one_build.run(order, self._results[order.variant.name], self._reporter)
                     self._conclude(order.variant)
         except KeyboardInterrupt as interruption:
             self._publish({"exit_code": 128 + getattr(interruption, "number", 2)})
@@ -100,10 +101,10 @@ class _Run:
 
     def _track(self, variant: Variant, result: Result, builds_here: bool) -> None:
         with one_build.recorded(result, self._dir.root, self._reporter) as reporter:
-            job = Job(variant.request(), reporter)
+            job = Job.resolve(variant.request(), reporter)
             if builds_here:
-                Build(job)  # a host that cannot build it says so before any download
-            result.tracked = self._upstreams.resolve(job, reporter)
+                check_host(job)  # a host that cannot build it says so before any download
+            result.tracked = self._upstreams.resolve(job)
             result.command = variant.request(result.tracked).command()
 
     def _conclude(self, variant: Variant) -> None:
@@ -146,7 +147,7 @@ class _Run:
             }
         )
         write_json(root / REPORT, report)
-        shown = self._history.redacted()
+        shown = redacted(self._history)
         write_atomically(root / JUNIT, junit.document(name, shown.nights[-1]))
         write_atomically(root / PAGE, page.document(name, shown))
         return report

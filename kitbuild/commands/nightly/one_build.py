@@ -14,6 +14,7 @@ from typing import Any, Optional
 
 import msgspec
 
+from kitbuild.checks.outcome import CheckResult
 from kitbuild.commands.nightly import report_dir
 from kitbuild.commands.nightly.changes import build_inputs_of
 from kitbuild.commands.nightly.history import Failure, Result
@@ -25,7 +26,7 @@ from kitbuild.core.redaction import redact
 from kitbuild.engine.build import Build
 from kitbuild.engine.job import Job
 from kitbuild.host import facts
-from kitbuild.kit.manifest import Manifest
+from kitbuild.kit.kit import Kit
 from kitbuild.kit.output import OutputDir
 
 _MOST_LOG_BYTES = 4 << 20  # of a failed step's log; its end is kept
@@ -40,20 +41,15 @@ class BuildOrder(msgspec.Struct, kw_only=True):
     image: Optional[dict[str, Any]]  # the last good one
 
 
-def carry_out(order: BuildOrder, result: Result, reporter: Reporter) -> None:
+def run(order: BuildOrder, result: Result, reporter: Reporter) -> None:
     """Fills `result` in as it goes, so that an interrupted build still says how far it came."""
     root, variant = Path(order.directory), order.variant
     result.host, result.processor = os.uname().nodename, facts.processor().name
     with recorded(result, root, reporter) as reporter:
         request = variant.request(order.commits, root / report_dir.kit_path(variant.name, order.night))
         # A path source around the report would otherwise change every night.
-        job = Job(replace(request, skip=[root]), reporter)
-        try:
-            _build(order, job, result)
-        except KitbuildError as error:
-            # Whoever repeats the build should not put a kit into the report.
-            error.hint = error.hint.replace(request.command(), replace(request, out=None).command())
-            raise
+        job = Job.resolve(replace(request, skip=[root], internal_out=True), reporter)
+        _build(order, job, result)
         if variant.image:
             _make_image(order, result, reporter)
 
@@ -108,28 +104,28 @@ def _build(order: BuildOrder, job: Job, result: Result) -> None:
         result.ingredients = build_inputs_of(build, inputs)
         for kit in order.kits:
             present = _intact(job, Path(order.directory, kit))
-            if present and present.key == inputs.kit_key:
+            if present and present.manifest.key == inputs.kit_key:
                 result.status, result.action, result.kit = "unchanged", "nothing", kit
-                result.key, result.figures = present.key, _figures(present.checks)
+                result.key, result.figures = inputs.kit_key, _figures(present.manifest.checks)
                 job.reporter.note("nothing moved")
                 return
         report = build.run()
     result.status, result.action = "built", report["action"]
     result.key, result.kit = report["key"], report_dir.kit_path(result.name, order.night)
-    result.figures = _figures(report["checks"])
+    result.figures = _figures(msgspec.convert(report["checks"], list[CheckResult]))
     result.measured = report["action"] not in ("nothing", "restore")
     if report["action"] == "clean":
         result.build_seconds = round(sum(step["seconds"] for step in report["steps"]), 3)
 
 
-def _intact(job: Job, kit: Path) -> Manifest | None:
+def _intact(job: Job, kit: Path) -> Kit | None:
     with suppress(UsageError):
         return OutputDir(job.cache, kit, is_default=False).inspect()
     return None
 
 
-def _figures(checks: list[dict[str, Any]]) -> dict[str, float]:
-    return {f"{check['name']}: {name}": value for check in checks for name, value in check["figures"].items()}
+def _figures(checks: list[CheckResult]) -> dict[str, float]:
+    return {f"{check.name}: {name}": value for check in checks for name, value in check.figures.items()}
 
 
 def _make_image(order: BuildOrder, result: Result, reporter: Reporter) -> None:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import NamedTuple
 
 from kitbuild._version import __version__
-from kitbuild.commands.nightly import plots, templating
-from kitbuild.commands.nightly.history import History, Memory, Result
+from kitbuild.commands.nightly import plots
+from kitbuild.commands.nightly.history import BuildHistory, History, Result
+from kitbuild.core import templates
+from kitbuild.core.report import duration
 
 
 class Row(NamedTuple):
     tonight: Result
     cells: list[Result | None]  # the newest first
-    memory: Memory
+    memory: BuildHistory
     plots: list[plots.Plot]
 
     @property
@@ -30,9 +33,9 @@ def document(name: str, history: History) -> bytes:
         slower = {(each.night, each.figure) for cell in cells if cell for each in cell.regressions}
         memory = history.memory(tonight.name)
         rows.append(Row(tonight, cells, memory, plots.of_build(memory, slower)))
-    text = templating.render(
-        "index.html",
-        {"duration": _duration, "when": _when, "number": plots.number},
+    text = templates.render(
+        Path(__file__).with_name("templates") / "index.html",
+        {"duration": duration, "when": _when, "number": plots.number},
         name=name,
         nights=nights,
         rows=rows,
@@ -45,9 +48,3 @@ def document(name: str, history: History) -> bytes:
 
 def _when(night: str) -> str:
     return f"{night[:10]} {night[11:13]}:{night[13:15]}"
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from kitbuild.commands.nightly.history import Memory
+from kitbuild.commands.nightly.history import BuildHistory
 
 LEFT, RIGHT, TOP, BOTTOM = 44, 290, 10, 100  # in the template's view box
 
@@ -24,7 +24,7 @@ class Plot(NamedTuple):
     ticks: list[tuple[float, str]]  # from zero, so that noise looks as small as it is
 
 
-def of_build(memory: Memory, slower: set[tuple[str, str]]) -> list[Plot]:
+def of_build(memory: BuildHistory, slower: set[tuple[str, str]]) -> list[Plot]:
     """`slower` holds the night and the figure of each regression."""
     measurements = memory.measurements
     times = [(each.night, each.build_seconds) for each in measurements if each.build_seconds is not None]

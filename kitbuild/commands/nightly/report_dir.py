@@ -15,13 +15,13 @@ from pathlib import Path
 
 import msgspec
 
-from kitbuild.commands.nightly.history import FORMAT, History, Memory, Result
+from kitbuild.commands.nightly.history import FORMAT, BuildHistory, History, Result
 from kitbuild.commands.nightly.model import Keep
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
-from kitbuild.core.files import Busy, locked, read_cached_json, remove, write_json
-from kitbuild.kit import manifest
+from kitbuild.core.files import Busy, locked, read_cached_json, remove, unwritable_part, write_json
+from kitbuild.kit.kit import Kit, summarise
 
 PAGE, REPORT, JUNIT, HISTORY = "index.html", "report.json", "junit.xml", "history.json"
 _ONE_NAME = re.compile(r"\w[\w.+-]*|\+[\w.+-]*")
@@ -43,7 +43,7 @@ class ReportDir:
         self.slurm_mark = self._own / "slurm"
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         self._require_usable()
         with ExitStack() as stack:
             try:
@@ -98,7 +98,7 @@ class ReportDir:
                 (self.root / "logs" / night.id).rmdir()
         del history.nights[: -keep.nights]
 
-    def _prune_kits(self, name: str, memory: Memory, count: int) -> None:
+    def _prune_kits(self, name: str, memory: BuildHistory, count: int) -> None:
         for night in memory.kits:
             remove(self.root / kit_path(name, f".{night}.kitbuild-new"))  # from a copy that was killed
         present = [night for night in memory.kits if (self.root / kit_path(name, night)).exists()]
@@ -110,8 +110,8 @@ class ReportDir:
 
     def _delete_kit(self, kit: Path) -> None:
         try:
-            found = manifest.differences(kit, manifest.read(kit))
-            foreign = manifest.summarise({path: how for path, how in found.items() if how != "missing"})
+            found = Kit.open(kit).modifications()
+            foreign = summarise({path: how for path, how in found.items() if how != "missing"})
         except UsageError:
             foreign = "it has no manifest"
         if foreign or kit.is_symlink():
@@ -125,8 +125,7 @@ class ReportDir:
         hint = "Choose another directory with --report."
         if self.root.is_relative_to(Cache.default().root):
             raise UsageError(f"{self.root} is inside the cache", hint)
-        existing = next(each for each in (self.root, *self.root.parents) if os.path.lexists(each))
-        if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        if existing := unwritable_part(self.root):
             problem = "is read-only" if existing.is_dir() else "is not a directory"
             raise UsageError(f"cannot write the report: {existing} {problem}", hint)
         if self._own.is_dir():

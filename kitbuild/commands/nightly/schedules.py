@@ -10,13 +10,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from kitbuild.commands.nightly import templating
 from kitbuild.commands.nightly.matrix import Matrix
+from kitbuild.core import templates
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import UsageError, nearest
 from kitbuild.core.files import key_of, write_atomically
 from kitbuild.core.redaction import redact
 
+_TEMPLATES = Path(__file__).with_name("templates")
 KINDS = ("systemd", "github", "gitlab")
 
 
@@ -35,13 +36,13 @@ def emit(kind: str, matrix: Matrix, directory: Path, *, slurm: bool, to: Path | 
     }
     flags = ["--slurm"] if slurm else []
     if kind == "systemd":
-        templates = {f"{name}.{unit}": f"systemd.{unit}" for unit in ("service", "timer")}
+        names = {f"{name}.{unit}": f"systemd.{unit}" for unit in ("service", "timer")}
         values.update(_on_this_host(matrix, directory, flags))
     else:
-        templates = {f"{name}.yml": f"{kind}.yml"}
+        names = {f"{name}.yml": f"{kind}.yml"}
         values.update(_in_a_checkout(matrix, directory, flags))
     filters = {"quoted": _yaml, "word": _systemd_word}
-    files = {file: templating.render(each, filters, **values) for file, each in templates.items()}
+    files = {file: templates.render(_TEMPLATES / each, filters, **values) for file, each in names.items()}
     return {"kind": kind, "files": files, "written": _write(files, to.expanduser()) if to else []}
 
 

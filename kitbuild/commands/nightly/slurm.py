@@ -83,7 +83,7 @@ def work(file: Path, reporter: Reporter) -> Report:
         raise UsageError(f"cannot read the order {file}", "The nodes must share the cache directory.")
     order, result = msgspec.convert(data, tuple[BuildOrder, Result])
     try:
-        one_build.carry_out(order, result, reporter)
+        one_build.run(order, result, reporter)
     finally:
         write_json(file.with_name("result.json"), result.plain())
     return {"exit_code": 0 if result.good else 1}

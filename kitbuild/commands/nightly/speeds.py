@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from statistics import median
 
-from kitbuild.commands.nightly.history import Memory, Regression, Result
+from kitbuild.commands.nightly.history import BuildHistory, Regression, Result
 
 WINDOW = 10
 FEWEST_FOR_NOISE = 3
@@ -13,7 +13,7 @@ FEWEST_FOR_NOISE = 3
 _NOISE_PER_STEP = 3.145
 
 
-def regressions(result: Result, memory: Memory, threshold_percent: float) -> list[Regression]:
+def regressions(result: Result, memory: BuildHistory, threshold_percent: float) -> list[Regression]:
     """`memory` does not hold this result yet."""
     if not result.measured:
         # The kit is as slow as it was, and Monday's report should still say so.

@@ -6,17 +6,13 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from kitbuild.commands.nightly.history import Change, Commit
+from kitbuild.commands.nightly.history import InputChange, UpstreamCommit
 from kitbuild.commands.nightly.matrix import Variant
 from kitbuild.core import git
 from kitbuild.core.errors import KitbuildError
-from kitbuild.core.events import Reporter
 from kitbuild.core.process import Cancelled
 from kitbuild.engine.job import Job
-from kitbuild.recipe.model import GitSource
 from kitbuild.runtime.config import load_config
-from kitbuild.sources import SourceSet
-from kitbuild.sources.addresses import anchored
 
 DEPTH = 300
 MOST_LISTED = 20
@@ -28,28 +24,29 @@ class Upstreams:
 
     def __init__(self) -> None:
         self._commits: dict[tuple[str, str], str] = {}
-        self._logs: dict[tuple[str, str, str], list[Commit]] = {}
+        self._logs: dict[tuple[str, str, str], list[UpstreamCommit]] = {}
 
-    def resolve(self, job: Job, reporter: Reporter) -> dict[str, str]:
+    def resolve(self, job: Job) -> dict[str, str]:
         """The commit of each tracked source, fetched into the cache."""
         commits = {}
         for name, ref in job.request.refs.items():
-            question = (_address(job, name), ref)
+            question = (job.sources.origins[name].location, ref)
             if question not in self._commits:
                 with job.cache.in_use():
-                    self._commits[question] = _only(job, name, reporter).records()[0]["commit"]
+                    # The job's other sources may exist only on the node that builds.
+                    self._commits[question] = job.sources.subset([name]).records()[0].commit
             commits[name] = self._commits[question]
         return commits
 
-    def add_commits(self, variant: Variant, change: Change) -> None:
+    def add_commits(self, variant: Variant, change: InputChange) -> None:
         """Leaves the change at "old -> new" when upstream cannot tell more."""
         if change.kind != "source" or len({change.old, change.new}) < 2:
             return
         if not change.old or not change.new or {len(change.old), len(change.new)} != {40}:
             return
-        with suppress(KitbuildError, OSError):
-            job = Job(variant.request())
-            question = (_address(job, change.name), change.old, change.new)
+        with suppress(KitbuildError, OSError, KeyError):  # the recipe may have been edited meanwhile
+            job = Job.resolve(variant.request())
+            question = (job.sources.origins[change.name].location, change.old, change.new)
             if question not in self._logs:
                 self._logs[question] = []
                 with job.cache.in_use(), job.cache.scratch() as scratch, suppress(Cancelled):
@@ -59,30 +56,7 @@ class Upstreams:
                 change.text += f" ({len(commits)} commit{'s' if len(commits) > 1 else ''})"
 
 
-def _address(job: Job, name: str) -> str:
-    source = job.plan.recipe.sources.get(name)
-    own = source.git if isinstance(source, GitSource) else getattr(source, "path", "")
-    return anchored(job.replaced_sources.get(name, own), job.plan.directory)
-
-
-def _only(job: Job, name: str, reporter: Reporter) -> SourceSet:
-    """The job's other sources may exist only on the node that builds."""
-    return SourceSet(
-        job.plan.recipe.name,
-        {name: job.plan.recipe.sources[name]},
-        definitions=job.plan.source_definitions(),
-        lock=job.lock,
-        base=job.plan.directory,
-        cache=job.cache,
-        reporter=reporter,
-        arch=job.plan.arch,
-        replaced={key: where for key, where in job.replaced_sources.items() if key == name},
-        refs={name: job.request.refs[name]},
-        write_lock=False,
-    )
-
-
-def _log(repository: Path, address: str, old: str, new: str) -> list[Commit]:
+def _log(repository: Path, address: str, old: str, new: str) -> list[UpstreamCommit]:
     """The cache is shallow, so this fetches commits of its own, without files where the server can."""
     config = load_config()
     too_late = threading.Event()
@@ -105,4 +79,4 @@ def _log(repository: Path, address: str, old: str, new: str) -> list[Commit]:
         lines = ask("rev-list", "--first-parent", "--pretty=oneline", f"{old}..{new}") or ""
     finally:
         timer.cancel()
-    return [Commit(id=line[:40], subject=line[41:240]) for line in lines.split("\n") if line]
+    return [UpstreamCommit(id=line[:40], subject=line[41:240]) for line in lines.split("\n") if line]

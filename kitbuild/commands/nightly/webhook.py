@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import os
 import re
 import time
 from contextlib import suppress
 from typing import Any
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import urlsplit
 
-from kitbuild._version import __version__
 from kitbuild.commands.nightly.history import FORMAT, History, Night, Result
 from kitbuild.commands.nightly.model import Webhook
+from kitbuild.core import http
 from kitbuild.core.events import Reporter
 from kitbuild.core.redaction import redact_data
 from kitbuild.recipe.document import Node
 
-_TRIES = 3
+_RETRIES = 2
 _TIMEOUT_SECONDS = 15
 
 
@@ -91,30 +90,26 @@ def _is_address(text: str) -> bool:
 
 def _post(address: str, body: bytes) -> str | None:
     """The problem, if there is one."""
-    import http.client
     import urllib.request
+    from http.client import HTTPException
 
-    parts = urlsplit(address)
-    login, _, host = parts.netloc.rpartition("@")
-    headers = {"Content-Type": "application/json", "User-Agent": f"kitbuild/{__version__}"}
-    if login:
-        headers["Authorization"] = f"Basic {base64.b64encode(unquote(login).encode()).decode()}"
-    url = quote(parts._replace(netloc=host).geturl(), safe="%/:=&?~#+!$,;'@()*[]")
+    request = http.request(address, body)
+    request.add_header("Content-Type", "application/json")
     # With no handler for redirects: following one would turn the POST into a GET that seems to succeed.
     opener = urllib.request.OpenerDirector()
     for handler in (urllib.request.ProxyHandler, urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
         opener.add_handler(handler())
     problem = None
-    for attempt in range(_TRIES):
-        time.sleep(attempt / 2)
+    for delay in http.retry_delays(_RETRIES):
+        time.sleep(delay)
         try:
-            with opener.open(urllib.request.Request(url, body, headers), timeout=_TIMEOUT_SECONDS) as answer:
+            with opener.open(request, timeout=_TIMEOUT_SECONDS) as answer:
                 if answer.status < 300:
                     return None
                 problem = f"the server answered {answer.status}"
-                if answer.status < 500 and answer.status != 429:
+                if not http.is_retryable(answer.status):
                     break
-        except (OSError, ValueError, http.client.HTTPException) as error:
+        except (OSError, ValueError, HTTPException) as error:
             cause = getattr(error, "reason", error)
             problem = getattr(cause, "strerror", None) or type(cause).__name__
     return problem

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+import msgspec
+
 from kitbuild import patching
 from kitbuild.commands.patch.upstream import Upstream
 from kitbuild.core.errors import PatchError
 from kitbuild.core.events import Reporter
 from kitbuild.engine.prepare import Operation, Preparer
 from kitbuild.engine.request import Request
-from kitbuild.recipe.model import Copy, PatchStep, SeriesStep
+from kitbuild.recipe.model import Copy, PatchFile, Series
 from kitbuild.recipe.variables import shown
 from kitbuild.trees.index import join
 from kitbuild.trees.tree import Tree
@@ -38,20 +40,20 @@ def check(request: Request, reporter: Reporter) -> dict[str, Any]:
                 patches.append(_with_likely_causes(verdict, patches, upstream.left_out))
     return {
         "recipe": upstream.recipe.name,
-        "sources": upstream.job.sources.records(),
+        "sources": msgspec.to_builtins(preparer.job.sources.records()),
         "patches": patches,
         "exit_code": 0 if all(each["verdict"] in SOUND for each in patches) else PatchError.exit_code,
     }
 
 
 def _verdict(
-    preparer: Preparer, tree: Tree, operation: Operation, step: SeriesStep | PatchStep
+    preparer: Preparer, tree: Tree, operation: Operation, step: Series | PatchFile
 ) -> dict[str, Any]:
     """A patch that needs fuzz is applied with it, so that the later ones are judged on its result."""
     about: dict[str, Any] = {
         "name": operation.patch.name if operation.patch else shown(getattr(step, "patch", "")),
         "verdict": "conflicts",
-        "series": step.series if isinstance(step, SeriesStep) else None,
+        "series": step.series if isinstance(step, Series) else None,
         "in": step.directory,
         "fuzz": 0,
         "hunks": [],

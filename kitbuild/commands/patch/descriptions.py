@@ -27,7 +27,7 @@ _LIKE_A_DIFF = re.compile(
 )
 
 
-class Description(NamedTuple):
+class PatchHeader(NamedTuple):
     author: str  # Name <address>
     date: str  # git's raw form, "1700000000 +0800"; empty when the patch has none
     message: str
@@ -37,7 +37,7 @@ class Description(NamedTuple):
         return " ".join(self.message.split("\n\n")[0].split())
 
 
-def describe(patch: Patch) -> Description:
+def describe(patch: Patch) -> PatchHeader:
     """Reads a mail, a DEP-3 header or free text. Several commits in one file give one message."""
     first, *later = (_read(text) for text in _preambles(patch.content))
     more = [each.message + f"\n\nAuthor: {each.author}" * (each.author != first.author) for each in later]
@@ -51,7 +51,7 @@ def own_preamble(content: bytes) -> bytes | None:
     return None if later else _DIFFSTAT.sub("---\n", first).encode(errors="surrogateescape")
 
 
-def mail_preamble(description: Description) -> bytes:
+def mail_preamble(description: PatchHeader) -> bytes:
     """As `git format-patch` writes it, so that `git am` and quilt take the file too."""
     lines = [f"From {'0' * 40} Mon Sep 17 00:00:00 2001"]
     if description.author != NOBODY:
@@ -80,7 +80,7 @@ def _preambles(content: bytes) -> list[str]:
     return found
 
 
-def _read(text: str) -> Description:
+def _read(text: str) -> PatchHeader:
     text = re.sub(r"\A(From|commit) [0-9a-f]{40}\b.*\n", "", _DIFFSTAT.sub("", text).lstrip("\n"))
     fields: dict[str, str] = {}
     others, at = "", 0
@@ -91,12 +91,12 @@ def _read(text: str) -> Description:
         elif name not in _TRANSPORT:
             others += field[0]
     if not fields:
-        return Description(NOBODY, "", re.sub(r"(?m)^#+ ?", "", text).strip())  # git would drop such lines
+        return PatchHeader(NOBODY, "", re.sub(r"(?m)^#+ ?", "", text).strip())  # git would drop such lines
     subject = re.sub(r"^\[[^]]*\bPATCH\b[^]]*\]\s*", "", _decoded(fields.get("subject", "")))
     summary, _, details = fields.get("description", "").partition("\n")
     parts = [subject, summary, re.sub(r"(?m)^ (\.$)?", "", details), text[at:], others]
     message = "\n\n".join(part.strip("\n") for part in parts if part.strip()).strip()
-    return Description(
+    return PatchHeader(
         _author(fields.get("from") or fields.get("author", "")), _date(fields.get("date", "")), message
     )
 

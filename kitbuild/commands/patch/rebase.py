@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from kitbuild.commands.patch import edit
-from kitbuild.commands.patch.repository import Draft, Repository
+from kitbuild.commands.patch.repository import CommitDraft, EditRepository
 from kitbuild.commands.patch.save import save
-from kitbuild.commands.patch.selection import choose
-from kitbuild.commands.patch.state import Record
+from kitbuild.commands.patch.selection import select_series
+from kitbuild.commands.patch.state import EditState
 from kitbuild.commands.patch.upstream import Upstream
-from kitbuild.core.errors import HostError, PatchError, UsageError
+from kitbuild.core.errors import PatchError, UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.redaction import redact
 from kitbuild.engine.request import Request
@@ -41,39 +41,36 @@ def rebase(
     mirrors = {name: where for name, where in old_request.sources.items() if name in request.refs}
     request = dataclasses.replace(request, sources={**mirrors, **request.sources})
     old, new = Upstream(old_request, reporter), Upstream(request, reporter)
-    choice = choose(old, series, within)
-    if choice.origin is None:
-        raise UsageError(f"there is no series '{choice.step.series}'", "`kitbuild patch edit` starts one.")
+    selected = select_series(old, series, within)
+    if selected.origin is None:
+        raise UsageError(f"there is no series '{selected.step.series}'", "`kitbuild patch edit` starts one.")
     with edit.new_repository(directory) as repository, reporter.task(f"make {directory}"):
         # The new upstream first: a mistyped ref should not wait for the rest.
-        with edit.base_tree(new, choice) as (tree, where):
-            record = edit.commit_series(repository, old, choice)
-            draft = edit.base_draft(repository, new, tree, where)
-        repository.git("tag", "old-upstream", record.base)
-        repository.git("tag", "old-series", "main")
-        record.base = repository.write_history("refs/tags/upstream", [draft])[0].id
-        record.reminder = " ".join(filter(None, [record.reminder, _reminder(request)]))
-        ran = repository.run("rebase", "--merge", "--onto", "upstream", "old-upstream", "main")
-        conflicts = repository.conflicts()
-        if ran.status and not conflicts:
-            raise HostError(f"git rebase failed: {ran.text[-500:]}", "Rebasing needs git 2.26 or later.")
-        edit.adopt(choice, reporter)
-        record.write(repository)
-    _warn_of_twins(repository, record, draft, reporter)
-    patches = _outcomes(repository, record, conflicts)
+        with edit.base_tree(new, selected) as base:
+            state = edit.commit_series(repository, old, selected)
+            draft = edit.base_draft(repository, base)
+        repository.repo.create_tag("old-upstream", state.base)
+        repository.repo.create_tag("old-series", "main")
+        state.base = repository.write_history("refs/tags/upstream", [draft])[0].id
+        state.reminder = " ".join(filter(None, [state.reminder, _reminder(request)]))
+        conflicts = repository.rebase("main", since="old-upstream", onto="upstream")
+        edit.adopt(selected, reporter)
+        state.write(repository)
+        _warn_of_twins(repository, state, draft, reporter)
+        patches = _outcomes(repository, state, conflicts)
     report = {
-        **edit.summary(repository, record, choice),
+        **edit.summary(repository, state, selected),
         "patches": patches,
         "dropped": [each["name"] for each in patches if each["outcome"] == "dropped"],
         "conflicts": conflicts,
         "saved": None,
-        "next": f"Look it over, then run: {edit.save_command(repository)}",
+        "next": f"Look it over, then run: {edit.save_command(repository.root)}",
     }
     if conflicts:
         steps = f"Resolve it in {repository.root}, `git add` the files and run `git rebase --continue`"
         return {
             **report,
-            "next": f"{steps}. Then: {edit.save_command(repository)}",
+            "next": f"{steps}. Then: {edit.save_command(repository.root)}",
             "exit_code": PatchError.exit_code,
         }
     if then_save:
@@ -82,12 +79,12 @@ def rebase(
     return report
 
 
-def _outcomes(repository: Repository, record: Record, conflicts: list[str]) -> list[dict[str, str]]:
+def _outcomes(repository: EditRepository, state: EditState, conflicts: list[str]) -> list[dict[str, str]]:
     """Git drops a commit that changes nothing any more, which is to say that upstream took it."""
-    kept = {each.name for each in record.match(repository.commits("upstream..HEAD")).values()}
-    stopped = repository.git("rev-parse", "REBASE_HEAD").decode().strip() if conflicts else ""
+    kept = {each.name for each in state.match(repository.commits("upstream..HEAD")).values()}
+    stopped = repository.repo.git.rev_parse("REBASE_HEAD") if conflicts else ""
     outcomes, reached = [], True
-    for patch in record.patches:
+    for patch in state.patches:
         outcome = "waiting" if not reached else "rebased" if patch.name in kept else "dropped"
         if patch.commit == stopped:
             outcome, reached = "conflicts", False
@@ -95,9 +92,11 @@ def _outcomes(repository: Repository, record: Record, conflicts: list[str]) -> l
     return outcomes
 
 
-def _warn_of_twins(repository: Repository, record: Record, upstream: Draft, reporter: Reporter) -> None:
+def _warn_of_twins(
+    repository: EditRepository, state: EditState, upstream: CommitDraft, reporter: Reporter
+) -> None:
     """Wheels hold some headers twice. When such a file moves, git follows it to just one of its copies."""
-    before = {path for patch in record.patches for path in repository.changes(patch.commit)}
+    before = {path for patch in state.patches for path in repository.changes(patch.commit)}
     now = {path for commit in repository.commits("upstream..HEAD") for path in repository.changes(commit.id)}
     for path in sorted((now - before) & upstream.files.keys()):
         same = (other for other, entry in upstream.files.items() if entry == upstream.files[path])

@@ -5,26 +5,31 @@ from __future__ import annotations
 import os
 import re
 import stat
-from collections.abc import Iterable, Mapping
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from kitbuild.commands.patch.descriptions import Description
+from kitbuild.commands.patch.descriptions import PatchHeader
 from kitbuild.core import git
 from kitbuild.core.errors import HostError, UsageError
-from kitbuild.core.files import remove
-from kitbuild.core.process import Captured
+from kitbuild.core.files import remove, write_atomically
 from kitbuild.patching.tools import WITHOUT_SETTINGS
 from kitbuild.trees.index import EMPTY_DIR, LINK, Entry, Index, join
 from kitbuild.trees.tree import Tree
 
+if TYPE_CHECKING:
+    from git import Repo
+
+PRIVATE = ".git/kitbuild"  # holds the state of the series, and backups
 _NAME, _ADDRESS = "kitbuild", "kitbuild@kitbuild.invalid"
 KITBUILD = f"{_NAME} <{_ADDRESS}>"
 # Outranks upstream's .gitattributes, so that files keep their bytes and text stays text in diffs.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !eol !diff !merge\n"
-_SETTINGS = "[core]\n\tautocrlf = false\n\tquotePath = false\n[merge]\n\trenameLimit = 50000\n"
+_SETTINGS = {"core.autocrlf": "false", "core.quotePath": "false", "merge.renameLimit": "50000"}
 # No hook, no garbage collection left running, and no waiting for the disk over what can be made again.
-_OWN_RUNS = ("-c", f"core.hooksPath={os.devnull}", "-c", "gc.auto=0", "-c", "core.fsync=none")
+_OWN_RUNS = (f"core.hooksPath={os.devnull}", "gc.auto=0", "core.fsync=none")
 _UNFINISHED = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -37,44 +42,44 @@ _UNFINISHED = {
 class Commit(NamedTuple):
     id: str
     parents: list[str]
-    description: Description
+    description: PatchHeader
 
 
-class Draft(NamedTuple):
+class CommitDraft(NamedTuple):
     """A commit to be made, of content that is stored already."""
 
-    description: Description
+    description: PatchHeader
     files: dict[str, Entry | None]  # None deletes
 
 
-class Repository:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.private = root / ".git" / "kitbuild"
+class EditRepository:
+    """A repository made by `patch edit` or `rebase`. Within its `with` block, git's failures are explained."""
 
-    def create(self) -> None:
-        self.git("init", "--quiet", "--template=")
-        self.git("symbolic-ref", "HEAD", "refs/heads/main")
-        (self.root / ".git/info").mkdir(exist_ok=True)
-        (self.root / ".git/info/attributes").write_text(_ATTRIBUTES)
-        with open(self.root / ".git/config", "a") as config:
-            config.write(_SETTINGS)
+    def __init__(self, root: Path, *, create: bool = False) -> None:
+        self.root, self.private, self._create = root, root / PRIVATE, create
+        self._closing = ExitStack()
 
-    def run(self, *arguments: str, stdin: bytes = b"", settings: bool = False) -> Captured:
-        """The user's hooks and, unless `settings` is set, configuration have no say."""
-        env = {"GIT_COMMITTER_NAME": _NAME, "GIT_COMMITTER_EMAIL": _ADDRESS}
-        env |= {"GIT_CEILING_DIRECTORIES": str(self.root.parent), **({} if settings else WITHOUT_SETTINGS)}
-        return git.run([*_OWN_RUNS, *arguments], self.root, stdin=stdin, env=env)
+    def __enter__(self) -> EditRepository:
+        self.repo = self._closing.enter_context(self._open(WITHOUT_SETTINGS, create=self._create))
+        if self._create:
+            self.repo.git.symbolic_ref("HEAD", "refs/heads/main")
+            write_atomically(self.root / ".git/info/attributes", _ATTRIBUTES.encode())
+            for name, value in _SETTINGS.items():
+                self.repo.git.config(name, value)
+        return self
 
-    def git(self, *arguments: str, stdin: bytes = b"", settings: bool = False) -> bytes:
-        ran = self.run(*arguments, stdin=stdin, settings=settings)
-        if ran.status:
-            said = ran.stderr.decode(errors="replace").strip()[-500:]
-            raise HostError(
-                f"git {arguments[0]} failed in {self.root}: {said}",
-                "Check that the directory is yours, and that its disk has room.",
-            )
-        return ran.stdout
+    def __exit__(self, *error: Any) -> None:
+        self._closing.__exit__(*error)
+
+    def _open(self, env: Mapping[str, str], *, create: bool = False) -> AbstractContextManager[Repo]:
+        identity = {"GIT_COMMITTER_NAME": _NAME, "GIT_COMMITTER_EMAIL": _ADDRESS}
+        return git.repository(self.root, _OWN_RUNS, {**identity, **env}, create=create)
+
+    def _feed(self, command: Callable[..., object], data: bytes, *arguments: str) -> None:
+        with tempfile.TemporaryFile() as stdin:
+            stdin.write(data)
+            stdin.seek(0)
+            command(*arguments, istream=stdin)
 
     def store(self, tree: Tree, directory: str, paths: Iterable[str]) -> dict[str, Entry | None]:
         """Adds the content of `paths` below `directory`; one that is not in the tree counts as deleted."""
@@ -95,11 +100,11 @@ class Repository:
             link.unlink()
             link.write_bytes(target)
         listing = os.fsencode("".join(f"{scratch}/{digest}\n" for digest in blobs))
-        self.git("hash-object", "-w", "--no-filters", "--stdin-paths", stdin=listing)
+        self._feed(self.repo.git.hash_object, listing, "-w", "--no-filters", "--stdin-paths")
         remove(scratch)
         return files
 
-    def write_history(self, ref: str, drafts: list[Draft]) -> list[Commit]:
+    def write_history(self, ref: str, drafts: list[CommitDraft]) -> list[Commit]:
         """Makes one line of commits, from a new root."""
         stream = []
         for (author, date, message), files in drafts:
@@ -112,54 +117,72 @@ class Repository:
                 for path, entry in files.items()
                 if entry
             ]
-        self.git("fast-import", "--quiet", stdin=b"".join(stream))
+        self._feed(self.repo.git.fast_import, b"".join(stream), "--quiet")
         return self.commits(ref)
 
     def commits(self, revisions: str) -> list[Commit]:
-        """Oldest first."""
+        """Oldest first. GitPython's own Commit would replace the bytes of a message that is not UTF-8."""
         form = "--format=%H%n%P%n%an <%ae>%n%ad%n%B"
-        log = self.git("log", "-z", "--reverse", "--date=raw", "--no-notes", form, revisions, "--")
-        records = (each.split("\n", 4) for each in log.decode(errors="surrogateescape").split("\0")[:-1])
+        log = self.repo.git.log(
+            "-z", "--reverse", "--date=raw", "--no-notes", form, revisions, "--", stdout_as_string=False
+        )
+        records = (each.split("\n", 4) for each in _fields(log.decode(errors="surrogateescape")))
         return [
-            Commit(id, parents.split(), Description(author, date, message.strip()))
+            Commit(id, parents.split(), PatchHeader(author, date, message.strip()))
             for id, parents, author, date, message in records
         ]
 
     def changes(self, commit: str) -> dict[str, Entry | None]:
         """What a commit changes; for a root commit, all that it holds."""
-        fields = self.git("diff-tree", "-r", "-z", "--root", "--no-commit-id", commit).split(b"\0")
+        fields = _fields(self.repo.git.diff_tree("-r", "-z", "--root", "--no-commit-id", commit))
         found: dict[str, Entry | None] = {}
         for about, path in zip(fields[::2], fields[1::2]):
-            _, mode, _, digest, status = about.decode().split()
-            found[os.fsdecode(path)] = None if status == "D" else Entry(int(mode, 8), digest)
+            _, mode, _, digest, status = about.split()
+            found[path] = None if status == "D" else Entry(int(mode, 8), digest)
         return found
 
     def diff(self, commit: str) -> bytes:
-        return self.git("diff-tree", "--patch", "--binary", "--find-renames", "--no-commit-id", commit)
+        flags = ("--patch", "--binary", "--find-renames", "--no-commit-id")
+        return bytes(
+            self.repo.git.diff_tree(*flags, commit, stdout_as_string=False, strip_newline_in_stdout=False)
+        )
+
+    def stands_on(self, commit: str) -> bool:
+        repo = self.repo
+        return repo.is_valid_object(commit) and repo.is_ancestor(commit, "HEAD")  # type: ignore[arg-type]
+
+    def rebase(self, branch: str, *, since: str, onto: str) -> list[str]:
+        """Returns the files at whose conflicts it stopped."""
+        status, _, said = self.repo.git.rebase(
+            "--merge", "--onto", onto, since, branch, with_exceptions=False, with_extended_output=True
+        )
+        conflicts = sorted(
+            {line.partition("\t")[2] for line in _fields(self.repo.git.ls_files("--unmerged", "-z"))}
+        )
+        if status and not conflicts:
+            raise HostError(f"git rebase failed: {said[-500:]}", "Rebasing needs git 2.26 or later.")
+        return conflicts
 
     def unfinished(self) -> str:
         """The git command that was stopped halfway, if any."""
         return next((name for file, name in _UNFINISHED.items() if (self.root / ".git" / file).exists()), "")
 
-    def conflicts(self) -> list[str]:
-        listing = self.git("ls-files", "--unmerged", "-z").split(b"\0")[:-1]
-        return sorted({os.fsdecode(line.partition(b"\t")[2]) for line in listing})
-
     def uncommitted(self) -> list[str]:
         """The user's own list of files to ignore counts here, for editors' backups and the like."""
-        flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=normal")
-        return [os.fsdecode(line[3:]) for line in self.git("status", *flags, settings=True).split(b"\0")[:-1]]
+        with self._open({}) as with_settings:
+            status = with_settings.git.status("--porcelain", "-z", "--no-renames", "--untracked-files=normal")
+        return [line[3:] for line in _fields(status)]
 
     def ignored(self) -> list[str]:
         """New files that only upstream's .gitignore hides."""
         flags = ("--others", "--ignored", "--exclude-per-directory=.gitignore", "--directory", "-z")
-        return [os.fsdecode(path) for path in self.git("ls-files", *flags).split(b"\0")[:-1]]
+        return _fields(self.repo.git.ls_files(*flags))
 
 
 class Blobs:
     """A repository's content as a snapshot."""
 
-    def __init__(self, repository: Repository, files: Mapping[str, Entry | None]) -> None:
+    def __init__(self, repository: EditRepository, files: Mapping[str, Entry | None]) -> None:
         self._repository = repository
         self._index = {path: entry for path, entry in files.items() if entry}
 
@@ -167,18 +190,20 @@ class Blobs:
         return self._index
 
     def export(self, files: Mapping[str, str], directory: Path) -> None:
-        ids = "".join(f"{self._index[origin].digest}\n" for origin in files.values())
-        blobs, at = self._repository.git("cat-file", "--batch=%(objectsize)", stdin=ids.encode()), 0
         for name, origin in files.items():
-            start = blobs.index(b"\n", at) + 1
-            end = start + int(blobs[at:start])
-            file, mode, at = directory / name, self._index[origin].mode, end + 1
+            file, (mode, digest) = directory / name, self._index[origin]
+            content = self._repository.repo.odb.stream(bytes.fromhex(digest)).read()
             file.parent.mkdir(parents=True, exist_ok=True)
             if mode == LINK:
-                file.symlink_to(os.fsdecode(blobs[start:end]))
+                file.symlink_to(os.fsdecode(content))
             else:
-                file.write_bytes(blobs[start:end])
+                file.write_bytes(content)
                 file.chmod(stat.S_IMODE(mode))
+
+
+def _fields(output: str) -> list[str]:
+    """The items of what git printed with -z."""
+    return output.split("\0")[:-1]
 
 
 def _quoted(path: str) -> bytes:

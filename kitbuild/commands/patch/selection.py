@@ -11,12 +11,12 @@ from kitbuild.commands.patch.upstream import Upstream
 from kitbuild.core.errors import RecipeError, UsageError, nearest
 from kitbuild.patching import Patch, read_series
 from kitbuild.recipe import catalog
-from kitbuild.recipe.model import AnyPreparation, Copy, SeriesStep
+from kitbuild.recipe.model import AnyPreparation, Copy, Series
 from kitbuild.trees.index import inside
 
 
-class Choice(NamedTuple):
-    step: SeriesStep
+class SelectedSeries(NamedTuple):
+    step: Series
     earlier: list[AnyPreparation]  # the steps before it
     origin: Path | None  # None for a new series
     series_dir: Path  # where it is saved
@@ -29,10 +29,10 @@ class Choice(NamedTuple):
         return read_series(self.origin, strip=step.strip, fuzz=step.fuzz, keep_modes=step.keep_modes)
 
 
-def choose(upstream: Upstream, name: str | None, directory: str | None) -> Choice:
+def select_series(upstream: Upstream, name: str | None, directory: str | None) -> SelectedSeries:
     """A series that the recipe does not name goes after all of its steps."""
     steps, job = upstream.recipe.prepare, upstream.job
-    listed = {at: step for at, step in enumerate(steps) if isinstance(step, SeriesStep)}
+    listed = {at: step for at, step in enumerate(steps) if isinstance(step, Series)}
     if directory is not None and (directory := inside(directory)) is None:
         raise UsageError("--in leaves the work directory", "It starts with a source's name, as `in` does.")
     fitting = [
@@ -54,7 +54,7 @@ def choose(upstream: Upstream, name: str | None, directory: str | None) -> Choic
             f"--in {directory}: the series does not apply there", nearest(directory or "", places)
         )
     else:
-        step = SeriesStep(
+        step = Series(
             series=name or upstream.recipe.name, directory=_dir(upstream) if directory is None else directory
         )
         earlier = steps
@@ -63,17 +63,18 @@ def choose(upstream: Upstream, name: str | None, directory: str | None) -> Choic
             job.reporter.warn(
                 f"the recipe has no series '{step.series}' yet; it has {', '.join(sorted(names))}"
             )
+    base = step.base if fitting else job.plan.loaded.file.parent
     try:
-        origin: Path | None = catalog.find_series(step.series, job.project, job.plan.directory)
+        origin: Path | None = catalog.find_series(step.series, job.project, base)
     except RecipeError:
         origin = None
     if origin and _is_projects(origin, job.project):
-        return Choice(step, earlier, origin, origin, reminder)
+        return SelectedSeries(step, earlier, origin, origin, reminder)
     if not re.fullmatch(r"\w[\w.+-]*(/\w[\w.+-]*)*", step.series):
         raise UsageError(
             f"'{step.series}' cannot name a series of the project", "Use letters, digits and . _ + -"
         )
-    return Choice(step, earlier, origin, job.project / "patches" / step.series, reminder)
+    return SelectedSeries(step, earlier, origin, job.project / "patches" / step.series, reminder)
 
 
 def _is_projects(series: Path, project: Path) -> bool:

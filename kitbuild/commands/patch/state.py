@@ -8,23 +8,23 @@ from typing import Optional
 
 import msgspec
 
-from kitbuild.commands.patch.descriptions import Description
-from kitbuild.commands.patch.repository import Commit, Repository
+from kitbuild.commands.patch.descriptions import PatchHeader
+from kitbuild.commands.patch.repository import PRIVATE, Commit, EditRepository
 from kitbuild.core.errors import UsageError
 from kitbuild.core.files import read_cached_json, write_json
 
 
-class Known(msgspec.Struct):
+class KnownPatch(msgspec.Struct):
     """A patch of the series, and the commit that stood for it."""
 
     name: str
     sha256: str
     commit: str
-    description: Description
+    description: PatchHeader
     dated: bool  # otherwise the date was made up, to tell the commit from others
 
 
-class Record(msgspec.Struct, kw_only=True):
+class EditState(msgspec.Struct, kw_only=True):
     recipe: str
     series: str
     directory: str = msgspec.field(name="folder")  # of the series
@@ -33,18 +33,18 @@ class Record(msgspec.Struct, kw_only=True):
     fuzz: int
     keep_modes: bool
     listing: Optional[str]  # the series file's sha256; None while there is none
-    patches: list[Known]
+    patches: list[KnownPatch]
     reminder: str = ""  # what the recipe needs before it builds with the saved series
 
-    def write(self, repository: Repository) -> None:
+    def write(self, repository: EditRepository) -> None:
         write_json(repository.private / "series.json", msgspec.to_builtins(self))
 
-    def match(self, commits: list[Commit]) -> dict[str, Known]:
+    def match(self, commits: list[Commit]) -> dict[str, KnownPatch]:
         """The patch that each commit came from, by commit id.
 
         Amending, reordering, rebasing and cherry-picking all keep a commit's author date.
         """
-        found: dict[str, Known] = {}
+        found: dict[str, KnownPatch] = {}
         free = list(self.patches)
         for fields in (("date", "subject"), ("date", "author"), ("subject",)):
             for commit in commits:
@@ -56,17 +56,16 @@ class Record(msgspec.Struct, kw_only=True):
         return found
 
 
-def open_dir(directory: Path) -> tuple[Repository, Record]:
-    """`directory` may also be a directory inside an edit directory."""
+def find_edit_dir(directory: Path) -> tuple[Path, EditState]:
+    """The top of the edit directory that holds `directory`, and its state."""
     path = directory.expanduser().resolve()
     root = next((each for each in (path, *path.parents) if (each / ".git").exists()), path)
-    repository = Repository(root)
     try:
-        if path.is_dir() and repository.private.is_dir():
-            return repository, msgspec.convert(read_cached_json(repository.private / "series.json"), Record)
+        if path.is_dir() and (root / PRIVATE).is_dir():
+            return root, msgspec.convert(read_cached_json(root / PRIVATE / "series.json"), EditState)
     except msgspec.ValidationError:
         raise UsageError(
-            f"{repository.private / 'series.json'} is damaged",
+            f"{root / PRIVATE / 'series.json'} is damaged",
             "Run `kitbuild patch edit` into a new directory, and cherry-pick your commits there.",
         ) from None
     raise UsageError(

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kitbuild.core.errors import SourceError
 from kitbuild.core.events import Reporter
 from kitbuild.engine.job import Job
 from kitbuild.engine.prepare import Preparer
 from kitbuild.engine.request import Request
-from kitbuild.recipe.model import AnyPreparation, Copy, PatchStep, PathSource
-from kitbuild.recipe.variables import shown
+from kitbuild.recipe.model import AnyPreparation, Copy, PatchFile
+from kitbuild.recipe.variables import in_work, shown
+from kitbuild.sources.fetching import OnlyMatchesNothing
 from kitbuild.trees.tree import Tree
 
 
@@ -25,37 +25,40 @@ class Upstream:
     """A recipe's sources for looking at; the lock is read, and never written."""
 
     def __init__(self, request: Request, reporter: Reporter) -> None:
-        self.job = Job(dataclasses.replace(request, write_lock=False), reporter)
+        self.job = Job.resolve(dataclasses.replace(request, write_lock=False), reporter)
         self.recipe = self.job.plan.recipe
         self.left_out: list[Copy] = []  # copies of what this host lacks
 
     def open(
         self, steps: Sequence[AnyPreparation], directories: Sequence[str], scratch: Path
     ) -> tuple[Preparer, Tree]:
-        """The sources, and those of `steps` that bear on what `directories` hold in the end. Call it once."""
+        """The sources, and those of `steps` that bear on what `directories` hold in the end."""
         kept, wanted = self._needed(steps, directories)
-        request = self.job.request
-        sources = {
-            name: source
-            for name, source in self.recipe.sources.items()
-            if name in (*request.sources, *request.refs) or any(_overlap(name, each) for each in wanted)
-        }
+        job, overridden = self.job, self.job.sources.options.overrides
+        unneeded = [
+            name
+            for name in self.recipe.sources
+            if not overridden(name) and not any(_overlap(name, each) for each in wanted)
+        ]
+        job = job.with_plan(job.plan.with_recipe(prepare=kept)).without_sources(unneeded)
         widened: set[str] = set()
         while True:
-            self.job.plan = self.job.plan._replace(recipe=replace(self.recipe, sources=sources, prepare=kept))
-            preparer = Preparer(self.job)
+            preparer = Preparer(job)
             try:
-                return preparer, preparer.source_tree(scratch)
-            except SourceError as error:
+                tree = preparer.source_tree(scratch)
+            except OnlyMatchesNothing as error:
                 # The recipe's `only` lists the files of its own version, and another may have moved them.
-                name = error.details.get("source", "")
-                if name not in request.sources or name in widened or "`only: " not in error.message:
+                name = error.details["source"]
+                if name not in job.request.sources or name in widened:
                     raise
-                self.job.reporter.warn(f"{error.message}; going on, but a build needs `only` changed")
+                job.reporter.warn(f"{error.message}; continuing, but a build needs `only` changed")
                 below = [each[len(name) :].strip("/") for each in wanted if _overlap(name, each)]
-                sources[name] = replace(sources[name], only=below if all(below) else [])
+                source = replace(self.recipe.sources[name], only=below if all(below) else [])
+                origin = job.sources.options.origin(name, source)
+                job = job.with_sources(job.sources.with_origins({name: origin}, {}))
                 widened.add(name)
-                self.job = Job(request, self.job.reporter)
+            else:
+                return preparer, tree
 
     def _needed(
         self, steps: Sequence[AnyPreparation], directories: Sequence[str]
@@ -75,27 +78,19 @@ class Upstream:
             if isinstance(step, Copy):
                 wanted.append(_origin(step))
             else:
-                wanted += [step.directory, *([_in_work(step.patch)] if isinstance(step, PatchStep) else [])]
+                wanted += [step.directory, *([in_work(step.patch)] if isinstance(step, PatchFile) else [])]
         return kept, wanted
 
     def _lacks(self, step: Copy) -> bool:
         origin = _origin(step)
         if os.path.isabs(origin):
             return not os.path.exists(origin)
-        name = origin.partition("/")[0]
-        source = self.recipe.sources.get(name)
-        if not isinstance(source, PathSource) or name in self.job.request.sources:
-            return False
-        return not (self.job.plan.directory / os.path.expanduser(source.path)).exists()
+        return origin.partition("/")[0] in self.job.absent_sources()
 
 
 def _origin(step: Copy) -> str:
     """The path that a copy takes from, up to its first wildcard."""
-    return re.sub(r"/?[^/]*[*?[].*", "", _in_work(step.copy))
-
-
-def _in_work(path: str) -> str:
-    return shown(path).removeprefix("${WORK}/")
+    return re.sub(r"/?[^/]*[*?[].*", "", in_work(step.copy))
 
 
 def _overlap(one: str, other: str) -> bool:

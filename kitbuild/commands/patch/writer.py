@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, Optional
 
 from kitbuild import patching
-from kitbuild.commands.patch.descriptions import Description, mail_preamble, own_preamble
-from kitbuild.commands.patch.repository import Blobs, Commit, Repository
-from kitbuild.commands.patch.state import Known, Record, digest
+from kitbuild.commands.patch.descriptions import PatchHeader, mail_preamble, own_preamble
+from kitbuild.commands.patch.repository import Blobs, Commit, EditRepository
+from kitbuild.commands.patch.state import EditState, KnownPatch, digest
 from kitbuild.core.errors import PatchError
 from kitbuild.core.events import Reporter
 from kitbuild.patching import Patch
@@ -20,36 +20,36 @@ from kitbuild.trees.tree import Tree
 Changes = dict[str, Optional[Entry]]
 
 
-class Saved(NamedTuple):
-    known: Known
+class SavedPatch(NamedTuple):
+    known: KnownPatch
     content: bytes
     status: str  # unchanged, changed or new
 
 
-class Writer:
+class PatchWriter:
     """Turns commits into patches, and proves each by applying it as a build would."""
 
     def __init__(
-        self, repository: Repository, record: Record, reporter: Reporter, tree: Tree, refresh: bool
+        self, repository: EditRepository, state: EditState, reporter: Reporter, tree: Tree, refresh: bool
     ) -> None:
-        self._repository, self._record, self._reporter = repository, record, reporter
-        self._tree, self._refresh, self._series_dir = tree, refresh, Path(record.directory)
+        self._repository, self._state, self._reporter = repository, state, reporter
+        self._tree, self._refresh, self._series_dir = tree, refresh, Path(state.directory)
         options: dict[str, Any] = {
-            "strip": record.strip,
-            "fuzz": record.fuzz,
-            "keep_modes": record.keep_modes,
+            "strip": state.strip,
+            "fuzz": state.fuzz,
+            "keep_modes": state.keep_modes,
         }
         self._old = (
             {each.name: each for each in patching.read_series(self._series_dir, **options)}
-            if record.listing
+            if state.listing
             else {}
         )
         numbers = (re.match(r"\d{1,6}", Path(name).name) for name in self._old)
         self._number = max([len(self._old), *(int(number[0]) for number in numbers if number)])
 
-    def patches(self, commits: list[Commit]) -> list[Saved]:
-        self._advance(self._repository.changes(self._record.base))
-        matched, saved = self._record.match(commits), []
+    def patches(self, commits: list[Commit]) -> list[SavedPatch]:
+        self._advance(self._repository.changes(self._state.base))
+        matched, saved = self._state.match(commits), []
         for commit in commits:
             changes, known = self._repository.changes(commit.id), matched.get(commit.id)
             if changes or (known and known.commit == commit.id):
@@ -59,14 +59,16 @@ class Writer:
             self._advance(changes)
         return saved
 
-    def _patch(self, commit: Commit, changes: Changes, known: Known | None) -> Saved:
+    def _patch(self, commit: Commit, changes: Changes, known: KnownPatch | None) -> SavedPatch:
         description = commit.description
         dated = not known or known.dated or known.description.date != description.date
         preamble = mail_preamble(description if dated else description._replace(date=""))
         name = known.name if known else self._new_name(description.subject)
 
-        def result(content: bytes, status: str) -> Saved:
-            return Saved(Known(name, digest(content), commit.id, description, dated), content, status)
+        def result(content: bytes, status: str) -> SavedPatch:
+            return SavedPatch(
+                KnownPatch(name, digest(content), commit.id, description, dated), content, status
+            )
 
         if known and _same_words(known.description, description):
             old = self._old[name]
@@ -84,7 +86,7 @@ class Writer:
             )
         if re.search(rb"^GIT binary patch$", diff, re.MULTILINE):
             self._reporter.warn(f"{name} changes a binary file: kitbuild and git apply it, but quilt cannot")
-        if self._record.keep_modes and re.search(rb"^old mode 100755$", diff, re.MULTILINE):
+        if self._state.keep_modes and re.search(rb"^old mode 100755$", diff, re.MULTILINE):
             self._reporter.warn(f"{name} clears an executable bit, which the recipe's keep_modes will keep")
         return result(preamble + diff, "changed" if known else "new")
 
@@ -109,7 +111,7 @@ class Writer:
                 return name
 
 
-def _same_words(old: Description, new: Description) -> bool:
+def _same_words(old: PatchHeader, new: PatchHeader) -> bool:
     """Whenever git makes a commit again, it tidies the message's white space, and may drop lines with #."""
     kept = (old.message, re.sub(r"(?m)^#.*", "", old.message))
     return old.author == new.author and new.message.split() in [text.split() for text in kept]

@@ -1,0 +1,26 @@
+"""The base class of the audit's rules."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from kitbuild.audit.binaries import KitBinary
+
+
+class Subject(NamedTuple):
+    """The kit under audit. Its binaries are read once, for all rules."""
+
+    kit: Path
+    binaries: Sequence[KitBinary]
+    build_dirs: Sequence[Path]  # these do not exist on another host
+
+
+class Rule(ABC):
+    """Something that must hold for every kit. A subclass's docstring ends with a step that breaks it."""
+
+    @abstractmethod
+    def problems(self, subject: Subject) -> Iterable[str]:
+        """One sentence for each, which starts with the name of a file in the kit."""

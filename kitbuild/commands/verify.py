@@ -1,0 +1,91 @@
+"""`kitbuild verify`. It needs no project, recipe or cache."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from kitbuild.checks.outcome import CheckResult
+from kitbuild.core.cache import Cache
+from kitbuild.core.errors import VerifyError
+from kitbuild.core.events import Reporter
+from kitbuild.core.files import remove
+from kitbuild.core.redaction import MASK
+from kitbuild.core.report import Report
+from kitbuild.engine.hostinfo import HostInfo, verify_requirements
+from kitbuild.engine.launcher import HostLauncher
+from kitbuild.engine.request import Request
+from kitbuild.engine.verifier import Verifier
+from kitbuild.host import requirements
+from kitbuild.host.toolchain import Toolchain
+from kitbuild.kit.kit import Kit
+from kitbuild.kit.manifest import SBOM, NotAKit
+
+
+def verify(path: Path, reporter: Reporter, options: Mapping[str, str], waive: Sequence[str] = ()) -> Report:
+    path = path.resolve()
+    try:
+        kit = Kit.open(path)
+    except NotAKit as error:
+        if (path / SBOM).exists():  # it was a kit, and its manifest is damaged
+            raise VerifyError(error.message, "Build or copy the kit again.") from None
+        raise
+    manifest = kit.manifest
+    with reporter.task("compare the files with the manifest") as task:
+        task.outcome = f"{len(manifest.files)} files"
+        kit.require_intact()
+    with _temporary_dirs() as (scratch, logs):
+        results = _run_checks(
+            kit, Request(manifest.name, options=options, waive=waive), scratch, logs, reporter
+        )
+    for caveat in manifest.caveats():
+        reporter.warn(caveat)
+    return {
+        "kit": str(path),
+        "name": manifest.name,
+        "key": manifest.key,
+        "files": len(manifest.files),
+        "checks": msgspec.to_builtins(results),
+    }
+
+
+def _run_checks(
+    kit: Kit, request: Request, scratch: Path, logs: Path, reporter: Reporter
+) -> list[CheckResult]:
+    plan = kit.manifest.verification.with_scripts(kit.plan(request.options), scratch / "recipe")
+    # What only the build needed may be missing here. That is no error, but may explain a failed check.
+    toolchain = Toolchain(plan._replace(unfound=[]))
+    causes = [f"{each.script} could not be sourced: {why}." for each, why in toolchain.failed_activations]
+    toolchain.failed_activations.clear()
+    causes += [
+        f"The manifest does not keep the option {name}; give it with -o."
+        for name, value in plan.options.items()
+        if value == MASK
+    ]
+    hint = " ".join(causes) or "The files are intact; compare this host with the manifest's `host_libraries`."
+    cache = Cache.default()  # for the wheels that it may hold
+    if not os.access(cache.tag, os.W_OK):
+        cache = Cache(scratch / "cache")
+    with cache.in_use():
+        host = HostInfo(toolchain, cache, verify_requirements(toolchain), request.waive)
+        requirements.require_all(host.findings, f"the kit {kit.manifest.name}")
+        launcher = HostLauncher(host, request, scratch, out=kit.path, work=None)
+        return Verifier(launcher, kit.path, logs, reporter).run(hint)
+
+
+@contextmanager
+def _temporary_dirs() -> Iterator[tuple[Path, Path]]:
+    """A scratch directory, and one for logs that is kept when a check fails."""
+    doomed = root = Path(tempfile.mkdtemp(prefix="kitbuild-verify-"))
+    try:
+        yield root / "scratch", root / "logs"
+    except VerifyError:
+        doomed = root / "scratch"
+        raise
+    finally:
+        remove(doomed)

@@ -1,0 +1,26 @@
+"""Names of processor architectures, as `uname -m` spells them."""
+
+from __future__ import annotations
+
+import os
+
+from kitbuild.core.errors import UsageError, nearest
+
+ARCHES = ("x86_64", "aarch64")
+_ALIASES = {"arm64": "aarch64", "amd64": "x86_64", "x86-64": "x86_64"}
+
+
+def host_arch() -> str:
+    return os.uname().machine
+
+
+def normal_arch(name: str) -> str:
+    return _ALIASES.get(name.lower(), name.lower())
+
+
+def target_arch(name: str | None) -> str:
+    """The architecture that --target names; by default, this host's."""
+    target = normal_arch(name or host_arch())
+    if target not in (*ARCHES, host_arch()):
+        raise UsageError(f"unknown target '{name}'", nearest(target, ARCHES))
+    return target

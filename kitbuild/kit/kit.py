@@ -1,0 +1,116 @@
+"""A kit: a directory of built files, with the manifest that describes them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from kitbuild.core.arch import host_arch
+from kitbuild.core.cache import Cache
+from kitbuild.core.errors import VerifyError
+from kitbuild.core.files import sha256_file, write_json
+from kitbuild.core.report import abbreviated
+from kitbuild.kit import manifest as manifests
+from kitbuild.kit.manifest import DOCUMENTS, MANIFEST, PROVENANCE, SBOM, SUMS, FileRecord, Manifest
+from kitbuild.recipe import document, loader
+from kitbuild.recipe.plan import Plan, resolve
+from kitbuild.trees.disk import scan
+from kitbuild.trees.hashing import hash_cache
+
+
+class Kit(NamedTuple):
+    """The files in `path`, and what the manifest says that they are."""
+
+    path: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, path: Path) -> Kit:
+        """Reads the manifest alone. Raises NotAKit."""
+        return cls(path, manifests.read(path))
+
+    def modifications(self, cache: Cache | None = None) -> dict[str, str]:
+        """Each file that is `missing`, `changed` or `added`. With a cache, unchanged files are read once."""
+        if cache:
+            with hash_cache(cache, f"kit {self.path}", sha256_file) as hasher:
+                present = manifests.describe_files(self.path, hasher)
+        else:
+            present = manifests.describe_files(self.path)
+        documents = {name: present.pop(name) for name in DOCUMENTS if name in present}
+        expected = self.manifest.files
+        found = {
+            path: "changed" if path in present else "missing"
+            for path, record in expected.items()
+            if present.get(path) != record
+        }
+        # A directory that only lost its files is no addition.
+        emptied = {path.rpartition("/")[0] for path in found}
+        found.update({path: "added" for path in present if path not in expected and path not in emptied})
+        found.update({name: "missing" for name in DOCUMENTS if name not in documents})
+        if SUMS in documents:
+            listed = (self.path / SUMS).read_bytes()
+            for name, record in documents.items():
+                if manifests.checksum_list({name: record}) not in listed:
+                    found[name] = "changed"
+            if not found and listed != manifests.checksum_list({**present, **documents}):
+                found[SUMS] = "changed"
+        return found
+
+    def require_intact(self) -> None:
+        if found := self.modifications():
+            raise VerifyError(
+                f"{self.path} differs from its manifest: {summarise(found, 10)}",
+                "Copy the kit again with `cp -a` or tar, or build it again.",
+                files=found,
+            )
+
+    def differing_files(self, other: Kit) -> list[str]:
+        ours, theirs = self.manifest.files, other.manifest.files
+        return sorted(path for path in {*ours, *theirs} if ours.get(path) != theirs.get(path))
+
+    def plan(self, given: Mapping[str, str], *, in_image: bool = False) -> Plan:
+        """The plan of its checks, with the `given` options changed.
+
+        A `find` option keeps the build's value. On a host, it is searched again if that path is gone, or
+        if another path is given.
+        """
+        manifest, file = self.manifest, self.path / MANIFEST
+        loaded = loader.from_node(document.from_plain(manifest.verification.recipe, str(file)), file)
+        options = loaded.recipe.options
+        moved = any(option.is_path for name, option in options.items() if name in given)
+        found = {
+            name: value
+            for name, value in manifest.options.items()
+            if options[name].find and (in_image or (not moved and os.path.exists(value)))
+        }
+        values = {**found, **manifest.verification.given, **given}
+        plan = resolve(
+            loaded, values, arch=manifest.arch, host_arch=manifest.arch if in_image else host_arch()
+        )
+        return plan.with_recipe(version=manifest.version, summary=manifest.summary)
+
+    def export(self, names: Iterable[str], directory: Path) -> None:
+        scan(self.path, lambda path: "").export({name: name for name in names}, directory)
+
+    def write_documents(self) -> None:
+        """Writes the manifest, the bill of materials, the provenance and the list of checksums."""
+        from kitbuild.kit import attestations
+
+        manifest = self.manifest
+        documents = {
+            MANIFEST: {"format": manifest.format, **msgspec.to_builtins(manifest)},
+            SBOM: attestations.bill_of_materials(manifest),
+            PROVENANCE: attestations.provenance(manifest),
+        }
+        for name, content in documents.items():
+            write_json(self.path / name, content)
+        hashes = {name: FileRecord(sha256_file(self.path / name)) for name in documents}
+        (self.path / SUMS).write_bytes(manifests.checksum_list({**manifest.files, **hashes}))
+
+
+def summarise(modifications: Mapping[str, str], most: int = 5) -> str:
+    return abbreviated([f"{path} ({how})" for path, how in modifications.items()], most)

@@ -1,0 +1,41 @@
+"""The base class of the kinds of step and check: what each declares before anything runs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from kitbuild.recipe.model import Command, ToolRequirement
+from kitbuild.recipe.variables import shown
+
+C = TypeVar("C", bound=Command)
+
+
+class PythonEnv(NamedTuple):
+    """A virtual environment that a step or check makes. Bundles and images provide its packages."""
+
+    python: str  # empty for the host's python3
+    install: list[str]
+    needs_packages: bool
+    wheel: str = ""  # the pattern of the kit's own wheel that it tests
+
+
+class CommandKind(Generic[C]):
+    """One kind of step or check. A subclass's docstring ends with an example, which the tests run."""
+
+    def title(self, command: C) -> str:
+        """The name of an entry that the recipe leaves unnamed."""
+        return command.kind
+
+    def required_tools(self, command: C) -> list[ToolRequirement]:
+        """The host tools that it runs. `$CC`, `$CXX` and `$AR` stand for the toolchain's."""
+        return []
+
+    def python_env(self, command: C) -> PythonEnv | None:
+        return None
+
+
+def distinct_names(titles: Sequence[str]) -> list[str]:
+    """The names of a recipe's steps or checks, with a number after each that occurs twice."""
+    names = shown(list(titles))
+    return [name if names.count(name) == 1 else f"{name} {number}" for number, name in enumerate(names, 1)]

@@ -1,0 +1,50 @@
+"""Runs pip to download packages, with the user's own pip settings."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from kitbuild.core import process
+from kitbuild.core.redaction import redact
+
+OWN_PIP = (sys.executable, "-m", "pip")
+_OLD_TAGS = {5: "manylinux1", 12: "manylinux2010", 17: "manylinux2014"}
+
+
+class PipError(Exception):
+    """pip failed. The text is the end of its output, as indented lines."""
+
+
+def platform_tags(arch: str, glibc_minor: int) -> list[str]:
+    """The tags of the wheels that load on glibc 2.`glibc_minor`, oldest first."""
+    tags = []
+    for minor in range(5, glibc_minor + 1):
+        tags += [f"manylinux_2_{minor}", *filter(None, [_OLD_TAGS.get(minor)])]
+    return [f"{tag}_{arch}" for tag in tags]
+
+
+def run(
+    command: Sequence[str | Path],
+    scratch: Path,
+    *,
+    timeout: float | None = None,
+    cancel: threading.Event | None = None,
+) -> None:
+    """`command` is a pip with `download` or `wheel` and its arguments."""
+    done = process.capture(
+        [*command, "--quiet", "--no-input", "--disable-pip-version-check", "--no-color"],
+        env={**os.environ, "TMPDIR": str(scratch), "PIP_REQUIRE_VIRTUALENV": "0"},
+        timeout=timeout,
+        cancel=cancel,
+    )
+    if not done.status:
+        return
+    if os.strerror(errno.ENOSPC) in done.text:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch))
+    lines = redact(done.text).splitlines()[-8:] if done.status > 0 else ["pip ran past the timeout"]
+    raise PipError("".join(f"\n  {line[:300]}" for line in lines))

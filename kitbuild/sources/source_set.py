@@ -1,0 +1,224 @@
+"""The sources of one build: their pins, content ids and snapshots."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from kitbuild.core.cache import Cache
+from kitbuild.core.errors import FlagError, HostError, SourceError, nearest
+from kitbuild.core.events import Reporter
+from kitbuild.core.redaction import redact
+from kitbuild.recipe.model import Source
+from kitbuild.sources.fetching import Fetch, concurrently
+from kitbuild.sources.kinds import origin_of, replacement
+from kitbuild.sources.lock import Lock, Pin, Request
+from kitbuild.sources.origin import Origin, SourceRecord, Target
+from kitbuild.trees.index import Snapshot
+
+T = TypeVar("T")
+
+
+class SourceOptions(NamedTuple):
+    """How one run gets its sources."""
+
+    target: Target
+    cache: Cache
+    reporter: Reporter
+    replaced: Mapping[str, str] = {}  # --source
+    refs: Mapping[str, str] = {}  # --ref
+    offline: bool = False
+    locked: bool = False
+    write_lock: bool = True
+
+    def overrides(self, name: str) -> bool:
+        return name in self.replaced or name in self.refs
+
+    def origin(self, name: str, source: Source) -> Origin:
+        if not self.overrides(name):
+            return origin_of(name, source, self.target)
+        return replacement(name, source, self.replaced.get(name, ""), self.refs.get(name, ""), self.target)
+
+
+class SourceSet:
+    """Sources by name. Each is resolved once, so every answer of one set agrees with the others."""
+
+    def __init__(
+        self, origins: Mapping[str, Origin], lock: Lock, options: SourceOptions, pins: Mapping[str, Pin]
+    ) -> None:
+        self.origins, self.lock, self.options = origins, lock, options
+        self._requests: dict[str, Request] = {
+            name: origin.request
+            for name, origin in origins.items()
+            if origin.request and not options.overrides(name)
+        }
+        self._fetches = {
+            name: Fetch(name, options.cache, options.reporter, offline=options.offline) for name in origins
+        }
+        self._pins = {name: pin for name, pin in pins.items() if name in origins}
+        self._ids: dict[str, str] | None = None
+
+    @classmethod
+    def of(cls, sources: Mapping[str, Source], lock: Lock, options: SourceOptions) -> SourceSet:
+        """For the recipe's active sources. Refuses a --source or --ref that fits none."""
+        made = cls(
+            {name: options.origin(name, source) for name, source in sources.items()}, lock, options, {}
+        )
+        for flag, given in (("--source", options.replaced), ("--ref", options.refs)):
+            for name in made._active(given, flag):
+                if not given[name]:
+                    raise FlagError(flag, f"{name}= has no value", "Write NAME=VALUE.")
+        return made
+
+    def subset(self, names: Collection[str], *, write_lock: bool = True) -> SourceSet:
+        options = self.options._replace(write_lock=write_lock and self.options.write_lock)
+        origins = {name: origin for name, origin in self.origins.items() if name in names}
+        return SourceSet(origins, self.lock, options, self._pins)
+
+    def with_origins(
+        self, origins: Mapping[str, Origin], pins: Mapping[str, Pin], options: SourceOptions | None = None
+    ) -> SourceSet:
+        """A set in which these origins and pins take the place of its own."""
+        kept = {name: pin for name, pin in self._pins.items() if name not in origins}
+        return SourceSet({**self.origins, **origins}, self.lock, options or self.options, {**kept, **pins})
+
+    def locked_pin(self, name: str) -> Pin | None:
+        return self.lock.pin(name, self._requests[name]) if name in self._requests else None
+
+    def known_ids(self) -> dict[str, str | None]:
+        """Content ids without the network or a write to the lock; None where only a fetch can tell."""
+        self._take_pins()
+        known: dict[str, str | None] = {}
+        for name, origin in self.origins.items():
+            if name not in self._pins and origin.request is None:
+                with suppress(SourceError), self._fetches[name].running():
+                    self._resolve(self._fetches[name])
+            pin = self._pins.get(name) or origin.stated()
+            known[name] = origin.id(pin) if pin else None
+        return known
+
+    def ids(self) -> dict[str, str]:
+        """Content ids. Fetches only what has no pin yet, and writes the lock."""
+        if self._ids is None:
+            self._take_pins()
+            missing = [name for name in self._requests if name not in self._pins]
+            if missing and self.options.locked:
+                raise SourceError(
+                    f"--locked, but {self.lock.path} has no pin for source {', '.join(missing)} as the "
+                    "recipe now asks for it",
+                    "Run `kitbuild lock` with the same recipe and options, and commit the lock.",
+                    source=missing[0],
+                )
+            unresolved = [name for name in self.origins if name not in self._pins]
+            try:
+                # What is on this host first: a mistyped path should not wait for a download.
+                for name in unresolved:
+                    if self.origins[name].request is None:
+                        with self._fetches[name].running():
+                            self._resolve(self._fetches[name])
+                self._each([name for name in unresolved if name not in self._pins], self._resolve)
+            except SourceError:
+                if any(name in self._pins for name in missing):
+                    self._save()  # what did arrive need not be fetched again
+                raise
+            try:
+                self._save()
+            except HostError:
+                if missing:  # otherwise it was only tidying, which a read-only project can do without
+                    raise
+            self._ids = {name: origin.id(self._pins[name]) for name, origin in self.origins.items()}
+        return dict(self._ids)
+
+    def records(self) -> list[SourceRecord]:
+        return [
+            SourceRecord(
+                name=name,
+                kind=(origin := self.origins[name]).kind,
+                address=redact(origin.address),
+                ref=origin.ref,
+                commit=(pin := self._pins[name]).commit,
+                submodules=dict(pin.submodules),
+                sha256=pin.sha256,
+                file=origin.file or pin.file,
+                version=pin.version,
+                id=content_id,
+                replaced=self.options.overrides(name),
+            )
+            for name, content_id in self.ids().items()
+        ]
+
+    def snapshots(self) -> dict[str, Snapshot]:
+        """Fetches what the cache lacks, several sources at a time."""
+        return self._each(self.ids(), lambda f: self.origins[f.name].snapshot(self._pins[f.name], f))
+
+    def cache_entries(self) -> list[Path]:
+        """The cache entries that an offline build of these pins needs, each fetched and checked."""
+        found = self._each(self.ids(), lambda f: self.origins[f.name].cache_entries(self._pins[f.name], f))
+        return sorted({entry for entries in found.values() for entry in entries})
+
+    def update(self, names: Sequence[str] = ()) -> list[dict[str, Any]]:
+        """Resolves the named sources again, or all. `old` and `new` are a commit or a sha256."""
+        chosen = [
+            name
+            for name in (self._active(names, "lock") if names else self.origins)
+            if name in self._requests
+        ]
+        old = {name: self.locked_pin(name) for name in chosen}
+        new = self._each(chosen, lambda fetch: self.origins[fetch.name].resolve(fetch))
+        self._pins.update(new)
+        self._ids = None
+        self._save(overwrite=chosen)
+        return [
+            {
+                "name": name,
+                "kind": self.origins[name].kind,
+                "old": (before.commit or before.sha256) if before else None,
+                "new": new[name].commit or new[name].sha256,
+                "old_version": before.version if before else "",
+                "new_version": new[name].version,
+                "changed": before != new[name],
+            }
+            for name, before in old.items()
+        ]
+
+    def _take_pins(self) -> None:
+        for name, request in self._requests.items():
+            if pin := self.lock.pin(name, request):
+                self._pins.setdefault(name, pin)
+
+    def _resolve(self, fetch: Fetch) -> None:
+        self._pins[fetch.name] = self.origins[fetch.name].resolve(fetch)
+
+    def _save(self, overwrite: Collection[str] = ()) -> None:
+        pins = {
+            name: (request, self._pins[name])
+            for name, request in self._requests.items()
+            if name in self._pins
+        }
+        options = self.options
+        if options.write_lock and not options.locked and (pins or not (options.replaced or options.refs)):
+            self.lock.save(pins, overwrite)
+            # Where another process pinned a source meanwhile, this run builds what the lock says.
+            self._pins.update(
+                {name: self.lock.pin(name, request) or pin for name, (request, pin) in pins.items()}
+            )
+
+    def _each(self, names: Iterable[str], work: Callable[[Fetch], T]) -> dict[str, T]:
+        fetches = {name: self._fetches[name] for name in names}
+        results: dict[str, T] = {}
+        for fetch in fetches.values():
+            fetch.cancel.clear()
+        concurrently(fetches, lambda fetch: results.update({fetch.name: work(fetch)}))
+        return {name: results[name] for name in fetches}
+
+    def _active(self, names: Iterable[str], flag: str) -> list[str]:
+        known = {*self.origins, *self.lock.definitions}
+        for name in names:
+            if name not in known:
+                problem = f"recipe {self.lock.recipe} has no source '{redact(name)}'"
+                raise FlagError(flag, problem, nearest(name, known))
+            if name not in self.origins:
+                self.options.reporter.warn(f"{flag}: source {name} is not used with these options")
+        return [name for name in names if name in self.origins]
