@@ -14,7 +14,7 @@ PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 
 
 @pytest.mark.real
-def test_an_installed_wheel_has_everything_and_builds_in_an_empty_folder(tmp_path):
+def test_an_installed_wheel_has_everything_and_builds_in_an_empty_directory(tmp_path):
     pip = [sys.executable, "-m", "pip", "--quiet"]
     subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
     [wheel] = tmp_path.glob("*.whl")
@@ -54,9 +54,8 @@ def test_the_recipe_reference_names_every_key():
     from kitbuild.recipe.model import Recipe
     from kitbuild.recipe.schema import schema
 
-    text = "".join(
-        (ROOT / "docs/reference" / name).read_text() for name in ("recipes.md", "checks.md", "sources.md", "bazel.md")
-    )
+    pages = ("recipes.md", "checks.md", "sources.md", "bazel.md")
+    text = "".join((ROOT / "docs/reference" / name).read_text() for name in pages)
     whole = schema(Recipe)
     parts = [whole, *(part.get("anyOf", [part])[0] for part in whole["$defs"].values())]
     keys = {key for part in parts for key in part["properties"]}
@@ -84,3 +83,33 @@ def test_the_tutorial_works_as_typed(project):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "2 checks passed" in done.stdout
+
+
+def example_of(readme):
+    """The recipe, its source file and the terminal session."""
+    text = (ROOT / readme).read_text(encoding="utf-8")
+    return [re.search(rf"```{kind}\n(.*?)```", text, re.DOTALL)[1] for kind in ("yaml", "c", "console")]
+
+
+def test_the_readme_shows_the_real_output_of_its_recipe(project):
+    def without_times(lines):
+        return [re.sub(r"\d+\.\d s\b", "TIME", line) for line in lines]
+
+    *files, session = example_of("README.md")
+    project.write({text.split()[1]: text for text in files})  # each starts with its path, in a comment
+    command, *shown = session.splitlines()
+    done = project.run(*command.removeprefix("$ kitbuild ").split())
+    # A pipe also gets a line when a task starts. A terminal, which the README shows, does not keep those.
+    printed = [line for line in (done.stderr + done.stdout).splitlines() if not line.startswith("start ")]
+    assert without_times(printed) == without_times(shown)
+
+
+def test_both_readmes_show_the_same_example():
+    assert example_of("README.zh-CN.md") == example_of("README.md")
+
+
+@pytest.mark.parametrize("readme", ["README.md", "README.zh-CN.md"])
+def test_the_readme_links_to_every_page(readme):
+    text = (ROOT / readme).read_text(encoding="utf-8")
+    pages = (page.relative_to(ROOT) for page in ROOT.glob("docs/**/*.md"))
+    assert [page for page in pages if f"]({page})" not in text] == []
