@@ -1,0 +1,3 @@
+format: 1
+builds:
+  - {recipe: night, name: tracked, track: {app: main}}
