@@ -12,7 +12,7 @@ from kitbuild.core import process
 from kitbuild.core.arch import ARCHES
 from kitbuild.core.errors import KitbuildError, RecipeError, nearest
 from kitbuild.recipe import catalog, loader
-from kitbuild.recipe.document import Node
+from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.loader import Loaded
 from kitbuild.recipe.model import Copy, PatchFile, PathSource, Series
 from kitbuild.recipe.plan import Plan, resolve
@@ -55,7 +55,7 @@ def _combinations(loaded: Loaded) -> Iterator[dict[str, str]]:
         yield from ({**base, name: value} for name, values in choices.items() for value in values)
 
 
-def _check_syntax(script: Node) -> None:
+def _check_syntax(script: YamlNode) -> None:
     parsed = process.capture(["bash", "-n"], stdin=str(script.value).encode())
     if parsed.status:
         raise script.error(f"bash cannot parse this script: {parsed.text}", "Correct the script.")

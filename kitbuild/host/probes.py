@@ -162,15 +162,15 @@ def _satisfies(version: str, specifiers: str) -> bool:
     return bool(version) and SpecifierSet(specifiers).contains(version)
 
 
-PROBES: dict[type[model.Requirement], Callable[[Any, Host], ProbeResult | None]] = {
-    model.ArchRequirement: _arch,
-    model.CpuRequirement: _cpu,
-    model.ToolRequirement: _tool,
-    model.FileRequirement: _file,
-    model.LibraryRequirement: _library,
-    model.RpmRequirement: _rpm,
-    model.MemoryRequirement: _memory_gb,
-    model.DiskRequirement: _disk_gb,
-    model.OpenFilesRequirement: _open_files,
-    model.CompilesRequirement: _compiles,
+PROBES: dict[str, Callable[[Any, Host], ProbeResult | None]] = {
+    model.ArchRequirement.kind: _arch,
+    model.CpuRequirement.kind: _cpu,
+    model.ToolRequirement.kind: _tool,
+    model.FileRequirement.kind: _file,
+    model.LibraryRequirement.kind: _library,
+    model.RpmRequirement.kind: _rpm,
+    model.MemoryRequirement.kind: _memory_gb,
+    model.DiskRequirement.kind: _disk_gb,
+    model.OpenFilesRequirement.kind: _open_files,
+    model.CompilesRequirement.kind: _compiles,
 }

@@ -49,7 +49,7 @@ def check(
     trials = [need for need in needs if isinstance(need, model.CompilesRequirement)]
 
     def probed(needs: Iterable[Requirement], host: Host) -> list[Finding]:
-        results = ((need, PROBES[type(need)](need, host)) for need in needs)
+        results = ((need, PROBES[need.kind](need, host)) for need in needs)
         return [Finding(need, result, need.kind in waive) for need, result in results if result]
 
     with hash_cache(cache, f"host {plan.loaded.file}", sha256_file) as digest:

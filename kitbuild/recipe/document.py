@@ -13,8 +13,8 @@ MOST_DEPTH = 40
 MOST_NODES = 100_000  # with every alias expanded
 
 
-class Node(NamedTuple):
-    value: Union[str, list[Node], dict[str, Node]]
+class YamlNode(NamedTuple):
+    value: Union[str, list[YamlNode], dict[str, YamlNode]]
     file: str
     line: int
     key_line: int = 0  # for a value in a mapping
@@ -35,16 +35,16 @@ def located(file: str, line: int, message: str, hint: str = "") -> RecipeError:
     )
 
 
-def from_plain(data: Any, file: str) -> Node:
-    """The reverse of `Node.plain`."""
+def from_plain(data: Any, file: str) -> YamlNode:
+    """The reverse of `YamlNode.plain`."""
     if isinstance(data, dict):
-        return Node({key: from_plain(value, file) for key, value in data.items()}, file, 0)
+        return YamlNode({key: from_plain(value, file) for key, value in data.items()}, file, 0)
     if isinstance(data, list):
-        return Node([from_plain(item, file) for item in data], file, 0)
-    return Node(str(data), file, 0)
+        return YamlNode([from_plain(item, file) for item in data], file, 0)
+    return YamlNode(str(data), file, 0)
 
 
-def load(path: Path) -> Node:
+def load(path: Path) -> YamlNode:
     try:
         with open(path, "rb") as file:
             content = file.read(MOST_BYTES + 1)
@@ -61,7 +61,7 @@ def load(path: Path) -> Node:
         raise located(str(path), line, "is not UTF-8 text", "Save the file as UTF-8.") from None
 
 
-def parse(text: str, file: str) -> Node:
+def parse(text: str, file: str) -> YamlNode:
     import yaml
 
     try:
@@ -97,17 +97,17 @@ class _Composer:
 
     def __init__(self, events: Iterator[Any], file: str) -> None:
         self._events, self._file = events, file
-        self._anchors: dict[str, Node] = {}
+        self._anchors: dict[str, YamlNode] = {}
 
-    def document(self) -> Node:
+    def document(self) -> YamlNode:
         found = [self._node(next(self._events), 0) for event in self._events if _is(event, "DocumentStart")]
         found = [node for node in found if node.value != ""]
         if len(found) > 1:
             raise found[1].error("a second YAML document starts here", "Keep one document in a file.")
-        return found[0] if found else Node("", self._file, 1)
+        return found[0] if found else YamlNode("", self._file, 1)
 
-    def _node(self, event: Any, depth: int) -> Node:
-        here = Node("", self._file, event.start_mark.line + 1)
+    def _node(self, event: Any, depth: int) -> YamlNode:
+        here = YamlNode("", self._file, event.start_mark.line + 1)
         if _is(event, "Alias"):
             if event.anchor not in self._anchors:
                 raise here.error(f"unknown alias *{event.anchor}", "Quote a value that starts with *.")
@@ -138,8 +138,8 @@ class _Composer:
         return node
 
 
-def _mapping(children: list[Node]) -> dict[str, Node]:
-    own: dict[str, Node] = {}
+def _mapping(children: list[YamlNode]) -> dict[str, YamlNode]:
+    own: dict[str, YamlNode] = {}
     for key, value in zip(children[::2], children[1::2]):
         if not isinstance(key.value, str):
             raise key.error(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kitbuild.core.arch import ARCHES
 from kitbuild.core.errors import nearest
 from kitbuild.recipe import document
-from kitbuild.recipe.document import Node
+from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.model import FORMAT, Condition, Option, Recipe
 from kitbuild.recipe.reader import Scope, fields_of, mapping, read
 from kitbuild.recipe.variables import EARLY, LATE, Definition, substitute
@@ -29,13 +29,13 @@ _ENVIRONMENT = (
 
 class Loaded(NamedTuple):
     file: Path
-    root: Node
+    root: YamlNode
     recipe: Recipe  # as written: fields with variables still hold their text
     definitions: dict[str, Definition]
-    scripts: list[Node]
+    scripts: list[YamlNode]
 
     @property
-    def sections(self) -> dict[str, Node]:
+    def sections(self) -> dict[str, YamlNode]:
         return mapping(self.root)
 
 
@@ -43,7 +43,7 @@ def load(file: Path) -> Loaded:
     return from_node(document.load(file), file)
 
 
-def from_node(root: Node, file: Path) -> Loaded:
+def from_node(root: YamlNode, file: Path) -> Loaded:
     sections = mapping(root)
     if "format" not in sections:
         raise root.error(
@@ -57,7 +57,7 @@ def from_node(root: Node, file: Path) -> Loaded:
     return Loaded(file, root, read(root, Recipe, scope), definitions, scope.scripts)
 
 
-def _definitions(sections: dict[str, Node]) -> dict[str, Definition]:
+def _definitions(sections: dict[str, YamlNode]) -> dict[str, Definition]:
     found: dict[str, Definition] = {}
 
     def define(name: str, definition: Definition) -> None:
@@ -90,7 +90,7 @@ def _definitions(sections: dict[str, Node]) -> dict[str, Definition]:
     return found
 
 
-def _check_option(node: Node, option: Option) -> None:
+def _check_option(node: YamlNode, option: Option) -> None:
     if option.find and (option.default is not None or option.choices):
         raise node.error("an option with 'find' cannot have 'default' or 'choices'", "Remove one of them.")
     default = option.default
@@ -103,12 +103,12 @@ def _check_option(node: Node, option: Option) -> None:
 class _NameCheck(Scope):
     def __init__(self, definitions: dict[str, Definition]) -> None:
         self._definitions = definitions
-        self.scripts: list[Node] = []
+        self.scripts: list[YamlNode] = []
 
-    def script(self, node: Node, written: str) -> None:
+    def script(self, node: YamlNode, written: str) -> None:
         self.scripts.append(node)
 
-    def text(self, node: Node, written: str) -> str | None:
+    def text(self, node: YamlNode, written: str) -> str | None:
         named = []
 
         def lookup(name: str) -> str:
@@ -119,12 +119,12 @@ class _NameCheck(Scope):
         text = substitute(node, written, lookup)
         return None if named else text
 
-    def admits(self, when: Node | None, unless: Node | None) -> bool:
+    def admits(self, when: YamlNode | None, unless: YamlNode | None) -> bool:
         for condition in filter(None, (when, unless)):
             self._check_condition(condition)
         return True
 
-    def _check_condition(self, condition: Node) -> None:
+    def _check_condition(self, condition: YamlNode) -> None:
         nodes = mapping(condition)
         for name, values in read(condition, Condition, Scope()).items():
             self._require(nodes[name], name, [*self._definitions, *EARLY])
@@ -135,6 +135,6 @@ class _NameCheck(Scope):
                     raise nodes[name].error(f"'{name}' is never '{value}'", nearest(value, choices))
 
     @staticmethod
-    def _require(node: Node, name: str, known: list[str]) -> None:
+    def _require(node: YamlNode, name: str, known: list[str]) -> None:
         if name not in known:
             raise node.error(f"unknown variable '{name}'", f"{nearest(name, known)} ($${{ is a literal ${{.)")

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from kitbuild.core.errors import UsageError, nearest
 from kitbuild.core.files import key_of
-from kitbuild.recipe.document import Node
+from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.loader import Loaded
 from kitbuild.recipe.model import Command, Condition, Recipe
 from kitbuild.recipe.reader import Scope, fields_of, mapping, read, scripts_in
@@ -77,7 +77,7 @@ def resolve(loaded: Loaded, given: Mapping[str, str], *, arch: str, host_arch: s
     scripts: dict[str, dict[str, str]] = {}
     values: dict[str, Any] = {"options": options}
 
-    def read_section(section: str, node: Node, *, keyed_only: bool = False) -> Any:
+    def read_section(section: str, node: YamlNode, *, keyed_only: bool = False) -> Any:
         scope = _Section(section, variables, scripts)
         scope.reads_unkeyed = not keyed_only
         return read(node, fields_of(Recipe)[section].type, scope)
@@ -122,7 +122,7 @@ class _Section(Scope):
     def __init__(self, name: str, variables: Variables, scripts: dict[str, dict[str, str]]) -> None:
         self._name, self._variables, self._scripts = name, variables, scripts
 
-    def text(self, node: Node, written: str) -> str:
+    def text(self, node: YamlNode, written: str) -> str:
         text = self._variables.expand(node, written)
         for name in placeholders_in(text):
             if name not in _LATE_VARIABLES.get(self._name, ()):
@@ -132,17 +132,17 @@ class _Section(Scope):
                 raise node.error(f"${{{name}}} cannot be used under '{self._name}'", hint)
         return text
 
-    def script(self, node: Node, written: str) -> None:
+    def script(self, node: YamlNode, written: str) -> None:
         self._scripts[written] = self._variables.for_script(written)
 
     def relative(self, path: str) -> str:
         root = placeholder("OUT" if self._name in ("artifacts", "verify") else "WORK")
         return "." + path[len(root) :] if path == root or path.startswith(root + "/") else path
 
-    def admits(self, when: Node | None, unless: Node | None) -> bool:
+    def admits(self, when: YamlNode | None, unless: YamlNode | None) -> bool:
         return (when is None or self._holds(when)) and not (unless and unless.value and self._holds(unless))
 
-    def _holds(self, condition: Node) -> bool:
+    def _holds(self, condition: YamlNode) -> bool:
         return all(
             self._variables.value(name)
             in [self._variables.expand(condition, value) for value in values or [""]]

@@ -13,7 +13,7 @@ from msgspec import Meta
 from msgspec.structs import FieldInfo, fields
 
 from kitbuild.core.errors import nearest
-from kitbuild.recipe.document import Node, load
+from kitbuild.recipe.document import YamlNode, load
 from kitbuild.recipe.model import Entry, Part, Script, kinds_of
 from kitbuild.trees.index import inside
 
@@ -29,18 +29,18 @@ class Scope:
 
     reads_unkeyed = True  # whether to read the keys that cannot change a result
 
-    def text(self, node: Node, written: str) -> str | None:
+    def text(self, node: YamlNode, written: str) -> str | None:
         """`written` with variables replaced; None when their values are not known yet."""
         return written
 
-    def script(self, node: Node, written: str) -> None:
+    def script(self, node: YamlNode, written: str) -> None:
         """Sees each script, which stays as it is."""
 
     def relative(self, path: str) -> str:
         """A path without the variable that names its root."""
         return path
 
-    def admits(self, when: Node | None, unless: Node | None) -> bool:
+    def admits(self, when: YamlNode | None, unless: YamlNode | None) -> bool:
         """Whether an entry with these conditions is active."""
         return True
 
@@ -49,7 +49,7 @@ def read_typed(path: Path, kind: type[P]) -> P:
     return cast(P, read(load(path), kind, Scope()))
 
 
-def read(node: Node, kind: Any, scope: Scope) -> Any:
+def read(node: YamlNode, kind: Any, scope: Scope) -> Any:
     meta = None
     if get_origin(kind) is Annotated:
         kind, meta = get_args(kind)
@@ -61,7 +61,7 @@ def read(node: Node, kind: Any, scope: Scope) -> Any:
     if origin is dict:
         key_kind, value_kind = get_args(kind)
         return {
-            read(Node(key, item.file, item.key_line), key_kind, scope): read(item, value_kind, scope)
+            read(YamlNode(key, item.file, item.key_line), key_kind, scope): read(item, value_kind, scope)
             for key, item in mapping(node).items()
             if _active(item, value_kind, scope)
         }
@@ -72,7 +72,7 @@ def read(node: Node, kind: Any, scope: Scope) -> Any:
     return _read_scalar(node, node.value, kind, meta, scope)
 
 
-def mapping(node: Node) -> dict[str, Node]:
+def mapping(node: YamlNode) -> dict[str, YamlNode]:
     if node.value == "":
         return {}
     if not isinstance(node.value, dict):
@@ -125,27 +125,27 @@ def scripts_in(part: Part) -> list[str]:
     return found
 
 
-def _shape(node: Node) -> str:
+def _shape(node: YamlNode) -> str:
     if isinstance(node.value, str):
         return f"the text '{node.value[:60]}'"
     return "a list" if isinstance(node.value, list) else "keys and values"
 
 
-def _active(node: Node, kind: Any, scope: Scope) -> bool:
+def _active(node: YamlNode, kind: Any, scope: Scope) -> bool:
     first = get_args(kind)[0] if get_origin(kind) is Union else kind
     if isinstance(node.value, dict) and is_part(first) and issubclass(first, Entry):
         return scope.admits(node.value.get("when"), node.value.get("unless"))
     return True
 
 
-def _read_list(node: Node, kind: Any, scope: Scope) -> list[Any]:
+def _read_list(node: YamlNode, kind: Any, scope: Scope) -> list[Any]:
     items = node.value if isinstance(node.value, list) else [] if node.value == "" else [node]
     values = ((item, read(item, kind, scope)) for item in items if _active(item, kind, scope))
     # An item that is only an empty variable stands for no item.
     return [value for item, value in values if value != "" or item.value == ""]
 
 
-def _read_union(node: Node, kinds: list[Any], scope: Scope) -> Any:
+def _read_union(node: YamlNode, kinds: list[Any], scope: Scope) -> Any:
     if len(kinds) == 1:
         return read(node, kinds[0], scope)
     if not is_part(kinds[0]):
@@ -163,7 +163,7 @@ def _read_union(node: Node, kinds: list[Any], scope: Scope) -> Any:
     raise node.error("this entry has no kind", f"Give it one of: {', '.join(kind.kind for kind in kinds)}.")
 
 
-def _read_part(node: Node, kind: type[Part], scope: Scope) -> Part:
+def _read_part(node: YamlNode, kind: type[Part], scope: Scope) -> Part:
     known = fields_of(kind)
     keys = {kind.kind: node} if kind.shorthand and not isinstance(node.value, dict) else mapping(node)
     _refuse_unknown(keys, set(known))
@@ -177,13 +177,13 @@ def _read_part(node: Node, kind: type[Part], scope: Scope) -> Part:
     return kind(**values)
 
 
-def _refuse_unknown(keys: dict[str, Node], known: set[str]) -> None:
+def _refuse_unknown(keys: dict[str, YamlNode], known: set[str]) -> None:
     for key, item in keys.items():
         if key not in known:
             raise item.error(f"unknown key '{key}'", nearest(key, known), at_key=True)
 
 
-def _read_scalar(node: Node, written: str, kind: Any, meta: Meta | None, scope: Scope) -> Any:
+def _read_scalar(node: YamlNode, written: str, kind: Any, meta: Meta | None, scope: Scope) -> Any:
     if role(meta) == "script":
         scope.script(node, written)
         return written
@@ -191,7 +191,7 @@ def _read_scalar(node: Node, written: str, kind: Any, meta: Meta | None, scope: 
     return written if text is None else _convert(node, text, kind, meta, scope)
 
 
-def _convert(node: Node, text: str, kind: Any, meta: Meta | None, scope: Scope) -> Any:
+def _convert(node: YamlNode, text: str, kind: Any, meta: Meta | None, scope: Scope) -> Any:
     def refuse(expected: str, hint: str = "") -> Exception:
         shown = text.replace("\0", "")
         return node.error(

@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from kitbuild.core.errors import UsageError, nearest
-from kitbuild.recipe.document import Node
+from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.model import Option
 
 T = TypeVar("T")
@@ -65,7 +65,7 @@ def in_work(path: str) -> str:
     return shown(path.removeprefix(placeholder("WORK") + "/"))
 
 
-def substitute(node: Node, text: str, lookup: Callable[[str], str]) -> str:
+def substitute(node: YamlNode, text: str, lookup: Callable[[str], str]) -> str:
     """Replaces each `${name}` once: a value is never read again as a template."""
     room = MOST_CHARACTERS
 
@@ -85,7 +85,7 @@ def substitute(node: Node, text: str, lookup: Callable[[str], str]) -> str:
 
 
 class Definition(NamedTuple):
-    node: Node
+    node: YamlNode
     template: str = ""
     option: Option | None = None
     carriers: tuple[str, ...] = ()  # the options whose choices set it
@@ -107,7 +107,7 @@ class Variables:
         }
         self._resolving: list[str] = []
 
-    def expand(self, node: Node, text: str) -> str:
+    def expand(self, node: YamlNode, text: str) -> str:
         def lookup(name: str) -> str:
             value = self.value(name)
             if value is None:
@@ -161,7 +161,7 @@ class Variables:
                 return self.expand(definition.node, carried[name])
         return None if definition.carriers else self.expand(definition.node, definition.template)
 
-    def _option_value(self, name: str, node: Node, option: Option) -> str:
+    def _option_value(self, name: str, node: YamlNode, option: Option) -> str:
         given = self._given.get(name)
         if option.find:
             places = [given] if given else [self.expand(node, place) for place in option.find]

@@ -152,7 +152,9 @@ def test_without_a_bazel_there_is_only_a_partial_bundle(connected, both, server)
 
 def test_a_step_that_fails_before_bazel_is_named(connected, stand_in):
     stand_in("build: [{name: configure, run: echo no vendor library; exit 1}, BAZEL]")
-    with pytest.raises(BuildError, match="'configure', which has to run before Bazel") as failure:
+    with pytest.raises(
+        BuildError, match="'configure' exited with status 1, and it has to run before Bazel"
+    ) as failure:
         connected.pack()
     assert failure.value.details["excerpt"] == ["no vendor library"]
 

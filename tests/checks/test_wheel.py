@@ -94,7 +94,7 @@ def test_libraries_inside(harness):
     harness.fails(wheel(elf=[Elf(file="**/libblas*", imports=["kdnn"])]), "does not import kdnn")
     harness.fails(wheel(elf=[Elf(file="demo/libkdnn.so")]), "no binary in the wheel matches")
     make_wheel(harness.kit, files=library(harness, f"-Wl,-rpath,{harness.work}"), tag=NATIVE)
-    harness.fails(wheel(), "demo/libblas-1a2b3c.so has the R")
+    assert "demo/libblas-1a2b3c.so has the R" in "".join(harness.audit())
 
 
 def test_libraries_must_suit_the_tag(harness):

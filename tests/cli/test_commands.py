@@ -38,7 +38,7 @@ def test_a_failure_names_the_step_the_error_the_log_and_the_way_on(project):
     project.recipe(FAILING)
     failed = project.run("build", "demo", "--clean", "-o", "word=two words", status=1)
     assert "step '链接' exited with status 1\n  | a.c:3:1: error: the real cause two words" in failed.stderr
-    assert failed.stderr.endswith("go on with: kitbuild build demo -o 'word=two words'\n")
+    assert failed.stderr.endswith("Resume with: kitbuild build demo -o 'word=two words'\n")
     log = re.search("^log: (.*)", failed.stderr, re.MULTILINE)[1]
     with open(log) as file:
         assert project.run("logs", "demo").stdout == file.read()

@@ -166,11 +166,16 @@ def restore_bundle(root):
     tree = gzip.compress(tar({"tree/replaced.txt": b"replaced\n"}))
     table["pinned"]["app"]["commits"][0]["pack"] = {"sha256": sha256(pack), "size": len(pack)}
     table["replaced"]["replaced"]["tree"] = {"sha256": sha256(tree), "size": len(tree)}
-    blobs = [*files.values(), pack, tree, wheel(), (root / "upstream/data.tar").read_bytes()]
+    return bundle(
+        root, table, [*files.values(), pack, tree, wheel(), (root / "upstream/data.tar").read_bytes()]
+    )
+
+
+def bundle(root, table, blobs):
     text = json.dumps(table, indent=1).encode() + b"\n"
     members = {
         "kitbuild-bundle.json": text,
         "kitbuild-bundle.sha256": f"{sha256(text)}  kitbuild-bundle.json\n".encode(),
         **{f"files/{sha256(blob)}": blob for blob in sorted(blobs, key=sha256)},
     }
-    return write(root, {"carried.tar": tar(members)}) / "carried.tar"
+    return write(root, {"bundle.tar": tar(members)}) / "bundle.tar"

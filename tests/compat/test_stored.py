@@ -1,6 +1,7 @@
 """Files that the release wrote open whole."""
 
 import json
+import platform
 import shutil
 import subprocess
 
@@ -73,6 +74,16 @@ def test_a_bundle_builds_without_its_upstreams(project, tmp_path):
     assert {name: (project.root / "out/carried" / name).read_text() for name in expected} == expected
 
 
+def test_a_bundle_of_a_shipped_recipe_still_suits_it(project, tmp_path):
+    """The real sources are out of reach, so this is the release's table with empty packs, and a dry run."""
+    table = (INPUTS / "tensorflow-kdnn-bundle.json").read_text().replace("@ARCH@", platform.machine())
+    bundle = sample.bundle(tmp_path, json.loads(table), [b""])
+    arguments = ["tensorflow-kdnn", "-o", "bazel=host", "--dry-run", "--offline", "--bundle", bundle]
+    process = project.start("build", *arguments)
+    _, stderr = process.communicate()
+    assert process.returncode in (0, 3), stderr  # 3: the bundle suits, and the host lacks the vendor's files
+
+
 @pytest.fixture
 def report(project):
     """The report's folder after three nights, with upstream as the last one saw it."""
@@ -86,12 +97,12 @@ def test_nightly_continues_its_history(project, report):
     old = read(report / "history.json")
     [build] = project.run("nightly", "nightly.yaml", "--json").json["builds"]
     assert build["last_good"] == old["nights"][-1]["id"]
-    # Another host has other tools, which may cost a rebuild. The project has not changed.
-    assert build["status"] == "unchanged" or build["changes"]
-    assert {change["kind"] for change in build["changes"]} <= {"tool", "other"}
+    # Other tools or cache keys may cost one rebuild, but must not be blamed on the project.
+    assert {change["name"] for change in build["changes"] if change["kind"] != "tool"} <= {"the environment"}
+    assert project.run("nightly", "nightly.yaml", "--json").json["builds"][0]["status"] == "unchanged"
 
     new, page = read(report / "history.json"), (report / "index.html").read_text()
-    assert holds(new["nights"][:-1], old["nights"])
+    assert holds(new["nights"][:-2], old["nights"])
     assert holds(new["builds"]["tracked"]["measurements"][:2], old["builds"]["tracked"]["measurements"])
     for night in old["nights"]:
         assert night["builds"][0]["log"] in page

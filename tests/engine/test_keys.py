@@ -228,8 +228,10 @@ def test_keys_do_not_drift_between_releases(project):
     """A new value here makes every user build everything again; change it only on purpose."""
     inputs = real_inputs(project)
     kinds = {each.kind for each in (*inputs.host, *inputs.tree, *inputs.steps)}
-    assert kinds == {*"target environment sandbox compiler file tool source patch copy step".split()}
-    assert inputs.kit_key[:16] == "@@"
+    assert kinds == {
+        *["target", "environment", "sandbox", "compiler", "file", "tool", "source", "patch", "copy", "step"]
+    }
+    assert inputs.kit_key[:16] == "0ab039ffa46303a6"
 
 
 def test_rewording_a_label_changes_no_key(project, monkeypatch):

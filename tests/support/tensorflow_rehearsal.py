@@ -3,7 +3,7 @@
 import os
 import sys
 
-from tests.support import bazel, miniatures
+from tests.support import miniatures, real_bazel
 from tests.support.blas_stand_ins.builds import SharingProject, options
 from tests.support.miniatures import waive
 
@@ -28,7 +28,7 @@ class Rehearsal:
             *waive("arch", "cpu", "memory_gb", "disk_gb"),
         ]
         path = [os.path.dirname(os.path.realpath(sys.executable)), os.environ["PATH"]]
-        sources = {**self.sources, "bazel": bazel.launcher(self.directory / "bin"), **dict(sources)}
+        sources = {**self.sources, "bazel": real_bazel.launcher(self.directory / "bin"), **dict(sources)}
         if chosen.get("bazel") == "host":
             path.insert(0, str(sources.pop("bazel").parent))
         given += [word for name, place in sources.items() for word in ("--source", f"{name}={place}")]

@@ -161,9 +161,11 @@ class Collector:
                 with runner.context(index) as context:
                     runner.run(index, context)
             except BuildError as error:
-                error.message += f", and it has to run before {self._tool} can fetch"
-                error.hint += " Or make the bundle on a machine that can run the step."
-                raise
+                raise BuildError(
+                    f"{error.message}, and it has to run before {self._tool} can fetch",
+                    "Fix the cause, or make the bundle on a machine that can run the step.",
+                    **error.details,
+                ) from error
 
     def _fetch(self, runner: StepRunner, index: int, downloads: Path) -> None:
         name = runner.names[index]

@@ -23,7 +23,7 @@ from kitbuild.core.redaction import is_secret_name
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
 from kitbuild.recipe import document
-from kitbuild.recipe.document import Node
+from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.reader import Scope, mapping, read
 from kitbuild.sources.addresses import anchored
 
@@ -120,7 +120,7 @@ def load(file: Path, project: Path) -> Matrix:
     return matrix
 
 
-def _combinations(entry: BuildEntry, node: Node) -> list[dict[str, str]]:
+def _combinations(entry: BuildEntry, node: YamlNode) -> list[dict[str, str]]:
     for name, values in entry.matrix.items():
         if not values:
             raise node.error(f"the matrix has no values for '{name}'", f"Write {name}: [a, b].")
@@ -180,7 +180,7 @@ def _name(entry: BuildEntry, chosen: dict[str, str]) -> str:
     return name
 
 
-def _checked(variant: Variant, directory: Path, node: Node) -> Variant:
+def _checked(variant: Variant, directory: Path, node: YamlNode) -> Variant:
     """A mistake in the nightly file stops the night. A broken recipe fails only its own builds, later."""
     try:
         with suppress(RecipeError):
@@ -204,13 +204,13 @@ def _checked(variant: Variant, directory: Path, node: Node) -> Variant:
     return variant
 
 
-def _unique_names(variant: Variant, node: Node) -> Iterator[tuple[str, str, str]]:
+def _unique_names(variant: Variant, node: YamlNode) -> Iterator[tuple[str, str, str]]:
     yield "build", variant.name, "Give one of them a `name`, or take the repeated value out."
     if variant.image:
         yield "image", _checked_tag(variant, node), "Put ${build} or an option into the tag."
 
 
-def _checked_tag(variant: Variant, node: Node) -> str:
+def _checked_tag(variant: Variant, node: YamlNode) -> str:
     from kitbuild.commands.image import ImageOptions
 
     try:

@@ -15,13 +15,13 @@ from kitbuild.commands.nightly.model import Webhook
 from kitbuild.core import http
 from kitbuild.core.events import Reporter
 from kitbuild.core.redaction import redact_data
-from kitbuild.recipe.document import Node
+from kitbuild.recipe.document import YamlNode
 
 _RETRIES = 2
 _TIMEOUT_SECONDS = 15
 
 
-def check(hook: Webhook, node: Node) -> None:
+def check(hook: Webhook, node: YamlNode) -> None:
     hint = "Write `webhook: {env: NAME}`, and put the address in that variable."
     if bool(hook.url) == bool(hook.env):
         raise node.error("a webhook needs either `url` or `env`", hint)

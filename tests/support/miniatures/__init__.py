@@ -7,7 +7,7 @@ import sysconfig
 import tarfile
 from pathlib import Path
 
-from tests.support import bazel, commit, conda_prefix, git, write
+from tests.support import commit, conda_prefix, git, real_bazel, write
 
 HERE = Path(__file__).parent
 TSL = "third_party/xla/third_party/tsl"
@@ -75,7 +75,7 @@ load("//:pip.bzl", "pip_settings")
 pip_settings(name = "pypi")
 load("@pypi//:done.bzl", "DONE")
 """
-    write(root, bazel.workspace("org_tensorflow", repositories))
+    write(root, real_bazel.workspace("org_tensorflow", repositories))
     write(root, {"tensorflow/tools/pylintrc": "[MASTER]\n", "picture.png": b"\x89PNG\0"})
     (root / ".pylintrc").symlink_to("tensorflow/tools/pylintrc")
     commit(root, {}, "v2.15.0")
