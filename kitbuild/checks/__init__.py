@@ -11,7 +11,7 @@ from kitbuild.recipe import model
 from kitbuild.runtime.kind import distinct_names
 
 KINDS: dict[type[model.Check], CheckKind[Any]] = {
-    model.RunCheck: script.RunKind(),
+    model.RunCheck: script.ScriptKind(),
     model.ElfCheck: elf.ElfKind(),
     model.BenchdnnCheck: benchdnn.BenchdnnKind(),
     model.WheelCheck: wheel.WheelKind(),

@@ -11,7 +11,7 @@ from kitbuild.recipe.model import RunCheck
 from kitbuild.runtime.context import StepContext
 
 
-class RunKind(program.ProgramKind[RunCheck]):
+class ScriptKind(program.ProgramKind[RunCheck]):
     """Runs a bash script.
 
     Example: {run: $OUT/tests/main, expect: "42", calls: {function: answer, library: libanswer}}

@@ -19,6 +19,9 @@ class KitbuildError(Exception):
         self.hint = hint
         self.details = details
 
+    def __str__(self) -> str:
+        return self.message  # which a caller may have added to
+
     def report(self) -> dict[str, Any]:
         return {
             "kind": self.kind,

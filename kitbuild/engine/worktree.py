@@ -20,7 +20,7 @@ from kitbuild.engine.workdir import State, WorkDir
 from kitbuild.recipe.model import Copy
 from kitbuild.trees.disk import entry_at, parent_dirs
 from kitbuild.trees.hashing import stamp
-from kitbuild.trees.index import EMPTY_DIR, Entry, parents
+from kitbuild.trees.index import EMPTY_DIR, IndexEntry, parents
 from kitbuild.trees.tree import Tree
 
 # path -> "MODE DIGEST STAMP": what was written, and how to tell that nothing wrote to it since
@@ -177,7 +177,7 @@ def _touch_relinked(tree: Tree, work: Path, written: list[str]) -> None:
                 os.utime(f"{work}/{each}", follow_symlinks=False)
 
 
-def _holds(path: str, status: os.stat_result, entry: Entry) -> bool:
+def _holds(path: str, status: os.stat_result, entry: IndexEntry) -> bool:
     readable = not stat.S_ISREG(status.st_mode) or os.access(path, os.R_OK | os.W_OK)
     return readable and entry_at(path) == entry
 
@@ -192,7 +192,7 @@ def _delete(work: Path, path: str, *, is_dir: bool) -> None:
             os.rmdir(f"{work}/{directory}")
 
 
-def _line(entry: Entry, status: os.stat_result) -> str:
+def _line(entry: IndexEntry, status: os.stat_result) -> str:
     return f"{entry.mode} {entry.digest} {stamp(status)}"
 
 

@@ -13,7 +13,7 @@ from kitbuild.patching.hunks import Malformed, split_lines
 from kitbuild.patching.matching import holds_result, places
 from kitbuild.patching.patch import Applied, Patch
 from kitbuild.patching.tools import Placement
-from kitbuild.trees.index import Entry, join
+from kitbuild.trees.index import IndexEntry, join
 from kitbuild.trees.tree import Tree
 
 
@@ -21,12 +21,14 @@ def apply_whole(tree: Tree, directory: str, patch: Patch) -> Applied:
     return _apply(tree, directory, patch, keep=True)[0]
 
 
-def preview(tree: Tree, directory: str, patch: Patch) -> tuple[Applied, dict[str, Entry | None]]:
+def preview(tree: Tree, directory: str, patch: Patch) -> tuple[Applied, dict[str, IndexEntry | None]]:
     """Leaves the tree as it was, and also gives the entries that would differ; None for a deleted one."""
     return _apply(tree, directory, patch, keep=False)
 
 
-def _apply(tree: Tree, directory: str, patch: Patch, keep: bool) -> tuple[Applied, dict[str, Entry | None]]:
+def _apply(
+    tree: Tree, directory: str, patch: Patch, keep: bool
+) -> tuple[Applied, dict[str, IndexEntry | None]]:
     directory = _real_dir(tree, directory, patch)
     changes, submodules = _read(patch)
     _refuse_unclear_strip(tree, directory, patch, changes)

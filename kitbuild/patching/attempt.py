@@ -15,7 +15,7 @@ from kitbuild.patching.hunks import Hunk, split_lines
 from kitbuild.patching.matching import places
 from kitbuild.patching.patch import Patch
 from kitbuild.trees.disk import DirSnapshot, entry_at
-from kitbuild.trees.index import EXECUTABLE, FILE, LINK, Entry, Index, blob_id, parents
+from kitbuild.trees.index import EXECUTABLE, FILE, LINK, Index, IndexEntry, blob_id, parents
 from kitbuild.trees.tree import Node, Tree
 
 _EMPTY = blob_id(b"")
@@ -44,7 +44,7 @@ class Attempt:
             batch.add(edit)
         self._finish(batch)
 
-    def differences(self) -> dict[str, Entry | None]:
+    def differences(self) -> dict[str, IndexEntry | None]:
         found = {}
         for path, earlier in self._earlier.items():
             node = self._tree.nodes.get(path)

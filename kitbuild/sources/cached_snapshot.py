@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kitbuild.sources.fetching import Fetch
 from kitbuild.trees.disk import parent_dirs
-from kitbuild.trees.index import EMPTY_DIR, LINK, Entry, Index, blob_id
+from kitbuild.trees.index import EMPTY_DIR, LINK, Index, IndexEntry, blob_id
 
 CHUNK = 1 << 20
 _BATCH = 5000
@@ -75,7 +75,7 @@ class StoredSnapshot(ABC):
 
 
 def write_checked(
-    target: str, entry: Entry, size: int, read: Callable[[int], bytes], mtime: int | None = None
+    target: str, entry: IndexEntry, size: int, read: Callable[[int], bytes], mtime: int | None = None
 ) -> None:
     """Makes a file or link from the next `size` bytes, or raises Damaged and leaves nothing."""
     if entry.mode == LINK:

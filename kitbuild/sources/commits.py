@@ -15,7 +15,7 @@ from kitbuild.sources.addresses import local_path, of_submodule
 from kitbuild.sources.cached_snapshot import Damaged, StoredSnapshot, used_as_dir, write_checked
 from kitbuild.sources.fetching import Fetch
 from kitbuild.sources.repository import Repository
-from kitbuild.trees.index import EMPTY_DIR, EXECUTABLE, FILE, LINK, Entry, Index, join
+from kitbuild.trees.index import EMPTY_DIR, EXECUTABLE, FILE, LINK, Index, IndexEntry, join
 
 _MODES = {"100644": FILE, "100755": EXECUTABLE, "120000": LINK}
 _FORBIDDEN_PART = re.compile(r"/(?:\.\.?|\.[gG][iI][tT])?/")
@@ -46,7 +46,7 @@ class CommitSnapshot(StoredSnapshot):
         super().__init__(index, fetch)
 
     def _write(self, files: Mapping[str, str]) -> None:
-        wanted: dict[int, dict[str, Entry]] = {}
+        wanted: dict[int, dict[str, IndexEntry]] = {}
         for target, origin in files.items():
             wanted.setdefault(self._owners.get(origin, 0), {})[target] = self._index[origin]
         for number, entries in wanted.items():
@@ -73,10 +73,10 @@ def _module(path: str, repository: Repository, commit: str, ref: str, fetch: Fet
     for line in os.fsdecode(listing).split("\0")[:-1]:
         about, _, name = line.partition("\t")
         if about[:6] in _MODES:
-            index[name] = Entry(_MODES[about[:6]], about[-40:])
+            index[name] = IndexEntry(_MODES[about[:6]], about[-40:])
             links.pop(name, None)
         else:
-            index[name], links[name] = Entry(EMPTY_DIR, ""), about[-40:]
+            index[name], links[name] = IndexEntry(EMPTY_DIR, ""), about[-40:]
     # One search over all names is much faster than one for each.
     suspects = index if _FORBIDDEN_PART.search(f"/{'/'.join(index) or 'none'}/") else {}
     unsafe = next((name for name in suspects if _FORBIDDEN_PART.search(f"/{name}/")), None)

@@ -12,7 +12,7 @@ from kitbuild.sources.addresses import file_name, names_archive
 from kitbuild.sources.fetching import Fetch
 from kitbuild.trees.disk import DirSnapshot
 from kitbuild.trees.hashing import hash_cache
-from kitbuild.trees.index import EXECUTABLE, FILE, Entry, Index, Snapshot, file_blob_id, inside
+from kitbuild.trees.index import EXECUTABLE, FILE, Index, IndexEntry, Snapshot, file_blob_id, inside
 
 
 class Layout(NamedTuple):
@@ -51,7 +51,7 @@ class Layout(NamedTuple):
 class FileSnapshot:
     def __init__(self, file: Path, name: str, executable: bool, fetch: Fetch) -> None:
         with hash_cache(fetch.cache, str(file), file_blob_id) as digest:
-            entry = Entry(EXECUTABLE if executable else FILE, digest(str(file)))
+            entry = IndexEntry(EXECUTABLE if executable else FILE, digest(str(file)))
         self._name, self._entry, self._file = name, entry, file
 
     def index(self) -> Index:

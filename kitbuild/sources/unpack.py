@@ -17,7 +17,7 @@ from kitbuild.core.files import remove
 from kitbuild.sources.cached_snapshot import CHUNK, Damaged, StoredSnapshot, used_as_dir, write_checked
 from kitbuild.sources.fetching import BadArchive, DamagedArchive, Fetch, NothingSelected, mark_used
 from kitbuild.trees.disk import parent_dirs
-from kitbuild.trees.index import EMPTY_DIR, LINK, Entry
+from kitbuild.trees.index import EMPTY_DIR, LINK, IndexEntry
 from kitbuild.trees.patterns import Pattern
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class UnpackedSnapshot(StoredSnapshot):
                 places = self._listed() or self._unpack(file)
         mark_used(self._entry)
         self._places = places
-        super().__init__({path: Entry(place[0], place[1]) for path, place in places.items()}, fetch)
+        super().__init__({path: IndexEntry(place[0], place[1]) for path, place in places.items()}, fetch)
 
     def _listed(self) -> _Places | None:
         try:
@@ -161,7 +161,7 @@ def _checked(places: dict[str, Place], strip: int) -> dict[str, Place]:
         )
     if special := next((path for path, place in places.items() if not place.mode), None):
         raise BadArchive(f"holds a device or pipe, {special!r}")
-    if through := used_as_dir({path: Entry(place.mode, "") for path, place in places.items()}):
+    if through := used_as_dir({path: IndexEntry(place.mode, "") for path, place in places.items()}):
         raise BadArchive(f"writes through the link or file {through!r}")
     return places
 

@@ -15,8 +15,8 @@ from kitbuild.trees.index import (
     EXECUTABLE,
     FILE,
     LINK,
-    Entry,
     Index,
+    IndexEntry,
     blob_id,
     file_blob_id,
     inside,
@@ -82,19 +82,19 @@ def select(
     def visit(directory: str, above: tuple[str, ...]) -> None:
         items = list(os.scandir(f"{real_root}/{directory}".rstrip("/") or "/"))
         if directory and not items and wanted(directory):
-            index[directory] = Entry(EMPTY_DIR, "")
+            index[directory] = IndexEntry(EMPTY_DIR, "")
         for item in items:
             path = join(directory, item.name)
             if (skip and skip(item.path)) or (pattern and not pattern.may_enter(path)):
                 continue
             if item.is_symlink() and wanted(path) and (target := kept_link(path, item.path, above)):
-                index[path], links[path] = Entry(LINK, blob_id(os.fsencode(target))), target
+                index[path], links[path] = IndexEntry(LINK, blob_id(os.fsencode(target))), target
             elif os.path.isdir(item.path):
                 real = os.path.realpath(item.path) if item.is_symlink() else f"{above[-1]}/{item.name}"
                 if real not in above:
                     visit(path, (*above, real))
             elif os.path.isfile(item.path) and wanted(path):
-                index[path] = Entry(_file_mode(item.stat().st_mode), hasher(item.path))
+                index[path] = IndexEntry(_file_mode(item.stat().st_mode), hasher(item.path))
 
     def kept_link(path: str, link: str, above: tuple[str, ...]) -> str | None:
         written = os.readlink(link)
@@ -128,13 +128,13 @@ def walk(root: str, directory: str = "") -> Iterator[str]:
             yield join(directory, item.name)
 
 
-def entry_at(path: str, hasher: Hasher = file_blob_id) -> Entry:
+def entry_at(path: str, hasher: Hasher = file_blob_id) -> IndexEntry:
     mode = os.lstat(path).st_mode
     if stat.S_ISLNK(mode):
-        return Entry(LINK, blob_id(os.fsencode(os.readlink(path))))
+        return IndexEntry(LINK, blob_id(os.fsencode(os.readlink(path))))
     if stat.S_ISDIR(mode):
-        return Entry(EMPTY_DIR, "")
-    return Entry(_file_mode(mode), hasher(path) if stat.S_ISREG(mode) else "special")
+        return IndexEntry(EMPTY_DIR, "")
+    return IndexEntry(_file_mode(mode), hasher(path) if stat.S_ISREG(mode) else "special")
 
 
 def parent_dirs(paths: Iterable[str]) -> set[str]:

@@ -15,12 +15,12 @@ LINK = 0o120000
 EMPTY_DIR = 0o040000
 
 
-class Entry(NamedTuple):
+class IndexEntry(NamedTuple):
     mode: int
     digest: str  # git's blob id of the content or of a link's target; empty for a directory
 
 
-Index = dict[str, Entry]  # by relative path
+Index = dict[str, IndexEntry]  # by relative path
 
 
 class Snapshot(Protocol):

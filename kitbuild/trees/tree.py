@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kitbuild.trees.disk import DirSnapshot
-from kitbuild.trees.index import EMPTY_DIR, LINK, Entry, Index, Snapshot, inside, join, parents
+from kitbuild.trees.index import EMPTY_DIR, LINK, Index, IndexEntry, Snapshot, inside, join, parents
 
 _MOST_LINKS = 40  # the kernel's own limit
 
 
 class Node(NamedTuple):
-    entry: Entry
+    entry: IndexEntry
     snapshot: Snapshot
     origin: str  # its path in the snapshot
 
@@ -33,7 +33,7 @@ class Tree:
 
     def mount(self, directory: str, snapshot: Snapshot) -> None:
         if directory and not snapshot.index():
-            snapshot = DirSnapshot(self._scratch, {"": Entry(EMPTY_DIR, "")})
+            snapshot = DirSnapshot(self._scratch, {"": IndexEntry(EMPTY_DIR, "")})
         for path, entry in snapshot.index().items():
             self.put(join(directory, path), Node(entry, snapshot, path))
 

@@ -6,7 +6,7 @@ import gzip
 import pytest
 
 from kitbuild.trees.disk import scan
-from kitbuild.trees.index import EMPTY_DIR, Entry
+from kitbuild.trees.index import EMPTY_DIR, IndexEntry
 from kitbuild.trees.tree import Node
 from tests.support import diff
 from tests.support.patching_harness import Link, numbered
@@ -40,7 +40,7 @@ def test_a_later_commit_that_fails_takes_back_the_earlier_ones(harness):
         {"f": OLD, "g": OLD, "d/h": "h\n"}, {"f": NEW, "d/h": None, "e/n": "n\n"}, {"g": NEW}
     )
     harness.load({"f": OLD, "g": "other\n", "d/h": "h\n"})
-    harness.tree.put("app/e", Node(Entry(EMPTY_DIR, ""), scan(harness.source), "e"))
+    harness.tree.put("app/e", Node(IndexEntry(EMPTY_DIR, ""), scan(harness.source), "e"))
     harness.refuse(patch, "conflict")
     assert harness.tree.is_dir("app/d") and not harness.tree.below("app/e")
 

@@ -16,7 +16,7 @@ from kitbuild.core import git
 from kitbuild.core.errors import HostError, UsageError
 from kitbuild.core.files import remove, write_atomically
 from kitbuild.patching.tools import WITHOUT_SETTINGS
-from kitbuild.trees.index import EMPTY_DIR, LINK, Entry, Index, join
+from kitbuild.trees.index import EMPTY_DIR, LINK, Index, IndexEntry, join
 from kitbuild.trees.tree import Tree
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class CommitDraft(NamedTuple):
     """A commit to be made, of content that is stored already."""
 
     description: PatchHeader
-    files: dict[str, Entry | None]  # None deletes
+    files: dict[str, IndexEntry | None]  # None deletes
 
 
 class EditRepository:
@@ -81,7 +81,7 @@ class EditRepository:
             stdin.seek(0)
             command(*arguments, istream=stdin)
 
-    def store(self, tree: Tree, directory: str, paths: Iterable[str]) -> dict[str, Entry | None]:
+    def store(self, tree: Tree, directory: str, paths: Iterable[str]) -> dict[str, IndexEntry | None]:
         """Adds the content of `paths` below `directory`; one that is not in the tree counts as deleted."""
         nodes = {path: tree.nodes.get(join(directory, path)) for path in paths}
         if unfit := next((path for path in nodes if ".git" in path.lower().split("/")), None):
@@ -132,13 +132,13 @@ class EditRepository:
             for id, parents, author, date, message in records
         ]
 
-    def changes(self, commit: str) -> dict[str, Entry | None]:
+    def changes(self, commit: str) -> dict[str, IndexEntry | None]:
         """What a commit changes; for a root commit, all that it holds."""
         fields = _fields(self.repo.git.diff_tree("-r", "-z", "--root", "--no-commit-id", commit))
-        found: dict[str, Entry | None] = {}
+        found: dict[str, IndexEntry | None] = {}
         for about, path in zip(fields[::2], fields[1::2]):
             _, mode, _, digest, status = about.split()
-            found[path] = None if status == "D" else Entry(int(mode, 8), digest)
+            found[path] = None if status == "D" else IndexEntry(int(mode, 8), digest)
         return found
 
     def diff(self, commit: str) -> bytes:
@@ -182,7 +182,7 @@ class EditRepository:
 class Blobs:
     """A repository's content as a snapshot."""
 
-    def __init__(self, repository: EditRepository, files: Mapping[str, Entry | None]) -> None:
+    def __init__(self, repository: EditRepository, files: Mapping[str, IndexEntry | None]) -> None:
         self._repository = repository
         self._index = {path: entry for path, entry in files.items() if entry}
 

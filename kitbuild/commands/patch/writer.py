@@ -14,10 +14,10 @@ from kitbuild.core.errors import PatchError
 from kitbuild.core.events import Reporter
 from kitbuild.patching import Patch
 from kitbuild.patching.application import preview
-from kitbuild.trees.index import Entry
+from kitbuild.trees.index import IndexEntry
 from kitbuild.trees.tree import Tree
 
-Changes = dict[str, Optional[Entry]]
+Changes = dict[str, Optional[IndexEntry]]
 
 
 class SavedPatch(NamedTuple):
