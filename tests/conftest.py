@@ -1,8 +1,12 @@
 import os
+import threading
 
 import pytest
 
-from tests.support import Project
+from kitbuild.runtime import venvs
+from tests.support import Project, real_bazel
+from tests.support.check_harness import local_index
+from tests.support.source_harness import Server
 
 
 @pytest.fixture(autouse=True)
@@ -20,3 +24,30 @@ def isolated(tmp_path, monkeypatch):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def server(tmp_path):
+    (tmp_path / "served").mkdir()
+    with Server(tmp_path / "served") as running:
+        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
+        yield running
+        running.closing.set()
+        running.shutdown()
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    return local_index(tmp_path / "index", monkeypatch)
+
+
+@pytest.fixture
+def no_ensurepip(monkeypatch):
+    """As on Debian without python3-venv. It saves seconds too."""
+    find = venvs.Environment._find
+    monkeypatch.setattr(venvs.Environment, "_find", lambda *args: find(*args)._replace(has_pip=False))
+
+
+@pytest.fixture
+def host_bazel(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", real_bazel.on_path(tmp_path / "bin")["PATH"])

@@ -3,12 +3,7 @@ import sys
 
 import pytest
 
-from tests.sources.conftest import server
-from tests.steps.test_venv import no_ensurepip
 from tests.support.bundle_machines import Machine
-from tests.support.check_harness import local_index
-
-__all__ = ["no_ensurepip", "server"]
 
 
 @pytest.fixture
@@ -34,7 +29,7 @@ def both(connected, apart):
 
 
 @pytest.fixture
-def index(tmp_path, monkeypatch):
+def index(index, monkeypatch):
     """Also puts this Python, which recipes name, on PATH."""
     monkeypatch.setenv("PATH", os.path.dirname(os.path.realpath(sys.executable)), prepend=os.pathsep)
-    return local_index(tmp_path / "index", monkeypatch)
+    return index

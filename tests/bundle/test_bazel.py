@@ -3,10 +3,9 @@
 import pytest
 
 from kitbuild.core.errors import BuildError, HostError, SourceError, UsageError
-from tests.sources.test_git import publish
 from tests.support import commit, diff, real_bazel, write
 from tests.support.bundle_machines import FOREIGN, HOST, Machine, text_in
-from tests.support.source_harness import sha256, tar
+from tests.support.source_harness import publish, sha256, tar
 
 DEPENDENCY = {"BUILD": 'exports_files(["answer"])', "answer": "42\n"}
 RECIPE = """

@@ -4,11 +4,10 @@ import pytest
 
 from kitbuild.core.errors import SourceError, UsageError
 from kitbuild.core.files import remove
-from tests.sources.test_git import link_submodule, publish
 from tests.support import commit, write
 from tests.support.bundle_machines import FOREIGN, HOST, text_in
 from tests.support.check_harness import PYTHON, make_wheel
-from tests.support.source_harness import tar
+from tests.support.source_harness import link_submodule, publish, tar
 
 
 def test_a_step_and_a_check_install_from_the_bundle(connected, apart, both, index, no_ensurepip):

@@ -9,10 +9,9 @@ import pytest
 
 from kitbuild.core.errors import HostError, SourceError, UsageError
 from kitbuild.core.files import remove
-from tests.sources.test_git import link_submodule, publish
 from tests.support import commit, git, write
 from tests.support.bundle_machines import COPY_APP, FOREIGN, HOST, manifest_of, table_of, text_in
-from tests.support.source_harness import tar, wheel
+from tests.support.source_harness import link_submodule, publish, tar, wheel
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.check_harness import CheckHarness, local_index
+from tests.support.check_harness import CheckHarness
 
 
 @pytest.fixture
@@ -11,8 +11,3 @@ def harness(tmp_path):
 @pytest.fixture(params=["native", pytest.param("qemu", marks=pytest.mark.full)])
 def any_harness(request, tmp_path):
     return CheckHarness(tmp_path, emulated=request.param == "qemu")
-
-
-@pytest.fixture
-def index(tmp_path, monkeypatch):
-    return local_index(tmp_path / "index", monkeypatch)

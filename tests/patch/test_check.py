@@ -1,5 +1,5 @@
-from tests.patch.conftest import TEXT
 from tests.support import commit, diff
+from tests.support.patch_commands import TEXT
 from tests.support.patching_harness import numbered
 
 

@@ -9,8 +9,8 @@ from kitbuild.commands.patch import save
 from kitbuild.core.errors import PatchError, UsageError
 from kitbuild.recipe import catalog
 from kitbuild.trees.disk import scan
-from tests.patch.conftest import MAIL, PATCHES, SERIES, TEXT, UPSTREAM
 from tests.support import commit, diff, git, write
+from tests.support.patch_commands import MAIL, PATCHES, SERIES, TEXT, UPSTREAM
 from tests.support.patching_harness import numbered
 
 UNCHANGED = dict.fromkeys(PATCHES, "unchanged")

@@ -2,8 +2,8 @@ import pytest
 
 from kitbuild.commands.patch.rebase import rebase
 from kitbuild.core.errors import SourceError, UsageError
-from tests.patch.conftest import TEXT, UPSTREAM
 from tests.support import commit, git, write
+from tests.support.patch_commands import TEXT, UPSTREAM
 from tests.support.patching_harness import numbered
 
 V2 = {"app": "v2"}

@@ -7,10 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import write
-from tests.support.debian import pool_file
+from tests.support.debian import onednn_archive
 
-ARCHIVE = "main/o/onednn/onednn_3.7.2+ds.orig.tar.xz"
-SHA256 = "0cc51ca26c1af6a2bb1e71e378e7046f3ceb3e71791ee9d4e246d50f904a6ea6"
 WRONG_SGEMM = """
 void cblas_sgemm(int order, int ta, int tb, int m, int n, int k, float alpha, const float *a, int lda,
                  const float *b, int ldb, float beta, float *c, int ldc) { c[0] = 1000; }
@@ -34,7 +32,7 @@ def test_the_real_build(project, tmp_path):
         "-o",
         "scope=matmul",
         "--source",
-        f"onednn={pool_file(ARCHIVE, SHA256)}",
+        f"onednn={onednn_archive()}",
     ]
     report = project.build(*arguments, recipe="onednn")
     assert {"lib/libdnnl.so", "include/oneapi/dnnl/dnnl.h", "tests/benchdnn"} <= set(report["artifacts"])

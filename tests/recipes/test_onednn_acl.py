@@ -6,10 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.recipes.test_onednn import ARCHIVE, SHA256
 from tests.support import write
 from tests.support.blas_stand_ins.builds import checks_of, failed, missing, on_x86, options, output_of
-from tests.support.debian import pool_file, unpack_packages
+from tests.support.debian import onednn_archive, pool_file, unpack_packages
 
 ACL_SOURCE = "main/a/arm-compute-library/arm-compute-library_24.11+dfsg.orig.tar.xz"
 ACL_SHA256 = "cebdf5dfe8b35007a84e3dfb6794ffe07064d9297bffeb5df0765437bf69c556"
@@ -53,7 +52,7 @@ def test_acl_needs_an_arm_target_and_its_files(project, tmp_path):
 def test_benchdnn_passes_on_acl_under_qemu(project, tmp_path):
     env, acl = debian_13_target(tmp_path / "target"), built_acl(tmp_path / "acl")
     arguments = [*options(acl=acl, scope="matmul"), "--target", "aarch64"]
-    arguments += ["--source", f"onednn={pool_file(ARCHIVE, SHA256)}"]
+    arguments += ["--source", f"onednn={onednn_archive()}"]
     assert "links and runs" in missing(project.build(*arguments, recipe="onednn", status=3))  # without `env`
     report = project.build(*arguments, recipe="onednn", env=env)
     assert "gemm:acl" in checks_of(report)["matmul on ACL"]["summary"]

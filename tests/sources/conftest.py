@@ -1,24 +1,13 @@
 import os
-import threading
 
 import pytest
 
-from tests.support.source_harness import Server, SourceHarness
+from tests.support.source_harness import SourceHarness
 
 
 @pytest.fixture
 def harness(tmp_path):
     return SourceHarness(tmp_path)
-
-
-@pytest.fixture
-def server(tmp_path):
-    (tmp_path / "served").mkdir()
-    with Server(tmp_path / "served") as running:
-        threading.Thread(target=running.serve_forever, args=(0.01,), daemon=True).start()
-        yield running
-        running.closing.set()
-        running.shutdown()
 
 
 @pytest.fixture

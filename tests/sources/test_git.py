@@ -11,6 +11,7 @@ from kitbuild.core.files import remove
 from kitbuild.recipe.model import GitSource
 from kitbuild.sources.addresses import of_submodule
 from tests.support import commit, git, write
+from tests.support.source_harness import link_submodule, publish
 
 
 @pytest.fixture
@@ -24,22 +25,6 @@ def upstream(tmp_path):
 
 def source(repo, **fields):
     return GitSource(git=repo.as_uri(), **fields)
-
-
-def link_submodule(parent, path, url, sha, more=""):
-    with open(parent / ".gitmodules", "a") as file:
-        file.write(f'[submodule "{path}"]\npath = {path}\nurl = {url}\n{more}\n')
-    git(parent, "add", ".gitmodules")
-    git(parent, "update-index", "--add", "--cacheinfo", f"160000,{sha},{path}")
-    git(parent, "commit", "-qm", "submodule")
-    return git(parent, "rev-parse", "HEAD")
-
-
-def publish(server, repo, name):
-    """As a dumb HTTP server has it."""
-    git(server.directory, "clone", "-q", "--bare", str(repo), name)
-    git(server.directory / name, "update-server-info")
-    return f"{server.url}/{name}"
 
 
 def cached(harness):

@@ -91,11 +91,6 @@ def server():
     server.http.server_close()
 
 
-@pytest.fixture
-def host_bazel(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", real_bazel.on_path(tmp_path / "bin")["PATH"])
-
-
 def context_in(root, **settings):
     for name in ("work", "scratch", "home", "tmp"):
         (root / name).mkdir(parents=True, exist_ok=True)

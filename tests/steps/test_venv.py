@@ -8,24 +8,12 @@ from kitbuild.recipe.model import Venv, VenvStep
 from kitbuild.runtime import venvs
 from kitbuild.steps.venv import VenvKind
 from tests.support import write
-from tests.support.check_harness import PYTHON, CheckHarness, local_index, make_wheel
+from tests.support.check_harness import PYTHON, CheckHarness, make_wheel
 
 
 @pytest.fixture
 def harness(tmp_path):
     return CheckHarness(tmp_path / "my work")
-
-
-@pytest.fixture
-def index(tmp_path, monkeypatch):
-    return local_index(tmp_path / "index", monkeypatch)
-
-
-@pytest.fixture
-def no_ensurepip(monkeypatch):
-    """As on Debian without python3-venv. It saves seconds too."""
-    find = venvs.Environment._find
-    monkeypatch.setattr(venvs.Environment, "_find", lambda *args: find(*args)._replace(has_pip=False))
 
 
 def run(harness, install, python=PYTHON, **fields):

@@ -39,6 +39,11 @@ def pool_file(path, sha256):
     return file
 
 
+def onednn_archive():
+    sha256 = "0cc51ca26c1af6a2bb1e71e378e7046f3ceb3e71791ee9d4e246d50f904a6ea6"
+    return pool_file("main/o/onednn/onednn_3.7.2+ds.orig.tar.xz", sha256)
+
+
 def unpack_packages(directory, suite, arch, *names):
     """Unpacks binary packages without installing them. Their versions move, so apt finds and checks them."""
     state = TOOLS / f"apt-{suite}-{arch}"

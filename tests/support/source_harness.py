@@ -22,6 +22,7 @@ from kitbuild.sources.lock import Lock
 from kitbuild.sources.origin import Target
 from kitbuild.sources.source_set import SourceOptions, SourceSet
 from kitbuild.trees.disk import scan
+from tests.support import git
 
 
 def sha256(data):
@@ -68,6 +69,22 @@ def wheel(directory, version, tag="py3-none-any", text="one"):
     path = directory / f"demo_lib-{version}-{tag}.whl"
     path.write_bytes(zipped(files))
     return path
+
+
+def link_submodule(parent, path, url, sha, more=""):
+    with open(parent / ".gitmodules", "a") as file:
+        file.write(f'[submodule "{path}"]\npath = {path}\nurl = {url}\n{more}\n')
+    git(parent, "add", ".gitmodules")
+    git(parent, "update-index", "--add", "--cacheinfo", f"160000,{sha},{path}")
+    git(parent, "commit", "-qm", "submodule")
+    return git(parent, "rev-parse", "HEAD")
+
+
+def publish(server, repo, name):
+    """As a dumb HTTP server has it."""
+    git(server.directory, "clone", "-q", "--bare", str(repo), name)
+    git(server.directory / name, "update-server-info")
+    return f"{server.url}/{name}"
 
 
 class SourceHarness:

@@ -1,0 +1,13 @@
+from kitbuild import audit
+from tests.support.kind_examples import KIT, each, example, write_recipe
+
+
+@each(audit.RULES)
+def test_its_example_is_refused_although_the_recipe_has_no_check(project, kind):
+    write_recipe(project, build=[KIT])
+    project.build()
+    accepted = (project.root / "out/demo/manifest.json").read_text()
+    write_recipe(project, build=[KIT, example(kind)])
+    error = project.build(status=6)["error"]
+    assert error["kind"] == "verify" and error["hint"]
+    assert (project.root / "out/demo/manifest.json").read_text() == accepted
