@@ -1,4 +1,4 @@
-"""Build, patch and verify vendor-tuned libraries from a recipe. docs/reference/api.md describes these names."""
+"""Builds, patches and verifies vendor-tuned libraries from a recipe. See docs/reference/api.md."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ __all__ = ["KitbuildError", "build", "doctor", "list_recipes", "verify"]
 
 
 def __getattr__(name: str) -> Any:
-    """Loads the engine only for those who use it."""
+    """Imports the API on first use, so that importing the package stays fast."""
     if name not in __all__:
         raise AttributeError(f"module 'kitbuild' has no attribute '{name}'")
     from kitbuild import api

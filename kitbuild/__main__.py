@@ -1,14 +1,16 @@
+"""The entry point of the `kitbuild` command."""
+
 import gc
 
 
 def main() -> None:
-    # Start-up and tree indexes make many objects that all stay, so seeking cycles only costs time.
+    # Start-up and tree indexes create many long-lived objects, so garbage collection only costs time.
     gc.set_threshold(200_000)
     try:
         from kitbuild.cli import main as program
 
         program.main()
-    except KeyboardInterrupt as interruption:  # before or after the program handles it
+    except KeyboardInterrupt as interruption:  # outside the program's own handler
         raise SystemExit(128 + getattr(interruption, "number", 2)) from None
     finally:
         gc.freeze()

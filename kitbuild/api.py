@@ -26,7 +26,7 @@ def build(
     on_event: Listener | None = None,
     **flags: Any,
 ) -> Report:
-    """`flags` are fields of `Request`, named as the command's flags are."""
+    """Builds a kit. `flags` are fields of `Request`, which have the names of the command's flags."""
     request = Request(
         os.fspath(recipe),
         project=Path(project),

@@ -1,4 +1,4 @@
-"""A public import path, from docs/reference/images.md."""
+"""The public import path of `Event` and `Reporter`, documented in docs/reference/images.md."""
 
 from kitbuild.core.events import Event, Reporter
 

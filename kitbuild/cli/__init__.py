@@ -1,1 +1,1 @@
-"""Thin commands: parse, call, print."""
+"""The command line interface: parses arguments, calls `kitbuild.commands` and prints the report."""

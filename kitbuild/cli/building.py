@@ -1,4 +1,4 @@
-"""Commands that build a kit or look into a build."""
+"""Commands that build a kit or inspect a build."""
 
 import shutil
 import sys
@@ -42,19 +42,21 @@ def build(
     refs: Refs = None,
     jobs: Jobs = None,
     target: Target = None,
-    clean: Annotated[bool, typer.Option("--clean", help="Start from a clean tree.")] = False,
-    resume: Annotated[bool, typer.Option("--resume", help="Keep the tree, whatever changed.")] = False,
+    clean: Annotated[bool, typer.Option("--clean", help="Start in an empty work directory.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Reuse the work directory even if inputs changed.")
+    ] = False,
     offline: Offline = False,
     locked: Locked = False,
     sandbox: Sandbox = False,
     waive: Waive = None,
     bundle: Annotated[
-        Optional[Path], typer.Option("--bundle", metavar="FILE", help="Take downloads from a bundle.")
+        Optional[Path], typer.Option("--bundle", metavar="FILE", help="Use the downloads in this bundle.")
     ] = None,
     no_ccache: Annotated[
         bool, typer.Option("--no-ccache", help="Use neither ccache nor Bazel's action caches.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would run, and why.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would run, and why.")] = False,
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
@@ -81,7 +83,7 @@ def build(
         ccache=not no_ccache,
     )
     context.obj.resume = request.command()
-    show = reports.explanation if dry_run else reports.build
+    show = reports.dry_run if dry_run else reports.build
     common.report(as_json, lambda reporter: build(request, reporter, dry_run=dry_run), show)
 
 
@@ -101,7 +103,7 @@ def repro(
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
-    """Build twice from clean, in other directories and conditions, and compare the kits."""
+    """Run two clean builds in different directories and conditions, and compare the kits."""
     from kitbuild.commands.repro import reproduce
 
     more = {"jobs": jobs, "target": target, "offline": offline, "locked": locked, "sandbox": sandbox}
@@ -128,12 +130,12 @@ def why(
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
-    """Say what a build would run again, and why."""
+    """Show what a build would run again, and why."""
     from kitbuild.commands.build import build
 
     more = {"out": out, "target": target, "locked": locked, "sandbox": sandbox, "waive": waive}
     request = common.request_of(context, recipe, options, sources, refs, directory, **more)
-    common.report(as_json, lambda reporter: build(request, reporter, dry_run=True), reports.explanation)
+    common.report(as_json, lambda reporter: build(request, reporter, dry_run=True), reports.dry_run)
 
 
 @app.command()
@@ -192,7 +194,8 @@ def shell(
     options: Options = None,
     target: Target = None,
     command: Annotated[
-        Optional[str], typer.Option("-c", "--command", metavar="SCRIPT", help="Run this instead of a prompt.")
+        Optional[str],
+        typer.Option("-c", "--command", metavar="SCRIPT", help="Run this script, not a prompt."),
     ] = None,
     directory: Directory = None,
 ) -> None:
@@ -226,10 +229,10 @@ def lock(
         Optional[list[str]], typer.Argument(metavar="[RECIPE]...", help="Default: the project's recipes.")
     ] = None,
     update: Annotated[
-        bool, typer.Option("--update", help="Resolve the refs again, and show what moved.")
+        bool, typer.Option("--update", help="Resolve the refs again, and show which pins changed.")
     ] = False,
     only: Annotated[
-        Optional[list[str]], typer.Option("--only", metavar="SOURCE", help="Update this one.")
+        Optional[list[str]], typer.Option("--only", metavar="SOURCE", help="Update only this source.")
     ] = None,
     options: Options = None,
     target: Target = None,

@@ -1,4 +1,4 @@
-"""`kitbuild bundle`."""
+"""The arguments and output of `kitbuild bundle`."""
 
 from pathlib import Path
 from typing import Annotated, Optional
@@ -21,22 +21,25 @@ def bundle(
     target: Target = None,
     host: Annotated[
         Optional[str],
-        typer.Option("--host", metavar="ARCH", help="The machine that will build; default: the target."),
+        typer.Option("--host", metavar="ARCH", help="The build host's architecture; default: the target."),
     ] = None,
     python: Annotated[
-        str, typer.Option("--python", metavar="VERSION", help="Its python3, where the recipe names none.")
+        str,
+        typer.Option(
+            "--python", metavar="VERSION", help="The build host's Python version, if the recipe sets none."
+        ),
     ] = "",
     sources: Sources = None,
     refs: Refs = None,
     locked: Annotated[bool, typer.Option("--locked", help="Require a pin for every source.")] = False,
     waive: Waive = None,
     partial: Annotated[
-        bool, typer.Option("--partial", help="Write it even if some of Bazel's downloads cannot be had.")
+        bool, typer.Option("--partial", help="Write the bundle even if some Bazel downloads fail.")
     ] = False,
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
-    """Pack all that a build fetches into one file, for `build --offline --bundle`."""
+    """Pack all downloads of a build into one file, for `build --offline --bundle`."""
     from kitbuild.commands.bundle.create import pack
 
     request = common.request_of(

@@ -1,4 +1,4 @@
-"""`kitbuild cache`."""
+"""The arguments of `kitbuild cache`."""
 
 from typing import Annotated
 
@@ -18,7 +18,7 @@ def _default(context: typer.Context, as_json: AsJson = False) -> None:
 
 @app.command()
 def info(as_json: AsJson = False) -> None:
-    """Show where the cache is and what it holds."""
+    """Show where the cache is and what it contains."""
     from kitbuild.commands import cache
     from kitbuild.core.cache import Cache
 
@@ -27,12 +27,14 @@ def info(as_json: AsJson = False) -> None:
 
 @app.command()
 def prune(
-    older_than: Annotated[float, typer.Option(metavar="DAYS", min=0, help="Keep what was used since.")] = 30,
-    everything: Annotated[bool, typer.Option("--all", help="Keep only what is in use now.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    older_than: Annotated[
+        float, typer.Option(metavar="DAYS", min=0, help="Keep entries used in the last DAYS days.")
+    ] = 30,
+    everything: Annotated[bool, typer.Option("--all", help="Delete every entry that is not in use.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be deleted.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Delete entries that were not used lately. Safe while builds run."""
+    """Delete entries that were not used recently. This is safe while builds run."""
     from kitbuild.commands import cache
     from kitbuild.core.cache import Cache
 

@@ -1,4 +1,4 @@
-"""The flags that commands share, and the one way in which a command reports and fails."""
+"""The flags that commands share, and the printing of reports and errors."""
 
 import errno
 import json
@@ -36,9 +36,12 @@ Sources = Annotated[
     typer.Option("--source", metavar="NAME=PATH_OR_URL", help="Replace a source for this run."),
 ]
 Refs = Annotated[
-    Optional[list[str]], typer.Option("--ref", metavar="NAME=REF", help="Take another ref of a git source.")
+    Optional[list[str]], typer.Option("--ref", metavar="NAME=REF", help="Use another ref of a git source.")
 ]
-Target = Annotated[Optional[str], typer.Option("--target", metavar="ARCH", help="aarch64 or x86_64.")]
+Target = Annotated[
+    Optional[str],
+    typer.Option("--target", metavar="ARCH", help="The target architecture: aarch64 or x86_64."),
+]
 Waive = Annotated[
     Optional[list[str]], typer.Option("--waive", metavar="KIND", help="Skip one kind of requirement.")
 ]
@@ -50,25 +53,29 @@ Locked = Annotated[bool, typer.Option("--locked", help="Require a pin for every 
 Sandbox = Annotated[bool, typer.Option("--sandbox", help="Run steps with a read-only host and no network.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, also on failure.")]
 Directory = Annotated[
-    Optional[Path], typer.Option("-C", metavar="DIR", help="The project; default: this directory.")
+    Optional[Path], typer.Option("-C", metavar="DIR", help="The project directory; default: the current one.")
 ]
 
 
 @dataclass
 class Invocation:
-    """What one run of the program knows beyond a command's own arguments; typer's `context.obj`."""
+    """The global state of one run of the program. It is typer's `context.obj`."""
 
     project: Path = Path()
     as_json: bool = False
-    resume: str = ""  # the command that goes on after an interruption
+    resume: str = ""  # the command that resumes an interrupted build
 
 
 class Terminated(KeyboardInterrupt):
+    """Raised on SIGINT, SIGTERM or SIGHUP. `number` is the signal."""
+
     def __init__(self, number: int) -> None:
         self.number = number
 
 
 class Interrupted(KitbuildError):
+    """The error that is reported when a signal stops a command."""
+
     kind = "interrupted"
 
 
@@ -133,7 +140,7 @@ def interrupted(interruption: KeyboardInterrupt) -> Interrupted:
     return error
 
 
-def explained(error: OSError) -> KitbuildError:
+def from_os_error(error: OSError) -> KitbuildError:
     where = f": {error.filename}" if error.filename else ""
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         hint = "Free some space (`kitbuild cache prune` helps), then run the command again."

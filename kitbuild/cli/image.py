@@ -1,4 +1,4 @@
-"""`kitbuild image`."""
+"""The arguments and output of `kitbuild image`."""
 
 from pathlib import Path
 from typing import Annotated, Optional
@@ -23,14 +23,14 @@ def image(
     ] = None,
     emit: Annotated[
         Optional[Path],
-        typer.Option("--emit", metavar="DIR", help="Write the build context; needs no engine."),
+        typer.Option("--emit", metavar="DIR", help="Write the build context; needs no container engine."),
     ] = None,
     tag: Annotated[
         Optional[str],
-        typer.Option("--tag", "-t", metavar="TAG", help="Build and check the image, then name it."),
+        typer.Option("--tag", "-t", metavar="TAG", help="Build and check the image, then tag it."),
     ] = None,
     kit: Annotated[
-        Optional[Path], typer.Option("--kit", metavar="DIR", help="Pack this kit, and compile nothing.")
+        Optional[Path], typer.Option("--kit", metavar="DIR", help="Use this existing kit; compile nothing.")
     ] = None,
     oci: Annotated[
         Optional[Path], typer.Option("--oci", metavar="FILE", help="Export an OCI archive.")
@@ -52,27 +52,30 @@ def image(
         typer.Option("--engine", metavar="NAME", help="podman or docker; default: the first found."),
     ] = None,
     pull: Annotated[
-        str, typer.Option("--pull", metavar="WHEN", help="When to pull the base: missing, always or never.")
+        str,
+        typer.Option("--pull", metavar="WHEN", help="When to pull the base image: missing, always or never."),
     ] = "missing",
-    no_cache: Annotated[bool, typer.Option("--no-cache", help="Use none of the engine's layers.")] = False,
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Do not use cached image layers.")] = False,
     tls_verify: Annotated[
-        bool, typer.Option("--tls-verify/--no-tls-verify", help="Whether registries must have valid TLS.")
+        bool, typer.Option("--tls-verify/--no-tls-verify", help="Verify the TLS certificates of registries.")
     ] = True,
     check_args: Annotated[
         Optional[list[str]],
-        typer.Option("--check-arg", metavar="ARG", help="An engine flag for the checks, such as a device."),
+        typer.Option(
+            "--check-arg", metavar="ARG", help="A container engine flag for the checks, such as a device."
+        ),
     ] = None,
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
-    """Make a container image of a recipe or a kit, and run the kit's checks in it."""
+    """Build a container image of a recipe or a kit, and run the kit's checks in it."""
     from kitbuild.commands.image import ImageOptions, from_kit, from_recipe
 
     if not recipe and not kit:
-        raise UsageError("no recipe and no kit was named", "Name a recipe, or a kit with --kit DIR.")
+        raise UsageError("no recipe or kit was given", "Name a recipe, or a kit with --kit DIR.")
     more = {"target": target, "waive": waive, "jobs": jobs, "locked": locked}
     request = common.request_of(context, recipe or "", options, sources, refs, directory, **more)
-    order = ImageOptions(
+    image_options = ImageOptions(
         tag=tag,
         base=base,
         rpms=rpms and rpms.expanduser(),
@@ -87,7 +90,11 @@ def image(
     )
 
     def work(reporter: Reporter) -> Report:
-        return from_kit(kit, order, reporter, request) if kit else from_recipe(request, order, reporter)
+        return (
+            from_kit(kit, image_options, reporter, request)
+            if kit
+            else from_recipe(request, image_options, reporter)
+        )
 
     common.report(as_json, work, _show)
 

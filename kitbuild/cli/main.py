@@ -1,4 +1,4 @@
-"""The program: its commands, and the one place that exits."""
+"""The main program: registers the commands, handles signals and sets the exit code."""
 
 import importlib
 import os
@@ -16,7 +16,7 @@ from kitbuild.cli.common import (
     Directory,
     Invocation,
     Terminated,
-    explained,
+    from_os_error,
     interrupted,
     print_error,
     print_json,
@@ -38,7 +38,7 @@ _GROUPS = {
 
 
 def application(command: str = "") -> typer.Typer:
-    """With `command`, the groups after its own are left out: typer takes milliseconds over each command."""
+    """Creates the typer app. Omits the groups after `command`'s: each command costs typer milliseconds."""
     app = typer.Typer(
         callback=_start,
         help="Build, patch and verify vendor-tuned libraries from a recipe.",
@@ -86,7 +86,7 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(128 + signal.SIGPIPE)
     except OSError as error:
-        failure = explained(error)
+        failure = from_os_error(error)
     if failure.kind == "interrupted" and invocation.resume:
         failure.hint = f"Resume with: {invocation.resume}"
     print_error(failure, invocation.as_json)
@@ -110,15 +110,15 @@ def _run(invocation: Invocation) -> int:
 
 
 def _raise_on_signals() -> None:
-    deaf_until = 0.0
+    ignore_until = 0.0
 
     def terminate(number: int, frame: Optional[FrameType]) -> None:
-        nonlocal deaf_until
-        # An impatient second Ctrl-C would cut short the clean-up that lets the build resume.
-        if time.monotonic() >= deaf_until:
-            deaf_until = time.monotonic() + _CLEAN_UP_SECONDS
+        nonlocal ignore_until
+        # A second Ctrl-C would interrupt the clean-up that lets the build resume.
+        if time.monotonic() >= ignore_until:
+            ignore_until = time.monotonic() + _CLEAN_UP_SECONDS
             raise Terminated(number)
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:  # nohup's choice stands
+        if signal.getsignal(number) != signal.SIG_IGN:  # keep ignoring what nohup ignores
             signal.signal(number, terminate)

@@ -20,9 +20,13 @@ def nightly(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The builds, as in examples/nightly.yaml.")],
     report: Annotated[
         Optional[Path],
-        typer.Option("--report", metavar="DIR", help="Report, history and kits; default: out/nightly."),
+        typer.Option(
+            "--report",
+            metavar="DIR",
+            help="Where to write the report, history and kits; default: out/nightly.",
+        ),
     ] = None,
-    slurm: Annotated[bool, typer.Option("--slurm", help="Send each build to Slurm as a job.")] = False,
+    slurm: Annotated[bool, typer.Option("--slurm", help="Submit each build as a Slurm job.")] = False,
     emit: Annotated[
         Optional[str],
         typer.Option("--emit", metavar="KIND", help="Only print a schedule: systemd, github or gitlab."),
@@ -34,13 +38,13 @@ def nightly(
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
-    """Rebuild what moved, and report what broke, what changed and what got slower."""
+    """Rebuild the kits whose inputs changed, and report failures, changes and slowdowns."""
     from kitbuild.commands.nightly import matrix, night, schedules
 
     if to and emit is None:
-        raise UsageError("--to goes with --emit", "For the report's directory, use --report.")
+        raise UsageError("--to requires --emit", "For the report's directory, use --report.")
     if dry_run and emit is not None:
-        raise UsageError("--emit and --dry-run exclude each other", "Leave one of them out.")
+        raise UsageError("--emit and --dry-run cannot be used together", "Remove one of them.")
     project = common.project_of(context, directory)
     directory = (report or project / "out" / "nightly").expanduser()
     plan = matrix.load(file, project)
@@ -58,7 +62,7 @@ def nightly(
 
 @app.command("nightly-job", hidden=True)
 def nightly_job(order: Path) -> None:
-    """One build of `nightly --slurm`, on the node."""
+    """Run one build of `nightly --slurm` on a compute node."""
     from kitbuild.commands.nightly import slurm
 
     common.report(False, lambda reporter: slurm.work(order, reporter), lambda report: None)

@@ -14,14 +14,15 @@ from kitbuild.core.report import Report
 app = typer.Typer(help="Check, edit and rebase a recipe's patches.", no_args_is_help=True)
 
 RepositoryDir = Annotated[
-    Path, typer.Option("--dir", metavar="DIR", help="The repository to make; absent or empty.")
+    Path, typer.Option("--dir", metavar="DIR", help="Where to create the repository; must be new or empty.")
 ]
 Series = Annotated[
-    Optional[str], typer.Option("--series", metavar="S", help="Default: the recipe's only one.")
-]
-Within = Annotated[
     Optional[str],
-    typer.Option("--in", metavar="DIR", help="Where the series applies, if that is unclear."),
+    typer.Option("--series", metavar="S", help="The patch series; default: the recipe's only series."),
+]
+PatchDir = Annotated[
+    Optional[str],
+    typer.Option("--in", metavar="DIR", help="The directory in which the series applies, if ambiguous."),
 ]
 
 
@@ -37,7 +38,7 @@ def check(
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
-    """Say which patches apply, without compiling."""
+    """Show which patches apply, without compiling."""
     from kitbuild.commands.patch.check import check
 
     request = common.request_of(
@@ -52,7 +53,7 @@ def edit(
     recipe: RecipeName,
     repository: RepositoryDir,
     series: Series = None,
-    within: Within = None,
+    within: PatchDir = None,
     options: Options = None,
     sources: Sources = None,
     refs: Refs = None,
@@ -61,7 +62,7 @@ def edit(
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
-    """Make a git repository with one commit per patch, or start a series."""
+    """Create a git repository with one commit per patch, to edit or start a series."""
     from kitbuild.commands.patch.edit import edit
 
     request = common.request_of(
@@ -73,13 +74,13 @@ def edit(
 @app.command()
 def save(
     repository: Annotated[
-        Path, typer.Argument(metavar="DIR", help="A directory made by `patch edit` or `rebase`.")
+        Path, typer.Argument(metavar="DIR", help="A directory created by `patch edit` or `rebase`.")
     ],
     refresh: Annotated[
         bool, typer.Option("--refresh", help="Also rewrite patches that apply at an offset or with fuzz.")
     ] = False,
     as_json: AsJson = False,
-    directory: Annotated[Optional[Path], typer.Option("-C", hidden=True)] = None,  # DIR knows its project
+    directory: Annotated[Optional[Path], typer.Option("-C", hidden=True)] = None,  # DIR records its project
 ) -> None:
     """Write the commits back as the project's series."""
     from kitbuild.commands.patch.save import save
@@ -93,25 +94,25 @@ def rebase(
     recipe: RecipeName,
     repository: RepositoryDir,
     series: Series = None,
-    within: Within = None,
+    within: PatchDir = None,
     options: Options = None,
     sources: Sources = None,
     refs: Refs = None,
     old_sources: Annotated[
         Optional[list[str]],
-        typer.Option("--old-source", metavar="NAME=PATH_OR_URL", help="The source that the series fits now."),
+        typer.Option("--old-source", metavar="NAME=PATH_OR_URL", help="The source to rebase from."),
     ] = None,
     old_refs: Annotated[
         Optional[list[str]],
-        typer.Option("--old-ref", metavar="NAME=REF", help="The ref that the series fits now."),
+        typer.Option("--old-ref", metavar="NAME=REF", help="The ref to rebase from."),
     ] = None,
-    no_save: Annotated[bool, typer.Option("--no-save", help="Leave the series as it is.")] = False,
+    no_save: Annotated[bool, typer.Option("--no-save", help="Do not save the rebased series.")] = False,
     target: Target = None,
     offline: Offline = False,
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
-    """Move a series to the upstream that --ref or --source names, and save it."""
+    """Rebase a series onto the upstream version given by --ref or --source, and save it."""
     from kitbuild.commands.patch.rebase import rebase
 
     request = common.request_of(
@@ -147,7 +148,7 @@ def _show_check(report: Report) -> None:
 def _show_edit(report: Report) -> None:
     for patch in report["patches"]:
         _row(patch["commit"][:12], patch["name"])
-    print(f"{report['dir']} holds {report['in'] or 'the sources'} with the series {report['series']}.")
+    print(f"{report['dir']} contains {report['in'] or 'the sources'} with the series {report['series']}.")
     print(report["next"])
 
 
@@ -156,7 +157,7 @@ def _show_save(report: Report) -> None:
         _row(patch["status"], patch["name"])
     for name in report["removed"]:
         _row("removed", name)
-    kept = f"; the files replaced are in {report['backup']}" if report["backup"] else ""
+    kept = f"; the replaced files are in {report['backup']}" if report["backup"] else ""
     print(f"Saved to {report['folder']}{kept}\n{report['next']}".strip())
 
 

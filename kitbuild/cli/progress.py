@@ -1,4 +1,4 @@
-"""Draws events on stderr: live on a terminal, as plain lines in a pipe."""
+"""Shows progress on stderr: as a live display on a terminal, and as plain lines otherwise."""
 
 from __future__ import annotations
 
@@ -44,6 +44,8 @@ def _line(event: Event) -> str:
 
 
 class _Plain:
+    """Prints events as plain lines, for a pipe or a file."""
+
     def __init__(self) -> None:
         self._last_line: dict[str, float] = {}
 
@@ -62,7 +64,7 @@ class _Plain:
 
 
 class _Live:
-    """Starts rich at the first event, so that a run with nothing to do never imports it."""
+    """The live display. It starts at the first event, so a run with nothing to do never imports rich."""
 
     def __init__(self) -> None:
         self._progress: Progress | None = None
@@ -75,7 +77,7 @@ class _Live:
         if event.kind == "started":
             self._rows[event.task] = progress.add_task(event.task, total=None, detail="")
         elif event.kind == "progress":
-            # Downloads count bytes, which their text already says.
+            # A large total is a download's size in bytes, which its text already shows.
             count = f"{event.done}/{event.total} " if 0 < event.total < 1_000_000 else ""
             row = self._rows[event.task]
             progress.update(row, completed=event.done, total=event.total + 1 if event.total else None)

@@ -1,4 +1,4 @@
-"""Commands that read and start recipes."""
+"""Commands that list, show, lint and create recipes."""
 
 import json
 from typing import Annotated, Optional
@@ -29,7 +29,7 @@ def show(
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
-    """Show a recipe's options, and the plan that they give."""
+    """Show a recipe's options, and the build plan that results from them."""
     from kitbuild.commands import recipes
 
     project, given, arch = (
@@ -52,7 +52,7 @@ def lint(
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
-    """Check recipes under every choice of their options, without building."""
+    """Check recipes with each choice of their options, without building."""
     from kitbuild.commands import recipes
 
     project = common.project_of(context, directory)
@@ -72,17 +72,17 @@ def schema(as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True)
 def new(
     context: typer.Context,
     name: Annotated[str, typer.Argument(metavar="NAME", help="The new recipe's name.")],
-    model: Annotated[
-        Optional[str], typer.Option("--from", metavar="RECIPE", help="Start from a copy.")
+    template: Annotated[
+        Optional[str], typer.Option("--from", metavar="RECIPE", help="Start from a copy of this recipe.")
     ] = None,
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
-    """Start recipes/NAME with a small recipe that builds as it stands."""
+    """Create recipes/NAME with a small working recipe."""
     from kitbuild.commands import recipes
 
     common.report(
         as_json,
-        lambda _: recipes.new(name, common.project_of(context, directory), model),
+        lambda _: recipes.new(name, common.project_of(context, directory), template),
         lambda made: print(f"wrote {made['file']}\nBuild it with: kitbuild build {made['name']}"),
     )

@@ -1,4 +1,4 @@
-"""Reports as people read them, on stdout."""
+"""Prints reports as human-readable text on stdout."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 from kitbuild.core.report import Report, counted, duration
 from kitbuild.recipe.model import CONDITIONS
 
-_MOST_LISTED = 8  # files of one directory
+_MAX_LISTED_FILES = 8  # per directory
 
 
 def table(rows: Iterable[Sequence[str]], indent: str = "") -> None:
@@ -58,7 +58,7 @@ def verified(report: Report) -> None:
     print(f"{short_path(report['kit'])}: {files} intact, {checks} passed")
 
 
-def explanation(report: Report) -> None:
+def dry_run(report: Report) -> None:
     from kitbuild.engine.decision import HEADLINES
 
     print(f"{report['recipe']}: {HEADLINES[report['action']]}")
@@ -156,7 +156,9 @@ def pruned(report: Report) -> None:
 def _artifacts(paths: list[str]) -> None:
     counts = Counter(path.partition("/")[0] for path in paths)
     for top, count in counts.items():
-        listed = [path for path in paths if path.partition("/")[0] == top] if count <= _MOST_LISTED else []
+        listed = (
+            [path for path in paths if path.partition("/")[0] == top] if count <= _MAX_LISTED_FILES else []
+        )
         print("\n".join(f"  {line}" for line in listed or [f"{top}/ ({count} files)"]))
 
 

@@ -1,1 +1,1 @@
-"""The work of each command, as functions that return its JSON report."""
+"""The implementation of each command, as a function that returns its JSON report."""

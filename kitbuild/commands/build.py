@@ -1,4 +1,4 @@
-"""`kitbuild build` and `kitbuild why`."""
+"""Implements `kitbuild build` and `kitbuild why`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`kitbuild cache`: what the cache holds, and deleting what no build is using."""
+"""`kitbuild cache`: measures the cache, and deletes entries that no build is using."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from kitbuild.core.cache import AREAS, Cache
 from kitbuild.core.files import Busy, locked, remove
 from kitbuild.engine.workdir import WorkDir
 
-# Their own tools order these inside, so they go whole or not at all.
-_WHOLE_AREAS = ("ccache", "bazel")
+# Their own tools manage the contents of these areas, so each is deleted as one entry.
+_SINGLE_ENTRY_AREAS = ("ccache", "bazel")
 
 
 def usage(cache: Cache) -> dict[str, Any]:
@@ -28,12 +28,12 @@ def prune(cache: Cache, *, older_than_days: float, dry_run: bool = False) -> dic
     removed, in_use = [], []
     cutoff = time.time() - older_than_days * 86400
     with cache.in_use():
-        pass  # refuses a directory that is not a cache
+        pass  # rejects a directory that is not a cache
     with ExitStack() as stack:
-        alone = False
+        exclusive = False
         with suppress(Busy):
             stack.enter_context(locked(cache.lock_file("cache"), wait=False))
-            alone = True
+            exclusive = True
         for area in AREAS:
             for entry in _entries(cache, area):
                 size, used = _measure(entry)
@@ -41,7 +41,7 @@ def prune(cache: Cache, *, older_than_days: float, dry_run: bool = False) -> dic
                     continue
                 record = {"area": area, "path": str(entry), "bytes": size}
                 try:
-                    _delete(cache, area, entry, alone=alone, dry_run=dry_run)
+                    _delete(cache, area, entry, exclusive=exclusive, dry_run=dry_run)
                     removed.append(record)
                 except Busy:
                     in_use.append(record)
@@ -53,14 +53,14 @@ def prune(cache: Cache, *, older_than_days: float, dry_run: bool = False) -> dic
     }
 
 
-def _delete(cache: Cache, area: str, entry: Path, *, alone: bool, dry_run: bool) -> None:
+def _delete(cache: Cache, area: str, entry: Path, *, exclusive: bool, dry_run: bool) -> None:
     with ExitStack() as stack:
         if area == "work":
             stack.enter_context(WorkDir(cache, entry.name).locked(wait=False, touch=False))
-        elif not alone:
+        elif not exclusive:
             raise Busy
         if not dry_run:
-            # Moved first, so that an interrupted deletion leaves no half of an entry.
+            # Moved first, so that an interrupted deletion leaves no partial entry.
             with cache.scratch() as scratch:
                 with suppress(FileNotFoundError):
                     entry.rename(scratch / "entry")
@@ -69,10 +69,10 @@ def _delete(cache: Cache, area: str, entry: Path, *, alone: bool, dry_run: bool)
 
 def _entries(cache: Cache, area: str) -> list[Path]:
     directory = cache.area(area)
-    # KITBUILD_HOME may name a directory that held a `work` or `git` of the user's before.
+    # KITBUILD_HOME may be a directory with the user's own `work` or `git` subdirectory.
     if not directory.is_dir() or not cache.tag.exists():
         return []
-    return [directory] if area in _WHOLE_AREAS else sorted(directory.iterdir())
+    return [directory] if area in _SINGLE_ENTRY_AREAS else sorted(directory.iterdir())
 
 
 def _measure(entry: Path) -> tuple[int, float]:
@@ -84,7 +84,7 @@ def _measure(entry: Path) -> tuple[int, float]:
         with suppress(OSError):
             status = os.lstat(path)
             size += status.st_blocks * 512
-            latest = max(latest, min(status.st_mtime, status.st_ctime))  # Bazel dates its files years ahead
+            latest = max(latest, min(status.st_mtime, status.st_ctime))  # Bazel sets mtimes years ahead
             if not os.path.islink(path) and os.path.isdir(path):
                 paths += [item.path for item in os.scandir(path)]
     return size, latest

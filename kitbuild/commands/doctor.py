@@ -1,4 +1,4 @@
-"""`kitbuild doctor`."""
+"""`kitbuild doctor`: reports which of a recipe's requirements this host meets."""
 
 from __future__ import annotations
 

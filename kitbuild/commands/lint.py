@@ -1,4 +1,4 @@
-"""Checks a recipe under every choice of its options, without touching the network or building."""
+"""Checks a recipe with each choice of its options, without using the network or building."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from kitbuild.recipe.loader import Loaded
 from kitbuild.recipe.model import Copy, PatchFile, PathSource, Series
 from kitbuild.recipe.plan import Plan, resolve
 
-_MOST_COMBINATIONS = 64
+_MAX_COMBINATIONS = 64
 
 
 def lint(file: Path, project: Path) -> list[str]:
@@ -44,12 +44,12 @@ def lint(file: Path, project: Path) -> list[str]:
 
 
 def _combinations(loaded: Loaded) -> Iterator[dict[str, str]]:
-    """All of them while they are few, else each choice once."""
+    """Yields every combination of option choices, or each choice once if there are too many."""
     options = loaded.recipe.options
     choices = {name: list(option.choices) for name, option in options.items() if option.choices}
     base = {name: "1" for name, option in options.items() if option.default is None and not option.find}
     base.update({name: values[0] for name, values in choices.items()})
-    if math.prod(map(len, choices.values())) <= _MOST_COMBINATIONS:
+    if math.prod(map(len, choices.values())) <= _MAX_COMBINATIONS:
         yield from ({**base, **dict(zip(choices, values))} for values in itertools.product(*choices.values()))
     else:
         yield from ({**base, name: value} for name, values in choices.items() for value in values)
@@ -63,16 +63,18 @@ def _check_syntax(script: YamlNode) -> None:
 
 def _check_plan(plan: Plan, project: Path) -> list[str]:
     recipe, file = plan.recipe, plan.loaded.file
-    tops = set(recipe.sources)
+    top_dirs = set(recipe.sources)
     for entry in recipe.prepare:
         if isinstance(entry, Series):
             patching.read_series(catalog.find_series(entry.series, project, entry.base))
         if isinstance(entry, Copy):
-            tops.add(entry.to.partition("/")[0] or "*")
-        elif isinstance(entry, (Series, PatchFile)) and "*" not in tops:
+            top_dirs.add(entry.to.partition("/")[0] or "*")
+        elif isinstance(entry, (Series, PatchFile)) and "*" not in top_dirs:
             top = entry.directory.partition("/")[0]
-            if top and top not in tops:
-                raise RecipeError(f"{file}: patches apply in '{top}', which is no source", nearest(top, tops))
+            if top and top not in top_dirs:
+                raise RecipeError(
+                    f"{file}: patches apply in '{top}', which is not a source", nearest(top, top_dirs)
+                )
     warnings = [
         f"the source '{name}' is {source.path}, which is not beside the recipe"
         for name, source in recipe.sources.items()
@@ -81,5 +83,5 @@ def _check_plan(plan: Plan, project: Path) -> list[str]:
         and not source.locate(source.path).exists()
     ]
     return (
-        warnings if recipe.verify else [*warnings, "there are no `verify` checks, so nothing proves the kit"]
+        warnings if recipe.verify else [*warnings, "there are no `verify` checks, so the kit is not verified"]
     )

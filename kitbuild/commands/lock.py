@@ -1,4 +1,4 @@
-"""`kitbuild lock`: pins without a build."""
+"""`kitbuild lock`: pins sources without building."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def lock(
     for name in names:
         job = Job.resolve(replace(request, recipe=name), reporter)
         with job.cache.in_use():
-            moved = {each["name"]: each for each in job.sources.update(only)} if update or only else {}
+            updated = {each["name"]: each for each in job.sources.update(only)} if update or only else {}
             for record in job.sources.records():
                 if job.sources.origins[record.name].request:
                     pin = record.commit or record.sha256
@@ -34,5 +34,5 @@ def lock(
                         "new": pin,
                         "changed": False,
                     }
-                    pins.append({"recipe": job.plan.recipe.name, **moved.get(record.name, unchanged)})
+                    pins.append({"recipe": job.plan.recipe.name, **updated.get(record.name, unchanged)})
     return {"lock": str(job.sources.lock.path), "pins": pins}

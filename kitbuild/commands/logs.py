@@ -1,4 +1,4 @@
-"""`kitbuild logs`."""
+"""`kitbuild logs`: finds the logs of a build's steps and checks."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def logs(request: Request, step: str | None) -> Report:
 
 
 def used_work_dir(job: Job, *, exact: bool = False) -> WorkDir:
-    """The directory for these options; with none given, the one that was used last."""
+    """Returns the work directory for these options, or the most recently used one if none are given."""
     latest = [] if exact or job.request.options or job.request.target else job.work_dirs()
     for work_dir in (*latest, job.work_dir):
         if work_dir.logs.is_dir():

@@ -1,4 +1,4 @@
-"""A project's recipes as reports: `list`, `show`, `lint` and `new`."""
+"""Implements the recipe commands: `list`, `show`, `lint` and `new`."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def listing(project: Path) -> dict[str, Any]:
 def show(name: str, project: Path, given: Mapping[str, str], arch: str, host_arch: str) -> dict[str, Any]:
     loaded = loader.load(catalog.find_recipe(name, project.resolve()))
     options = loaded.recipe.options
-    # An option that must be given is shown by its name, or as its first choice.
+    # A required option is shown as its first choice, or else as <name>.
     required = {
         name: next(iter(option.choices or [f"<{name}>"]))
         for name, option in options.items()
@@ -65,7 +65,7 @@ def show(name: str, project: Path, given: Mapping[str, str], arch: str, host_arc
 
 
 def lint_all(names: Sequence[str], project: Path) -> dict[str, Any]:
-    """With no names: the project's own recipes, or the shipped ones when it has none."""
+    """Lints the named recipes. Default: the project's recipes, or the shipped ones if it has none."""
     from kitbuild.commands.lint import lint
 
     project = project.resolve()
@@ -85,18 +85,19 @@ def lint_all(names: Sequence[str], project: Path) -> dict[str, Any]:
     }
 
 
-def new(name: str, project: Path, model: str | None = None) -> dict[str, Any]:
-    """Starts from a small working recipe, or from a copy of `model`."""
+def new(name: str, project: Path, template: str | None = None) -> dict[str, Any]:
+    """Creates a recipe from a small working example, or from a copy of `template`."""
     if not re.fullmatch(r"\w[\w.+-]*", name):
-        raise UsageError(f"'{name}' cannot name a recipe", "Use letters, digits and . _ + -")
+        raise UsageError(f"'{name}' is not a valid recipe name", "Use letters, digits and . _ + -")
     directory = project.resolve() / "recipes" / name
     if directory.exists():
         raise UsageError(f"{directory} already exists", "Choose another name.")
-    original = catalog.find_recipe(model, project.resolve()) if model else _STARTER / "recipe.yaml"
+    original = catalog.find_recipe(template, project.resolve()) if template else _STARTER / "recipe.yaml"
     text = original.read_bytes().decode("utf-8-sig", errors="replace")
     if original.name == "recipe.yaml":
         _copy(original.parent, directory)
-        # What it takes from another recipe goes into its own directory: beside it, that would hide the other.
+        # Files that it shares with another recipe are copied into the new recipe's directory.
+        # A sibling directory would shadow the other recipe.
         for shared in sorted(set(_SHARED_PATH.findall(text))):
             if (original.parent.parent / shared).exists():
                 _copy(original.parent.parent / shared, directory / shared)

@@ -1,4 +1,4 @@
-"""`kitbuild repro`: two clean builds under different conditions, compared to the byte."""
+"""`kitbuild repro`: two clean builds under different conditions, compared byte for byte."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from kitbuild.host import facts
 from kitbuild.kit.compare import describe_difference
 from kitbuild.kit.kit import Kit
 
-_SECONDS_APART = 2  # what a zip file's clock resolves
-_MOST_EXPLAINED = 10
+_SECONDS_APART = 2  # the resolution of timestamps in a zip file
+_MAX_DIFFS_SHOWN = 10
 
 
 def reproduce(request: Request, reporter: Reporter) -> Report:
@@ -34,7 +34,7 @@ def reproduce(request: Request, reporter: Reporter) -> Report:
     )
     if reports[0]["key"] != reports[1]["key"]:
         raise UsageError(
-            "the inputs changed between the two builds", "Run it again, and edit nothing meanwhile."
+            "the inputs changed between the two builds", "Run it again, and do not edit files while it runs."
         )
     one, other = Kit.open(first), Kit.open(second)
     if not one.manifest.files:
@@ -42,11 +42,10 @@ def reproduce(request: Request, reporter: Reporter) -> Report:
     differing = one.differing_files(other)
     if differing:
         shown = {
-            path: describe_difference(first / path, second / path) for path in differing[:_MOST_EXPLAINED]
+            path: describe_difference(first / path, second / path) for path in differing[:_MAX_DIFFS_SHOWN]
         }
-        lines = [
-            f"{len(differing)} of {len({*one.manifest.files, *other.manifest.files})} files differ between two builds"
-        ]
+        total = len({*one.manifest.files, *other.manifest.files})
+        lines = [f"{len(differing)} of {total} files differ between two builds"]
         for path in differing[:50]:
             lines += [f"  {path}", *(f"      {line}" for line in shown.get(path, ()))]
         hint = f"Both kits are kept: {first} and {second}."
@@ -64,11 +63,11 @@ def _build(request: Request, reporter: Reporter, out: Path, suffix: str, jobs: i
     job = Job.resolve(replace(request, out=out, jobs=jobs, clean=True, ccache=False), reporter)
     job = replace(job, work_dir=WorkDir(job.cache, f"{job.work_dir.root.name}-{suffix}"))
     reporter.note(f"building in {job.work_dir.work} with {jobs} jobs and umask {umask:03o}")
-    callers = os.umask(umask)
+    old_umask = os.umask(umask)
     try:
         report = Build(job).run()
     finally:
-        os.umask(callers)
+        os.umask(old_umask)
     with job.work_dir.locked(touch=False):
         remove(job.work_dir.root)
     return report

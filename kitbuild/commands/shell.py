@@ -1,4 +1,4 @@
-"""`kitbuild shell`."""
+"""`kitbuild shell`: runs bash in a step's directory and environment."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def shell(request: Request, reporter: Reporter, step: str | None, command: str |
             state.edited = True
             work_dir.save(state)
             reporter.warn(
-                "you changed prepared files: --resume builds them into a forced kit, --clean drops them"
+                "you changed prepared files: --resume builds them into a forced kit, --clean discards them"
             )
         return code if code >= 0 else 128 - code
 

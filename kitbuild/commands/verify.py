@@ -1,4 +1,4 @@
-"""`kitbuild verify`. It needs no project, recipe or cache."""
+"""`kitbuild verify`: checks a kit's files and runs its checks. It needs no project, recipe or cache."""
 
 from __future__ import annotations
 
@@ -58,17 +58,17 @@ def _run_checks(
     kit: Kit, request: Request, scratch: Path, logs: Path, reporter: Reporter
 ) -> list[CheckResult]:
     plan = kit.manifest.verification.with_scripts(kit.plan(request.options), scratch / "recipe")
-    # What only the build needed may be missing here. That is no error, but may explain a failed check.
+    # Build-only dependencies may be missing here. That is not an error, but may explain a failed check.
     toolchain = Toolchain(plan._replace(unfound=[]))
     causes = [f"{each.script} could not be sourced: {why}." for each, why in toolchain.failed_activations]
     toolchain.failed_activations.clear()
     causes += [
-        f"The manifest does not keep the option {name}; give it with -o."
+        f"The manifest does not store the option {name}; give it with -o."
         for name, value in plan.options.items()
         if value == MASK
     ]
     hint = " ".join(causes) or "The files are intact; compare this host with the manifest's `host_libraries`."
-    cache = Cache.default()  # for the wheels that it may hold
+    cache = Cache.default()  # it may contain wheels that the checks need
     if not os.access(cache.tag, os.W_OK):
         cache = Cache(scratch / "cache")
     with cache.in_use():
@@ -80,12 +80,12 @@ def _run_checks(
 
 @contextmanager
 def _temporary_dirs() -> Iterator[tuple[Path, Path]]:
-    """A scratch directory, and one for logs that is kept when a check fails."""
-    doomed = root = Path(tempfile.mkdtemp(prefix="kitbuild-verify-"))
+    """Yields a scratch directory and a log directory. The logs are kept if a check fails."""
+    to_delete = root = Path(tempfile.mkdtemp(prefix="kitbuild-verify-"))
     try:
         yield root / "scratch", root / "logs"
     except VerifyError:
-        doomed = root / "scratch"
+        to_delete = root / "scratch"
         raise
     finally:
-        remove(doomed)
+        remove(to_delete)

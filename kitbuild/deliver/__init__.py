@@ -1,1 +1,1 @@
-"""Holds a public import path only. The code is in `kitbuild.commands`."""
+"""Provides a public import path only. The code is in `kitbuild.commands`."""

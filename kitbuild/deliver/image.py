@@ -1,4 +1,4 @@
-"""A public import path, from docs/reference/images.md."""
+"""The public import path of `pack_kit`, documented in docs/reference/images.md."""
 
 from kitbuild.commands.image import pack_kit
 

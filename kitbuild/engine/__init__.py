@@ -1,1 +1,1 @@
-"""From a plan to a verified kit. The engine knows no upstream."""
+"""The build engine: turns a plan into a verified kit. It has no code for a specific upstream project."""

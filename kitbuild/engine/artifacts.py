@@ -1,4 +1,4 @@
-"""Gathers a kit's files from the work directory."""
+"""Collects a kit's files from the work directory."""
 
 from __future__ import annotations
 
@@ -27,12 +27,11 @@ def collect(artifacts: Iterable[Copy], work_dir: WorkDir) -> None:
     def add(name: str, snapshot: DirSnapshot, path: str) -> None:
         entry, origin = snapshot.index()[path], f"{snapshot.root}/{path}"
         if entry.mode == LINK and not os.path.exists(origin):
-            raise BuildError(
-                f"the artifact {origin} is a link to nothing", "Build its target, or exclude it."
-            )
+            raise BuildError(f"the artifact {origin} is a broken symlink", "Build its target, or exclude it.")
         if name in DOCUMENTS:
             raise BuildError(
-                f"an artifact cannot be named {name}: the kit has its own", "Use `to` or `rename`."
+                f"an artifact cannot be named {name}: the kit reserves that name",
+                "Give it another path with `to` or `rename`.",
             )
         if origins.setdefault(name, origin) != origin and entry.mode != EMPTY_DIR:
             message = f"two artifacts would both be {name}: {origins[name]} and {origin}"
@@ -49,24 +48,24 @@ def collect(artifacts: Iterable[Copy], work_dir: WorkDir) -> None:
         matches = _matches(artifact, work_dir)
         if not matches.index():
             message = f"the artifact {shown(artifact.copy)} matches no file in {work_dir.work}"
-            raise BuildError(message, "Correct the pattern, or the step that should make it.")
+            raise BuildError(message, "Correct the pattern, or the step that should create the file.")
         for name, path in renamed({path: path for path in matches.index()}, artifact, BuildError).items():
             add(join(artifact.to, name), matches, path)
     kit.write(kit.nodes, fresh_dir(work_dir.kit))
 
 
 def delete_built(artifacts: Iterable[Copy], work_dir: WorkDir, prepared: Collection[str]) -> None:
-    """Before steps run again in place: what they no longer make must not reach the next kit."""
-    doomed = []
+    """Deletes built artifacts before the steps run again, so that stale ones cannot reach the next kit."""
+    to_delete = []
     for artifact in artifacts:
         matches = _matches(artifact, work_dir)
         for path, entry in matches.index().items():
             parent, name = os.path.split(f"{matches.root}/{path}")
             real = Path(os.path.realpath(parent), name)
-            ours = work_dir.live in real.parents and os.path.relpath(real, work_dir.work) not in prepared
-            if ours and entry.mode != EMPTY_DIR and os.access(real.parent, os.W_OK):
-                doomed.append(real)
-    for real in doomed:
+            is_built = work_dir.live in real.parents and os.path.relpath(real, work_dir.work) not in prepared
+            if is_built and entry.mode != EMPTY_DIR and os.access(real.parent, os.W_OK):
+                to_delete.append(real)
+    for real in to_delete:
         remove(real)
     fresh_dir(work_dir.out)
 

@@ -1,4 +1,4 @@
-"""One build, from a job to a verified kit, doing only what is not done yet."""
+"""Runs one build, from a job to a verified kit, and skips the work that is already done."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 class Build:
-    """The build of one job. Making one checks the host and reads the patches, and fetches nothing."""
+    """The build of one job. The constructor checks the host and reads the patches, but fetches nothing."""
 
     def __init__(self, job: Job, store: Store | None = None) -> None:
         self._start = time.monotonic()
@@ -62,7 +62,7 @@ class Build:
         )
 
     def explain(self) -> Report:
-        """What `run` would do, and why. Fetches and writes nothing."""
+        """Reports what `run` would do, and why. Fetches and writes nothing."""
         inputs = self.inputs(self.job.sources.known_ids())
         if self._is_usable(self._output.inspect(), inputs):
             decision = Decision("nothing", ["the kit is up to date"], len(inputs.steps))
@@ -82,15 +82,15 @@ class Build:
         job, output = self.job, self._output
         out_lock = job.cache.lock_file(f"out-{key_of(str(job.out))[:16]}")
         with job.cache.in_use(), locked(out_lock, on_wait=self._note_wait):
-            present = output.inspect()
-            output.tidy()
-            if present is None:
+            existing = output.inspect()
+            output.remove_leftovers()
+            if existing is None:
                 output.require_writable()
             inputs = self.inputs(job.sources.ids())
-            if present and self._is_usable(present, inputs):
-                kit = self._described(present)
-                if kit != present:
-                    output.receive(kit)
+            if existing and self._is_usable(existing, inputs):
+                kit = self._with_description(existing)
+                if kit != existing:
+                    output.publish(kit)
                 return self._report(Decision("nothing", []), kit)
             output.require_writable()
             if restored := self._restore(inputs):
@@ -98,7 +98,7 @@ class Build:
             work_dir = self._choose_work_dir(inputs)
             if work_dir.root != job.work_dir.root:
                 with suppress(Busy), work_dir.locked(wait=False):
-                    if self._may_borrow(work_dir, inputs):
+                    if self._can_reuse(work_dir, inputs):
                         return self._build_in(work_dir, inputs)
             with job.work_dir.locked(on_wait=self._note_wait):
                 return self._build_in(job.work_dir, inputs)
@@ -115,23 +115,23 @@ class Build:
             stored = self._store.find(inputs.kit_key)
             if not stored or not self._is_usable(stored, inputs):
                 return None
-            kit = self._described(stored)
-            self._output.receive(kit)
+            kit = self._with_description(stored)
+            self._output.publish(kit)
             return kit
 
     def _decide(self, state: State | None, inputs: Inputs) -> Decision:
         return decide(state, inputs, self._request, incremental=self.job.plan.recipe.incremental)
 
     def _choose_work_dir(self, inputs: Inputs) -> WorkDir:
-        """The job's own, unless that would start clean and another one need not."""
+        """Returns the job's own work directory, unless reusing another one avoids a clean build."""
         own = self.job.work_dir
         if self._request.clean or self._decide(own.load(), inputs).action != "clean":
             return own
         others = self.job.work_dirs(any_project=True)
-        return next((work_dir for work_dir in others if self._may_borrow(work_dir, inputs)), own)
+        return next((work_dir for work_dir in others if self._can_reuse(work_dir, inputs)), own)
 
-    def _may_borrow(self, work_dir: WorkDir, inputs: Inputs) -> bool:
-        """Any project's finished tree with the same keys; with --resume, this project's latest."""
+    def _can_reuse(self, work_dir: WorkDir, inputs: Inputs) -> bool:
+        """Accepts any project's finished build with the same key; with --resume, also this project's."""
         state = work_dir.load()
         if state and state.complete and state.exact and state.inputs.build_key == inputs.build_key:
             return True
@@ -150,11 +150,11 @@ class Build:
         state, decision = worktree.bring_up_to_date(self.job, self._preparer, work_dir, old, inputs, decision)
         ran = [] if state.complete else StepRunner(self.job, self.host, work_dir).run_remaining(state)
         kit = self._make_kit(work_dir, state)
-        if kit.manifest.forced:  # its key does not tell all that made it, so no other build may find it
-            self._output.receive(kit)
+        if kit.manifest.forced:  # its cache key does not cover all its inputs, so it must not be cached
+            self._output.publish(kit)
         else:
             with self._store.locked(inputs.kit_key):
-                self._output.receive(self._store.add(kit))
+                self._output.publish(self._store.add(kit))
         return self._report(decision, kit, ran)
 
     def _make_kit(self, work_dir: WorkDir, state: State) -> Kit:
@@ -209,8 +209,8 @@ class Build:
             verification=StoredRecipe.of(plan),
         )
 
-    def _described(self, kit: Kit) -> Kit:
-        """The same files, with this request's name, options and addresses in the manifest."""
+    def _with_description(self, kit: Kit) -> Kit:
+        """Returns the same kit, with this request's name, options and source addresses in its manifest."""
         described = msgspec.structs.replace(kit.manifest, **msgspec.structs.asdict(self._description()))
         return Kit(kit.path, described)
 

@@ -21,7 +21,7 @@ from kitbuild.recipe.model import Command
 from kitbuild.recipe.variables import bind
 from kitbuild.runtime.context import StepContext
 
-_MOST_SHOWN = 20  # problems of one check
+_MAX_PROBLEMS_SHOWN = 20  # per check
 
 
 class CheckRunner:
@@ -44,7 +44,7 @@ class CheckRunner:
     def run(
         self, number: int, name: str, kind: str, action: Callable[[StepContext], Outcome], command: Command
     ) -> CheckResult:
-        """Runs one check, which need not be the recipe's. `command` gives its environment and limits."""
+        """Runs one check, which may be outside the recipe. `command` gives its environment and limits."""
         launcher, log = self._launcher, log_path(self._logs, "check", number, name)
         with self._reporter.task(f"check {name}{launcher.place}") as task:
             cwd = self._kit / command.directory if command.directory else launcher.empty_dir()
@@ -59,7 +59,7 @@ class CheckRunner:
     def require_passed(
         self, results: Sequence[CheckResult], hint: str, problems: Sequence[str] = ()
     ) -> list[CheckResult]:
-        """Raises if a check failed or the kit has other `problems`. Returns the results, fit to be stored."""
+        """Raises if a check failed or the kit has other `problems`. Returns the results, redacted."""
         failed = [result for result in results if not result.passed]
         if not failed and not problems:
             return [redacted(msgspec.structs.replace(result, log=msgspec.UNSET)) for result in results]
@@ -68,9 +68,9 @@ class CheckRunner:
         if failed:
             lines = [f"{len(failed)} of {len(results)} checks failed{self._launcher.place}"]
             log = Path(str(failed[0].log))
-            os.utime(log, ns=(time.time_ns(),) * 2)  # `kitbuild logs` shows the latest
+            os.utime(log, ns=(time.time_ns(),) * 2)  # `kitbuild logs` shows the newest log
             details.update(log=str(log), excerpt=tail(log, 8))
         for result in failed:
             lines.append(f"  {result.name}: {result.summary}")
-            lines += [f"      {problem}" for problem in result.problems[1:_MOST_SHOWN]]
+            lines += [f"      {problem}" for problem in result.problems[1:_MAX_PROBLEMS_SHOWN]]
         raise VerifyError("\n".join([*lines, *(f"  {problem}" for problem in problems)]), hint, **details)

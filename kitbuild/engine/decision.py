@@ -1,4 +1,4 @@
-"""Decides how much of an earlier build can be kept. It is a pure function of the record and the keys."""
+"""Decides how much of an earlier build can be kept. It depends only on the saved state and cache keys."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ Action = Literal["nothing", "restore", "collect", "resume", "incremental", "clea
 HEADLINES = {
     "nothing": "nothing to do",
     "restore": "copy the kit from the cache",
-    "collect": "collect and check, with no build step",
+    "collect": "collect the artifacts and run the checks; no build step runs",
     "resume": "resume",
     "incremental": "incremental build",
     "clean": "clean build",
@@ -21,10 +21,12 @@ HEADLINES = {
 
 
 class Decision(NamedTuple):
+    """What a build must do, why, and at which step it starts."""
+
     action: Action
     reasons: list[str]
     first_step: int = 0
-    forced: bool = False  # only --resume keeps the tree
+    forced: bool = False  # the work directory is reused only because of --resume
 
     @property
     def headline(self) -> str:
@@ -33,19 +35,19 @@ class Decision(NamedTuple):
 
 def decide(state: State | None, inputs: Inputs, request: Request, *, incremental: bool) -> Decision:
     if request.clean:
-        return Decision("clean", ["it was asked for"])
+        return Decision("clean", ["a clean build was requested"])
     if state is None:
         return Decision("clean", ["there is no earlier build with these options"])
     if state.edited and not request.resume and not request.wants_exact:
         raise UsageError(
             "prepared files were edited in `kitbuild shell`, so the tree is not what the recipe describes",
-            "Give --resume to build with the edits, or --clean to drop them.",
+            "Use --resume to build with the edits, or --clean to discard them.",
         )
     old = state.inputs
     in_tree = tree_changes(old.tree, inputs.tree) or ([] if state.prepared else ["preparing was interrupted"])
     in_host = changes(old.host, inputs.host)
     if not state.complete and set(old.host) <= set(inputs.host):
-        in_host = []  # only additions: the tool that the unfinished step missed
+        in_host = []  # only additions, such as a tool that the unfinished step lacked
     edited = _edited_steps(state, inputs)
     in_steps = [_describe_step(index, old, inputs) for index in edited]
     obstacles = [*in_host, *in_steps]
@@ -71,7 +73,7 @@ def decide(state: State | None, inputs: Inputs, request: Request, *, incremental
 
 
 def _edited_steps(state: State, inputs: Inputs) -> list[int]:
-    """The steps whose output is in the tree, and that are no longer what made it."""
+    """Returns the indexes of the steps that changed after they wrote their output to the work directory."""
     old, new = state.inputs.step_keys, inputs.step_keys
     count = max(len(old), len(new)) if state.reached == len(old) else state.reached
     unfinished = None if state.done == len(old) else state.done

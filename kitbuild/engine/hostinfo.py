@@ -1,4 +1,4 @@
-"""What a plan requires of this host, whether stated or implied, and what the host has."""
+"""Checks this host against a plan's stated and implied requirements."""
 
 from __future__ import annotations
 
@@ -20,11 +20,13 @@ from kitbuild.sources.kinds import KINDS as SOURCE_KINDS
 from kitbuild.trees.hashing import hash_cache
 
 
-class _Helper(ToolRequirement, frozen=True, kw_only=True):
-    """A tool that kitbuild itself runs. Its version cannot change the result, so no key holds it."""
+class _InternalTool(ToolRequirement, frozen=True, kw_only=True):
+    """A tool that kitbuild itself runs. Its version cannot change the result, so it is in no cache key."""
 
 
 class _Compiler(NamedTuple):
+    """A compiler's identity in the cache key."""
+
     sha256: str
     version_line: str
 
@@ -58,7 +60,7 @@ class HostInfo:
         found = {
             (need.kind, getattr(need, need.kind)): result.identity
             for need, result, _ in self.findings
-            if result.identity and need.stage == stage and not isinstance(need, _Helper)
+            if result.identity and need.stage == stage and not isinstance(need, _InternalTool)
         }
         return [Input(kind, name, key) for (kind, name), key in found.items()]
 
@@ -66,7 +68,7 @@ class HostInfo:
         records = {}
         for need, result, _ in self.findings:
             if isinstance(need, ToolRequirement) and (tool := self.toolchain.find(need.tool)):
-                # Any other program might take `--version` for work to do.
+                # An unknown program might treat `--version` as input and start real work.
                 known = not result.version and tools.is_well_known(need.tool)
                 version = tools.version_in(self.toolchain.version_text(tool)) if known else result.version
                 records[need.tool] = ToolRecord(need.tool, version, result.identity.split()[0])
@@ -84,7 +86,7 @@ class HostInfo:
 
 
 def inspect_host(job: Job, also_waive: Collection[str] = ()) -> HostInfo:
-    """Checks all that a build requires, and raises for none of it."""
+    """Checks every requirement of a build, but does not raise for unmet ones."""
     toolchain = Toolchain(job.plan)
     needs = build_requirements(toolchain, sandbox=job.request.sandbox)
     return HostInfo(toolchain, job.cache, needs, [*job.request.waive, *also_waive])
@@ -92,7 +94,7 @@ def inspect_host(job: Job, also_waive: Collection[str] = ()) -> HostInfo:
 
 def check_host(job: Job) -> HostInfo:
     """Raises unless this host can build the job. Fetches nothing."""
-    # The disk space that a build needs is in use once it has started.
+    # A build that has started already occupies the disk space that it requires.
     started = job.work_dir.live.exists() or job.out.is_dir()
     host = inspect_host(job, ["disk_gb"] if started else [])
     requirements.require_all(host.findings, job.plan.recipe.name)
@@ -102,20 +104,20 @@ def check_host(job: Job) -> HostInfo:
 
 
 def build_requirements(toolchain: Toolchain, *, sandbox: bool = False) -> list[Requirement]:
-    """The recipe's own, then those that its sources, patches, steps and checks imply."""
+    """Returns the recipe's requirements, then those that its sources, patches, steps and checks imply."""
     recipe = toolchain.plan.recipe
-    helpers = [tool for source in recipe.sources.values() for tool in SOURCE_KINDS[type(source)].tools]
-    helpers += ["git", "patch"] if any(isinstance(entry, Patching) for entry in recipe.prepare) else []
-    helpers += ["bwrap"] if sandbox else []
-    helpers += [tool for check in recipe.verify for tool in checks.kind_of(check).build_tools(check)]
+    internal = [tool for source in recipe.sources.values() for tool in SOURCE_KINDS[type(source)].tools]
+    internal += ["git", "patch"] if any(isinstance(entry, Patching) for entry in recipe.prepare) else []
+    internal += ["bwrap"] if sandbox else []
+    internal += [tool for check in recipe.verify for tool in checks.kind_of(check).build_tools(check)]
     implied = [need for step in recipe.build for need in steps.kind_of(step).required_tools(step)]
-    implied += [_Helper(tool=name) for name in helpers]
-    return _completed(toolchain, recipe.requires, [*implied, *_needed_by_checks(toolchain)])
+    implied += [_InternalTool(tool=name) for name in internal]
+    return _with_implied(toolchain, recipe.requires, [*implied, *_needed_by_checks(toolchain)])
 
 
 def verify_requirements(toolchain: Toolchain) -> list[Requirement]:
     stated = [need for need in toolchain.plan.recipe.requires if need.runtime or need.stage == "verify"]
-    return _completed(toolchain, stated, _needed_by_checks(toolchain))
+    return _with_implied(toolchain, stated, _needed_by_checks(toolchain))
 
 
 def _needed_by_checks(toolchain: Toolchain) -> list[ToolRequirement]:
@@ -126,7 +128,7 @@ def _needed_by_checks(toolchain: Toolchain) -> list[ToolRequirement]:
     return [replace(need, stage="verify") for need in needs]
 
 
-def _completed(
+def _with_implied(
     toolchain: Toolchain, stated: Iterable[Requirement], implied: Iterable[ToolRequirement]
 ) -> list[Requirement]:
     needs = list(stated)

@@ -1,4 +1,4 @@
-"""A job: a request resolved into a plan, sources and directories. It makes no demand on the host."""
+"""A job: a request resolved into a plan, sources and directories. It checks no host requirements."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _PLAIN_VALUE = re.compile(r"[A-Za-z0-9_.+-]{1,32}")
 
 @dataclass(frozen=True)
 class Job:
-    """One recipe with one set of options. It never changes: the `with_` methods return another job."""
+    """One recipe with one set of options. It is immutable: the `with_` methods return a new job."""
 
     request: Request
     reporter: Reporter
@@ -43,7 +43,7 @@ class Job:
 
     @classmethod
     def resolve(cls, request: Request, reporter: Reporter | None = None, *, host_arch: str = "") -> Job:
-        """`host_arch` is that of the machine that will build, when it is not this one."""
+        """`host_arch` is the build host's architecture, if another machine will run the build."""
         reporter, cache, project = reporter or Reporter(), Cache.default(), request.project.resolve()
         if not project.is_dir():
             raise UsageError(f"the project directory {request.project} does not exist", "Check -C.")
@@ -52,7 +52,7 @@ class Job:
         plan = resolve(loaded, request.options, arch=target, host_arch=host_arch or arch.host_arch())
         out = Path(os.path.realpath(os.path.expanduser(request.out or project / "out" / _kit_name(plan))))
         lock = Lock(project / LOCK_NAME, plan.recipe.name, plan.source_definitions(), cache)
-        # A path source around the project leaves out what a build writes, or keys in another way.
+        # A path source that contains the project excludes what a build writes or hashes separately.
         skip = [cache.root, project / "out", out, lock.path, loaded.file, *request.skip]
         options = SourceOptions(
             Target(plan.arch, skip),
@@ -70,7 +70,7 @@ class Job:
         return cls(request, reporter, cache, project, plan, sources, out, work_dir)
 
     def with_plan(self, plan: Plan) -> Job:
-        """Its sources and directories stay as they are."""
+        """Returns a job with another plan, but the same sources and directories."""
         return replace(self, plan=plan)
 
     def with_sources(self, sources: SourceSet) -> Job:
@@ -86,17 +86,17 @@ class Job:
 
     @property
     def owner(self) -> str:
-        """Tells this project's work directories for this recipe from those of others."""
+        """A hash of the project and recipe paths. It is part of the names of their work directories."""
         return _owner(self.project, self.plan)
 
     def work_dirs(self, *, any_project: bool = False) -> list[WorkDir]:
-        """This recipe's work directories, whatever the options, the latest first."""
+        """This recipe's work directories, for all options, most recently used first."""
         pattern = f"{self.plan.recipe.name}-{'?' * 8 if any_project else self.owner}-{'?' * 8}"
         found = [WorkDir(self.cache, path.name) for path in self.cache.area("work").glob(pattern)]
         return sorted(found, key=WorkDir.last_used, reverse=True)
 
     def path_sources(self) -> dict[str, PathSource]:
-        """The sources that are read from the host that builds, as the recipe names them."""
+        """The recipe's path sources that are not overridden. They are read from the build host."""
         return {
             name: source
             for name, source in self.plan.recipe.sources.items()
@@ -109,13 +109,13 @@ class Job:
 
 
 def _kit_name(plan: Plan) -> str:
-    """NAME, then each option that differs from its default, then a foreign target."""
+    """Joins the recipe's name, each non-default option and, in a cross build, the target."""
     parts, options = [plan.recipe.name], plan.recipe.options
     # After a hyphen in a value, one of these would read as the start of the next part.
     reserved = {*arch.ARCHES, *(name for name, each in options.items() if not each.is_path)}
     for name, value in plan.chosen.items():
-        clear = _PLAIN_VALUE.fullmatch(value) and reserved.isdisjoint(value.split("-")[1:])
-        parts += [name, value if clear and not is_secret_name(name) else key_of(value)[:8]]
+        unambiguous = _PLAIN_VALUE.fullmatch(value) and reserved.isdisjoint(value.split("-")[1:])
+        parts += [name, value if unambiguous and not is_secret_name(name) else key_of(value)[:8]]
     return "-".join(parts if plan.arch == arch.host_arch() else [*parts, plan.arch])
 
 
@@ -124,6 +124,6 @@ def _owner(project: Path, plan: Plan) -> str:
 
 
 def _absolute(address: str) -> str:
-    """A path after --source starts at the current directory. A remote address stays as it is."""
+    """Resolves a --source path against the current directory. A remote address is unchanged."""
     is_path = address and (os.path.exists(address) or local_path(address) == address)
     return os.path.abspath(os.path.expanduser(address)) if is_path else address

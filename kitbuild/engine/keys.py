@@ -1,4 +1,4 @@
-"""Cache keys: everything that a kit depends on, in parts, so that a change can be named."""
+"""Cache keys: one for each input of a kit, so that a rebuild can say which input changed."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from kitbuild.recipe.reader import to_data
 N = TypeVar("N")
 T = TypeVar("T")
 
-# Raise it when the same inputs come to mean another result.
+# Increase it when the same inputs would produce a different kit.
 KEY_FORMAT = 2
 _LABELS = {
     "target": "the target",
@@ -35,7 +35,7 @@ class Input(NamedTuple):
 
     @property
     def label(self) -> str:
-        """For people. It is never part of a key."""
+        """The input's name in messages. It is never part of a cache key."""
         return _LABELS.get(self.kind, "{kind} {name}").format(kind=self.kind, name=self.name)
 
 
@@ -70,7 +70,7 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def key_fields(entry: Part) -> dict[str, Any]:
-    """An entry as data, without the keys that cannot change its result."""
+    """Returns a recipe entry as plain data, without the fields that cannot affect its result."""
     return dict(to_data(entry, keyed_only=True))
 
 
@@ -104,7 +104,7 @@ def tree_changes(old: Sequence[Input], new: Sequence[Input]) -> list[str]:
 
 
 def _by_name(inputs: Sequence[Input]) -> dict[Input, str]:
-    """Two series may each have a patch of one name."""
+    """Joins the keys of inputs with the same name, such as patches of two series."""
     joined: dict[Input, str] = {}
     for each in inputs:
         name = each._replace(key="")

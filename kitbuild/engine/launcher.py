@@ -1,4 +1,4 @@
-"""Launchers run the commands of steps and checks. This module has their base class and the host's."""
+"""Launchers run the commands of steps and checks. This module has the base class and the host launcher."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ from kitbuild.runtime.context import Launch, StepContext
 
 
 class Launcher(ABC):
-    """A place where a plan's commands run, with the environment that they get there."""
+    """Runs a plan's commands on a host or in a container, and provides their environment."""
 
     place: ClassVar[str] = ""  # for messages, such as " in the image"
 
@@ -38,7 +38,7 @@ class Launcher(ABC):
         self.plan, self.cache, self.directory, self.values = plan, cache, directory, values
 
     def context(self, command: Command, cwd: Path, log: Path, task: Task) -> StepContext:
-        """For a step or check whose placeholders are bound. Starts its log."""
+        """Creates the context and empty log of a step or check. Its placeholders must be bound already."""
         log.parent.mkdir(parents=True, exist_ok=True)
         log.write_bytes(b"")
         return StepContext(
@@ -59,7 +59,7 @@ class Launcher(ABC):
 
     @abstractmethod
     def empty_dir(self) -> Path:
-        """A current directory for a check that names none."""
+        """Returns an empty current directory for a check that sets none."""
 
     @abstractmethod
     def launch(self, launch: Launch) -> ExitStatus: ...
@@ -83,7 +83,9 @@ class HostLauncher(Launcher):
         self.host, self._request, self._work, self._mark = host, request, work, mark
         self.env, self._wrappers = build_env.env, build_env.wrappers
         for name, tool in build_env.compilers.items() if work else ():
-            tools.write_wrapper(self._wrappers / name, tool, self._ccache(tool), self._mapping(tool))
+            tools.write_wrapper(
+                self._wrappers / name, tool, self._ccache_prefix(tool), self._prefix_map_flags(tool)
+            )
 
     def context(self, command: Command, cwd: Path, log: Path, task: Task) -> StepContext:
         context = super().context(command, cwd, log, task)
@@ -109,9 +111,9 @@ class HostLauncher(Launcher):
         return fresh_dir(self.directory / "here")
 
     def launch(self, launch: Launch) -> ExitStatus:
-        return launch._replace(argv=[*self._prefix(launch), *launch.argv]).run()
+        return launch._replace(argv=[*self._command_prefix(launch), *launch.argv]).run()
 
-    def _prefix(self, launch: Launch) -> list[str]:
+    def _command_prefix(self, launch: Launch) -> list[str]:
         words = []
         wanted = [
             need.open_files for need in self.plan.recipe.requires if isinstance(need, OpenFilesRequirement)
@@ -126,12 +128,12 @@ class HostLauncher(Launcher):
                 *launch.writable,
                 *([self.cache.area("ccache")] if self._work else []),
             ]
-            words += sandbox.confined(
+            words += sandbox.command_prefix(
                 bwrap.path, directories, launch.cwd, network=launch.context.network, devices=not self._work
             )
         return words
 
-    def _ccache(self, compiler: tools.Tool) -> list[str]:
+    def _ccache_prefix(self, compiler: tools.Tool) -> list[str]:
         ccache = self.host.toolchain.find("ccache") if self._request.ccache else None
         if not ccache:
             return []
@@ -142,8 +144,8 @@ class HostLauncher(Launcher):
         ]
         return ["/usr/bin/env", *settings, f"CCACHE_TEMPDIR={self.directory / 'tmp'}", ccache.path]
 
-    def _mapping(self, compiler: tools.Tool) -> list[str]:
-        """Keeps the work directory's path out of `__FILE__` and debug information, where the compiler can."""
+    def _prefix_map_flags(self, compiler: tools.Tool) -> list[str]:
+        """Keeps the work directory's path out of `__FILE__` and debug information, if supported."""
         flag = f"-ffile-prefix-map={self.directory}=/kitbuild"
         version = tools.version_in(self.host.toolchain.version_text(compiler))
         if int(version.partition(".")[0] or 0) >= 10:

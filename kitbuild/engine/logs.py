@@ -1,4 +1,4 @@
-"""Names logs, and reads progress and the first real error out of them in flat memory."""
+"""Names log files, and extracts progress and the first real error from them in constant memory."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from kitbuild.core.events import Task
 # Ninja's [3/10], Bazel's [1,234 / 5,678] and CMake's [ 30%]
 _PROGRESS = re.compile(rb"(?:^|[\r\n])\[ *(\d[\d,]{0,12})(?: ?/ ?(\d[\d,]{0,12})|%)\] ?([^\r\n]*)")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
-# The cause, as compilers, linkers, CMake, bash and Python print it. Build systems' own summaries come second,
-# with what git says whenever a build asks for its version.
+# Error patterns, by priority. First: the causes that compilers, linkers, CMake, bash and Python print.
+# Second: build systems' summaries, and git's harmless error when a build asks it for a version.
 _CAUSES = (
     rb"\berror(?:\[\w+\])?: |fatal: (?!not a git repository)|undefined reference to|: cannot find |"
     rb"CMake Error|command not found|unbound variable|No space left on device|Killed signal|"
@@ -25,7 +25,7 @@ _WIDTH = 400
 
 
 def log_path(directory: Path, stage: str, number: int, name: str) -> Path:
-    """Clears the place: a renamed step must not leave its old log beside the new one."""
+    """Returns a log's path. Deletes older logs with its number, so that a renamed step leaves none."""
     prefix = f"{stage}-{number:02}-"
     for old in directory.glob(f"{prefix}*.log"):
         old.unlink()
@@ -50,7 +50,7 @@ def progress_reader(task: Task) -> Callable[[bytes], None]:
 
 
 def first_error(log: Path, context: int = 4) -> list[str]:
-    """The first line that names a cause and those after it; failing that, the log's end."""
+    """Returns the first error line and the lines after it, or the end of the log if none matches."""
     for cause in _CAUSES:
         pattern = re.compile(cause, re.MULTILINE)
         with open(log, "rb") as file:

@@ -1,4 +1,4 @@
-"""Makes the prepared tree: sources, then patches and copies in order. Runs none of the recipe's commands."""
+"""Creates the prepared tree: sources, then patches and copies in order. Runs no recipe commands."""
 
 from __future__ import annotations
 
@@ -28,16 +28,16 @@ T = TypeVar("T")
 
 
 class Operation(NamedTuple):
-    """One patch or one copy. What comes from outside the tree has been read, so the key holds for it."""
+    """One patch or one copy. Inputs from outside the tree are already read, so they match the cache key."""
 
     entry: AnyPreparation
     input: Input
-    patch: Patch | None = None  # of a series or from a host file; None when it lies in the tree
+    patch: Patch | None = None  # of a series or from a host file; None when it is in the tree
     host_files: disk.DirSnapshot | None = None
 
 
 class Preparer:
-    """Applies a job's `prepare` section to its sources. Making one reads the patches and host files."""
+    """Applies a job's `prepare` section to its sources. The constructor reads the patches and host files."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -48,7 +48,7 @@ class Preparer:
         return catalog.find_series(entry.series, self.job.project, entry.base)
 
     def host_files(self, entry: Copy) -> disk.DirSnapshot | None:
-        """What a copy takes from this host; None when it takes from the tree."""
+        """Returns the host files that a copy selects, or None if it copies from the tree."""
         if not os.path.isabs(entry.copy):
             return None
         pattern = Pattern(shown(entry.copy), entry.exclude)
@@ -56,7 +56,7 @@ class Preparer:
             return disk.select(Path(pattern.base), pattern, hasher)
 
     def source_tree(self, scratch: Path) -> Tree:
-        """The sources as upstream has them, fetched if need be."""
+        """Returns the unpatched sources, and fetches them if needed."""
         tree = Tree(scratch)
         for name, snapshot in self.job.sources.snapshots().items():
             tree.mount(name, snapshot)
@@ -89,7 +89,7 @@ class Preparer:
         )
 
     def patch_dir(self, tree: Tree, entry: Series | PatchFile) -> str:
-        """Where a patch applies: its `in`, with links followed."""
+        """Returns the directory in which a patch applies: its `in`, with symlinks resolved."""
         resolved = tree.resolve(entry.directory)
         if resolved is None or not tree.is_dir(resolved):
             raise PatchError(
@@ -166,7 +166,7 @@ def renamed(matches: dict[str, T], entry: Copy, error: type[KitbuildError]) -> d
     if not entry.rename:
         return matches
     pattern = Pattern(shown(entry.copy))
-    # What the pattern itself matched: each file, or the directory that brought it along.
+    # What the pattern itself matched: each file, or the directory that contains it.
     roots = {next(filter(pattern.selects, [*reversed([*parents(name)]), name]), name) for name in matches}
     if len(roots) > 1:
         raise error(f"cannot rename {shown(entry.copy)}: it has {len(roots)} matches", "Narrow the pattern.")
@@ -183,7 +183,7 @@ def _hint(tree: Tree, path: str) -> str:
     if os.path.isabs(path):
         return "Check the path on this host."
     if inside(path) is None:
-        return "A relative path stays in the work directory; give other files as a `path` source."
+        return "A relative path must stay in the work directory; add other files as a `path` source."
     done = ""
     for part in path.split("/"):
         if not tree.is_dir(join(done, part)):

@@ -14,7 +14,7 @@ from kitbuild.recipe.model import Requirement, kinds_of
 
 @dataclass(frozen=True)
 class Request:
-    """What the user asked for. Making one refuses flags that are wrong whatever the recipe is."""
+    """What the user asked for. The constructor rejects flags that are invalid for every recipe."""
 
     recipe: str
     project: Path = Path()
@@ -31,16 +31,16 @@ class Request:
     locked: bool = False
     sandbox: bool = False
     ccache: bool = True
-    exact: bool = False  # take no incremental or forced kit; `locked` implies it
+    exact: bool = False  # accept no incremental or forced kit; `locked` implies it
     write_lock: bool = True
     bundle: Path | None = None
-    skip: Sequence[Path] = ()  # more that path sources leave out
+    skip: Sequence[Path] = ()  # more paths to exclude from path sources
     internal_out: bool = False  # `out` was not the user's choice, so `command` leaves it out
 
     def __post_init__(self) -> None:
         if self.resume and (self.clean or self.wants_exact):
             other = "--clean" if self.clean else "--locked"
-            raise UsageError(f"--resume and {other} exclude each other", "Leave one of them out.")
+            raise UsageError(f"--resume and {other} cannot be used together", "Remove one of them.")
         kinds = [each.kind for each in kinds_of(Requirement)]
         for kind in self.waive:
             if kind not in kinds:
@@ -51,7 +51,7 @@ class Request:
         return self.exact or self.locked
 
     def command(self, name: str = "build") -> str:
-        """The command line that goes on with this build, or names it to `logs` or `shell`."""
+        """Returns the command line that resumes this build, or that runs `logs` or `shell` for it."""
         words = ["kitbuild"]
         if self.project.resolve() != Path.cwd():
             words += ["-C", str(self.project)]

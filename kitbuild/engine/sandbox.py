@@ -1,4 +1,4 @@
-"""`--sandbox`: a read-only host and no network, by bubblewrap."""
+"""Implements `--sandbox` with bubblewrap: a read-only host and no network."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from kitbuild.core import process
 from kitbuild.core.errors import HostError
 
 
-def confined(bwrap: str, writable: Sequence[Path], cwd: Path, *, network: bool, devices: bool) -> list[str]:
-    """What goes before a command. Checks get the host's `devices`, such as a GPU."""
+def command_prefix(
+    bwrap: str, writable: Sequence[Path], cwd: Path, *, network: bool, devices: bool
+) -> list[str]:
+    """Returns the bwrap arguments to put before a command. Checks get the host's `devices`, such as a GPU."""
     words = [
         bwrap,
         "--ro-bind",
@@ -27,9 +29,9 @@ def confined(bwrap: str, writable: Sequence[Path], cwd: Path, *, network: bool, 
 
 
 def require_working(bwrap: str) -> None:
-    tried = process.capture([*confined(bwrap, [], Path("/"), network=False, devices=False), "true"])
+    tried = process.capture([*command_prefix(bwrap, [], Path("/"), network=False, devices=False), "true"])
     if tried.status:
         raise HostError(
-            f"bubblewrap cannot make a sandbox here: {tried.text}",
+            f"bubblewrap cannot create a sandbox on this host: {tried.text}",
             "Allow unprivileged user namespaces on this host, or build without --sandbox.",
         )

@@ -23,7 +23,7 @@ from kitbuild.runtime.context import StepContext
 
 
 class StepResult(msgspec.Struct, frozen=True):
-    """A step that has run, as the report of a build holds it."""
+    """A finished step, as listed in the build report."""
 
     name: str
     seconds: float
@@ -31,7 +31,7 @@ class StepResult(msgspec.Struct, frozen=True):
 
 
 class StepRunner:
-    """Runs a job's steps in a work directory that the caller has locked. A step is named by its index."""
+    """Runs a job's steps in a work directory that the caller has locked. Steps are identified by index."""
 
     def __init__(self, job: Job, host: HostInfo, work_dir: WorkDir) -> None:
         self._job, self._work_dir = job, work_dir
@@ -43,7 +43,7 @@ class StepRunner:
         self._position = 0
 
     def advance_to(self, index: int) -> None:
-        """Gives the environment what the steps before this one add to it."""
+        """Applies the environment changes of the steps before `index`."""
         for step in self.steps[self._position : index]:
             steps.kind_of(step).extend_env(step, self.launcher.env)
         self._position = index
@@ -64,14 +64,18 @@ class StepRunner:
     def run(self, index: int, context: StepContext, state: State | None = None) -> None:
         """Raises unless the step succeeds. A `state` is saved before and after it."""
         step, name = self.steps[index], self.names[index]
-        status = self._recorded(index, context, state) if state else steps.kind_of(step).run(step, context)
+        status = (
+            self._run_and_save_state(index, context, state)
+            if state
+            else steps.kind_of(step).run(step, context)
+        )
         if status.ok:
             return
         hint = "Fix the cause."
         if status.timed_out:
             hint = f"Its `timeout` is {step.timeout:g} s."
         elif _was_killed(status):
-            hint = "Memory may have run out; -j sets fewer jobs."
+            hint = "Memory may have run out; use -j to run fewer jobs."
         raise BuildError(f"step '{name}' {status}", hint, **self.evidence(index, context))
 
     def run_remaining(self, state: State) -> list[StepResult]:
@@ -92,7 +96,7 @@ class StepRunner:
         """The details for an error about a step that failed."""
         return {"step": self.names[index], "log": str(context.log), "excerpt": first_error(context.log)}
 
-    def _recorded(self, index: int, context: StepContext, state: State) -> ExitStatus:
+    def _run_and_save_state(self, index: int, context: StepContext, state: State) -> ExitStatus:
         step, killed = self.steps[index], False
         kind = steps.kind_of(step)
         state.dirty = not kind.survives_kill(step)

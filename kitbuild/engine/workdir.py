@@ -1,4 +1,4 @@
-"""The directory in which one variant of a recipe is built, and the record of how far it got.
+"""The work directory of one variant of a recipe, and the saved state of its build.
 
 state.json   what was built here      tree.json   the prepared files, as they were written
 logs/        one for each step        kit/        a kit being checked, or one that failed its checks
@@ -50,6 +50,8 @@ class State(msgspec.Struct, kw_only=True):
 
 
 class WorkDir:
+    """The paths, lock and saved state of one work directory."""
+
     def __init__(self, cache: Cache, name: str) -> None:
         self.root = cache.area("work") / name
         self.live = self.root / "live"
@@ -58,7 +60,7 @@ class WorkDir:
         self.logs = self.root / "logs"
         self.kit = self.root / "kit"
         self.tree_record = self.root / "tree.json"
-        self.mark = ""  # of the processes that the lock's holder starts
+        self.mark = ""  # identifies the processes that the lock's holder starts
         self._hidden = self.root / "hidden"
         self._state = self.root / "state.json"
         self._mark = self.root / "mark"
@@ -73,7 +75,7 @@ class WorkDir:
     def locked(
         self, *, wait: bool = True, on_wait: Callable[[], None] | None = None, touch: bool = True
     ) -> Iterator[None]:
-        """Takes the directory, and undoes what a killed build left: its processes and the hidden tree."""
+        """Locks the directory. After a killed build, also ends its processes and restores the hidden tree."""
         with locked(self._lock, wait=wait, on_wait=on_wait):
             with suppress(FileNotFoundError):
                 process.end_marked(self._mark.read_text(errors="replace") or "none")
@@ -89,16 +91,16 @@ class WorkDir:
 
     @contextmanager
     def hidden(self) -> Iterator[None]:
-        """Checks run meanwhile, so that no path into the build can satisfy them."""
+        """Hides the build tree while checks run, so that they cannot pass by using files in it."""
         self.live.rename(self._hidden)
         try:
             yield
         finally:
-            remove(self.live)  # a check may have made it again
+            remove(self.live)  # a check may have recreated it
             self._hidden.rename(self.live)
 
     def load(self) -> State | None:
-        """None when the record or the tree is missing or damaged."""
+        """Returns the saved state, or None if the state or the tree is missing or damaged."""
         with suppress(msgspec.ValidationError):
             state = msgspec.convert(read_cached_json(self._state), State)
             if state.format == _FORMAT and (self.work.is_dir() or self._hidden.is_dir()):

@@ -23,7 +23,7 @@ from kitbuild.trees.hashing import stamp
 from kitbuild.trees.index import EMPTY_DIR, IndexEntry, parents
 from kitbuild.trees.tree import Tree
 
-# path -> "MODE DIGEST STAMP": what was written, and how to tell that nothing wrote to it since
+# path -> "MODE DIGEST STAMP": what was written, and file metadata that reveals any later write
 TreeRecord = dict[str, str]
 
 
@@ -32,7 +32,7 @@ def bring_up_to_date(
 ) -> tuple[State, Decision]:
     """Makes a work directory ready for its steps.
 
-    Also returns the decision, which a damaged record of the tree turns into a clean build.
+    Also returns the decision, which becomes a clean build if the tree record is damaged.
     """
     record = None
     keeps_tree = old is not None and decision.action != "clean"
@@ -43,7 +43,7 @@ def bring_up_to_date(
     job.reporter.note(f"{decision.headline}: {'; '.join(decision.reasons[:6])}")
     wanted = job.plan.recipe.artifacts
     state = (
-        _continued(old, inputs, decision, wanted)
+        _continued_state(old, inputs, decision, wanted)
         if old and keeps_tree
         else State(inputs=inputs, artifacts=wanted)
     )
@@ -67,7 +67,7 @@ def bring_up_to_date(
     return state, decision
 
 
-def _continued(old: State, inputs: Inputs, decision: Decision, wanted: list[Copy]) -> State:
+def _continued_state(old: State, inputs: Inputs, decision: Decision, wanted: list[Copy]) -> State:
     mode = {"resume": "resumed", "incremental": "incremental"}.get(decision.action, old.mode)
     return State(
         inputs=inputs,
@@ -92,27 +92,30 @@ def _update(tree: Tree, work_dir: WorkDir, state: State, record: TreeRecord, dec
 
 def load_record(file: Path) -> TreeRecord | None:
     record = read_cached_json(file)
-    whole = isinstance(record, dict) and all(isinstance(line, str) for line in record.values())
-    return record if whole else None
+    valid = isinstance(record, dict) and all(isinstance(line, str) for line in record.values())
+    return record if valid else None
 
 
 def write_tree(tree: Tree, work: Path, file: Path) -> int:
-    """Into an empty directory."""
+    """Writes the tree into an empty directory. Returns the number of files."""
     _write(tree, tree.nodes, work)
     _save(file, {path: _line(node.entry, os.lstat(f"{work}/{path}")) for path, node in tree.nodes.items()})
     return len(tree.nodes)
 
 
 def update_tree(tree: Tree, work: Path, file: Path, old: TreeRecord, *, keep_edits: bool = False) -> int:
-    """Also restores what a build step changed, unless `keep_edits`. Returns how many files it touched."""
+    """Writes the files that differ, and returns how many it touched.
+
+    Also restores the files that a build step changed, unless `keep_edits` is set.
+    """
     recorded_at = file.stat().st_mtime_ns
     if added := tree.nodes.keys() - old.keys():
-        # Should this be interrupted, the next update must know these as its own.
+        # Record new paths first, so that the next update can clean them up after an interruption.
         _save(file, {**old, **dict.fromkeys(added, "")})
         os.utime(file, ns=(recorded_at, recorded_at))
     gone = old.keys() - tree.nodes.keys()
     for directory in sorted(parent_dirs({**old, **tree.nodes})):
-        # Nothing may be written or deleted through a link that has taken a directory's place.
+        # Nothing may be written or deleted through a symlink that has replaced a directory.
         path = f"{work}/{directory}"
         if directory not in tree.nodes and (os.path.islink(path) or os.path.isfile(path)):
             remove(path)
@@ -129,7 +132,9 @@ def update_tree(tree: Tree, work: Path, file: Path, old: TreeRecord, *, keep_edi
             continue
         line, before = _line(entry, status), old.get(path, "")
         # A write within the clock tick in which the record was made would not show in the stamp.
-        if (line == before and status.st_ctime_ns < recorded_at) or _holds(f"{work}/{path}", status, entry):
+        if (line == before and status.st_ctime_ns < recorded_at) or _file_matches(
+            f"{work}/{path}", status, entry
+        ):
             new[path] = line
         elif keep_edits and before.startswith(f"{entry.mode} {entry.digest} "):
             new[path] = before
@@ -159,16 +164,13 @@ def was_edited(work: Path, record: TreeRecord, since_ns: int) -> bool:
 def _write(tree: Tree, paths: Collection[str], work: Path) -> None:
     tree.write(paths, work)
     empty = (path for path in paths if tree.nodes[path].entry.mode == EMPTY_DIR)
-    for directory in (
-        "",
-        *parent_dirs(paths),
-        *empty,
-    ):  # a step that archives them would record the caller's umask
+    # Use a fixed mode: a step that archives these directories would otherwise record the caller's umask.
+    for directory in ("", *parent_dirs(paths), *empty):
         os.chmod(f"{work}/{directory}", 0o755)
 
 
 def _touch_relinked(tree: Tree, work: Path, written: list[str]) -> None:
-    """Build systems date a link by its target, so a link that now leads elsewhere must date that anew."""
+    """Touches the targets of changed symlinks, because build systems use the target's timestamp."""
     for path in written:
         target = tree.resolve(path) if os.path.islink(f"{work}/{path}") else None
         if target:
@@ -177,7 +179,7 @@ def _touch_relinked(tree: Tree, work: Path, written: list[str]) -> None:
                 os.utime(f"{work}/{each}", follow_symlinks=False)
 
 
-def _holds(path: str, status: os.stat_result, entry: IndexEntry) -> bool:
+def _file_matches(path: str, status: os.stat_result, entry: IndexEntry) -> bool:
     readable = not stat.S_ISREG(status.st_mode) or os.access(path, os.R_OK | os.W_OK)
     return readable and entry_at(path) == entry
 
@@ -187,7 +189,7 @@ def _delete(work: Path, path: str, *, is_dir: bool) -> None:
         return
     if not is_dir:
         remove(f"{work}/{path}")
-    with suppress(OSError):  # up to the first directory that still holds something
+    with suppress(OSError):  # stops at the first directory that is not empty
         for directory in [path, *parents(path)] if is_dir else parents(path):
             os.rmdir(f"{work}/{directory}")
 

@@ -1,4 +1,4 @@
-"""The manifest's facts in standard forms: a CycloneDX bill of materials and SLSA provenance."""
+"""Converts a manifest to standard formats: a CycloneDX SBOM and SLSA provenance."""
 
 from __future__ import annotations
 
@@ -32,8 +32,8 @@ def bill_of_materials(manifest: Manifest) -> Json:
         "description": manifest.summary,
         "properties": [{"name": "kitbuild:key", "value": manifest.key}],
     }
-    own = {source.name for source in manifest.sources}
-    loose = [patch for patch in manifest.patches if _source_of(patch) not in own]
+    source_names = {source.name for source in manifest.sources}
+    other_patches = [patch for patch in manifest.patches if _source_of(patch) not in source_names]
     tools = [ToolRecord("kitbuild", manifest.kitbuild, ""), *manifest.tools]
     return {
         "bomFormat": "CycloneDX",
@@ -46,7 +46,7 @@ def bill_of_materials(manifest: Manifest) -> Json:
                     {"type": "application", "name": tool.name, "version": tool.version} for tool in tools
                 ]
             },
-            "component": {**kit, **_pedigree(loose)},
+            "component": {**kit, **_pedigree(other_patches)},
         },
         "components": [*sources, *libraries, *files],
         "dependencies": [{"ref": "kit", "dependsOn": [each["bom-ref"] for each in (*sources, *libraries)]}],

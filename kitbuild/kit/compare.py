@@ -12,8 +12,8 @@ from pathlib import Path
 
 from kitbuild.core import process
 
-_MOST_LINES = 30
-_WINDOW = 1 << 16
+_MAX_LINES = 30
+_CHUNK_SIZE = 1 << 16
 
 
 def describe_difference(one: Path, other: Path) -> list[str]:
@@ -21,11 +21,11 @@ def describe_difference(one: Path, other: Path) -> list[str]:
     if kinds[0] != kinds[1]:
         return [f"first: {kinds[0]}; second: {kinds[1]}"]
     if shutil.which("diffoscope"):
-        told = process.capture(
+        result = process.capture(
             ["diffoscope", "--text=-", "--exclude-directory-metadata=yes", one, other], timeout=600
         )
-        if told.status == 1 and told.stdout:
-            return told.stdout.decode(errors="replace").splitlines()[2 : 2 + _MOST_LINES]
+        if result.status == 1 and result.stdout:
+            return result.stdout.decode(errors="replace").splitlines()[2 : 2 + _MAX_LINES]
     if (
         zipfile.is_zipfile(one)
         and zipfile.is_zipfile(other)
@@ -33,7 +33,7 @@ def describe_difference(one: Path, other: Path) -> list[str]:
     ):
         return lines
     with open(one, "rb") as first, open(other, "rb") as second:
-        while (left := first.read(_WINDOW)) == (right := second.read(_WINDOW)) and left:
+        while (left := first.read(_CHUNK_SIZE)) == (right := second.read(_CHUNK_SIZE)) and left:
             pass
         start = first.tell() - len(left)
     same = next(n for n, (a, b) in enumerate(itertools.zip_longest(left + b"a", right + b"b")) if a != b)
@@ -63,4 +63,4 @@ def _strings(data: bytes) -> list[str]:
 
 def _diff(one: list[str], other: list[str]) -> list[str]:
     lines = itertools.islice(difflib.unified_diff(one, other, n=0, lineterm=""), 2, None)
-    return [line for line in lines if not line.startswith("@@")][:_MOST_LINES]
+    return [line for line in lines if not line.startswith("@@")][:_MAX_LINES]

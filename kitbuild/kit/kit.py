@@ -23,18 +23,18 @@ from kitbuild.trees.hashing import hash_cache
 
 
 class Kit(NamedTuple):
-    """The files in `path`, and what the manifest says that they are."""
+    """A kit's directory and its manifest."""
 
     path: Path
     manifest: Manifest
 
     @classmethod
     def open(cls, path: Path) -> Kit:
-        """Reads the manifest alone. Raises NotAKit."""
+        """Reads only the manifest. Raises NotAKit."""
         return cls(path, manifests.read(path))
 
     def modifications(self, cache: Cache | None = None) -> dict[str, str]:
-        """Each file that is `missing`, `changed` or `added`. With a cache, unchanged files are read once."""
+        """Each file that is `missing`, `changed` or `added`. A cache avoids rehashing unchanged files."""
         if cache:
             with hash_cache(cache, f"kit {self.path}", sha256_file) as hasher:
                 present = manifests.describe_files(self.path, hasher)
@@ -47,7 +47,7 @@ class Kit(NamedTuple):
             for path, record in expected.items()
             if present.get(path) != record
         }
-        # A directory that only lost its files is no addition.
+        # A directory that is empty because its files are missing does not count as added.
         emptied = {path.rpartition("/")[0] for path in found}
         found.update({path: "added" for path in present if path not in expected and path not in emptied})
         found.update({name: "missing" for name in DOCUMENTS if name not in documents})
@@ -73,7 +73,7 @@ class Kit(NamedTuple):
         return sorted(path for path in {*ours, *theirs} if ours.get(path) != theirs.get(path))
 
     def plan(self, given: Mapping[str, str], *, in_image: bool = False) -> Plan:
-        """The plan of its checks, with the `given` options changed.
+        """Returns the plan for the kit's checks, with the `given` options overridden.
 
         A `find` option keeps the build's value. On a host, it is searched again if that path is gone, or
         if another path is given.

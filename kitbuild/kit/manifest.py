@@ -1,4 +1,4 @@
-"""`manifest.json`: what a kit holds, how it was built and which checks it passed."""
+"""`manifest.json`: what a kit contains, how it was built and which checks it passed."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ MANIFEST, SUMS, SBOM, PROVENANCE = DOCUMENTS = (
 
 
 class NotAKit(UsageError):
-    """A directory whose manifest is missing, damaged or another program's."""
+    """Raised for a directory whose manifest is missing, damaged or written by another program."""
 
 
 class FileRecord(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -63,7 +63,7 @@ class ToolRecord(msgspec.Struct, frozen=True):
 
 
 class Overrides(msgspec.Struct, frozen=True):
-    """--source, --ref and --waive."""
+    """The values of --source, --ref and --waive that the build used."""
 
     sources: dict[str, str]
     refs: dict[str, str]
@@ -106,10 +106,10 @@ class Manifest(Description, frozen=True, kw_only=True):
     def caveats(self) -> list[str]:
         found = {
             "this kit was forced by --resume, so a clean build may differ": self.forced,
-            "this kit has no `verify` checks, so nothing proves it": not self.checks,
+            "this kit has no `verify` checks, so it is not verified": not self.checks,
             "this kit is empty: the recipe has no `artifacts`, and no step wrote to $OUT": not self.files,
         }
-        return [text for text, holds in found.items() if holds]
+        return [text for text, applies in found.items() if applies]
 
 
 def read(kit: Path) -> Manifest:
@@ -118,17 +118,21 @@ def read(kit: Path) -> Manifest:
         data = json.loads(file.read_bytes())
         if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
             raise UsageError(
-                f"{file} has format {data['format']}, from a later kitbuild", "Upgrade kitbuild."
+                f"{file} has format {data['format']}, from a newer kitbuild", "Upgrade kitbuild."
             )
         return msgspec.convert(data, Manifest)
     except OSError as error:
-        raise NotAKit(f"{kit} is no kit: {MANIFEST}: {error.strerror}", "Name a kit's directory.") from None
+        raise NotAKit(
+            f"{kit} is not a kit: {MANIFEST}: {error.strerror}", "Name a kit's directory."
+        ) from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise NotAKit(f"{file} is no kit's manifest: {error}", "Build or copy the kit again.") from None
+        raise NotAKit(
+            f"{file} is not a valid kit manifest: {error}", "Build or copy the kit again."
+        ) from None
 
 
 def describe_files(kit: Path, hasher: Hasher = sha256_file) -> dict[str, FileRecord]:
-    """Everything in a directory, as the manifest records it."""
+    """Returns the manifest's record of every file in a directory."""
     files: dict[str, FileRecord] = {}
     for path in sorted(walk(str(kit))):
         mode, digest = entry_at(f"{kit}/{path}", hasher)
@@ -142,7 +146,7 @@ def describe_files(kit: Path, hasher: Hasher = sha256_file) -> dict[str, FileRec
 
 
 def checksum_list(files: dict[str, FileRecord]) -> bytes:
-    """As `sha256sum` writes it."""
+    """Returns the contents of SHA256SUMS, in the format of `sha256sum`."""
     lines = []
     for path, record in sorted(files.items()):
         if record.sha256 and path != SUMS:

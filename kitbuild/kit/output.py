@@ -19,34 +19,38 @@ from kitbuild.core.files import (
 from kitbuild.kit.kit import Kit, summarise
 from kitbuild.kit.manifest import MANIFEST, NotAKit
 
-# Inside a directory that cannot be renamed: the new kit while it is copied, and while it is moved into place.
-_ARRIVING, _MOVING_IN = ".kitbuild-new", ".kitbuild-moving"
+# Temporary names for the new kit while it is copied, and while it is moved into place.
+# They are inside the output directory if that cannot be renamed.
+_STAGING, _MOVING_IN = ".kitbuild-new", ".kitbuild-moving"
 
 
 class OutputDir:
-    """A directory that is absent, empty or an unmodified kit. Only a default one may have lost files."""
+    """The output directory. It must be absent, empty or an unmodified kit.
+
+    Only the default directory may also be a kit with missing files.
+    """
 
     def __init__(self, cache: Cache, directory: Path, *, is_default: bool) -> None:
         self._cache, self.directory, self._is_default = cache, directory, is_default
 
     def inspect(self) -> Kit | None:
-        """The kit that is there. Refuses a directory that holds anything of the user's."""
+        """Returns the existing kit, if any. Rejects a directory that contains the user's own files."""
         directory = self.directory
         hint = "Move it away, or choose another directory with --out."
         if directory == self._cache.root or self._cache.root in directory.parents:
             raise UsageError(f"{directory} is inside the cache", "Choose another directory with --out.")
         existing = nearest_existing(directory)
         if not existing.is_dir():
-            raise UsageError(f"cannot make the kit {directory}: {existing} is not a directory", hint)
+            raise UsageError(f"cannot create the kit {directory}: {existing} is not a directory", hint)
         names = set(os.listdir(directory)) if existing == directory else set()
-        if not names - {_ARRIVING} or _MOVING_IN in names:
+        if not names - {_STAGING} or _MOVING_IN in names:
             return None
         try:
             kit = Kit.open(directory)
         except NotAKit:
-            raise UsageError(f"{directory} holds files and is not a kit", hint) from None
+            raise UsageError(f"{directory} is not empty and is not a kit", hint) from None
         found = kit.modifications(self._cache)
-        found = {path: how for path, how in found.items() if not path.startswith(_ARRIVING)}
+        found = {path: how for path, how in found.items() if not path.startswith(_STAGING)}
         if found and not (self._is_default and set(found.values()) == {"missing"}):
             raise UsageError(f"the kit {directory} was modified: {summarise(found)}", hint)
         return None if found else kit
@@ -57,43 +61,43 @@ class OutputDir:
                 f"cannot write the kit: {existing} is read-only", "Choose another directory with --out."
             )
 
-    def tidy(self) -> None:
-        """Deletes what a killed `receive` left."""
-        for left in (self.directory / _ARRIVING, self._beside):
+    def remove_leftovers(self) -> None:
+        """Deletes the temporary directories that a killed `publish` left."""
+        for left in (self.directory / _STAGING, self._sibling_staging_dir):
             if left.exists():
-                with _one_at_a_time(self.directory.parent):
+                with _directory_lock(self.directory.parent):
                     remove(left)
 
     @property
-    def _beside(self) -> Path:
-        return self.directory.with_name(f".{self.directory.name}{_ARRIVING}")
+    def _sibling_staging_dir(self) -> Path:
+        return self.directory.with_name(f".{self.directory.name}{_STAGING}")
 
-    def receive(self, kit: Kit) -> None:
-        """Puts a copy of `kit` here in one move."""
+    def publish(self, kit: Kit) -> None:
+        """Replaces the directory's contents with a copy of `kit`, atomically where possible."""
         directory = self.directory
         directory.parent.mkdir(parents=True, exist_ok=True)
-        fixed = directory.is_dir() and (
+        cannot_rename = directory.is_dir() and (
             os.path.ismount(directory)
             or not os.access(directory.parent, os.W_OK)
             or os.path.samefile(directory, ".")
         )
-        arriving = directory / _ARRIVING if fixed else self._beside
-        with _one_at_a_time(directory.parent):
+        staging = directory / _STAGING if cannot_rename else self._sibling_staging_dir
+        with _directory_lock(directory.parent):
             try:
-                kit.export(kit.manifest.files, fresh_dir(arriving))
-                Kit(arriving, kit.manifest).write_documents()
-                self.inspect()  # hours may have passed
-                if fixed:
-                    _move_contents(arriving, directory)
+                kit.export(kit.manifest.files, fresh_dir(staging))
+                Kit(staging, kit.manifest).write_documents()
+                self.inspect()  # check again: the build may have taken hours
+                if cannot_rename:
+                    _move_contents(staging, directory)
                 else:
-                    _exchange(arriving, directory)
+                    _exchange(staging, directory)
             finally:
-                remove(arriving)
+                remove(staging)
 
 
 @contextmanager
-def _one_at_a_time(directory: Path) -> Iterator[None]:
-    """Among builds with different caches too, where the file system can lock a directory."""
+def _directory_lock(directory: Path) -> Iterator[None]:
+    """Locks the directory, if the file system supports it. This also excludes builds with other caches."""
     descriptor = os.open(directory, os.O_RDONLY)
     try:
         with suppress(OSError):
@@ -104,7 +108,7 @@ def _one_at_a_time(directory: Path) -> Iterator[None]:
 
 
 def _exchange(new: Path, place: Path) -> None:
-    """Afterwards `new` holds what was in `place`, if anything."""
+    """Swaps two directories. Afterwards `new` contains what was in `place`, if anything."""
     if not place.exists():
         new.rename(place)
         return
@@ -122,7 +126,7 @@ def _exchange(new: Path, place: Path) -> None:
 
 
 def _move_contents(new: Path, place: Path) -> None:
-    """The manifest goes first and comes last, so the directory is never taken for a whole kit meanwhile."""
+    """Deletes the old manifest first and moves the new one last, so a partial kit never looks complete."""
     remove(place / _MOVING_IN)
     moving = new.rename(place / _MOVING_IN)
     for name in sorted(set(os.listdir(place)) - {_MOVING_IN}, key=lambda name: name != MANIFEST):

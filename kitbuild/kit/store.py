@@ -14,16 +14,16 @@ from kitbuild.kit.kit import Kit
 
 
 class Store(Protocol):
-    """What a build needs of a store."""
+    """The interface of a store of finished kits."""
 
     def locked(self, key: str) -> AbstractContextManager[None]:
-        """Within the block, the kit of this key stays as it is."""
+        """Prevents changes to the kit with this key until the block ends."""
 
     def find(self, key: str) -> Kit | None:
-        """None also when the kit is damaged."""
+        """Returns the kit, or None if it is missing or damaged."""
 
     def add(self, kit: Kit) -> Kit:
-        """May move the kit. Returns it where it now lies."""
+        """Stores the kit, possibly by moving it. Returns the kit at its new path."""
 
 
 class LocalStore:
@@ -39,7 +39,7 @@ class LocalStore:
         with suppress(UsageError):
             kit = Kit.open(self._path(key))
             if not kit.modifications(self._cache):
-                os.utime(kit.path)  # pruning goes by this time
+                os.utime(kit.path)  # pruning uses this timestamp
                 return kit
         return None
 

@@ -27,15 +27,15 @@ _SECTIONS = (
 
 
 class StoredRecipe(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The manifest's `verification`."""
+    """The recipe sections, options and scripts that the manifest stores under `verification`."""
 
     recipe: dict[str, Any]  # its sections, as written
     given: dict[str, str]  # the options
-    scripts: dict[str, str] = {}  # the `activate` scripts that lay beside the recipe
+    scripts: dict[str, str] = {}  # the `activate` scripts from the recipe's directory
 
     @classmethod
     def of(cls, plan: Plan) -> StoredRecipe:
-        """Only options are secrets by their name. Elsewhere, a name like EOS_TOKEN holds what a check needs."""
+        """Redacts by name only in options. Elsewhere, a check may need a value named like EOS_TOKEN."""
         sections, given = plan.loaded.sections, dict(plan.given)
         recipe = {name: sections[name].plain() for name in _SECTIONS if name in sections}
         for name, option in plan.recipe.options.items():
