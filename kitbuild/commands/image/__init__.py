@@ -1,4 +1,4 @@
-"""Container images of kits. Each function returns what `kitbuild image --json` prints."""
+"""Builds container images of kits. Each function returns what `kitbuild image --json` prints."""
 
 from __future__ import annotations
 
@@ -22,5 +22,8 @@ def pack_kit(
     reporter: Reporter,
     **more: Any,
 ) -> dict[str, Any]:
-    """Packs a kit, runs its checks in the image, then tags it. `more` are other fields of `ImageOptions`."""
+    """Builds an image from a kit, runs the kit's checks in it, then tags it.
+
+    `more` takes the other fields of `ImageOptions`.
+    """
     return from_kit(kit, ImageOptions(tag=tag, base=base, push=push, tls_verify=tls_verify, **more), reporter)

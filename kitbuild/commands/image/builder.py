@@ -1,4 +1,4 @@
-"""Builds an image from a recipe or a kit, checks it and delivers it."""
+"""Builds an image from a recipe or a kit, verifies it, then tags, exports or pushes it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from kitbuild.commands.image import context, network
 from kitbuild.commands.image.container_engine import ContainerEngine
 from kitbuild.commands.image.inputs import BUILT_KIT, ContextInputs
 from kitbuild.commands.image.options import ImageOptions
-from kitbuild.commands.image.spec import ImageSpec, only_arch
+from kitbuild.commands.image.spec import ImageSpec, required_arch
 from kitbuild.commands.image.verifier import ImageVerifier
 from kitbuild.core.arch import normal_arch, target_arch
 from kitbuild.core.cache import Cache
@@ -33,26 +33,26 @@ from kitbuild.sources.origin import SourceRecord
 
 
 def from_recipe(request: Request, options: ImageOptions, reporter: Reporter) -> Report:
-    """Builds the kit in the builder stage. This host needs none of the recipe's requirements."""
+    """Builds the kit in a container, then packs it. This host needs none of the recipe's requirements."""
     outputs = [path.absolute() for path in (options.emit, options.oci) if path]
     job = _native_job(replace(request, skip=outputs), reporter)
     spec = ImageSpec(job.plan, options.base)
-    with _opened(options, spec, reporter) as builder:
+    with _open_builder(options, spec, reporter) as builder:
         inputs = ContextInputs(job)
         if request.locked and inputs.unpinned:
-            job.sources.ids()  # says which pin is missing
-        if not options.rpms and (needs := inputs.installed_needs()):
-            reporter.warn(f"without --rpms, the base must have {', '.join(needs)}")
+            job.sources.ids()  # raises an error that names the missing pin
+        if not options.rpms and (needs := inputs.system_requirements()):
+            reporter.warn(f"without --rpms, the base image must have {', '.join(needs)}")
         engine = builder.start_engine() if options.builds else None
         if engine:
-            inputs.pin_moving_sources()
-        elif moving := inputs.moving:
-            advice = f"to fix its content, first run: {job.request.command('lock')}"
-            reporter.warn(f"no pin for source {', '.join(moving)}; {advice}")
+            inputs.pin_floating_sources()
+        elif floating := inputs.floating:
+            advice = f"to pin it, first run: {job.request.command('lock')}"
+            reporter.warn(f"no pin for source {', '.join(floating)}; {advice}")
         if options.emit:
             for name in inputs.secret_options():
                 reporter.warn(
-                    f"the option {name} holds a credential: write its value to settings/option-{name}"
+                    f"the option {name} contains a credential: write its value to settings/option-{name}"
                 )
             context.for_recipe(builder.new_context(), spec, inputs, options.rpm_files())
             builder.publish_context()
@@ -66,29 +66,29 @@ def from_recipe(request: Request, options: ImageOptions, reporter: Reporter) -> 
             engine.copy(f"{name}:{BUILT_KIT}", builder.scratch / "kit")
         kit = Kit.open(builder.scratch / "kit")
         kit.require_intact()
-        # The builder stage saw the carried sources as plain directories.
-        sources = [inputs.carried_records.get(each.name, each) for each in kit.manifest.sources]
+        # The builder stage saw the copied sources as plain directories.
+        sources = [inputs.copied_records.get(each.name, each) for each in kit.manifest.sources]
         return builder.pack(engine, _spec_of(kit, job.plan.given, spec.base), kit, sources)
 
 
 def from_kit(
     path: Path, options: ImageOptions, reporter: Reporter, expected: Request | None = None
 ) -> Report:
-    """`expected` is what the user says that the kit is."""
+    """Packs a finished kit. If `expected` is given, the kit must match its recipe, target and options."""
     kit = Kit.open(path.expanduser().resolve())
     kit.require_intact()
     manifest = kit.manifest
     if not manifest.exact:
         how = "forced by --resume" if manifest.forced else "built incrementally"
         raise UsageError(
-            f"the kit {kit.path} was {how}, and an image takes no such kit", "Build it with --locked."
+            f"the kit {kit.path} was {how}, but an image needs an exact kit", "Build it with --locked."
         )
     for output in (options.emit, options.oci):
         if output and output.resolve().is_relative_to(kit.path):
-            raise UsageError(f"{output} is inside the kit", "Choose a place outside it.")
-    given = _agreed(manifest, expected) if expected else {}
+            raise UsageError(f"{output} is inside the kit", "Choose a path outside the kit.")
+    given = _require_match(manifest, expected) if expected else {}
     spec = _spec_of(kit, given, options.base)
-    with _opened(options, spec, reporter) as builder:
+    with _open_builder(options, spec, reporter) as builder:
         engine = builder.start_engine() if options.builds else None
         if options.emit:
             directory = builder.new_context()
@@ -100,7 +100,7 @@ def from_kit(
 
 
 class ImageBuilder:
-    """The stages of one image's build, which share a scratch directory."""
+    """Runs the stages of one image build. They share the temporary directory `scratch`."""
 
     def __init__(
         self, options: ImageOptions, spec: ImageSpec, reporter: Reporter, scratch: Path, logs: Path
@@ -111,7 +111,7 @@ class ImageBuilder:
 
     def start_engine(self) -> ContainerEngine:
         engine = ContainerEngine(self._options, self._spec.plan.arch, self._reporter, fresh_dir(self._logs))
-        engine.obtain(self._spec.base)
+        engine.ensure_base(self._spec.base)
         return engine
 
     def new_context(self) -> Path:
@@ -128,11 +128,13 @@ class ImageBuilder:
         private = network.write(directory, {}) if spec.wheels else {}
         image = checker = engine.build("build the image", directory, "runtime", private, cache=options.cache)
         if needed:
-            self._reporter.note("the checks need tools, so they run on a layer above the image")
+            self._reporter.note(
+                "the checks need extra tools, so they run on a temporary layer above the image"
+            )
             checker = engine.build("add the checks' tools", directory, "checker", private, cache=True)
         remove(directory)
         if not spec.recipe.verify:
-            self._reporter.warn("this kit has no checks: only its files and libraries are looked at")
+            self._reporter.warn("this kit has no checks: only its files and libraries are verified")
         verifier = ImageVerifier(spec.plan, kit, engine, self._reporter, self.scratch, self._logs)
         results = verifier.run(image, checker, options.check_args)
         if options.tag:
@@ -143,7 +145,7 @@ class ImageBuilder:
             engine=engine.name,
             tag=options.tag,
             id=image,
-            digest=self._deliver(engine, image),
+            digest=self._export_and_push(engine, image),
             bytes=(engine.inspect(image) or {}).get("Size"),
             oci=str(options.oci.resolve()) if options.oci else None,
             pushed=options.push,
@@ -161,14 +163,17 @@ class ImageBuilder:
             "seconds": round(time.monotonic() - self._start, 3),
         }
 
-    def _deliver(self, engine: ContainerEngine, image: str) -> str:
-        """The digest. An engine's own listing has another one, of the layers before compression."""
+    def _export_and_push(self, engine: ContainerEngine, image: str) -> str:
+        """Exports and pushes the image as requested, and returns its digest.
+
+        The engine's image list shows a different digest, which is computed from the uncompressed layers.
+        """
         options, archive = self._options, self.scratch / "image.tar"
-        memo = Cache.default().area("digests") / f"image-{key_of(engine.name, image)[:32]}"
-        digest = str(read_cached_json(memo) or "")
+        digest_file = Cache.default().area("digests") / f"image-{key_of(engine.name, image)[:32]}"
+        digest = str(read_cached_json(digest_file) or "")
         if options.oci or not (options.push or digest or engine.name == "docker"):
             digest = engine.export(options.tag or image, archive)
-            write_json(memo, digest)
+            write_json(digest_file, digest)
         if options.oci:
             with replacing(options.oci.resolve(), large=True) as partial:
                 shutil.move(archive, partial)
@@ -176,12 +181,12 @@ class ImageBuilder:
 
 
 @contextmanager
-def _opened(options: ImageOptions, spec: ImageSpec, reporter: Reporter) -> Iterator[ImageBuilder]:
+def _open_builder(options: ImageOptions, spec: ImageSpec, reporter: Reporter) -> Iterator[ImageBuilder]:
     if options.emit:
         context.require_replaceable(options.emit.resolve())
     cache = Cache.default()
-    places = [str(path.resolve()) for path in (options.emit, options.oci) if path]
-    name = f"image-{spec.recipe.name}-{key_of(options.tag, places)[:8]}"
+    outputs = [str(path.resolve()) for path in (options.emit, options.oci) if path]
+    name = f"image-{spec.recipe.name}-{key_of(options.tag, outputs)[:8]}"
 
     def note_wait() -> None:
         reporter.note("waiting for another build of this image")
@@ -192,15 +197,15 @@ def _opened(options: ImageOptions, spec: ImageSpec, reporter: Reporter) -> Itera
 
 
 def _native_job(request: Request, reporter: Reporter) -> Job:
-    """A container builds for its own architecture: the target, or else the one that the recipe demands."""
+    """Resolves the job as a native build for --target, or else for the recipe's required architecture."""
     job = Job.resolve(request, reporter, host_arch=target_arch(request.target))
-    demanded = only_arch(job.plan)
-    if demanded is None or demanded == job.plan.arch or "arch" in request.waive:
+    required = required_arch(job.plan)
+    if required is None or required == job.plan.arch or "arch" in request.waive:
         return job
     if request.target:
-        message = f"with these options, {job.plan.recipe.name} is for {demanded}, not {job.plan.arch}"
-        raise UsageError(message, "Leave --target out, or choose other options.")
-    return Job.resolve(replace(request, target=demanded), reporter, host_arch=demanded)
+        message = f"with these options, {job.plan.recipe.name} is for {required}, not {job.plan.arch}"
+        raise UsageError(message, "Omit --target, or choose other options.")
+    return Job.resolve(replace(request, target=required), reporter, host_arch=required)
 
 
 def _spec_of(kit: Kit, given: Mapping[str, str], base: str | None) -> ImageSpec:
@@ -208,19 +213,24 @@ def _spec_of(kit: Kit, given: Mapping[str, str], base: str | None) -> ImageSpec:
     return ImageSpec(plan, base, kit.manifest.files)
 
 
-def _agreed(manifest: Manifest, expected: Request) -> Mapping[str, str]:
-    """The options of a request that the kit answers to. They bring back what the manifest has masked."""
-    hint = "--kit packs a kit as it is. Build the one you want first, or leave --kit out."
+def _require_match(manifest: Manifest, expected: Request) -> Mapping[str, str]:
+    """Raises unless the kit matches the request.
+
+    Returns the request's options, which supply the values that the manifest has redacted.
+    """
+    hint = "--kit packs an existing kit unchanged. Build the kit that you want first, or omit --kit."
     if expected.sources or expected.refs or expected.waive or expected.jobs:
-        raise UsageError("--source, --ref, --waive and -j are for a build, and --kit makes none", hint)
+        raise UsageError("--source, --ref, --waive and -j cannot be used with --kit", hint)
     name = manifest.name
     if expected.recipe and expected.recipe != name:
         name = loader.load(catalog.find_recipe(expected.recipe, expected.project.resolve())).recipe.name
-    asked = {"the recipe": name, "the target": normal_arch(expected.target or manifest.arch)}
-    asked.update({f"the option {key}": value for key, value in redact_data(dict(expected.options)).items()})
-    has = {"the recipe": manifest.name, "the target": manifest.arch}
-    has.update({f"the option {key}": value for key, value in manifest.options.items()})
-    for what, value in asked.items():
-        if has.get(what) != value:
-            raise UsageError(f"{what} of this kit is {has.get(what, 'not set')}, not {value}", hint)
+    requested = {"the recipe": name, "the target": normal_arch(expected.target or manifest.arch)}
+    requested.update(
+        {f"the option {key}": value for key, value in redact_data(dict(expected.options)).items()}
+    )
+    actual = {"the recipe": manifest.name, "the target": manifest.arch}
+    actual.update({f"the option {key}": value for key, value in manifest.options.items()})
+    for what, value in requested.items():
+        if actual.get(what) != value:
+            raise UsageError(f"{what} of this kit is {actual.get(what, 'not set')}, not {value}", hint)
     return expected.options

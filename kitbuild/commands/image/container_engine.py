@@ -1,4 +1,4 @@
-"""podman or Docker, through its command."""
+"""Runs podman or Docker through its command line."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy", "all_proxy")
 _STEP = re.compile(rb"^(?:(?:\[\d+/\d+\] )?STEP|Step) (\d+)/(\d+) ?: (.*)", re.MULTILINE)
 # How podman, BuildKit and Docker's older builder report a failed RUN
 _STATUS = re.compile(r"(?:exit status|exit code:|non-zero code:) (\d+)\D*$")
-_FAILURES = (errors.UsageError, HostError, SourceError, errors.PatchError, errors.VerifyError)
+_ERROR_TYPES = (errors.UsageError, HostError, SourceError, errors.PatchError, errors.VerifyError)
 
 
 class ContainerEngine:
-    """For images of one architecture. Each long command has its log in `logs`."""
+    """Runs podman or Docker for one architecture. Each long command writes a log file in `logs`."""
 
     def __init__(self, options: ImageOptions, arch: str, reporter: Reporter, logs: Path) -> None:
         self._options, self._arch, self._reporter, self._logs = options, arch, reporter, logs
@@ -37,30 +37,34 @@ class ContainerEngine:
             hint = "Install podman, or write the context with --emit DIR and build it on another host."
             raise HostError(f"this host has no {' or '.join(wanted)}", hint)
         self._platform = [] if arch == host_arch() else [f"--platform={_PLATFORMS[arch]}"]
-        # Also starts rootless podman's lasting helper, which a logged command would end.
-        self._ask("info", hint=f"Get `{self.name} info` to work for this user, or choose with --engine.")
+        # This also starts rootless podman's background process, which a logged command would kill.
+        self._run_captured(
+            "info", hint=f"Make `{self.name} info` work for this user, or choose another --engine."
+        )
 
     @property
     def _is_podman(self) -> bool:
         return self.name == "podman"
 
-    def obtain(self, base: str) -> None:
-        """Builds never pull, so that a base is fetched here or not at all."""
+    def ensure_base(self, base: str) -> None:
+        """Makes the base image available. Builds never pull, so this is the only place that fetches it."""
         found = self.inspect(base)
-        suits = found is not None and normal_arch(found["Architecture"]) == self._arch
+        usable = found is not None and normal_arch(found["Architecture"]) == self._arch
         may_pull = self._options.pull != "never" and not base.startswith("localhost/")
-        if may_pull and (not suits or self._options.pull == "always"):
-            hint = "Check the name, or load the image from an archive and name it with --base."
-            argv = ["pull", *self._platform, *self._tls(), base]
-            self._run(f"pull {base}", argv, lambda log: SourceError(f"cannot pull the base {base}", hint))
-        elif not suits:
+        if may_pull and (not usable or self._options.pull == "always"):
+            hint = "Check the name, or load the image from an archive and pass its name to --base."
+            argv = ["pull", *self._platform, *self._tls_flags(), base]
+            self._run_logged(
+                f"pull {base}", argv, lambda log: SourceError(f"cannot pull the base image {base}", hint)
+            )
+        elif not usable:
             problem = f"is for {found['Architecture']}, not {self._arch}" if found else "is not on this host"
             raise HostError(
-                f"the base {base} {problem}", f"Load it into {self.name}, or name another with --base."
+                f"the base image {base} {problem}", f"Load it into {self.name}, or choose another --base."
             )
 
     def build(self, title: str, context: Path, stage: str, private: Mapping[str, str], *, cache: bool) -> str:
-        """Returns the image's id. It has no name yet."""
+        """Builds one stage and returns the id of the untagged image. The log masks the `private` values."""
         id_file = context.parent / f"{stage}.id"
         argv = ["build", f"--file={context}/Containerfile", f"--target={stage}", f"--iidfile={id_file}"]
         argv += ["--network=host", *self._platform, *([] if cache else ["--no-cache"])]
@@ -69,7 +73,7 @@ class ContainerEngine:
         else:
             passed = [name for name in os.environ if name.lower() in _PROXIES]
             argv += [f"--build-arg={name}" for name in ("SOURCE_DATE_EPOCH=0", *passed)]
-        self._run(title, [*argv, context], lambda log: self._build_failure(title, log), private)
+        self._run_logged(title, [*argv, context], lambda log: self._build_failure(title, log), private)
         return id_file.read_text().strip()
 
     def inspect(self, image: str) -> dict[str, Any] | None:
@@ -78,30 +82,30 @@ class ContainerEngine:
 
     @contextmanager
     def container(self, image: str, command: Sequence[str], options: Sequence[str] = ()) -> Iterator[str]:
-        """The name of a container that is not started yet."""
+        """Creates a container without starting it, yields its name, and removes it afterwards."""
         name = f"kitbuild-{os.urandom(8).hex()}"
         try:
             own = ["--name", name, "--stop-timeout=0", *self._platform, *(["--pull=never"] * self._is_podman)]
-            self._ask("create", *own, *options, image, *command)
+            self._run_captured("create", *own, *options, image, *command)
             yield name
         finally:
             process.capture([self.name, "rm", "--force", "--volumes", name])
 
     def copy(self, origin: str | Path, target: str | Path) -> None:
-        self._ask("cp", origin, target)
+        self._run_captured("cp", origin, target)
 
     def tag(self, image: str, tag: str) -> None:
-        self._ask("tag", image, tag)
+        self._run_captured("tag", image, tag)
 
     def export(self, image: str, file: Path) -> str:
         """Writes an OCI archive, and returns the digest of its manifest."""
         import tarfile
 
         def failure(log: Path) -> KitbuildError:
-            return HostError("cannot export the image", "Check that the cache's disk has room for it.")
+            return HostError("cannot export the image", "Check the free disk space in the cache directory.")
 
         form = ["--format=oci-archive"] if self._is_podman else []
-        self._run("export the image", ["save", *form, "--output", file, image], failure)
+        self._run_logged("export the image", ["save", *form, "--output", file, image], failure)
         if not is_oci_archive(file):  # Docker before version 25
             saved = file.rename(file.with_name("saved.tar"))
             done = process.capture(
@@ -116,35 +120,40 @@ class ContainerEngine:
             return str(json.load(index)["manifests"][0]["digest"])
 
     def push(self, tag: str, scratch: Path) -> str:
-        """Returns the digest by which the registry knows the image."""
+        """Pushes the image and returns its digest in the registry."""
 
         def failure(log: Path) -> KitbuildError:
             hint = f"The image is ready. Check the registry and `{self.name} login`, then run this again."
-            plain = "HTTP response to HTTPS" in "".join(tail(log, 5))
+            lacks_tls = "HTTP response to HTTPS" in "".join(tail(log, 5))
             return BuildError(
-                f"cannot push {tag}", "For a registry without TLS, add --no-tls-verify." if plain else hint
+                f"cannot push {tag}",
+                "For a registry without TLS, add --no-tls-verify." if lacks_tls else hint,
             )
 
         file = scratch / "digest"
-        flags = [*self._tls(), "--digestfile", str(file)] if self._is_podman else []
-        self._run(f"push {tag}", ["push", *flags, tag], failure)
+        flags = [*self._tls_flags(), "--digestfile", str(file)] if self._is_podman else []
+        self._run_logged(f"push {tag}", ["push", *flags, tag], failure)
         if self._is_podman:
             return file.read_text().strip()
-        known = (self.inspect(tag) or {}).get("RepoDigests") or []
+        digests = (self.inspect(tag) or {}).get("RepoDigests") or []
         repository = re.sub(r":[^/]*$", "", tag)
-        return next((str(each).partition("@")[2] for each in known if each.startswith(f"{repository}@")), "")
+        return next(
+            (str(each).partition("@")[2] for each in digests if each.startswith(f"{repository}@")), ""
+        )
 
-    def _tls(self) -> list[str]:
-        """Docker has this among its daemon's settings."""
+    def _tls_flags(self) -> list[str]:
+        """The TLS flags for podman. Docker configures TLS in its daemon's settings."""
         return ["--tls-verify=false"] if self._is_podman and not self._options.tls_verify else []
 
-    def _ask(self, *argv: str | Path, hint: str = "") -> None:
+    def _run_captured(self, *argv: str | Path, hint: str = "") -> None:
         done = process.capture([self.name, *argv])
         if done.status:
-            said = "\n  ".join(done.stderr.decode(errors="replace").strip().splitlines()[-5:])
-            raise HostError(f"`{self.name} {argv[0]}` failed: {said}", hint or f"Check {self.name}'s set-up.")
+            stderr = "\n  ".join(done.stderr.decode(errors="replace").strip().splitlines()[-5:])
+            raise HostError(
+                f"`{self.name} {argv[0]}` failed: {stderr}", hint or f"Check {self.name}'s set-up."
+            )
 
-    def _run(
+    def _run_logged(
         self,
         title: str,
         argv: Sequence[str | Path],
@@ -167,17 +176,17 @@ class ContainerEngine:
                 raise error
 
     def _build_failure(self, title: str, log: Path) -> KitbuildError:
-        """The Containerfile's commands exit with kitbuild's codes."""
+        """Chooses the error from the log: the Containerfile's commands use kitbuild's exit codes."""
         last = tail(log, 8)
         if any("exec format error" in line.lower() for line in last):
             hint = f"Build on an {self._arch} host, or register qemu-user-static with binfmt_misc."
             return HostError(f"this host cannot run {self._arch} containers", hint)
         status = next((int(found[1]) for line in reversed(last) if (found := _STATUS.search(line))), 1)
-        kind = next((each for each in _FAILURES if each.exit_code == status), BuildError)
+        kind = next((each for each in _ERROR_TYPES if each.exit_code == status), BuildError)
         hint = (
-            "Name the recipe's packages under `dnf` and `apt`, add --rpms DIR, or choose another --base."
+            "List the recipe's packages under `dnf` and `apt`, add --rpms DIR, or choose another --base."
             if kind is HostError
-            else "Mend the cause, then run this command again. Paths under /build were in the container."
+            else "Fix the cause, then run this command again. Paths under /build are in the container."
         )
         return kind(f"{self.name} could not {title}", hint)
 

@@ -1,4 +1,4 @@
-"""Writes the Containerfile. Every value from a user passes one of the filters here, and stays text."""
+"""Renders the Containerfile. Its filters escape every user value, so that none is read as syntax."""
 
 from __future__ import annotations
 
@@ -33,12 +33,12 @@ def _line(value: str) -> str:
 
 
 def _text(value: str) -> str:
-    """For ENV and LABEL, where an engine expands $NAME and reads escapes, but not in single quotes."""
+    """Quotes a value for ENV or LABEL. The engine expands $NAME and escapes, except in single quotes."""
     return '"\'"'.join(f"'{part}'" for part in _line(value).split("'"))
 
 
 def _command(script: str) -> str:
-    """For RUN. As JSON, no line end, backslash or << in a quoted value means anything to the engine."""
+    """Quotes a script for RUN. In JSON form, the engine does not interpret a newline, backslash or <<."""
     return script if _PLAIN_COMMAND.fullmatch(script) else _argv(["/bin/sh", "-c", script])
 
 

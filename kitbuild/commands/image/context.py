@@ -1,4 +1,4 @@
-"""A build context: the Containerfile and all that it copies."""
+"""Writes a build context: the Containerfile and the files that it copies."""
 
 from __future__ import annotations
 
@@ -26,10 +26,13 @@ from kitbuild.recipe import catalog
 from kitbuild.sources.origin import SourceRecord
 from kitbuild.trees.disk import scan
 
-_SEAL = ".kitbuild-context"  # tells a context as it was written from a directory with the user's work in it
+# Stores a checksum of the context, so that a directory with the user's changes is never replaced.
+_CHECKSUM_FILE = ".kitbuild-context"
 
 
 class _Build(NamedTuple):
+    """The template's values for the builder stage."""
+
     command: str
     unpinned: list[str]
     has_inputs: bool
@@ -64,38 +67,42 @@ def is_test(name: str) -> bool:
 
 
 def require_replaceable(directory: Path) -> None:
-    """Refuses a directory that holds anything of the user's."""
-    hint = "Name a new or empty directory with --emit."
+    """Raises unless the directory is missing, empty, or an unmodified context that kitbuild wrote."""
+    hint = "Choose a new or empty directory with --emit."
     if existing := unwritable_part(directory):
         raise UsageError(
             f"cannot write {directory}: {existing} is not a directory that you can write to", hint
         )
     if not directory.exists() or not os.listdir(directory):
         return
-    if not (directory / _SEAL).is_file():
-        raise UsageError(f"{directory} holds files and is not a context that kitbuild wrote", hint)
-    if (directory / _SEAL).read_bytes() != _seal_of(directory):
+    if not (directory / _CHECKSUM_FILE).is_file():
+        raise UsageError(f"{directory} is not empty and is not a build context that kitbuild wrote", hint)
+    if (directory / _CHECKSUM_FILE).read_bytes() != _checksum_of(directory):
         raise UsageError(f"the context {directory} was changed after kitbuild wrote it", hint)
 
 
 def publish(written: Path, directory: Path) -> None:
     """Moves a context to the user's directory, which may be the current one or a mount point."""
-    (written / _SEAL).write_bytes(_seal_of(written))
+    (written / _CHECKSUM_FILE).write_bytes(_checksum_of(written))
     require_replaceable(directory)
-    arriving = fresh_dir(directory / f"{_SEAL}-new")
+    staging = fresh_dir(directory / f"{_CHECKSUM_FILE}-new")
     try:
         for name in os.listdir(written):
-            shutil.move(written / name, arriving / name)
-        for name in set(os.listdir(directory)) - {arriving.name}:
+            shutil.move(written / name, staging / name)
+        for name in set(os.listdir(directory)) - {staging.name}:
             remove(directory / name)
-        for name in os.listdir(arriving):
-            (arriving / name).rename(directory / name)
+        for name in os.listdir(staging):
+            (staging / name).rename(directory / name)
     finally:
-        remove(arriving)
+        remove(staging)
 
 
-def _seal_of(directory: Path) -> bytes:
-    files = {name: record for name, record in describe_files(directory).items() if not name.startswith(_SEAL)}
+def _checksum_of(directory: Path) -> bytes:
+    files = {
+        name: record
+        for name, record in describe_files(directory).items()
+        if not name.startswith(_CHECKSUM_FILE)
+    }
     return f"{key_of(msgspec.to_builtins(files))}\n".encode()
 
 
@@ -129,7 +136,10 @@ def _write_common(
 
 
 def _entrypoint(spec: ImageSpec) -> list[str]:
-    """Sources those of the recipe's set-up scripts that the image has; a compiler's is seldom there."""
+    """An entry point that sources the recipe's set-up scripts.
+
+    It skips those that the image lacks, which is usual for a compiler's script.
+    """
     lines = [
         f"[ ! -f {file} ] || {{ set -- {shlex.join(each.args)}; . {file}; }} >&2"
         for each in spec.activations()
@@ -140,7 +150,10 @@ def _entrypoint(spec: ImageSpec) -> list[str]:
 
 
 def _write_kitbuild(directory: Path) -> None:
-    """The running package itself, since no index has it. The recipe travels in the project."""
+    """Copies the running kitbuild package, because no package index has it.
+
+    The shipped recipes are left out: the recipe is copied with the project.
+    """
     package = catalog.PACKAGE
     files = scan(package, lambda path: "")
     names = [name for name in files.index() if "__pycache__" not in name and not name.startswith("shipped/")]

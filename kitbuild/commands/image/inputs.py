@@ -1,4 +1,4 @@
-"""Carries into a context all that a build reads from this host: the project's part, and local sources."""
+"""Copies a build's inputs from this host into a build context: project files and local sources."""
 
 from __future__ import annotations
 
@@ -24,55 +24,56 @@ from kitbuild.trees.patterns import Pattern
 
 BUILT_KIT = "/build/kit"
 _PROJECT = "/build/project"
-# What lies here was installed on this host, and must be installed in the builder too.
-_SYSTEM = ("/usr", "/opt", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/dev", "/proc", "/sys")
+# Files in these directories are installed software. They are not copied: the builder must install them too.
+_SYSTEM_DIRS = ("/usr", "/opt", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/dev", "/proc", "/sys")
 
 
 class ContextInputs:
-    """What a recipe's build reads from this host, and where the builder stage gets each part."""
+    """The files that a recipe's build reads from this host, and their paths in the builder stage."""
 
     def __init__(self, job: Job) -> None:
         self._job, self._plan, self._sources = job, job.plan, job.sources
         self._recipe_dir = f"{_PROJECT}/recipes/{job.plan.recipe.name}"
         self._preparer = Preparer(job)
-        self._carried = [name for name in job.sources.origins if self._is_carried(name)]
+        self._copied = [name for name in job.sources.origins if self._is_copied(name)]
         self._remote = [
             name
             for name, origin in job.sources.origins.items()
-            if name not in self._carried and origin.request
+            if name not in self._copied and origin.request
         ]
-        local = job.sources.subset(self._carried, write_lock=False)
+        local = job.sources.subset(self._copied, write_lock=False)
         self._snapshots = local.snapshots()
-        self.carried_records = {record.name: record for record in local.records()}
-        self._places = {name: self._place_of(name) for name in self._carried}
+        self.copied_records = {record.name: record for record in local.records()}
+        self._builder_paths = {name: self._builder_path(name) for name in self._copied}
 
-    def pin_moving_sources(self) -> None:
-        """So that an engine's layer cache cannot stand in for a branch that has moved."""
-        self._sources.subset(self.moving).ids()
+    def pin_floating_sources(self) -> None:
+        """Pins the floating sources, so that a branch with new commits invalidates the layer cache."""
+        self._sources.subset(self.floating).ids()
 
     @property
     def unpinned(self) -> list[str]:
         return [name for name in self._remote if not self._sources.locked_pin(name)]
 
     @property
-    def moving(self) -> list[str]:
-        """Sources whose content neither the lock nor the recipe states."""
+    def floating(self) -> list[str]:
+        """The sources that have no commit or checksum in either the lock file or the recipe."""
         return [name for name in self.unpinned if not self._sources.origins[name].stated()]
 
     def records(self) -> list[SourceRecord]:
-        """The sources, as far as they are known before the build."""
+        """The source records, with the details that are known before the build."""
         pinned = self._sources.subset(set(self._remote) - set(self.unpinned), write_lock=False)
-        known = {**self.carried_records, **{record.name: record for record in pinned.records()}}
+        known = {**self.copied_records, **{record.name: record for record in pinned.records()}}
         return [
-            known.get(name) or _as_written(name, each) for name, each in self._plan.recipe.sources.items()
+            known.get(name) or _declared_record(name, each)
+            for name, each in self._plan.recipe.sources.items()
         ]
 
     def secret_options(self) -> dict[str, str]:
         given = self._plan.given.items()
         return {name: value for name, value in given if is_secret_name(name) or redact(value) != value}
 
-    def installed_needs(self) -> list[str]:
-        """What the builder can get only from its base or from the vendor's RPMs."""
+    def system_requirements(self) -> list[str]:
+        """The RPMs and paths that only the base image or the vendor's RPMs can provide."""
         recipe = self._plan.recipe
         needs = [need for need in recipe.requires if not need.dnf and not need.apt]
         paths = [need.file for need in needs if isinstance(need, model.FileRequirement)]
@@ -82,7 +83,7 @@ class ContextInputs:
         return [*rpms, *dict.fromkeys(filter(self._is_installed, paths))]
 
     def command(self) -> str:
-        """The builder's shell command."""
+        """The shell command that builds the kit in the builder stage."""
         request, name = self._job.request, self._plan.recipe.name
         secret = self.secret_options()
         options = "".join(
@@ -91,8 +92,12 @@ class ContextInputs:
             else f" -o {shlex.quote(f'{key}={value}')}"
             for key, value in self._plan.given.items()
         )
-        moved = {key: place for key, place in self._places.items() if not place.startswith(_PROJECT)}
-        flags = [word for key, place in moved.items() for word in ("--source", f"{key}={place}")]
+        moved = {
+            key: destination
+            for key, destination in self._builder_paths.items()
+            if not destination.startswith(_PROJECT)
+        }
+        flags = [word for key, destination in moved.items() for word in ("--source", f"{key}={destination}")]
         flags += [word for kind in request.waive for word in ("--waive", kind)]
         flags += ["-j", str(request.jobs)] if request.jobs else []
         commands = []
@@ -110,12 +115,12 @@ class ContextInputs:
         plan, recipe = self._plan, self._plan.recipe
         _copy_file(plan.loaded.file, _in_context(context, f"{self._recipe_dir}/recipe.yaml"))
         self._write_lock(_in_context(context, f"{_PROJECT}/kitbuild.lock"))
-        for name, place in self._places.items():
+        for name, destination in self._builder_paths.items():
             location = Path(self._sources.origins[name].location)
-            if self._replacing_file(name) or (place.startswith(_PROJECT) and location.is_file()):
-                _copy_file(location, _in_context(context, place))
+            if self._override_archive(name) or (destination.startswith(_PROJECT) and location.is_file()):
+                _copy_file(location, _in_context(context, destination))
             else:
-                _export(self._snapshots[name], _in_context(context, place))
+                _export(self._snapshots[name], _in_context(context, destination))
         for operation in self._preparer.operations:
             self._write_patch(context, operation)
         for copy in (*recipe.prepare, *recipe.artifacts):
@@ -129,15 +134,15 @@ class ContextInputs:
                     _export(files, _in_context(context, Pattern(shown(copy.copy), copy.exclude).base))
         for need in recipe.requires:
             if isinstance(need, model.FileRequirement):
-                self._write_named(context, need.file, need.base)
+                self._copy_host_path(context, need.file, need.base)
         for activation in recipe.activate:
-            self._write_named(context, activation.script, activation.base)
+            self._copy_host_path(context, activation.script, activation.base)
         paths = [value for name, value in plan.options.items() if recipe.options[name].is_path]
         for path in filter(os.path.isabs, [*(each.directory for each in recipe.path), *paths]):
-            self._write_named(context, path, Path("/"))
+            self._copy_host_path(context, path, Path("/"))
 
     def _write_lock(self, file: Path) -> None:
-        """This recipe's part alone: another recipe's new pin must not cost a rebuild."""
+        """Writes only this recipe's pins, so that a new pin of another recipe causes no rebuild."""
         from kitbuild.sources.lock import FORMAT
 
         lock, name = self._sources.lock.path, self._plan.recipe.name
@@ -153,52 +158,58 @@ class ContextInputs:
     def _write_patch(self, context: Path, operation: Operation) -> None:
         entry, patch = operation.entry, operation.patch
         if patch and isinstance(entry, model.Series):
-            series, place = (
+            series, destination = (
                 self._preparer.series_dir(entry),
                 posixpath.join(_PROJECT, "patches", entry.series),
             )
             for name in ("series", patch.name):
-                _copy_file(series / name, _in_context(context, f"{place}/{name}"))
+                _copy_file(series / name, _in_context(context, f"{destination}/{name}"))
         elif patch and isinstance(entry, model.PatchFile) and not self._is_installed(entry.patch):
             beside = (entry.base / entry.patch).is_file()
-            root, place = (entry.base, self._recipe_dir) if beside else (self._job.project, _PROJECT)
-            _copy_file(root / entry.patch, _in_context(context, posixpath.join(place, entry.patch)))
+            root, destination = (entry.base, self._recipe_dir) if beside else (self._job.project, _PROJECT)
+            _copy_file(root / entry.patch, _in_context(context, posixpath.join(destination, entry.patch)))
 
-    def _write_named(self, context: Path, written: str, base: Path) -> None:
+    def _copy_host_path(self, context: Path, written: str, base: Path) -> None:
         path = base / os.path.expanduser(shown(written))
         if self._is_installed(written):
             return
-        # The builder runs as root.
-        place = posixpath.join(self._recipe_dir, f"/root{written[1:]}" if written[:2] == "~/" else written)
+        # The builder stage runs as root, so ~ is /root.
+        destination = posixpath.join(
+            self._recipe_dir, f"/root{written[1:]}" if written[:2] == "~/" else written
+        )
         if path.is_file():
-            _copy_file(path, _in_context(context, place))
+            _copy_file(path, _in_context(context, destination))
         elif path.is_dir():
             skipped = {os.path.realpath(each) for each in self._sources.options.target.skip}
-            _export(directories.select(path, skip=skipped.__contains__), _in_context(context, place))
+            _export(directories.select(path, skip=skipped.__contains__), _in_context(context, destination))
 
-    def _place_of(self, name: str) -> str:
-        """A path source stays beside the recipe, or beside its directory. Any other becomes a --source."""
+    def _builder_path(self, name: str) -> str:
+        """Returns a source's path in the builder stage.
+
+        A path source in or next to the recipe's directory keeps its relative path. Any other source is passed
+        with --source.
+        """
         source = self._plan.recipe.sources[name]
         if (
             isinstance(source, model.PathSource)
             and not self._sources.options.overrides(name)
             and source.path[:1] != "~"
         ):
-            place = posixpath.normpath(posixpath.join(self._recipe_dir, source.path))
-            climbs = posixpath.normpath(source.path).startswith("..")
-            in_own_dir = Path(place).is_relative_to(self._recipe_dir)
-            if place.startswith(f"{_PROJECT}/recipes/") and climbs != in_own_dir:
-                return place
-        file = self._replacing_file(name)
+            destination = posixpath.normpath(posixpath.join(self._recipe_dir, source.path))
+            leaves_dir = posixpath.normpath(source.path).startswith("..")
+            in_own_dir = Path(destination).is_relative_to(self._recipe_dir)
+            if destination.startswith(f"{_PROJECT}/recipes/") and leaves_dir != in_own_dir:
+                return destination
+        file = self._override_archive(name)
         return f"/build/inputs/{name}/{file.name}" if file else f"/build/inputs/{name}"
 
-    def _replacing_file(self, name: str) -> Path | None:
-        """An archive from --source travels as it is, and keeps its checksum in the manifest."""
-        record = self.carried_records[name]
+    def _override_archive(self, name: str) -> Path | None:
+        """The archive given with --source, if any. It is copied as is, so the manifest keeps its checksum."""
+        record = self.copied_records[name]
         return Path(record.address) if record.kind == "path" and record.sha256 else None
 
-    def _is_carried(self, name: str) -> bool:
-        """Whether a source travels in the context, because the builder could not fetch it."""
+    def _is_copied(self, name: str) -> bool:
+        """Whether a source is copied into the context, because the builder stage could not fetch it."""
         source, location = self._plan.recipe.sources[name], self._sources.origins[name].location
         if self._sources.options.overrides(name):
             return True
@@ -209,17 +220,17 @@ class ContextInputs:
     def _is_installed(self, written: str) -> bool:
         path = Path(os.path.normpath(written))
         own = (self._job.project, self._plan.loaded.file.parent)
-        return any(map(path.is_relative_to, _SYSTEM)) and not any(map(path.is_relative_to, own))
+        return any(map(path.is_relative_to, _SYSTEM_DIRS)) and not any(map(path.is_relative_to, own))
 
 
-def _as_written(name: str, source: model.Source) -> SourceRecord:
-    stated: dict[str, Any] = {field: getattr(source, field, "") for field in ("ref", "commit", "sha256")}
-    return SourceRecord(name=name, kind=source.kind, address=getattr(source, source.kind), **stated)
+def _declared_record(name: str, source: model.Source) -> SourceRecord:
+    declared: dict[str, Any] = {field: getattr(source, field, "") for field in ("ref", "commit", "sha256")}
+    return SourceRecord(name=name, kind=source.kind, address=getattr(source, source.kind), **declared)
 
 
-def _in_context(context: Path, place: str) -> Path:
-    """Where the context keeps what the builder has at `place`."""
-    path = Path(posixpath.normpath(place))
+def _in_context(context: Path, destination: str) -> Path:
+    """Maps a path in the builder stage to its location in the context."""
+    path = Path(posixpath.normpath(destination))
     own = path.is_relative_to(_PROJECT) or path.is_relative_to("/build/inputs")
     return context / path.relative_to("/build") if own else context / "host" / path.relative_to("/")
 
@@ -232,7 +243,7 @@ def _copy_file(file: Path, copy: Path) -> None:
 
 
 def _export(snapshot: Snapshot, directory: Path) -> None:
-    """Two entries of a recipe may name the same file."""
+    """Skips files that already exist, because two entries of a recipe may name the same file."""
     directory.mkdir(parents=True, exist_ok=True)
     snapshot.export(
         {name: name for name in snapshot.index() if not os.path.lexists(directory / name)}, directory

@@ -1,4 +1,4 @@
-"""How this host reaches the network, for the stages that download. See templates/settings.README."""
+"""Passes this host's network settings to the stages that download. See templates/settings.README."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _PIP_VALUES = ("trusted-host", "proxy", "timeout", "default-timeout", "retries")
 
 
 def write(context: Path, secret_options: Mapping[str, str]) -> dict[str, str]:
-    """Returns the values that a log must not show."""
+    """Fills the context's settings/ directory. Returns the values that must be masked in logs."""
     import ssl
 
     directory, pip = context / "settings", _pip_settings()
@@ -31,7 +31,7 @@ def write(context: Path, secret_options: Mapping[str, str]) -> dict[str, str]:
     found = dict.fromkeys(Path(each).expanduser().resolve() for each in bundles if each)
     if certificates := b"\n".join(file.read_bytes() for file in found if file.is_file()):
         (directory / "ca.crt").write_bytes(certificates)
-    # A directory of this host is not there in a container.
+    # Local index directories are dropped, because they do not exist in a container.
     portable = {
         **{name: " ".join(filter(_is_remote, pip.get(name, "").split())) for name in _PIP_ADDRESSES},
         **{name: " ".join(pip.get(name, "").split()) for name in _PIP_VALUES},

@@ -23,7 +23,7 @@ _BASE = re.compile(rf"{_TAGGED}(?:@sha256:[0-9a-f]{{64}})?", re.ASCII)
 
 @dataclass(frozen=True)
 class ImageOptions:
-    """What to do with an image. Making one checks the values, so that a mistake costs no build."""
+    """The options for building and delivering an image. They are validated here, before any build starts."""
 
     tag: str | None = None
     base: str | None = None
@@ -35,17 +35,17 @@ class ImageOptions:
     engine: str | None = None
     pull: str = "missing"
     cache: bool = True  # the engine's layer cache
-    check_args: Sequence[str] = ()  # for the containers of the checks, such as devices
+    check_args: Sequence[str] = ()  # engine flags for the checks' containers, such as --device
 
     def __post_init__(self) -> None:
         if self.push and not self.tag:
             raise UsageError("--push needs --tag", "Add --tag REGISTRY/NAME:VERSION.")
         if not self.builds and not self.emit:
-            raise UsageError("nothing was asked for", "Add --emit DIR, --tag TAG or --oci FILE.")
+            raise UsageError("no output was requested", "Add --emit DIR, --tag TAG or --oci FILE.")
         if self.tag is not None and not _TAG.fullmatch(self.tag):
-            raise _not_a_name("--tag", self.tag)
+            raise _invalid_name_error("--tag", self.tag)
         if self.base is not None:
-            checked_base("--base", self.base)
+            validated_base("--base", self.base)
         if self.push and not _names_registry(str(self.tag)):
             hint = "Start the tag with the registry's host, as in registry.example.org/team/name:1."
             raise FlagError("--push", f"the tag {self.tag} names no registry", hint)
@@ -65,27 +65,29 @@ class ImageOptions:
             return []
         if not self.rpms.is_dir():
             raise FlagError(
-                "--rpms", f"{self.rpms} is not a directory", "Name the directory of the RPM files."
+                "--rpms", f"{self.rpms} is not a directory", "Pass the directory that contains the RPM files."
             )
         files = sorted(file for file in self.rpms.glob("*.rpm") if not file.name.endswith(".src.rpm"))
         if not files:
-            raise FlagError("--rpms", f"{self.rpms} holds no .rpm file", "Unpack the vendor's zip into it.")
+            raise FlagError(
+                "--rpms", f"{self.rpms} contains no .rpm file", "Extract the vendor's zip archive into it."
+            )
         return files
 
 
-def checked_base(origin: str, name: str) -> str:
+def validated_base(origin: str, name: str) -> str:
     if not _BASE.fullmatch(name):
-        raise _not_a_name(origin, name)
+        raise _invalid_name_error(origin, name)
     return name
 
 
-def _not_a_name(origin: str, name: str) -> UsageError:
+def _invalid_name_error(origin: str, name: str) -> UsageError:
     hint = "Write it as [REGISTRY/]NAME[:VERSION], with NAME in lower case."
-    return FlagError(origin, f"{redact(name)!r} is not an image's name", hint)
+    return FlagError(origin, f"{redact(name)!r} is not a valid image name", hint)
 
 
 def _names_registry(tag: str) -> bool:
-    """Without one, Docker pushes to its public hub and podman to a port of this host."""
+    """Without a registry in the tag, Docker pushes to Docker Hub and podman to a port on this host."""
     host, slash, _ = tag.partition("/")
     return bool(slash) and ("." in host or ":" in host)
 
@@ -101,7 +103,7 @@ def is_oci_archive(file: Path) -> bool:
 
 
 def _require_replaceable(file: Path) -> None:
-    hint = "Name another file with --oci."
+    hint = "Choose another file with --oci."
     if file.exists() and not (file.is_file() and (not file.stat().st_size or is_oci_archive(file))):
         raise UsageError(f"{file} exists and is not an OCI archive", hint)
     if directory := unwritable_part(file.parent):

@@ -1,4 +1,4 @@
-"""What a plan asks of an image: its base, packages, Python, environment and labels."""
+"""Derives an image's base, packages, Python, environment and labels from a plan."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from kitbuild import checks
 from kitbuild._version import __version__
-from kitbuild.commands.image.options import checked_base
+from kitbuild.commands.image.options import validated_base
 from kitbuild.core.arch import normal_arch
 from kitbuild.core.errors import RecipeError
 from kitbuild.core.redaction import redact_data, redacted
@@ -32,36 +32,44 @@ OTHER_BASE = "docker.io/library/debian:12-slim"
 
 _PACKAGE = re.compile(r"[\w/][\w.+:=~()/@*-]*", re.ASCII)
 _PYTHON = re.compile(r"python3(\.\d+)?")
-# What kitbuild runs on, and what build scripts take for granted.
-_BUILDER = Requirement(
+# The packages that kitbuild needs, and those that build scripts assume to be installed.
+_BUILDER_PACKAGES = Requirement(
     dnf=["ca-certificates", "gcc", "gcc-c++", "make", "diffutils", "findutils", "gzip", "tar", "which"],
     apt=["ca-certificates", "gcc", "g++", "libc6-dev", "make"],
 )
 
 
 class SystemPackages(NamedTuple):
+    """The system packages that one stage installs, for both dnf and apt."""
+
     dnf: list[str]
     apt: list[str]
     pythons: list[str]  # programs such as python3.9; their package depends on the base
 
     @classmethod
-    def of(cls, needs: Iterable[Requirement]) -> SystemPackages:
-        needs = list(needs)
-        dnf, apt = (sorted({name for need in needs for name in getattr(need, key)}) for key in ("dnf", "apt"))
+    def of(cls, requirements: Iterable[Requirement]) -> SystemPackages:
+        requirements = list(requirements)
+        dnf, apt = (
+            sorted({name for need in requirements for name in getattr(need, key)}) for key in ("dnf", "apt")
+        )
         for name in (*dnf, *apt):
             if not _PACKAGE.fullmatch(name):
-                raise RecipeError(f"{name!r} is not a package's name", "List several as [one, two].")
-        named = {need.tool for need in needs if isinstance(need, ToolRequirement)}
+                raise RecipeError(
+                    f"{name!r} is not a valid package name", "Write several packages as a list: [one, two]."
+                )
+        named = {need.tool for need in requirements if isinstance(need, ToolRequirement)}
         return cls(dnf, apt, sorted(filter(_PYTHON.fullmatch, named)))
 
 
 class Wheels(NamedTuple):
+    """How to install a kit's wheels in the image."""
+
     python: str
-    beside: list[str]  # what the wheel checks install with them
+    extra_packages: list[str]  # the packages that the wheel checks list under `install`
 
 
 class _ImageToolchain(Toolchain):
-    """The tools of a native build in a container, whatever this host has."""
+    """The toolchain of a native build in a container. It ignores the tools on this host."""
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan.with_recipe(activate=[]))
@@ -75,7 +83,11 @@ class _ImageToolchain(Toolchain):
 
 
 class ImageSpec:
-    """`kit_files` are the names in a finished kit; before the build, only the recipe can tell of wheels."""
+    """Describes the contents of an image.
+
+    `kit_files` are the file names of a finished kit. Without them, the recipe decides whether the kit has
+    wheels.
+    """
 
     def __init__(self, plan: Plan, base: str | None, kit_files: Iterable[str] | None = None) -> None:
         self.plan, self.recipe = plan, plan.recipe
@@ -86,29 +98,36 @@ class ImageSpec:
     def build_packages(self) -> SystemPackages:
         own = ToolRequirement(tool="python3")
         return SystemPackages.of(
-            [_BUILDER, own, *hostinfo.build_requirements(self._toolchain), *self._check_needs()]
+            [
+                _BUILDER_PACKAGES,
+                own,
+                *hostinfo.build_requirements(self._toolchain),
+                *self._check_requirements(),
+            ]
         )
 
     def runtime_packages(self) -> SystemPackages:
         python = [ToolRequirement(tool=self.wheels.python)] if self.wheels else []
-        return SystemPackages.of([*_named(need for need in self.recipe.requires if need.runtime), *python])
+        return SystemPackages.of(
+            [*_with_packages(need for need in self.recipe.requires if need.runtime), *python]
+        )
 
     def check_packages(self) -> SystemPackages:
-        """What only the checks need, and the image must not hold."""
-        return SystemPackages.of(self._check_needs())
+        """The packages that only the checks need. They are not installed in the final image."""
+        return SystemPackages.of(self._check_requirements())
 
     def library_path(self) -> list[str]:
         own = self.recipe.env.get("LD_LIBRARY_PATH", "").replace(placeholder("OUT"), KIT).split(":")
-        lasting = [
+        absolute = [
             directory for directory in own if os.path.isabs(directory) and not placeholders_in(directory)
         ]
-        return list(dict.fromkeys([f"{KIT}/lib", f"{KIT}/lib64", *lasting]))
+        return list(dict.fromkeys([f"{KIT}/lib", f"{KIT}/lib64", *absolute]))
 
     def activations(self) -> list[model.Activation]:
         return [each for each in self.recipe.activate if os.path.isabs(each.script)]
 
     def vendor_selection(self) -> list[str]:
-        """Arguments of select-vendor-files.sh: what the recipe says that the kit needs at run time."""
+        """The arguments of select-vendor-files.sh: the recipe's run-time requirements and set-up scripts."""
         kept = [need for need in self.recipe.requires if need.runtime]
         named = [
             f"{need.kind}={getattr(need, need.kind)}"
@@ -118,7 +137,7 @@ class ImageSpec:
         return [*named, *(f"file={each.script}" for each in self.activations())]
 
     def labels(self, sources: Sequence[SourceRecord]) -> dict[str, str]:
-        """All but the kit's key."""
+        """All labels except kitbuild.key, which the Containerfile adds."""
         listed = [_source_label(redacted(record)) for record in sources]
         upstream = next((each for each in listed if each["kind"] in ("git", "url")), {})
         labels = {
@@ -135,8 +154,8 @@ class ImageSpec:
 
     def _default_base(self) -> str:
         if self.recipe.image.base:
-            return checked_base("image.base", self.recipe.image.base)
-        kunpeng = only_arch(self.plan) == "aarch64" or any(
+            return validated_base("image.base", self.recipe.image.base)
+        kunpeng = required_arch(self.plan) == "aarch64" or any(
             need.kind == "rpm" for need in self.recipe.requires
         )
         return KUNPENG_BASE if kunpeng else OTHER_BASE
@@ -152,26 +171,26 @@ class ImageSpec:
         tool = venvs.requirement(python).tool
         if not _PYTHON.fullmatch(tool):
             raise RecipeError(f"{python!r} is not a version of Python 3", "Write it like 3.11.")
-        beside = {entry for env in checked for entry in env.install if not is_wheel_file(entry)}
-        return Wheels(tool, sorted(beside))
+        extra_packages = {entry for env in checked for entry in env.install if not is_wheel_file(entry)}
+        return Wheels(tool, sorted(extra_packages))
 
-    def _check_needs(self) -> list[Requirement]:
+    def _check_requirements(self) -> list[Requirement]:
         stated: list[Requirement] = [
             need for need in self.recipe.requires if need.stage == "verify" and not need.runtime
         ]
         if any(programs_named(script) for check in self.recipe.verify for script in scripts_in(check)):
             stated.append(Requirement(dnf=["gcc", "gcc-c++"], apt=["gcc", "g++", "libc6-dev"]))
-        return _named(stated)
+        return _with_packages(stated)
 
 
-def only_arch(plan: Plan) -> str | None:
-    """The one architecture that a plan allows, if it names one."""
-    needs = [need for need in plan.recipe.requires if isinstance(need, model.ArchRequirement)]
-    return next((normal_arch(need.arch[0]) for need in needs if len(need.arch) == 1), None)
+def required_arch(plan: Plan) -> str | None:
+    """The architecture that a plan requires, or None if it allows several."""
+    requirements = [need for need in plan.recipe.requires if isinstance(need, model.ArchRequirement)]
+    return next((normal_arch(need.arch[0]) for need in requirements if len(need.arch) == 1), None)
 
 
-def _named(needs: Iterable[Requirement]) -> list[Requirement]:
-    return [tools.with_packages(need) if isinstance(need, ToolRequirement) else need for need in needs]
+def _with_packages(requirements: Iterable[Requirement]) -> list[Requirement]:
+    return [tools.with_packages(need) if isinstance(need, ToolRequirement) else need for need in requirements]
 
 
 def _source_label(record: SourceRecord) -> dict[str, str]:

@@ -1,7 +1,7 @@
-"""Runs a kit's checks in its finished image, which has no kitbuild.
+"""Runs a kit's checks in its finished image, which does not contain kitbuild.
 
 Programs run in containers of the image, with its user, environment and entry point, and with tests/
-copied in. kitbuild judges them from outside, by the same code as in a build.
+copied in. kitbuild evaluates the results on the host, with the same code as in a build.
 """
 
 from __future__ import annotations
@@ -33,8 +33,8 @@ from kitbuild.recipe.plan import Plan
 from kitbuild.recipe.variables import bind, placeholder
 from kitbuild.runtime.context import Launch, StepContext
 
-_COUNTER = "/tmp/.kitbuild-calls"
-_THE_IMAGES_OWN = ("PATH", "LD_LIBRARY_PATH", "HOME")
+_CALL_COUNTS_FILE = "/tmp/.kitbuild-calls"
+_SET_BY_IMAGE = ("PATH", "LD_LIBRARY_PATH", "HOME")
 _MISSING = re.compile(r"^\s+(\S+) => not found|(version `.*' not found)")
 _LIST_LIBRARIES = f"""
 shopt -s globstar nullglob; command -v ldd >/dev/null
@@ -53,7 +53,7 @@ class ContainerLauncher(Launcher):
     def __init__(
         self, plan: Plan, engine: ContainerEngine, image: str, kit: Path, flags: Sequence[str]
     ) -> None:
-        """`kit` is this host's copy of what the image has in KIT, with the tests."""
+        """`kit` is a copy on this host of the image's KIT directory, with the tests added."""
         values = {**DEFAULT_PROGRAMS, "OUT": KIT, "JOBS": str(facts.jobs()), "RUNNER": ""}
         super().__init__(plan, Cache(kit.parent), kit.parent, values)
         self._engine, self._image, self._kit, self._flags = engine, image, kit, flags
@@ -65,7 +65,7 @@ class ContainerLauncher(Launcher):
         from_recipe = {
             name: text
             for name, text in self.plan.recipe.env.items()
-            if placeholder("WORK") not in text and name not in _THE_IMAGES_OWN
+            if placeholder("WORK") not in text and name not in _SET_BY_IMAGE
         }
         env = {**environment.FIXED, **self.values, **bind(from_recipe, self.values), **command.env}
         if "LD_LIBRARY_PATH" in env:
@@ -82,7 +82,7 @@ class ContainerLauncher(Launcher):
             return str(text).replace(str(kit), KIT)
 
         if counter := env.get(COUNTS_VARIABLE):
-            env[COUNTS_VARIABLE] = _COUNTER
+            env[COUNTS_VARIABLE] = _CALL_COUNTS_FILE
             env["LD_PRELOAD"] = ":".join(filter(None, [context.env.get("LD_PRELOAD"), f"{KIT}/{PROBE}"]))
         flags = [f"--env={name}={inside(value)}" for name, value in env.items()]
         flags += [f"--workdir={inside(launch.cwd)}", f"--network={'host' if context.network else 'none'}"]
@@ -91,11 +91,11 @@ class ContainerLauncher(Launcher):
                 engine.copy(kit / "tests", f"{name}:{KIT}/tests")
             if counter:
                 os.chmod(counter, 0o666)  # Docker gives a copied file to root
-                engine.copy(counter, f"{name}:{_COUNTER}")
+                engine.copy(counter, f"{name}:{_CALL_COUNTS_FILE}")
             start = [engine.name, "start", "--attach", name]
             status = launch._replace(argv=start, cwd=context.scratch, env=os.environ).run()
             if counter:
-                engine.copy(f"{name}:{_COUNTER}", counter)
+                engine.copy(f"{name}:{_CALL_COUNTS_FILE}", counter)
         return status
 
 
@@ -109,14 +109,16 @@ class ImageVerifier:
         self._installed, self._logs = scratch / "installed", logs
 
     def run(self, image: str, checker: str, flags: Sequence[str]) -> list[CheckResult]:
-        """Raises unless every check passes. `checker` is `image`, or a layer above it with their tools."""
+        """Raises unless every check passes. `checker` is `image`, or `image` plus the checks' tools."""
         self._copy_installed_kit(image)
-        loading, runner = self._runner(image, flags), self._runner(checker, flags)
-        results = [loading.run(0, "the kit's libraries load", "libraries", self._check_libraries, Command())]
+        image_runner, runner = self._runner(image, flags), self._runner(checker, flags)
+        results = [
+            image_runner.run(0, "the kit's libraries load", "libraries", self._check_libraries, Command())
+        ]
         short_id = image.removeprefix("sha256:")[:12]
         hint = (
             "Mark what the kit needs with `runtime: true` in the recipe, or choose another --base. "
-            f"The image got no tag; look into it with: {self._engine.name} run --rm -it {short_id}"
+            f"The image was not tagged. To inspect it, run: {self._engine.name} run --rm -it {short_id}"
         )
         return runner.require_passed([*results, *runner.run_all()], hint)
 
@@ -125,7 +127,7 @@ class ImageVerifier:
         return CheckRunner(launcher, self._installed, self._logs, self._reporter)
 
     def _copy_installed_kit(self, image: str) -> None:
-        """Gets the files as the image has them. The checks that only read files read these."""
+        """Copies the kit out of the image and verifies it. Checks that only read files use this copy."""
         copy, manifest = self._installed, self._kit.manifest
         with self._reporter.task("compare the image's files with the manifest") as task:
             with self._engine.container(image, ["true"]) as name:
@@ -136,24 +138,24 @@ class ImageVerifier:
                 os.chmod(directory, 0o755)
             if found := Kit(copy, manifest).modifications():
                 message = f"{KIT} in the image differs from the kit: {summarise(found, 10)}"
-                raise VerifyError(message, f"Choose a base that has nothing in {KIT}.", files=found)
+                raise VerifyError(message, f"Choose a base image that has no files in {KIT}.", files=found)
             task.outcome = counted(len(manifest.files) - len(tests), "file")
 
     def _check_libraries(self, context: StepContext) -> Outcome:
-        """Asks the image's own loader, for the files that no check runs too."""
+        """Runs ldd in the image on all programs and libraries, including those that no check runs."""
         findings, output = Findings(), Output.upcoming(context.log)
         ended = context.run(context.script(_LIST_LIBRARIES))
         if not ended.ok:
             findings.problems.append(f"bash and ldd must run in the image, and the container {ended}")
-        # What was not found at the build either is for another program to bring.
-        excused = {each.name for each in self._kit.manifest.host_libraries if not each.path}
-        excused |= {os.path.basename(name) for name in self._kit.manifest.files if not is_test(name)}
+        # A library that was also missing at build time is expected to come from another program.
+        ignored = {each.name for each in self._kit.manifest.host_libraries if not each.path}
+        ignored |= {os.path.basename(name) for name in self._kit.manifest.files if not is_test(name)}
         file, count = "", 0
         for line in output.lines():
             if line.startswith("file: "):
                 file, count = line.removeprefix(f"file: {KIT}/"), count + 1
-            elif (missing := _MISSING.search(line)) and missing[1] not in excused:
+            elif (missing := _MISSING.search(line)) and missing[1] not in ignored:
                 problem = f"{file} needs {missing[1]}, which the image lacks" if missing[1] else line.strip()
                 findings.problems += [] if problem in findings.problems else [problem]
-        findings.proved.append(f"nothing is missing for {counted(count, 'file')}")
+        findings.proved.append(f"no library is missing for {counted(count, 'file')}")
         return findings.outcome()

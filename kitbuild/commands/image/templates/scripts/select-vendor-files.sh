@@ -34,7 +34,7 @@ mkdir -p /build/vendor/etc/ld.so.conf.d
 libraries=$(loaded | sort -u)
 for file in $({ echo "$libraries"; named "$@"; } | sort -u); do
     [[ -f $file && -n ${owned[$(realpath "$file")]-} ]] || continue
-    # Under the name by which it was sought, but never through a link such as /lib, which must stay one.
+    # Keep the requested path, but resolve its top directory: a symbolic link such as /lib must stay a link.
     file=$(realpath --no-symlinks "$file")
     below=${file#/*/}
     place=$(realpath "${file%/"$below"}")/$below
