@@ -1,1 +1,1 @@
-"""`kitbuild nightly`: rebuilds what moved, and reports it night by night."""
+"""`kitbuild nightly`: rebuilds the kits whose inputs changed, and reports the results of each run."""

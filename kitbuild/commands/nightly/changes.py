@@ -1,4 +1,4 @@
-"""What differs between the inputs of a build on two nights."""
+"""Compares the inputs of a build between two nightly runs."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from kitbuild.engine.keys import Inputs, differing, what_happened
 
 # history.json stores the other inputs under these names, so they must stay as they are.
 _STORED_NAMES = {"target": "the target", "environment": "the environment", "sandbox": "--sandbox"}
-_STORED_APART = ("source", "patch", "tool", "compiler")
+_STORED_SEPARATELY = ("source", "patch", "tool", "compiler")
 
 
 def build_inputs_of(build: Build, inputs: Inputs) -> BuildInputs:
-    others = [each for each in (*inputs.host, *inputs.tree) if each.kind not in _STORED_APART]
+    others = [each for each in (*inputs.host, *inputs.tree) if each.kind not in _STORED_SEPARATELY]
     found = BuildInputs(
         sources={
             each.name: msgspec.convert(each, SourceState, from_attributes=True)
@@ -34,7 +34,7 @@ def build_inputs_of(build: Build, inputs: Inputs) -> BuildInputs:
             "the checks": inputs.checks,
         },
     )
-    # As the history will hold them, or a masked option would seem to change every night.
+    # Redact them as the history does, or a redacted option would seem to change in every run.
     return redacted(found)
 
 
@@ -47,7 +47,7 @@ def between(old: BuildInputs, new: BuildInputs) -> list[InputChange]:
     changes += _patches(old, new)
     changes += [_tool(*each) for each in differing(old.tools, new.tools)]
     for name, value, new_value in differing(old.options, new.options):
-        text = f"option {name} {_moved(value, new_value)}"
+        text = f"option {name} {_describe_change(value, new_value)}"
         changes.append(InputChange(kind="option", name=name, text=text, old=value, new=new_value))
     for label, key, new_key in differing(old.others, new.others):
         changes.append(InputChange(kind="other", name=label, text=f"{label} {what_happened(key, new_key)}"))
@@ -57,7 +57,9 @@ def between(old: BuildInputs, new: BuildInputs) -> list[InputChange]:
 def _source(name: str, before: SourceState | None, after: SourceState | None) -> InputChange:
     old, new = ((each.commit or each.version or each.sha256) if each else None for each in (before, after))
     if before and after and old and new and old != new:
-        what = _moved(*(each.version or (each.commit or each.sha256)[:12] for each in (before, after)))
+        what = _describe_change(
+            *(each.version or (each.commit or each.sha256)[:12] for each in (before, after))
+        )
     else:
         what = what_happened(before, after)
     return InputChange(
@@ -72,12 +74,12 @@ def _patches(old: BuildInputs, new: BuildInputs) -> list[InputChange]:
         for name, keys, new_keys in differing(before, after)
     ]
     if [name for name in before if name in after] != [name for name in after if name in before]:
-        changes.append(InputChange(kind="patch", name="", text="the patches are in another order"))
+        changes.append(InputChange(kind="patch", name="", text="the patches are in a different order"))
     return changes
 
 
 def _by_name(patches: list[tuple[str, str]]) -> dict[str, list[str]]:
-    """Two series may each have a patch of one name."""
+    """Groups cache keys by patch name, because two series may contain patches with the same name."""
     found: dict[str, list[str]] = {}
     for name, key in patches:
         found.setdefault(name, []).append(key)
@@ -86,12 +88,12 @@ def _by_name(patches: list[tuple[str, str]]) -> dict[str, list[str]]:
 
 def _tool(name: str, before: ToolState | None, after: ToolState | None) -> InputChange:
     old, new = (each.version if each else None for each in (before, after))
-    # A tool's version is known only where the recipe demands one.
-    what = _moved(old, new) if old != new else f"changed, and is still {new}" if new else "changed"
+    # A tool's version is known only if the recipe requires one.
+    what = _describe_change(old, new) if old != new else f"changed, and is still {new}" if new else "changed"
     return InputChange(kind="tool", name=name, text=f"tool {name} {what}", old=old, new=new)
 
 
-def _moved(old: str | None, new: str | None) -> str:
+def _describe_change(old: str | None, new: str | None) -> str:
     return (
         what_happened(old, new) if old is None or new is None else f"{old or '(none)'} -> {new or '(none)'}"
     )

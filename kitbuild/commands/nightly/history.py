@@ -1,4 +1,4 @@
-"""`history.json`: the recent nights, and what each build must remember for longer."""
+"""The model of `history.json`: the recent nightly runs, and the long-term history of each build."""
 
 from __future__ import annotations
 
@@ -9,18 +9,23 @@ import msgspec
 from kitbuild.core.redaction import redact_data
 
 FORMAT = 1
-_MOST_MEASUREMENTS = 60
+_MAX_MEASUREMENTS = 60
 
 Status = Literal["built", "unchanged", "failed", "interrupted"]
 GOOD = ("built", "unchanged")
 
 
 class _Record(msgspec.Struct, kw_only=True):
-    def plain(self) -> Any:
+    """The base class of the records in `history.json`."""
+
+    def to_data(self) -> Any:
+        """The record as JSON data, with credentials redacted."""
         return redact_data(msgspec.to_builtins(self))
 
 
 class SourceState(_Record, kw_only=True):
+    """The version of a source that a build used."""
+
     id: str
     kind: str
     commit: str = ""
@@ -29,26 +34,32 @@ class SourceState(_Record, kw_only=True):
 
 
 class ToolState(_Record, kw_only=True):
+    """The version and checksum of a tool that a build used."""
+
     version: str
     sha256: str
 
 
 class BuildInputs(_Record, kw_only=True):
-    """What went into a build, whether or not it succeeded."""
+    """The inputs of a build, whether or not it succeeded."""
 
     sources: dict[str, SourceState] = {}
-    patches: list[tuple[str, str]] = []  # name and key, in order
+    patches: list[tuple[str, str]] = []  # name and cache key, in order
     tools: dict[str, ToolState] = {}
     options: dict[str, str] = {}
-    others: dict[str, str] = {}  # the key of each step, copy and host file, by its label
+    others: dict[str, str] = {}  # the cache key of each step, copy and host file, by its label
 
 
 class UpstreamCommit(_Record, kw_only=True):
+    """One new commit of a git source."""
+
     id: str
     subject: str
 
 
 class InputChange(_Record, kw_only=True):
+    """One input that changed since the last successful build."""
+
     kind: Literal["source", "patch", "tool", "option", "other"]
     name: str
     text: str
@@ -59,7 +70,9 @@ class InputChange(_Record, kw_only=True):
 
 
 class Failure(_Record, kw_only=True):
-    kind: str  # that of the error, or image, slurm or internal
+    """The reason why a build failed."""
+
+    kind: str  # the error's kind, or image, slurm or internal
     message: str
     hint: str = ""
     step: Optional[str] = None
@@ -69,13 +82,15 @@ class Failure(_Record, kw_only=True):
     @property
     def headline(self) -> str:
         first, *rest = self.message.splitlines() or [self.kind]
-        # These two only announce a list.
+        # For these two kinds, the first line only introduces a list.
         return (
             f"{first.rstrip(':')}: {rest[0].strip()}" if rest and self.kind in ("host", "verify") else first
         )
 
 
 class Regression(_Record, kw_only=True):
+    """A figure that dropped below its usual value."""
+
     figure: str
     night: str
     value: float
@@ -86,27 +101,27 @@ class Regression(_Record, kw_only=True):
 
 
 class Result(_Record, kw_only=True):
-    """One build in one night. Paths are relative to the report's directory."""
+    """The result of one build in one nightly run. Paths are relative to the report directory."""
 
     name: str
     night: str
     status: Status = "interrupted"
-    command: str = ""  # builds the same again
+    command: str = ""  # the command that repeats this build
     host: str = ""
     processor: str = ""
     action: Optional[str] = None  # as `kitbuild build` reports it
     seconds: float = 0.0
-    build_seconds: Optional[float] = None  # only of a clean build
+    build_seconds: Optional[float] = None  # set only for a clean build
     key: Optional[str] = None
     kit: Optional[str] = None
     log: Optional[str] = None
     tracked: dict[str, str] = {}  # source -> commit
     figures: dict[str, float] = {}
-    measured: bool = False  # the figures are of this night, and did not come with an older kit
+    measured: bool = False  # the figures were measured in this run, not read from an older kit
     image: Optional[dict[str, Any]] = None
     job: Optional[dict[str, str]] = None  # Slurm's id and state
     failure: Optional[Failure] = None
-    last_good: Optional[str] = None  # the night that `changes` start from
+    last_good: Optional[str] = None  # the nightly run that `changes` are relative to
     changes: list[InputChange] = []
     regressions: list[Regression] = []
     ingredients: Optional[BuildInputs] = None
@@ -117,7 +132,7 @@ class Result(_Record, kw_only=True):
 
     @property
     def patch_stopped_applying(self) -> bool:
-        """A patch that was just added or edited never did apply."""
+        """Whether a patch failed that applied before. A new or edited patch does not count."""
         touched = [change.name for change in self.changes if change.kind == "patch"]
         patch = self.failure.patch if self.failure else None
         return bool(patch and self.last_good and patch not in touched)
@@ -127,6 +142,8 @@ class Result(_Record, kw_only=True):
 
 
 class Night(_Record, kw_only=True):
+    """One nightly run and the results of its builds."""
+
     id: str
     started: str
     seconds: float = 0.0
@@ -142,6 +159,8 @@ class Night(_Record, kw_only=True):
 
 
 class Measurement(_Record, kw_only=True):
+    """The build time and figures of one build in one nightly run."""
+
     night: str
     processor: str
     build_seconds: Optional[float]
@@ -149,14 +168,17 @@ class Measurement(_Record, kw_only=True):
 
 
 class BuildHistory(_Record, kw_only=True):
-    """Of one build. It outlasts the nights, because a build may stay unchanged or broken for months."""
+    """The long-term history of one build.
+
+    It is kept longer than the nightly runs, because a build may stay unchanged or broken for months.
+    """
 
     last_good: Optional[Result] = None
-    kits: list[str] = []  # the nights whose kit directory is nightly's own, the oldest first
+    kits: list[str] = []  # the ids of the runs whose kit directories kitbuild owns, the oldest first
     measurements: list[Measurement] = []
-    announced_broken: bool = False  # what the webhook last heard
+    announced_broken: bool = False  # the state that was last sent to the webhook
 
-    def learn(self, result: Result) -> None:
+    def record(self, result: Result) -> None:
         if result.measured:
             new = Measurement(
                 night=result.night,
@@ -164,16 +186,18 @@ class BuildHistory(_Record, kw_only=True):
                 build_seconds=result.build_seconds,
                 figures=result.figures,
             )
-            self.measurements = [*self.measurements, new][-_MOST_MEASUREMENTS:]
+            self.measurements = [*self.measurements, new][-_MAX_MEASUREMENTS:]
         if result.good:
             self.last_good = msgspec.structs.replace(result)
-        result.ingredients = None  # only those of the last good night are compared with
+        result.ingredients = None  # only the inputs of the last successful build are needed later
 
 
 class History(_Record, kw_only=True):
+    """The contents of `history.json`."""
+
     format: int = FORMAT
     nights: list[Night] = []  # the oldest first
     builds: dict[str, BuildHistory] = {}
 
-    def memory(self, name: str) -> BuildHistory:
+    def for_build(self, name: str) -> BuildHistory:
         return self.builds.setdefault(name, BuildHistory())

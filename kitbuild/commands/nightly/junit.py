@@ -1,4 +1,4 @@
-"""`junit.xml`: one test case for each build."""
+"""Renders `junit.xml`, with one test case for each build."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def _case(suite: str, result: Result) -> Element:
         element = SubElement(case, "failure", type=failure.kind, message=failure.headline)
         element.text = "\n".join([failure.message, *failure.excerpt, failure.hint])
     elif not result.good:
-        SubElement(case, "error", type="interrupted", message="the night was interrupted")
+        SubElement(case, "error", type="interrupted", message="the nightly run was interrupted")
     lines = [result.status, *(change.text for change in result.changes)]
     lines += [f"slower: {regression.text}" for regression in result.regressions]
     SubElement(case, "system-out").text = "\n".join(lines)

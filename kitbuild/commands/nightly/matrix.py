@@ -1,4 +1,4 @@
-"""A nightly file read, checked against its recipes, and spread into single builds."""
+"""Loads a nightly file, validates it against its recipes, and expands it into single builds."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.reader import Scope, mapping, read
 from kitbuild.sources.addresses import anchored
 
-MOST_BUILDS = 1000
-_LONGEST_NAME = 120
+MAX_BUILDS = 1000
+_MAX_NAME_BYTES = 120
 _KEYS = {"--source": "sources", "--ref": "track"}  # the nightly file's names for these flags
 
 
@@ -64,7 +64,7 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
             write_lock=False,
         )
 
-    def image_order(self, date: str, key: str) -> dict[str, Any]:
+    def image_arguments(self, date: str, key: str) -> dict[str, Any]:
         """The arguments of `pack_kit`."""
         assert self.image
         values = {**self.options, "build": self.name.lower(), "date": date, "key": key[:12]}
@@ -76,6 +76,8 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Matrix(NamedTuple):
+    """A loaded nightly file: its settings and all its builds."""
+
     file: Path
     project: Path
     settings: Nightly
@@ -105,16 +107,18 @@ def load(file: Path, project: Path) -> Matrix:
     if settings.webhook:
         webhook.check(settings.webhook, sections["webhook"])
     if not 0 < settings.speed.threshold_percent < 100:
-        raise sections["speed"].error("threshold_percent must lie between 0 and 100", "Write 10 for 10%.")
+        raise sections["speed"].error("threshold_percent must be between 0 and 100", "Write 10 for 10%.")
     matrix = Matrix(Path(os.path.abspath(file.expanduser())), project.resolve(), settings, [])
     nodes = sections["builds"].value
     lines: dict[tuple[str, str], int] = {}
     for entry, node in zip(settings.builds, nodes if isinstance(nodes, list) else [sections["builds"]]):
         for chosen in _combinations(entry, node):
-            variant = _checked(_variant(matrix, entry, chosen), matrix.file.parent, node)
+            variant = _validated(_variant(matrix, entry, chosen), matrix.file.parent, node)
             for kind, name, hint in _unique_names(variant, node):
                 if (kind, name) in lines:
-                    raise node.error(f"the {kind} '{name}' is also made on line {lines[kind, name]}", hint)
+                    raise node.error(
+                        f"the {kind} '{name}' is already defined on line {lines[kind, name]}", hint
+                    )
                 lines[kind, name] = node.line
             matrix.variants.append(variant)
     return matrix
@@ -126,8 +130,8 @@ def _combinations(entry: BuildEntry, node: YamlNode) -> list[dict[str, str]]:
             raise node.error(f"the matrix has no values for '{name}'", f"Write {name}: [a, b].")
         if name in entry.options:
             raise node.error(f"'{name}' is under both options and matrix", "Keep one of them.")
-    if math.prod(map(len, entry.matrix.values())) > MOST_BUILDS:
-        raise node.error(f"the matrix has more than {MOST_BUILDS} builds", "Take values out.")
+    if math.prod(map(len, entry.matrix.values())) > MAX_BUILDS:
+        raise node.error(f"the matrix has more than {MAX_BUILDS} builds", "Remove some values.")
     for name, values in (pair for rule in entry.exclude for pair in rule.items()):
         if name not in entry.matrix:
             raise node.error(f"exclude: the matrix has no '{name}'", nearest(name, entry.matrix))
@@ -142,7 +146,9 @@ def _combinations(entry: BuildEntry, node: YamlNode) -> list[dict[str, str]]:
         if not any(all(chosen[name] in values for name, values in rule.items()) for rule in entry.exclude)
     ]
     if not kept:
-        raise node.error("exclude leaves no build of this matrix", "Exclude less, or remove the entry.")
+        raise node.error(
+            "exclude leaves no build of this matrix", "Exclude fewer combinations, or remove the entry."
+        )
     return kept
 
 
@@ -167,7 +173,10 @@ def _variant(matrix: Matrix, entry: BuildEntry, chosen: dict[str, str]) -> Varia
 
 
 def _name(entry: BuildEntry, chosen: dict[str, str]) -> str:
-    """From the file alone, so that a build keeps its history when the recipe's defaults change."""
+    """Derives a build's name from the nightly file alone.
+
+    The build therefore keeps its history when the recipe's defaults change.
+    """
     recipe = Path(entry.recipe.removesuffix("/recipe.yaml")).name.removesuffix(".yaml")
     parts = [entry.name or recipe]
     for option, value in sorted((chosen if entry.name else {**entry.options, **chosen}).items()):
@@ -175,13 +184,16 @@ def _name(entry: BuildEntry, chosen: dict[str, str]) -> str:
         parts += [option, value if plain else key_of(value)[:8]]
     parts += [entry.target] if entry.target and not entry.name else []
     name = re.sub(r"[^\w.+-]+", "-", "-".join(parts)).lstrip(".-") or "build"
-    if len(name.encode()) > _LONGEST_NAME:
-        return f"{name.encode()[: _LONGEST_NAME - 9].decode(errors='ignore')}-{key_of(name)[:8]}"
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        return f"{name.encode()[: _MAX_NAME_BYTES - 9].decode(errors='ignore')}-{key_of(name)[:8]}"
     return name
 
 
-def _checked(variant: Variant, directory: Path, node: YamlNode) -> Variant:
-    """A mistake in the nightly file stops the night. A broken recipe fails only its own builds, later."""
+def _validated(variant: Variant, directory: Path, node: YamlNode) -> Variant:
+    """Validates a build against its recipe.
+
+    An error in the nightly file stops the whole run. A broken recipe fails only its own builds, later.
+    """
     try:
         with suppress(RecipeError):
             job = Job.resolve(variant.request())
@@ -193,7 +205,7 @@ def _checked(variant: Variant, directory: Path, node: YamlNode) -> Variant:
                     name: anchored(value, directory) if value and name in paths else value
                     for name, value in variant.options.items()
                 },
-                # The other builds of a matrix may be the only ones that use a source.
+                # Drop the sources that only other builds of the matrix use.
                 track={name: ref for name, ref in variant.track.items() if name in recipe.sources},
                 sources={name: where for name, where in variant.sources.items() if name in recipe.sources},
             )
@@ -205,16 +217,16 @@ def _checked(variant: Variant, directory: Path, node: YamlNode) -> Variant:
 
 
 def _unique_names(variant: Variant, node: YamlNode) -> Iterator[tuple[str, str, str]]:
-    yield "build", variant.name, "Give one of them a `name`, or take the repeated value out."
+    yield "build", variant.name, "Give one of them a `name`, or remove the repeated value."
     if variant.image:
-        yield "image", _checked_tag(variant, node), "Put ${build} or an option into the tag."
+        yield "image", _validated_tag(variant, node), "Put ${build} or an option into the tag."
 
 
-def _checked_tag(variant: Variant, node: YamlNode) -> str:
+def _validated_tag(variant: Variant, node: YamlNode) -> str:
     from kitbuild.commands.image import ImageOptions
 
     try:
-        return str(ImageOptions(**variant.image_order("00000000", key_of(variant.name))).tag)
+        return str(ImageOptions(**variant.image_arguments("00000000", key_of(variant.name))).tag)
     except (KeyError, ValueError) as error:
         names = ", ".join(f"${{{name}}}" for name in ["build", "date", "key", *variant.options])
         raise node.error(f"the image's tag cannot use {error}", f"It can use {names}.") from None

@@ -1,4 +1,4 @@
-"""The nightly file as types."""
+"""The typed model of a nightly file."""
 
 from typing import Annotated, Optional
 
@@ -12,7 +12,7 @@ MemorySize = Annotated[str, Meta(pattern=r"^[0-9]+[KMGT]$", description="an amou
 TimeOfDay = Annotated[
     str, Meta(pattern=r"^([01]?[0-9]|2[0-3]):[0-5][0-9]$", description="a time of day such as 02:30")
 ]
-# A bare number is refused: Slurm would read it as minutes, and a recipe as seconds.
+# A bare number is rejected: Slurm would read it as minutes, and a recipe as seconds.
 SlurmTime = Annotated[
     str,
     Meta(
@@ -23,18 +23,20 @@ SlurmTime = Annotated[
 
 
 class Slurm(Part, frozen=True, kw_only=True):
-    """None leaves the choice to the file's own `slurm`, then to the cluster."""
+    """The Slurm job settings. An unset key uses the top-level `slurm`, then the cluster's default."""
 
     partition: Optional[Text] = None
     account: Optional[Text] = None
     cpus: Optional[Positive] = None
     memory: Optional[MemorySize] = None
     time: Optional[SlurmTime] = None
-    wait: Optional[Seconds] = None  # in the queue
-    args: Optional[list[Text]] = None  # more for sbatch
+    wait: Optional[Seconds] = None  # the longest time in the queue
+    args: Optional[list[Text]] = None  # extra arguments for sbatch
 
 
 class ImageEntry(Part, frozen=True, kw_only=True):
+    """The container image to build from a kit."""
+
     kind = "tag"
     shorthand = True
 
@@ -48,6 +50,8 @@ class ImageEntry(Part, frozen=True, kw_only=True):
 
 
 class BuildEntry(Part, frozen=True, kw_only=True):
+    """One entry of `builds`. With `matrix`, it expands into several builds."""
+
     kind = "recipe"
     shorthand = True
 
@@ -67,6 +71,8 @@ class BuildEntry(Part, frozen=True, kw_only=True):
 
 
 class Keep(Part, frozen=True, kw_only=True):
+    """How many kits per build, and how many nightly runs, to keep."""
+
     kind = "kits"
     shorthand = True
 
@@ -75,29 +81,37 @@ class Keep(Part, frozen=True, kw_only=True):
 
 
 class Speed(Part, frozen=True, kw_only=True):
+    """The settings for detecting speed regressions."""
+
     threshold_percent: float = 10.0
 
 
 class Webhook(Part, frozen=True, kw_only=True):
+    """The URL to notify when a build breaks or recovers."""
+
     kind = "url"
     shorthand = True
 
-    # Plain text to the reader, whose refusals would quote the secret.
+    # Plain `str`, because the reader's validation errors would quote the secret value.
     url: str = ""
-    env: str = ""  # the variable that holds the address
+    env: str = ""  # the environment variable that contains the URL
     link: str = ""  # where index.html is published
 
 
 class Schedule(Part, frozen=True, kw_only=True):
+    """The settings for the schedule that --emit writes."""
+
     kind = "at"
     shorthand = True
 
     at: TimeOfDay = "02:00"
     runner: list[Name] = []
-    install: str = ""  # what pip is given on a runner that has no kitbuild
+    install: str = ""  # what pip installs on a runner that has no kitbuild
 
 
 class Nightly(Part, frozen=True, kw_only=True):
+    """A nightly file."""
+
     format: int
     name: str = ""
     builds: list[BuildEntry]

@@ -1,4 +1,4 @@
-"""One night: every build of the matrix, then the reports."""
+"""Performs one nightly run: every build of the matrix, then the reports."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from pathlib import Path
 from kitbuild.commands.nightly import changes, junit, one_build, page, slurm, speeds, webhook
 from kitbuild.commands.nightly.history import Night, Result
 from kitbuild.commands.nightly.matrix import Matrix, Variant
-from kitbuild.commands.nightly.one_build import BuildOrder
+from kitbuild.commands.nightly.one_build import BuildSpec
 from kitbuild.commands.nightly.report_dir import JUNIT, PAGE, REPORT, ReportDir, kit_path
 from kitbuild.commands.nightly.slurm import Cluster
 from kitbuild.commands.nightly.upstream import Upstreams
@@ -32,6 +32,8 @@ def run(matrix: Matrix, directory: Path, reporter: Reporter, *, slurm: bool = Fa
 
 
 class _Run:
+    """The state of one nightly run."""
+
     def __init__(self, matrix: Matrix, directory: ReportDir, reporter: Reporter) -> None:
         self._matrix, self._dir, self._reporter = matrix, directory, reporter
         self._start = time.monotonic()
@@ -42,55 +44,55 @@ class _Run:
         taken = {night.id for night in self._history.nights}
         names = itertools.chain([stamp], (f"{stamp}-{number}" for number in itertools.count(2)))
         night = next(name for name in names if name not in taken and not directory.is_taken(name))
-        # Saved as interrupted until it is known, which stays true if kitbuild is killed.
+        # Each result starts as interrupted, so that the history is correct if kitbuild is killed.
         self._results = {each.name: Result(name=each.name, night=night) for each in matrix.variants}
         self._night = Night(
             id=night, started=now.isoformat(timespec="seconds"), builds=list(self._results.values())
         )
 
     def run(self, cluster: Cluster | None) -> Report:
-        slurm.cancel_leftovers(self._dir.slurm_mark, self._reporter)
+        slurm.cancel_leftovers(self._dir.slurm_token_file, self._reporter)
         self._history.nights.append(self._night)
         try:
             if cluster:
-                orders = self._orders(builds_here=False)
-                cluster.run(orders, self._results, self._dir.slurm_mark, self._conclude)
+                specs = self._build_specs(builds_here=False)
+                cluster.run(specs, self._results, self._dir.slurm_token_file, self._finish_build)
             else:
-                for order in self._orders(builds_here=True):
-                    one_build.run(order, self._results[order.variant.name], self._reporter)
-                    self._conclude(order.variant)
+                for spec in self._build_specs(builds_here=True):
+                    one_build.run(spec, self._results[spec.variant.name], self._reporter)
+                    self._finish_build(spec.variant)
         except KeyboardInterrupt as interruption:
-            self._publish({"exit_code": 128 + getattr(interruption, "number", 2)})
+            self._write_reports({"exit_code": 128 + getattr(interruption, "number", 2)})
             raise
         settings = self._matrix.settings
         self._dir.prune(self._history, settings.keep)
         outcome: Report = {
             "exit_code": 0 if all(each.good for each in self._night.builds) else BuildError.exit_code
         }
-        report = self._publish(outcome)  # first, because the webhook's readers go straight to the page
+        report = self._write_reports(outcome)  # before the webhook, whose message links to the page
         if settings.webhook:
             sent = webhook.announce(
                 settings.webhook, self._matrix.name, self._night, self._history, self._reporter
             )
-            report = self._publish({**outcome, "webhook": sent})
+            report = self._write_reports({**outcome, "webhook": sent})
         return report
 
-    def _orders(self, *, builds_here: bool) -> Iterator[BuildOrder]:
+    def _build_specs(self, *, builds_here: bool) -> Iterator[BuildSpec]:
         for number, variant in enumerate(self._matrix.variants, 1):
             self._reporter.note(f"build {number} of {len(self._results)}: {variant.name}")
-            result, memory = self._results[variant.name], self._history.memory(variant.name)
-            good = memory.last_good
-            earlier = [kit_path(variant.name, night) for night in memory.kits[-1:]]
-            # Claimed before it exists, so that no kit is left over when kitbuild is killed.
-            memory.kits.append(self._night.id)
+            result, build_history = self._results[variant.name], self._history.for_build(variant.name)
+            good = build_history.last_good
+            earlier = [kit_path(variant.name, night) for night in build_history.kits[-1:]]
+            # Record the kit before it exists, so that it can be pruned even if kitbuild is killed.
+            build_history.kits.append(self._night.id)
             self._dir.save(self._history)
             result.command = variant.request().command()
             if variant.track:
-                self._track(variant, result, builds_here)
+                self._resolve_tracked(variant, result, builds_here)
             if result.failure:
-                self._conclude(variant)
+                self._finish_build(variant)
                 continue
-            yield BuildOrder(
+            yield BuildSpec(
                 variant=variant,
                 directory=str(self._dir.root),
                 night=self._night.id,
@@ -99,22 +101,24 @@ class _Run:
                 image=good.image if good else None,
             )
 
-    def _track(self, variant: Variant, result: Result, builds_here: bool) -> None:
-        with one_build.recorded(result, self._dir.root, self._reporter) as reporter:
+    def _resolve_tracked(self, variant: Variant, result: Result, builds_here: bool) -> None:
+        with one_build.recording(result, self._dir.root, self._reporter) as reporter:
             job = Job.resolve(variant.request(), reporter)
             if builds_here:
-                check_host(job)  # a host that cannot build it says so before any download
+                check_host(job)  # fail before any download if this host cannot build it
             result.tracked = self._upstreams.resolve(job)
             result.command = variant.request(result.tracked).command()
 
-    def _conclude(self, variant: Variant) -> None:
-        result, memory = self._results[variant.name], self._history.memory(variant.name)
-        if good := memory.last_good:
+    def _finish_build(self, variant: Variant) -> None:
+        result, build_history = self._results[variant.name], self._history.for_build(variant.name)
+        if good := build_history.last_good:
             result.last_good = good.night
             if good.ingredients and result.ingredients and result.key != good.key:
                 result.changes = changes.between(good.ingredients, result.ingredients)
-        result.regressions = speeds.regressions(result, memory, self._matrix.settings.speed.threshold_percent)
-        memory.learn(result)
+        result.regressions = speeds.regressions(
+            result, build_history, self._matrix.settings.speed.threshold_percent
+        )
+        build_history.record(result)
         if result.good:
             self._dir.link_latest(result)
         if result.failure:
@@ -123,14 +127,14 @@ class _Run:
         for change in result.changes:
             self._upstreams.add_commits(variant, change)
 
-    def _publish(self, outcome: Report) -> Report:
+    def _write_reports(self, outcome: Report) -> Report:
         night, root, name = self._night, self._dir.root, self._matrix.name
         night.seconds = round(time.monotonic() - self._start, 3)
         for result in night.builds:
             result.ingredients = None
         self._dir.save(self._history)
         builds = [
-            {key: value for key, value in each.plain().items() if key != "ingredients"}
+            {key: value for key, value in each.to_data().items() if key != "ingredients"}
             for each in night.builds
         ]
         report = finished(

@@ -1,4 +1,4 @@
-"""`index.html`: one file, with no script and nothing to load."""
+"""Renders `index.html`, a single file without scripts or external resources."""
 
 from __future__ import annotations
 
@@ -13,14 +13,16 @@ from kitbuild.core.report import duration
 
 
 class Row(NamedTuple):
+    """One build's row in the table of nightly runs."""
+
     tonight: Result
     cells: list[Result | None]  # the newest first
-    memory: BuildHistory
+    build_history: BuildHistory
     plots: list[plots.Plot]
 
     @property
     def earlier(self) -> list[Result]:
-        """The earlier nights on which something happened."""
+        """The results of earlier runs in which the build was rebuilt or failed."""
         return [cell for cell in self.cells[1:] if cell and cell.status in ("failed", "built")]
 
 
@@ -31,15 +33,15 @@ def document(name: str, history: History) -> bytes:
     for tonight in nights[0].builds:
         cells = [results.get(tonight.name) for results in by_name]
         slower = {(each.night, each.figure) for cell in cells if cell for each in cell.regressions}
-        memory = history.memory(tonight.name)
-        rows.append(Row(tonight, cells, memory, plots.of_build(memory, slower)))
+        build_history = history.for_build(tonight.name)
+        rows.append(Row(tonight, cells, build_history, plots.of_build(build_history, slower)))
     text = templates.render(
         Path(__file__).with_name("templates") / "index.html",
         {"duration": duration, "when": _when, "number": plots.number},
         name=name,
         nights=nights,
         rows=rows,
-        troubled_first=sorted(rows, key=lambda row: (row.tonight.good, not row.tonight.regressions)),
+        problems_first=sorted(rows, key=lambda row: (row.tonight.good, not row.tonight.regressions)),
         box=plots,
         version=__version__,
     )

@@ -1,4 +1,4 @@
-"""Where the marks of a small line plot go."""
+"""Computes the coordinates for the line plots in `index.html`."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ LEFT, RIGHT, TOP, BOTTOM = 44, 290, 10, 100  # in the template's view box
 
 
 class Point(NamedTuple):
+    """One measurement in a plot."""
+
     x: float
     y: float
     night: str
@@ -19,14 +21,16 @@ class Point(NamedTuple):
 
 
 class Plot(NamedTuple):
+    """A line plot of build time or of one figure."""
+
     title: str
     points: list[Point]
-    ticks: list[tuple[float, str]]  # from zero, so that noise looks as small as it is
+    ticks: list[tuple[float, str]]  # the axis starts at zero, so that noise is not exaggerated
 
 
-def of_build(memory: BuildHistory, slower: set[tuple[str, str]]) -> list[Plot]:
-    """`slower` holds the night and the figure of each regression."""
-    measurements = memory.measurements
+def of_build(build_history: BuildHistory, slower: set[tuple[str, str]]) -> list[Plot]:
+    """Returns a build's plots. `slower` contains the night and the figure of each regression."""
+    measurements = build_history.measurements
     times = [(each.night, each.build_seconds) for each in measurements if each.build_seconds is not None]
     plots = []
     if times:

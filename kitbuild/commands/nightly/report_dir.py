@@ -1,4 +1,4 @@
-"""The report's directory. Nightly deletes or replaces only what it made there.
+"""Manages the report directory. kitbuild deletes or replaces only the files that it created there.
 
 index.html  report.json  junit.xml  history.json
 kits/BUILD/NIGHT/   and kits/BUILD/latest, a link to the last good one
@@ -24,7 +24,7 @@ from kitbuild.core.files import Busy, locked, read_cached_json, remove, unwritab
 from kitbuild.kit.kit import Kit, summarise
 
 PAGE, REPORT, JUNIT, HISTORY = "index.html", "report.json", "junit.xml", "history.json"
-_ONE_NAME = re.compile(r"\w[\w.+-]*|\+[\w.+-]*")
+_SAFE_NAME = re.compile(r"\w[\w.+-]*|\+[\w.+-]*")
 
 
 def kit_path(build: str, night: str) -> str:
@@ -36,24 +36,26 @@ def log_path(build: str, night: str) -> str:
 
 
 class ReportDir:
+    """A report directory, with its lock, history, kits and logs."""
+
     def __init__(self, root: Path, reporter: Reporter) -> None:
         self.root = root.resolve()
         self._reporter = reporter
-        self._own = self.root / ".kitbuild-nightly"
-        self.slurm_mark = self._own / "slurm"
+        self._state_dir = self.root / ".kitbuild-nightly"
+        self.slurm_token_file = self._state_dir / "slurm"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         self._require_usable()
         with ExitStack() as stack:
             try:
-                stack.enter_context(locked(self._own / "lock", wait=False))
+                stack.enter_context(locked(self._state_dir / "lock", wait=False))
             except Busy:
                 raise UsageError(
-                    f"another nightly is still running in {self.root}",
+                    f"another nightly build is still running in {self.root}",
                     "Wait for it to end, or choose another directory with --report.",
                 ) from None
-            remove(self._own / "trash")
+            remove(self._state_dir / "trash")
             yield
 
     def load(self, night: str) -> History:
@@ -62,35 +64,35 @@ class ReportDir:
             return History()
         data = read_cached_json(file)
         if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
-            message = f"{file} has format {data['format']}, from a later kitbuild"
+            message = f"{file} has format {data['format']}, from a newer version of kitbuild"
             raise UsageError(message, "Upgrade kitbuild, or choose another directory with --report.")
         with suppress(msgspec.ValidationError):
             history = msgspec.convert(data, History)
-            if all(map(_ONE_NAME.fullmatch, _dir_names(history))):
+            if all(map(_SAFE_NAME.fullmatch, _dir_names(history))):
                 return history
-        # Nobody is there at night to repair it.
-        aside = file.rename(self.root / f"history-damaged-{night}.json")
-        self._reporter.warn(f"{file} is damaged; it is now {aside.name}, and the history starts again")
+        # The run is unattended, so start a new history instead of failing.
+        backup = file.rename(self.root / f"history-damaged-{night}.json")
+        self._reporter.warn(f"{file} is damaged; it was renamed to {backup.name}, and a new history starts")
         return History()
 
     def save(self, history: History) -> None:
-        write_json(self.root / HISTORY, history.plain())
+        write_json(self.root / HISTORY, history.to_data())
 
     def is_taken(self, night: str) -> bool:
         return (self.root / "logs" / night).exists() or any(self.root.glob(kit_path("*", night)))
 
     def link_latest(self, result: Result) -> None:
         assert result.kit
-        link, new = (self.root / result.kit).with_name("latest"), self._own / "latest"
+        link, new = (self.root / result.kit).with_name("latest"), self._state_dir / "latest"
         if link.is_symlink() or not link.exists():
-            with suppress(OSError):  # some file systems have no links
+            with suppress(OSError):  # some file systems have no symbolic links
                 new.unlink(missing_ok=True)
                 new.symlink_to(Path(result.kit).name)
                 new.replace(link)
 
     def prune(self, history: History, keep: Keep) -> None:
-        for name, memory in history.builds.items():
-            self._prune_kits(name, memory, keep.kits)
+        for name, build_history in history.builds.items():
+            self._prune_kits(name, build_history, keep.kits)
         for night in history.nights[: -keep.nights]:
             for result in night.builds:
                 (self.root / log_path(result.name, night.id)).unlink(missing_ok=True)
@@ -98,27 +100,27 @@ class ReportDir:
                 (self.root / "logs" / night.id).rmdir()
         del history.nights[: -keep.nights]
 
-    def _prune_kits(self, name: str, memory: BuildHistory, count: int) -> None:
-        for night in memory.kits:
-            remove(self.root / kit_path(name, f".{night}.kitbuild-new"))  # from a copy that was killed
-        present = [night for night in memory.kits if (self.root / kit_path(name, night)).exists()]
-        good = memory.last_good.kit if memory.last_good else None
+    def _prune_kits(self, name: str, build_history: BuildHistory, count: int) -> None:
+        for night in build_history.kits:
+            remove(self.root / kit_path(name, f".{night}.kitbuild-new"))  # left by an interrupted copy
+        present = [night for night in build_history.kits if (self.root / kit_path(name, night)).exists()]
+        good = build_history.last_good.kit if build_history.last_good else None
         old = [night for night in present[:-count] if kit_path(name, night) != good]
         for night in old:
             self._delete_kit(self.root / kit_path(name, night))
-        memory.kits = [night for night in present if night not in old]
+        build_history.kits = [night for night in present if night not in old]
 
     def _delete_kit(self, kit: Path) -> None:
         try:
             found = Kit.open(kit).modifications()
-            foreign = summarise({path: how for path, how in found.items() if how != "missing"})
+            changes = summarise({path: how for path, how in found.items() if how != "missing"})
         except UsageError:
-            foreign = "it has no manifest"
-        if foreign or kit.is_symlink():
-            self._reporter.warn(f"{kit} was modified, so it is yours to delete: {foreign or 'it is a link'}")
+            changes = "it has no manifest"
+        if changes or kit.is_symlink():
+            self._reporter.warn(f"{kit} was modified, so it was not deleted: {changes or 'it is a link'}")
             return
         with suppress(OSError):  # kits/ may be on another file system
-            kit = kit.rename(self._own / "trash")  # so that an interruption leaves no half of a kit
+            kit = kit.rename(self._state_dir / "trash")  # so that an interruption leaves no partial kit
         remove(kit)
 
     def _require_usable(self) -> None:
@@ -128,20 +130,20 @@ class ReportDir:
         if existing := unwritable_part(self.root):
             problem = "is read-only" if existing.is_dir() else "is not a directory"
             raise UsageError(f"cannot write the report: {existing} {problem}", hint)
-        if self._own.is_dir():
+        if self._state_dir.is_dir():
             return
-        # A copy of the directory may have left the hidden one behind.
+        # A copied report directory may lack the hidden subdirectory.
         data = read_cached_json(self.root / HISTORY)
         if isinstance(data, dict) and data.keys() >= {"format", "nights", "builds"}:
             return
         for name in (PAGE, REPORT, JUNIT, HISTORY):
             if os.path.lexists(self.root / name):
-                raise UsageError(f"{self.root} has a file {name} that nightly did not make", hint)
+                raise UsageError(f"{self.root} has a file {name} that kitbuild did not create", hint)
 
 
 def _dir_names(history: History) -> Iterator[str]:
-    """All that goes into a path which may be deleted."""
-    for name, memory in history.builds.items():
-        yield from (name, *memory.kits)
+    """Every name in the history that becomes part of a path that may be deleted."""
+    for name, build_history in history.builds.items():
+        yield from (name, *build_history.kits)
     for night in history.nights:
         yield from (night.id, *(result.name for result in night.builds))

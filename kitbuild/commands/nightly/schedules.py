@@ -1,4 +1,4 @@
-"""`--emit`: files that make systemd, GitHub Actions or GitLab CI run a nightly."""
+"""`--emit`: generates the files that schedule a nightly run in systemd, GitHub Actions or GitLab CI."""
 
 from __future__ import annotations
 
@@ -37,39 +37,39 @@ def emit(kind: str, matrix: Matrix, directory: Path, *, slurm: bool, to: Path | 
     flags = ["--slurm"] if slurm else []
     if kind == "systemd":
         names = {f"{name}.{unit}": f"systemd.{unit}" for unit in ("service", "timer")}
-        values.update(_on_this_host(matrix, directory, flags))
+        values.update(_systemd_values(matrix, directory, flags))
     else:
         names = {f"{name}.yml": f"{kind}.yml"}
-        values.update(_in_a_checkout(matrix, directory, flags))
+        values.update(_ci_values(matrix, directory, flags))
     filters = {"quoted": _yaml, "word": _systemd_word}
     files = {file: templates.render(_TEMPLATES / each, filters, **values) for file, each in names.items()}
     return {"kind": kind, "files": files, "written": _write(files, to.expanduser()) if to else []}
 
 
-def _on_this_host(matrix: Matrix, directory: Path, flags: list[str]) -> dict[str, Any]:
+def _systemd_values(matrix: Matrix, directory: Path, flags: list[str]) -> dict[str, Any]:
     arguments = ["nightly", matrix.file, "-C", matrix.project, "--report", os.path.abspath(directory), *flags]
-    passed_on = {
+    inherited = {
         name: os.environ[name] for name in ("PATH", "KITBUILD_CONFIG", "SLURM_CONF") if name in os.environ
     }
     return {
         "python": sys.executable,
         "arguments": [str(argument).replace("$", "$$") for argument in arguments],
-        "variables": {**passed_on, "KITBUILD_HOME": str(Cache.default().root)},
+        "variables": {**inherited, "KITBUILD_HOME": str(Cache.default().root)},
     }
 
 
-def _in_a_checkout(matrix: Matrix, directory: Path, flags: list[str]) -> dict[str, Any]:
-    file, project, report = map(_from_the_top, (matrix.file, matrix.project, directory))
+def _ci_values(matrix: Matrix, directory: Path, flags: list[str]) -> dict[str, Any]:
+    file, project, report = map(_repository_path, (matrix.file, matrix.project, directory))
     if report == ".":
         raise UsageError(
-            "a CI job cannot keep the whole checkout as its report", "Give --report a directory."
+            "a CI job cannot keep the whole checkout as its report", "Pass a subdirectory to --report."
         )
     words = ["kitbuild", "nightly", file, *(["-C", project] if project != "." else []), "--report", report]
     schedule = matrix.settings.schedule
     if redact(schedule.install) != schedule.install or "${{" in schedule.install:
         raise UsageError(
-            "`install` under `schedule` holds a credential or an expression",
-            "Give a plain address, and let the runner's git or pip settings supply the credential.",
+            "`install` under `schedule` contains a credential or an expression",
+            "Use a URL without them, and let the runner's git or pip settings supply the credential.",
         )
     return {
         "command": shlex.join([*words, *flags]),
@@ -79,7 +79,7 @@ def _in_a_checkout(matrix: Matrix, directory: Path, flags: list[str]) -> dict[st
     }
 
 
-def _from_the_top(path: Path) -> str:
+def _repository_path(path: Path) -> str:
     relative = os.path.relpath(path.resolve())
     if relative.split(os.sep)[0] == "..":
         raise UsageError(
@@ -87,7 +87,9 @@ def _from_the_top(path: Path) -> str:
             "Run --emit at the top of the repository, with FILE and --report inside it.",
         )
     if found := re.search(r"[$*?\[\]{}\\\x00-\x1f]|^[-!#~]", relative):
-        raise UsageError(f"CI would read the {found[0]!r} in {relative} as syntax", "Choose a plainer name.")
+        raise UsageError(
+            f"CI would read the {found[0]!r} in {relative} as syntax", "Choose a name without that character."
+        )
     return relative
 
 
@@ -95,7 +97,10 @@ def _write(files: dict[str, str], directory: Path) -> list[str]:
     contents = {directory / name: os.fsencode(text) for name, text in files.items()}
     for path, content in contents.items():
         if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == content):
-            raise UsageError(f"{path} exists, and differs", "Delete it first, or leave --to out and compare.")
+            raise UsageError(
+                f"{path} exists and has different contents",
+                "Delete it first, or omit --to to print the new contents.",
+            )
     for path, content in contents.items():
         write_atomically(path, content)
     return [str(path) for path in contents]

@@ -1,4 +1,4 @@
-"""Builds as Slurm jobs. Orders and results travel through the cache directory, which the nodes share."""
+"""Runs builds as Slurm jobs. Their inputs and results are files in the cache, which the nodes share."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from kitbuild.commands.nightly import one_build, report_dir
 from kitbuild.commands.nightly.history import Failure, Result
 from kitbuild.commands.nightly.matrix import Variant
 from kitbuild.commands.nightly.model import Slurm
-from kitbuild.commands.nightly.one_build import BuildOrder
+from kitbuild.commands.nightly.one_build import BuildSpec
 from kitbuild.core import process
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import HostError, KitbuildError, UsageError
@@ -30,7 +30,7 @@ from kitbuild.core.files import read_cached_json, write_atomically, write_json
 from kitbuild.core.report import Report
 from kitbuild.engine.logs import tail
 
-_ENDINGS = {
+_FINAL_STATES = {
     "COMPLETED": "ended without a result",
     "FAILED": "failed without a result",
     "CANCELLED": "was cancelled",
@@ -40,211 +40,233 @@ _ENDINGS = {
     "NODE_FAIL": "lost its node",
     "BOOT_FAIL": "lost its node",
     "PREEMPTED": "was preempted",
-    "GONE": "left the queue without a result",  # Slurm has forgotten it
+    "GONE": "left the queue without a result",  # squeue no longer lists it
 }
-_BY_ITSELF = ("COMPLETED", "FAILED", "GONE")
+_NOT_KILLED_STATES = ("COMPLETED", "FAILED", "GONE")
 _HINTS = {
-    "TIMEOUT": "Raise `time` under `slurm`. The next night goes on from what was finished.",
-    "OUT_OF_MEMORY": "Raise `memory` under `slurm`, or lower `jobs`.",
-    **dict.fromkeys(_BY_ITSELF, "The nodes must see this Python, the project, the cache and the report."),
+    "TIMEOUT": "Increase `time` under `slurm`. The next nightly run resumes the build.",
+    "OUT_OF_MEMORY": "Increase `memory` under `slurm`, or lower `jobs`.",
+    **dict.fromkeys(
+        _NOT_KILLED_STATES, "The nodes must share this Python, the project, the cache and the report."
+    ),
 }
-# Slurm accepts such a job, and keeps it pending for ever.
-_HOPELESS = ("PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig", "DependencyNeverSatisfied")
+# Slurm accepts a job with one of these reasons, but keeps it pending forever.
+_NEVER_STARTS_REASONS = (
+    "PartitionTimeLimit",
+    "PartitionNodeLimit",
+    "PartitionConfig",
+    "DependencyNeverSatisfied",
+)
 _DEFAULT_WAIT_SECONDS = 12 * 3600
 _OUTAGE_SECONDS = 600
 _RESULT_DELAY_SECONDS = 30  # a network file system may show a file late
-_LONGEST_POLL_SECONDS = 15.0
+_MAX_POLL_SECONDS = 15.0
 _CANCEL_SECONDS = 60
 
 
 class SlurmError(KitbuildError):
+    """A Slurm command or job failed."""
+
     kind = "slurm"
 
 
-class _Queued(NamedTuple):
+class _QueueEntry(NamedTuple):
+    """A job's state and reason, as squeue reports them."""
+
     state: str
     reason: str
 
 
 @dataclass
-class _Sent:
-    order: BuildOrder
+class _SubmittedJob:
+    """A submitted job and the build that it runs."""
+
+    spec: BuildSpec
     id: str
     directory: Path
     since: float
-    given_up: str = ""  # why nightly cancelled it
+    abandon_reason: str = ""  # why kitbuild stopped waiting for it
     ended: float | None = None
 
 
 def work(file: Path, reporter: Reporter) -> Report:
-    """The job's side."""
+    """Runs one build inside its Slurm job, and writes result.json next to `file`."""
     data = read_cached_json(file)
     if data is None:
-        raise UsageError(f"cannot read the order {file}", "The nodes must share the cache directory.")
-    order, result = msgspec.convert(data, tuple[BuildOrder, Result])
+        raise UsageError(f"cannot read the job file {file}", "The nodes must share the cache directory.")
+    spec, result = msgspec.convert(data, tuple[BuildSpec, Result])
     try:
-        one_build.run(order, result, reporter)
+        one_build.run(spec, result, reporter)
     finally:
-        write_json(file.with_name("result.json"), result.plain())
+        write_json(file.with_name("result.json"), result.to_data())
     return {"exit_code": 0 if result.good else 1}
 
 
-def cancel_leftovers(mark: Path, reporter: Reporter) -> None:
-    """Cancels the jobs whose names end with the token in `mark`, and waits until they are gone."""
-    if not mark.exists():
+def cancel_leftovers(token_file: Path, reporter: Reporter) -> None:
+    """Cancels the jobs whose names end with the token in `token_file`, and waits until they end."""
+    if not token_file.exists():
         return
-    token = mark.read_text(errors="replace")
+    token = token_file.read_text(errors="replace")
     deadline = time.monotonic() + _CANCEL_SECONDS
-    told: set[str] = set()
+    cancelled: set[str] = set()
     try:
         while time.monotonic() < deadline:
             with suppress(KeyboardInterrupt):  # a second Ctrl-C must not leave them running
-                living = {id for id, queued in _queue(token).items() if queued.state not in _ENDINGS}
-                if not living:
-                    mark.unlink()
+                active = {id for id, queued in _queue(token).items() if queued.state not in _FINAL_STATES}
+                if not active:
+                    token_file.unlink()
                     return
-                if new := sorted(living - told):
+                if new := sorted(active - cancelled):
                     reporter.note(f"cancelling Slurm jobs {', '.join(new)}")
-                    _ask(["scancel", *new])
-                    told |= living
+                    _run_command(["scancel", *new])
+                    cancelled |= active
                 time.sleep(0.3)
-        problem = "they are slow to end"
+        problem = "they did not end in time"
     except KitbuildError as error:
         problem = error.message
-    reporter.warn(f"Slurm jobs named *{token} may be left: {problem}")
+    reporter.warn(f"Slurm jobs named *{token} may still be running: {problem}")
 
 
 class Cluster:
+    """Submits the builds of one nightly run to Slurm and collects their results."""
+
     def __init__(self, reporter: Reporter) -> None:
         if missing := [name for name in ("sbatch", "squeue", "scancel") if not shutil.which(name)]:
-            raise HostError(
-                f"--slurm needs {', '.join(missing)}", "Run it on a login node, or leave --slurm out."
-            )
+            raise HostError(f"--slurm needs {', '.join(missing)}", "Run it on a login node, or omit --slurm.")
         self._reporter, self._cache = reporter, Cache.default()
-        # Jobs are found by name: an interruption may come before sbatch has told their ids.
+        # Jobs are found by name: an interruption may come before sbatch has printed their ids.
         self._token = f".{os.urandom(4).hex()}"
 
     def run(
         self,
-        orders: Iterable[BuildOrder],
+        specs: Iterable[BuildSpec],
         results: Mapping[str, Result],
-        mark: Path,
-        conclude: Callable[[Variant], None],
+        token_file: Path,
+        on_finished: Callable[[Variant], None],
     ) -> None:
-        write_atomically(mark, self._token.encode())
+        write_atomically(token_file, self._token.encode())
         with self._cache.in_use(), self._cache.scratch() as scratch:
-            scratch.chmod(0o700)  # an order may hold credentials
+            scratch.chmod(0o700)  # a job file may contain credentials
             try:
-                sent = []
-                for order in orders:
-                    result = results[order.variant.name]
-                    with one_build.recorded(result, Path(order.directory), self._reporter) as reporter:
-                        sent.append(self._submit(order, result, scratch / result.name))
-                        result.job = {"id": sent[-1].id, "state": "PENDING"}
-                        reporter.note(f"{result.name} is Slurm job {sent[-1].id}")
+                submitted = []
+                for spec in specs:
+                    result = results[spec.variant.name]
+                    with one_build.recording(result, Path(spec.directory), self._reporter) as reporter:
+                        submitted.append(self._submit(spec, result, scratch / result.name))
+                        result.job = {"id": submitted[-1].id, "state": "PENDING"}
+                        reporter.note(f"{result.name} is Slurm job {submitted[-1].id}")
                     if result.failure:
-                        conclude(order.variant)
-                self._wait(sent, results, conclude)
+                        on_finished(spec.variant)
+                self._wait(submitted, results, on_finished)
             finally:
-                cancel_leftovers(mark, self._reporter)
+                cancel_leftovers(token_file, self._reporter)
 
-    def _submit(self, order: BuildOrder, result: Result, place: Path) -> _Sent:
-        variant = order.variant
-        order.variant = msgspec.structs.replace(variant, jobs=variant.jobs or variant.slurm.cpus)
-        write_atomically(place / "order.json", json.dumps(msgspec.to_builtins([order, result])).encode())
-        job = [sys.executable, "-m", "kitbuild", "nightly-job", str(place / "order.json")]
+    def _submit(self, spec: BuildSpec, result: Result, directory: Path) -> _SubmittedJob:
+        variant = spec.variant
+        spec.variant = msgspec.structs.replace(variant, jobs=variant.jobs or variant.slurm.cpus)
+        write_atomically(directory / "order.json", json.dumps(msgspec.to_builtins([spec, result])).encode())
+        job = [sys.executable, "-m", "kitbuild", "nightly-job", str(directory / "order.json")]
         script = f"#!/bin/sh\nKITBUILD_HOME={shlex.quote(str(self._cache.root))} exec {shlex.join(job)}\n"
-        ours = [f"--job-name={variant.name}{self._token}", f"--chdir={place}", "--output=slurm.out"]
-        said = _ask(["sbatch", *resources(variant.slurm), *ours, "--no-requeue", "--parsable"], script)
-        return _Sent(order, said.strip().rpartition("\n")[2].partition(";")[0], place, time.monotonic())
+        own_flags = [f"--job-name={variant.name}{self._token}", f"--chdir={directory}", "--output=slurm.out"]
+        output = _run_command(
+            ["sbatch", *resources(variant.slurm), *own_flags, "--no-requeue", "--parsable"], script
+        )
+        return _SubmittedJob(
+            spec, output.strip().rpartition("\n")[2].partition(";")[0], directory, time.monotonic()
+        )
 
     def _wait(
-        self, sent: list[_Sent], results: Mapping[str, Result], conclude: Callable[[Variant], None]
+        self,
+        submitted: list[_SubmittedJob],
+        results: Mapping[str, Result],
+        on_finished: Callable[[Variant], None],
     ) -> None:
         start = answered = time.monotonic()
         with self._reporter.task("wait for the Slurm jobs") as task:
-            total = len(sent)
-            while sent:
-                task.progress(total - len(sent), total)
-                time.sleep(min(_LONGEST_POLL_SECONDS, 0.5 + (time.monotonic() - start) / 20))
+            total = len(submitted)
+            while submitted:
+                task.progress(total - len(submitted), total)
+                time.sleep(min(_MAX_POLL_SECONDS, 0.5 + (time.monotonic() - start) / 20))
                 try:
                     queue, answered = _queue(self._token), time.monotonic()
                 except SlurmError as error:
                     if time.monotonic() - answered < _OUTAGE_SECONDS:
                         continue
                     queue = {}
-                    for job in sent:
-                        job.given_up = f"was lost: {error.message}"
-                for job in list(sent):
-                    queued = queue.get(job.id, _Queued("GONE", ""))
+                    for job in submitted:
+                        job.abandon_reason = f"was lost: {error.message}"
+                for job in list(submitted):
+                    queued = queue.get(job.id, _QueueEntry("GONE", ""))
                     if _has_ended(job, queued):
-                        sent.remove(job)
-                        _gather(job, queued.state, results[job.order.variant.name])
-                        self._reporter.note(f"job {job.id}, {job.order.variant.name}: {queued.state}")
-                        conclude(job.order.variant)
+                        submitted.remove(job)
+                        _collect_result(job, queued.state, results[job.spec.variant.name])
+                        self._reporter.note(f"job {job.id}, {job.spec.variant.name}: {queued.state}")
+                        on_finished(job.spec.variant)
 
 
-def resources(wanted: Slurm) -> list[str]:
-    limit = wanted.time
+def resources(settings: Slurm) -> list[str]:
+    limit = settings.time
     if limit and limit[-1].isalpha():
         limit = str(math.ceil(int(limit[:-1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[limit[-1]] / 60))
     flags = {
-        "partition": wanted.partition,
-        "account": wanted.account,
-        "cpus-per-task": wanted.cpus,
-        "mem": wanted.memory,
+        "partition": settings.partition,
+        "account": settings.account,
+        "cpus-per-task": settings.cpus,
+        "mem": settings.memory,
         "time": limit,
     }
     given = [f"--{flag}={value}" for flag, value in flags.items() if value]
-    return ["--nodes=1", "--ntasks=1", "--export=ALL", *given, *(wanted.args or ())]
+    return ["--nodes=1", "--ntasks=1", "--export=ALL", *given, *(settings.args or ())]
 
 
-def _has_ended(job: _Sent, queued: _Queued) -> bool:
+def _has_ended(job: _SubmittedJob, queued: _QueueEntry) -> bool:
     now = time.monotonic()
     if queued.state == "PENDING":
-        if queued.reason in _HOPELESS:
-            job.given_up = f"can never start ({queued.reason})"
-        elif now - job.since > (job.order.variant.slurm.wait or _DEFAULT_WAIT_SECONDS):
-            job.given_up = f"waited too long in the queue ({queued.reason})"
-        if job.given_up:
+        if queued.reason in _NEVER_STARTS_REASONS:
+            job.abandon_reason = f"can never start ({queued.reason})"
+        elif now - job.since > (job.spec.variant.slurm.wait or _DEFAULT_WAIT_SECONDS):
+            job.abandon_reason = f"waited too long in the queue ({queued.reason})"
+        if job.abandon_reason:
             with suppress(SlurmError):  # the next poll tries again
-                _ask(["scancel", job.id])
-    if queued.state not in _ENDINGS:
+                _run_command(["scancel", job.id])
+    if queued.state not in _FINAL_STATES:
         return False
     job.ended = job.ended or now
     late = queued.state == "COMPLETED" and "result.json" not in os.listdir(job.directory)
     return not late or now - job.ended > _RESULT_DELAY_SECONDS
 
 
-def _gather(job: _Sent, state: str, result: Result) -> None:
+def _collect_result(job: _SubmittedJob, state: str, result: Result) -> None:
     with suppress(msgspec.ValidationError):
-        left = msgspec.convert(read_cached_json(job.directory / "result.json"), Result)
-        for name, value in msgspec.structs.asdict(left).items():
+        saved = msgspec.convert(read_cached_json(job.directory / "result.json"), Result)
+        for name, value in msgspec.structs.asdict(saved).items():
             setattr(result, name, value)
     result.job = {"id": job.id, "state": state}
-    # When Slurm ends a job, the build sees only a step that died; Slurm knows why.
-    if result.good or (result.failure and state in _BY_ITSELF):
+    # When Slurm kills a job, the build sees only a killed step, so report Slurm's reason instead.
+    if result.good or (result.failure and state in _NOT_KILLED_STATES):
         return
     output = job.directory / "slurm.out"
-    message = f"Slurm job {job.id} {job.given_up or _ENDINGS[state]}"
-    hint = "Check `slurm` in the nightly file against `sinfo`." if job.given_up else _HINTS.get(state, "")
+    message = f"Slurm job {job.id} {job.abandon_reason or _FINAL_STATES[state]}"
+    hint = (
+        "Check `slurm` in the nightly file against `sinfo`." if job.abandon_reason else _HINTS.get(state, "")
+    )
     excerpt = tail(output, 8) if output.exists() else []
     result.fail(Failure(kind=SlurmError.kind, message=message, hint=hint, excerpt=excerpt))
-    log = Path(job.order.directory, report_dir.log_path(result.name, result.night))
-    one_build.append(log, f"\nerror: {message}", output)
+    log = Path(job.spec.directory, report_dir.log_path(result.name, result.night))
+    one_build.append_log(log, f"\nerror: {message}", output)
 
 
-def _queue(token: str) -> dict[str, _Queued]:
+def _queue(token: str) -> dict[str, _QueueEntry]:
     listing = ["squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}"]
-    rows = (line.split("|", 3) for line in _ask([*listing, "--format=%i|%T|%r|%j"]).splitlines())
-    return {row[0]: _Queued(row[1], row[2]) for row in rows if len(row) == 4 and row[3].endswith(token)}
+    rows = (line.split("|", 3) for line in _run_command([*listing, "--format=%i|%T|%r|%j"]).splitlines())
+    return {row[0]: _QueueEntry(row[1], row[2]) for row in rows if len(row) == 4 and row[3].endswith(token)}
 
 
-def _ask(argv: list[str], script: str = "") -> str:
-    # These variables would hide jobs from the listing, or make scancel ask.
+def _run_command(argv: list[str], script: str = "") -> str:
+    # These variables would hide jobs from the listing, or make scancel prompt for confirmation.
     env = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
     done = process.capture(argv, env=env, stdin=os.fsencode(script), timeout=120)
     if done.status:
-        said = "; ".join(done.text.splitlines()) or f"{argv[0]} gave no answer"
-        raise SlurmError(said, "Check `slurm` in the nightly file against `sinfo`.")
+        output = "; ".join(done.text.splitlines()) or f"{argv[0]} failed without output"
+        raise SlurmError(output, "Check `slurm` in the nightly file against `sinfo`.")
     return done.stdout.decode(errors="replace")

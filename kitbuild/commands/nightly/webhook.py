@@ -1,4 +1,4 @@
-"""Tells a web address that builds broke or recovered. The address is a secret: no message names it."""
+"""Notifies a webhook when builds break or recover. Its URL is a secret, so no message contains it."""
 
 from __future__ import annotations
 
@@ -22,35 +22,35 @@ _TIMEOUT_SECONDS = 15
 
 
 def check(hook: Webhook, node: YamlNode) -> None:
-    hint = "Write `webhook: {env: NAME}`, and put the address in that variable."
+    hint = "Write `webhook: {env: NAME}`, and put the URL in that environment variable."
     if bool(hook.url) == bool(hook.env):
         raise node.error("a webhook needs either `url` or `env`", hint)
     if not re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)?", hook.env):
         raise node.error("the webhook's env is not the name of a variable", hint)
-    if hook.url and not _is_address(hook.url):
-        raise node.error("the webhook's url is not an http or https address", hint)
+    if hook.url and not _is_http_url(hook.url):
+        raise node.error("the webhook's url is not an http or https URL", hint)
 
 
 def announce(hook: Webhook, name: str, night: Night, history: History, reporter: Reporter) -> dict[str, Any]:
-    """What cannot be delivered is still news the next night."""
-    news = [
+    """Posts the builds that broke or recovered. If that fails, the next run reports them again."""
+    changed = [
         result
         for result in night.builds
-        if result.status != "interrupted" and result.good == history.memory(result.name).announced_broken
+        if result.status != "interrupted" and result.good == history.for_build(result.name).announced_broken
     ]
-    address = os.environ.get(hook.env, "").strip() if hook.env else hook.url
-    problem = None if _is_address(address) else f"${hook.env} does not hold an http or https address"
-    if news and not problem:
-        problem = _post(address, _message(name, night, news, hook.link))
+    url = os.environ.get(hook.env, "").strip() if hook.env else hook.url
+    problem = None if _is_http_url(url) else f"${hook.env} does not contain an http or https URL"
+    if changed and not problem:
+        problem = _post(url, _message(name, night, changed, hook.link))
     if problem:
         reporter.warn(f"the webhook was not called: {problem}")
     else:
-        for result in news:
-            history.memory(result.name).announced_broken = not result.good
-    return {"sent": bool(news) and not problem, "problem": problem}
+        for result in changed:
+            history.for_build(result.name).announced_broken = not result.good
+    return {"sent": bool(changed) and not problem, "problem": problem}
 
 
-def _message(name: str, night: Night, news: list[Result], link: str) -> bytes:
+def _message(name: str, night: Night, changed: list[Result], link: str) -> bytes:
     events = [
         {
             "build": result.name,
@@ -60,14 +60,14 @@ def _message(name: str, night: Night, news: list[Result], link: str) -> bytes:
             "last_good": result.last_good,
             "changes": [change.text for change in result.changes],
         }
-        for result in news
+        for result in changed
     ]
     lines = [f"{name}, {night.id}: {night.summary}"]
     lines += [
         f"{each['build']} {each['event']}{': ' + str(each['cause']) if each['cause'] else ''}"
         for each in events
     ]
-    # Chat services show `text`, and read <...> in it as links and mentions.
+    # Chat services show `text`, and interpret <...> in it as links and mentions.
     text = "\n".join([*lines, link]).strip().replace("<", "&lt;").replace(">", "&gt;")
     message = {
         "format": FORMAT,
@@ -80,7 +80,7 @@ def _message(name: str, night: Night, news: list[Result], link: str) -> bytes:
     return json.dumps(redact_data(message)).encode()
 
 
-def _is_address(text: str) -> bool:
+def _is_http_url(text: str) -> bool:
     with suppress(ValueError):
         parts = urlsplit(text)
         plain = not re.search(r"[\x00-\x20\x7f]", text)
@@ -88,14 +88,14 @@ def _is_address(text: str) -> bool:
     return False
 
 
-def _post(address: str, body: bytes) -> str | None:
-    """The problem, if there is one."""
+def _post(url: str, body: bytes) -> str | None:
+    """Posts `body` with retries. Returns a description of the failure, or None on success."""
     import urllib.request
     from http.client import HTTPException
 
-    request = http.request(address, body)
+    request = http.request(url, body)
     request.add_header("Content-Type", "application/json")
-    # With no handler for redirects: following one would turn the POST into a GET that seems to succeed.
+    # No redirect handler: following a redirect would turn the POST into a GET that seems to succeed.
     opener = urllib.request.OpenerDirector()
     for handler in (urllib.request.ProxyHandler, urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
         opener.add_handler(handler())
@@ -103,11 +103,11 @@ def _post(address: str, body: bytes) -> str | None:
     for delay in http.retry_delays(_RETRIES):
         time.sleep(delay)
         try:
-            with opener.open(request, timeout=_TIMEOUT_SECONDS) as answer:
-                if answer.status < 300:
+            with opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
+                if response.status < 300:
                     return None
-                problem = f"the server answered {answer.status}"
-                if not http.is_retryable(answer.status):
+                problem = f"the server answered {response.status}"
+                if not http.is_retryable(response.status):
                     break
         except (OSError, ValueError, HTTPException) as error:
             cause = getattr(error, "reason", error)
