@@ -1,4 +1,4 @@
-"""Patches and quilt series, applied to a tree wholly or not at all."""
+"""Applies patches and quilt series to a tree. A patch is applied completely or not at all."""
 
 from __future__ import annotations
 
@@ -15,6 +15,6 @@ __all__ = ["Applied", "Patch", "apply", "read_series"]
 
 def apply(tree: Tree, directory: str, patch: Patch) -> Applied:
     """Applies `patch` in `directory` of the tree, or raises PatchError and leaves the tree as it was."""
-    from kitbuild.patching.application import apply_whole
+    from kitbuild.patching.application import apply_atomically
 
-    return apply_whole(tree, directory, patch)
+    return apply_atomically(tree, directory, patch)

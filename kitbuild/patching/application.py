@@ -1,4 +1,4 @@
-"""Applying one patch: exactly, wholly and once."""
+"""Applies one patch completely or not at all, and rejects one that is already applied."""
 
 from __future__ import annotations
 
@@ -9,20 +9,20 @@ from kitbuild.patching import diagnosis
 from kitbuild.patching.attempt import attempted
 from kitbuild.patching.diff import SUBMODULE, Change, parse
 from kitbuild.patching.edits import Edit
-from kitbuild.patching.hunks import Malformed, split_lines
-from kitbuild.patching.matching import holds_result, places
+from kitbuild.patching.hunks import MalformedPatch, split_lines
+from kitbuild.patching.matching import contains_result, find_matches
 from kitbuild.patching.patch import Applied, Patch
 from kitbuild.patching.tools import Placement
 from kitbuild.trees.index import IndexEntry, join
 from kitbuild.trees.tree import Tree
 
 
-def apply_whole(tree: Tree, directory: str, patch: Patch) -> Applied:
+def apply_atomically(tree: Tree, directory: str, patch: Patch) -> Applied:
     return _apply(tree, directory, patch, keep=True)[0]
 
 
 def preview(tree: Tree, directory: str, patch: Patch) -> tuple[Applied, dict[str, IndexEntry | None]]:
-    """Leaves the tree as it was, and also gives the entries that would differ; None for a deleted one."""
+    """A dry run. Also returns the index entries that would change; None for a deleted file."""
     return _apply(tree, directory, patch, keep=False)
 
 
@@ -31,15 +31,15 @@ def _apply(
 ) -> tuple[Applied, dict[str, IndexEntry | None]]:
     directory = _real_dir(tree, directory, patch)
     changes, submodules = _read(patch)
-    _refuse_unclear_strip(tree, directory, patch, changes)
+    _reject_ambiguous_strip(tree, directory, patch, changes)
     with attempted(tree, directory, patch, changes) as attempt:
         for edit in attempt.edits:
-            _refuse_second_time(edit)
+            _reject_already_applied(edit)
         attempt.kept = keep and not attempt.failed
         differences = attempt.differences()
     if attempt.failed:
         raise diagnosis.explain(tree, directory, patch, changes, attempt.edits)
-    hunks = tuple(hunk for edit in attempt.edits for hunk in _moved(edit))
+    hunks = tuple(hunk for edit in attempt.edits for hunk in _inexact_hunks(edit))
     paths = {edit.target for edit in attempt.edits} | {edit.source for edit in attempt.edits if edit.removes}
     applied = Applied(
         sorted(paths - {""}),
@@ -60,7 +60,7 @@ def _real_dir(tree: Tree, directory: str, patch: Patch) -> str:
         parent = directory.rpartition("/")[0]
         siblings = {join(parent, path.split("/")[0]) for path in tree.below(parent) if "/" in path}
         raise PatchError(
-            f"{patch.name} is to apply in '{directory}', which is not a directory of the prepared tree",
+            f"{patch.name} applies in '{directory}', which is not a directory of the prepared tree",
             nearest(directory, siblings),
             patch=patch.name,
             file=None,
@@ -76,8 +76,10 @@ def _read(patch: Patch) -> tuple[list[Change], list[str]]:
         changes = parse(patch.content)
         files = [change for change in changes if SUBMODULE not in (change.old_mode, change.new_mode)]
         if not files:
-            raise Malformed("it only moves a submodule", "Give that commit as a source of its own.")
-    except Malformed as error:
+            raise MalformedPatch(
+                "it only changes a submodule's commit", "Add that commit as a separate source."
+            )
+    except MalformedPatch as error:
         raise PatchError(
             f"{patch.name}{f':{error.line}' if error.line else ''}: {error.problem}",
             error.hint,
@@ -90,7 +92,7 @@ def _read(patch: Patch) -> tuple[list[Change], list[str]]:
     return files, [change.new for change in changes if SUBMODULE in (change.old_mode, change.new_mode)]
 
 
-def _refuse_unclear_strip(tree: Tree, directory: str, patch: Patch, changes: list[Change]) -> None:
+def _reject_ambiguous_strip(tree: Tree, directory: str, patch: Patch, changes: list[Change]) -> None:
     """A -p0 patch for `s/f` may fit `f` too, and the default of -p1 would then edit the wrong file."""
     if patch.strip != 1:
         return
@@ -101,7 +103,7 @@ def _refuse_unclear_strip(tree: Tree, directory: str, patch: Patch, changes: lis
     if all(diagnosis.applies(tree, directory, patch._replace(strip=level), changes) for level in (0, 1)):
         name = changes[0].new or changes[0].old
         raise PatchError(
-            f"{patch.name} looks made for strip level 0: it names {name}, "
+            f"{patch.name} seems to need strip level 0: it names {name}, "
             f"but level 1 would change {name.partition('/')[2]}",
             f"{diagnosis.strip_hint(0)} If level 1 is meant, start the patch's names with a/ and b/.",
             patch=patch.name,
@@ -112,8 +114,11 @@ def _refuse_unclear_strip(tree: Tree, directory: str, patch: Patch, changes: lis
         )
 
 
-def _refuse_second_time(edit: Edit) -> None:
-    """An applied hunk can match again: with fuzz, in a twin of its place, or for want of context."""
+def _reject_already_applied(edit: Edit) -> None:
+    """Fails an edit whose hunks are already applied but match again.
+
+    That happens with fuzz, in an identical block elsewhere, or when a hunk has no context.
+    """
     if edit.cause or not edit.node or not edit.hunks:
         return
     placements = {each.number: each for each in edit.placements}
@@ -121,19 +126,19 @@ def _refuse_second_time(edit: Edit) -> None:
     if not placements and not is_result and all(hunk.old for hunk in edit.hunks):
         return
     lines = split_lines(edit.before)
-    twins = False
+    ambiguous = False
     for number, hunk in enumerate(edit.hunks, 1):
         placement = placements.get(number, Placement(number))
         in_place = lines[hunk.new_at : hunk.new_at + len(hunk.new)] == hunk.new
         certain = is_result or placement.fuzz or (in_place and not hunk.old)
-        if (certain or (in_place and placement.offset)) and holds_result(lines, hunk):
+        if (certain or (in_place and placement.offset)) and contains_result(lines, hunk):
             edit.repeats.append(number)
-            twins |= not certain  # the twin may be the place that the hunk was meant for
+            ambiguous |= not certain  # the hunk may belong in the identical block
     if edit.repeats:
-        edit.fail("ambiguous" if twins else "conflict")
+        edit.fail("ambiguous" if ambiguous else "conflict")
 
 
-def _moved(edit: Edit) -> list[dict[str, Any]]:
+def _inexact_hunks(edit: Edit) -> list[dict[str, Any]]:
     lines = split_lines(edit.before) if edit.placements else []
     return [
         {
@@ -142,7 +147,7 @@ def _moved(edit: Edit) -> list[dict[str, Any]]:
             "line": edit.hunks[each.number - 1].old_at + each.offset + 1,
             "offset": each.offset,
             "fuzz": each.fuzz,
-            "matches": len(places(lines, edit.hunks[each.number - 1].old)),
+            "matches": len(find_matches(lines, edit.hunks[each.number - 1].old)),
         }
         for each in edit.placements
         if each.offset or each.fuzz

@@ -1,4 +1,4 @@
-"""One try at applying a list of changes, which can be taken back."""
+"""Applies a list of changes to a tree in a way that can be undone."""
 
 from __future__ import annotations
 
@@ -12,17 +12,19 @@ from kitbuild.patching import tools
 from kitbuild.patching.diff import Change
 from kitbuild.patching.edits import Edit, file_at, locate
 from kitbuild.patching.hunks import Hunk, split_lines
-from kitbuild.patching.matching import places
+from kitbuild.patching.matching import find_matches
 from kitbuild.patching.patch import Patch
 from kitbuild.trees.disk import DirSnapshot, entry_at
 from kitbuild.trees.index import EXECUTABLE, FILE, LINK, Index, IndexEntry, blob_id, parents
 from kitbuild.trees.tree import Node, Tree
 
 _EMPTY = blob_id(b"")
-_LONGEST_NAME = 255  # bytes in one part of a path, on every Linux file system in use
+_MAX_NAME_BYTES = 255  # bytes in one part of a path, on every Linux file system in use
 
 
 class Attempt:
+    """One attempt to apply a patch's changes. It records the replaced nodes so that it can be undone."""
+
     def __init__(self, tree: Tree) -> None:
         self.edits: list[Edit] = []  # up to the end of the first batch that failed
         self.kept = False
@@ -37,7 +39,7 @@ class Attempt:
         batch = _Batch(self._tree, patch)
         for change in changes:
             edit = locate(self._tree, directory, change, patch.strip)
-            if not batch.takes(edit):
+            if not batch.accepts(edit):
                 if not self._finish(batch):
                     return
                 batch, edit = _Batch(self._tree, patch), locate(self._tree, directory, change, patch.strip)
@@ -60,7 +62,7 @@ class Attempt:
                 self._tree.put(path, node)
 
     def _finish(self, batch: _Batch) -> bool:
-        batch.work_out()
+        batch.compute_results()
         self.edits += batch.edits
         if any(edit.cause for edit in batch.edits):
             return False
@@ -73,7 +75,7 @@ class Attempt:
         return not any(edit.cause for edit in batch.edits)
 
     def _put(self, edit: Edit, node: Node) -> None:
-        if any(len(part.encode(errors="replace")) > _LONGEST_NAME for part in edit.target.split("/")):
+        if any(len(part.encode(errors="replace")) > _MAX_NAME_BYTES for part in edit.target.split("/")):
             edit.fail("malformed", "this name is too long for a file")
             return
         for directory in parents(edit.target):
@@ -91,7 +93,7 @@ class Attempt:
 
 @contextmanager
 def attempted(tree: Tree, directory: str, patch: Patch, changes: list[Change]) -> Iterator[Attempt]:
-    """The tree is put back afterwards, unless the attempt is marked as `kept`."""
+    """Applies the changes, and restores the tree afterwards unless the attempt is marked as `kept`."""
     attempt = Attempt(tree)
     try:
         attempt.run(directory, patch, changes)
@@ -102,7 +104,7 @@ def attempted(tree: Tree, directory: str, patch: Patch, changes: list[Change]) -
 
 
 class _Batch:
-    """Edits that do not build on each other, worked out together in one scratch directory.
+    """Edits that do not depend on each other, computed together in one scratch directory.
 
     As in one git diff, every edit reads the tree as it was before any of them.
     """
@@ -110,33 +112,33 @@ class _Batch:
     def __init__(self, tree: Tree, patch: Patch) -> None:
         self.edits: list[Edit] = []
         self._tree, self._patch = tree, patch
-        self._made: dict[str, Edit] = {}
+        self._written: dict[str, Edit] = {}
         self._removed: set[str] = set()
 
-    def takes(self, edit: Edit) -> bool:
-        """False when `edit` needs the result of one that is already here."""
+    def accepts(self, edit: Edit) -> bool:
+        """False when `edit` needs the result of an edit in this batch."""
         if self.edits and self.edits[0].change.commit != edit.change.commit:
             return False
-        above = [*parents(edit.target), *parents(edit.named)] if edit.target else []
-        if any(directory in self._made or directory in self._removed for directory in above):
+        above = [*parents(edit.target), *parents(edit.unresolved_target)] if edit.target else []
+        if any(directory in self._written or directory in self._removed for directory in above):
             return False
         if edit.change.move and edit.node:
-            maker = self._made.get(edit.source)
-            edited = maker is not None and maker.source == maker.target and edit.change.move == "rename"
-            return not edited and edit.target not in self._made
+            writer = self._written.get(edit.source)
+            edited = writer is not None and writer.source == writer.target and edit.change.move == "rename"
+            return not edited and edit.target not in self._written
         return not any(
-            path in self._made or (path in self._removed and not edit.change.creates)
+            path in self._written or (path in self._removed and not edit.change.creates)
             for path in edit.candidates
         )
 
     def add(self, edit: Edit) -> None:
         self.edits.append(edit)
         if edit.target:
-            self._made[edit.target] = edit
+            self._written[edit.target] = edit
         if edit.removes:
             self._removed.add(edit.source)
 
-    def work_out(self) -> None:
+    def compute_results(self) -> None:
         """Gives each edit a result or a cause of failure. The tree is only read."""
         files: dict[str, Edit] = {}
         for edit in self.edits:
@@ -192,7 +194,7 @@ class _Batch:
                 file.touch()
             if edit.change.hunks:
                 edit.before = file.read_bytes()
-                edit.hunks = [_fitted(hunk, edit) for hunk in edit.change.hunks]
+                edit.hunks = [_with_file_line_endings(hunk, edit) for hunk in edit.change.hunks]
 
     def _patch_text(self, directory: Path, files: dict[str, Edit]) -> None:
         if not files:
@@ -205,7 +207,7 @@ class _Batch:
             if not any(each.failed for each in edit.placements):
                 continue
             lines, by_git = split_lines(edit.before), None
-            if all(places(lines, hunk.old) for hunk in edit.hunks):
+            if all(find_matches(lines, hunk.old) for hunk in edit.hunks):
                 (directory / name).write_bytes(edit.before)
                 by_git = tools.git_apply_text(directory, name, edit.hunks)
             if by_git is None:
@@ -214,11 +216,9 @@ class _Batch:
                 edit.placements = by_git
 
     def _patch_binary(self, directory: Path, files: dict[str, Edit]) -> None:
-        if files and (
-            complaint := tools.git_apply_binary(directory, {n: e.change for n, e in files.items()})
-        ):
+        if files and (error := tools.git_apply_binary(directory, {n: e.change for n, e in files.items()})):
             for edit in files.values():
-                edit.fail("malformed", f"the patch's binary data is damaged ({complaint.splitlines()[0]})")
+                edit.fail("malformed", f"the patch's binary data is damaged ({error.splitlines()[0]})")
 
     def _collect(self, directory: Path, files: dict[str, Edit]) -> None:
         index: Index = {}
@@ -227,12 +227,12 @@ class _Batch:
             file, mode = directory / name, self._mode(edit)
             if edit.change.deletes:
                 if file.exists() and file.stat().st_size and not edit.change.by_id:
-                    edit.fail("conflict", "the file holds more than the patch deletes")
+                    edit.fail("conflict", "the file has more lines than the patch deletes")
                 continue
             if mode == LINK:
                 target = file.read_bytes()
                 if not 0 < len(target) < 4096 or b"\0" in target:
-                    edit.fail("malformed", "the patch gives this link no usable target")
+                    edit.fail("malformed", "the patch gives this symbolic link an invalid target")
                     continue
                 file.unlink()
                 file.symlink_to(os.fsdecode(target))
@@ -242,8 +242,8 @@ class _Batch:
             edit.result = Node(index[name], snapshot, name)
 
 
-def _fitted(hunk: Hunk, edit: Edit) -> Hunk:
-    """A patch saved with CRLF cannot say which endings it means, so it takes those of the file."""
+def _with_file_line_endings(hunk: Hunk, edit: Edit) -> Hunk:
+    """Gives a hunk the file's line endings if the patch was saved with CRLF, which hides its own."""
     if not edit.change.crlf or b"\r\n" not in edit.before:
         return hunk
     with_crlf = hunk.with_endings(b"\r\n", b"\n").with_endings(b"\n", b"\r\n")
@@ -251,7 +251,9 @@ def _fitted(hunk: Hunk, edit: Edit) -> Hunk:
         return with_crlf
     # In a file with both, each old line keeps its own ending, and a new one takes that of the line before.
     lines = split_lines(edit.before)
-    found = places([line.replace(b"\r\n", b"\n") for line in lines], hunk.with_endings(b"\r\n", b"\n").old)
+    found = find_matches(
+        [line.replace(b"\r\n", b"\n") for line in lines], hunk.with_endings(b"\r\n", b"\n").old
+    )
     if not found:
         return hunk
     at = min(found, key=lambda place: abs(place - hunk.old_at))

@@ -1,4 +1,4 @@
-"""Why a patch does not apply."""
+"""Explains why a patch does not apply."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from kitbuild.patching.attempt import attempted
 from kitbuild.patching.diff import Change
 from kitbuild.patching.edits import Edit, locate
 from kitbuild.patching.hunks import Hunk, split_lines
-from kitbuild.patching.matching import closest, holds_result, places
+from kitbuild.patching.matching import closest, contains_result, find_matches
 from kitbuild.patching.patch import Patch
 from kitbuild.trees.index import EXECUTABLE, FILE, blob_id
 from kitbuild.trees.tree import Tree
@@ -20,17 +20,19 @@ Finding = dict[str, Any]  # file, hunk, cause, problem; for a hunk also line, ex
 
 _SHOWN_LINES = 12
 _SHOWN_FINDINGS = 10
-_REBASE = "Check the source's version. `kitbuild patch rebase` moves a series to another one."
+_REBASE = "Check the source's version. `kitbuild patch rebase` moves a series to another version."
 _HINTS = {
-    "already-applied": "Take the patch off the list: this source has its changes.",
-    "partly-applied": "Remove what this source has already; `kitbuild patch rebase` does that for a series.",
+    "already-applied": "Remove the patch from the series or recipe: the source already has its changes.",
+    "partly-applied": "Remove the changes that the source already has. "
+    "`kitbuild patch rebase` does that for a series.",
     "ambiguous": "If the source has the change, drop the patch. If not, give it more context (-U10).",
-    "line-endings": "Make the patch from the file as it is, or save the whole patch with CRLF: "
-    "it then takes each file's own endings.",
-    "bom": "Make the patch again from the file as it is.",
-    "outside": "A patch changes files below its `in` directory only: no `..`, absolute path or link out of it.",
+    "line-endings": "Create the patch again from the original file, or save the whole patch with CRLF: "
+    "it then uses each file's own line endings.",
+    "bom": "Create the patch again from the original file.",
+    "outside": "A patch can change only files inside its `in` directory. "
+    "Do not use `..`, an absolute path or a symbolic link that points outside it.",
     "missing": "Check the step's `in` directory, the strip level and the source's version.",
-    "malformed": "Download or make the patch again.",
+    "malformed": "Download or create the patch again.",
 }
 
 
@@ -40,7 +42,7 @@ def explain(tree: Tree, directory: str, patch: Patch, changes: list[Change], edi
     causes = {finding["cause"] for finding in findings}
     cause, headline, more = first["cause"], "does not apply", {}
     hint = _HINTS.get(cause, _REBASE)
-    if (level := _right_strip(tree, directory, patch, changes, causes)) is not None:
+    if (level := _find_strip_level(tree, directory, patch, changes, causes)) is not None:
         cause, hint, more = "strip", strip_hint(level), {"strip": level}
         headline += f": wrong strip level {patch.strip}; its files are found with level {level} (-p{level})"
     elif "ambiguous" not in causes and _is_applied(tree, directory, patch, changes):
@@ -50,8 +52,8 @@ def explain(tree: Tree, directory: str, patch: Patch, changes: list[Change], edi
     elif causes == {"already-applied"}:
         cause, hint = "partly-applied", _HINTS["partly-applied"]
         headline += ": a part of it is already applied"
-    elif cause == "missing" and (moved := _namesakes(tree, directory, first["file"])):
-        hint = f"There is {', '.join(moved[:3])}. {hint}"
+    elif cause == "missing" and (moved := _files_with_same_name(tree, directory, first["file"])):
+        hint = f"The file may have moved to {', '.join(moved[:3])}. {hint}"
     lines = [f"{patch.name} {headline}"]
     for finding in [first, *(each for each in findings if each is not first)][:_SHOWN_FINDINGS]:
         lines.append(f"  {describe(finding)}")
@@ -77,12 +79,12 @@ def strip_hint(level: int) -> str:
     return f"Put -p{level} after its name in the series file, or `strip: {level}` in the recipe."
 
 
-def _right_strip(
+def _find_strip_level(
     tree: Tree, directory: str, patch: Patch, changes: list[Change], causes: set[str]
 ) -> int | None:
-    """Another level at which the patch applies, or failing that, at which its missing files are found."""
+    """Another strip level at which the patch applies, or else one at which its missing files exist."""
     reading = [change for change in changes if not change.creates]
-    # Absolute names are a sign of a wrong level; `..` and links that lead out are not.
+    # Absolute names suggest a wrong level; `..` and symlinks that point outside do not.
     if not reading or ("outside" in causes and not reading[0].old.startswith("/")):
         return None
     deepest = max(name.count("/") for name in (reading[0].old, reading[0].new, reading[0].other)) + 1
@@ -109,7 +111,7 @@ def _right_strip(
 
 
 def _is_applied(tree: Tree, directory: str, patch: Patch, changes: list[Change]) -> bool:
-    """The whole patch can be taken back exactly, and no part of it looks meant for another place."""
+    """Whether the whole patch can be reversed exactly, and no hunk seems to belong elsewhere."""
     backward = [change.reversed() for change in reversed(changes)]
     with attempted(tree, directory, patch._replace(fuzz=0), backward) as attempt:
         if attempt.failed:
@@ -123,10 +125,10 @@ def _is_applied(tree: Tree, directory: str, patch: Patch, changes: list[Change])
     others = tree.below(directory) if gone else {}
     if any((node.entry.digest, posixpath.basename(path)) in gone for path, node in others.items()):
         return False
-    return all(_was_done(patch, undone) for undone in attempt.edits)
+    return all(_was_applied(patch, undone) for undone in attempt.edits)
 
 
-def _was_done(patch: Patch, undone: Edit) -> bool:
+def _was_applied(patch: Patch, undone: Edit) -> bool:
     change = undone.change
     if not undone.node:
         return True
@@ -137,11 +139,11 @@ def _was_done(patch: Patch, undone: Edit) -> bool:
     if len(change.old_id) >= 7 and blob_id(undone.before).startswith(change.old_id):
         return True
     lines = split_lines(undone.before)
-    return all(holds_result(lines, hunk.reversed()) for hunk in undone.hunks)
+    return all(contains_result(lines, hunk.reversed()) for hunk in undone.hunks)
 
 
-def _namesakes(tree: Tree, directory: str, name: str) -> list[str]:
-    """Files that a missing one may have become, the likeliest first."""
+def _files_with_same_name(tree: Tree, directory: str, name: str) -> list[str]:
+    """Files with the same base name as a missing file, the most likely new location first."""
     found = [path for path in tree.below(directory) if posixpath.basename(path) == posixpath.basename(name)]
     return sorted(found, key=lambda path: (-len(posixpath.commonprefix([path[::-1], name[::-1]])), path))
 
@@ -151,9 +153,9 @@ def _findings(tree: Tree, edit: Edit) -> list[Finding]:
     if numbers:
         lines = split_lines(edit.before)
         return [_hunk_finding(edit, number, lines) for number in numbers]
-    made = blob_id(b"".join(line for hunk in edit.change.hunks for line in hunk.new))
-    made = edit.change.new_id if edit.change.binary else made
-    if edit.cause == "exists" and edit.change.creates and tree.nodes[edit.target].entry.digest == made:
+    created_id = blob_id(b"".join(line for hunk in edit.change.hunks for line in hunk.new))
+    created_id = edit.change.new_id if edit.change.binary else created_id
+    if edit.cause == "exists" and edit.change.creates and tree.nodes[edit.target].entry.digest == created_id:
         return [{"file": edit.name, "hunk": None, "cause": "already-applied", "problem": "already applied"}]
     return [{"file": edit.name, "hunk": None, "cause": edit.cause, "problem": edit.problem}]
 
@@ -162,10 +164,10 @@ def _hunk_finding(edit: Edit, number: int, lines: list[bytes]) -> Finding:
     hunk = edit.hunks[number - 1]
     cause, problem = _hunk_cause(hunk, lines)
     if edit.cause == "ambiguous" and number in edit.repeats:
-        twins = ", ".join(str(at + 1) for at in places(lines, hunk.old)[:3])
+        matches = ", ".join(str(at + 1) for at in find_matches(lines, hunk.old)[:3])
         cause, problem = (
             "ambiguous",
-            f"seems already applied at line {hunk.new_at + 1}, yet matches at {twins}",
+            f"seems already applied at line {hunk.new_at + 1}, yet matches at {matches}",
         )
     at = closest(lines, hunk)
     return {
@@ -181,17 +183,17 @@ def _hunk_finding(edit: Edit, number: int, lines: list[bytes]) -> Finding:
 
 def _hunk_cause(hunk: Hunk, lines: list[bytes]) -> tuple[str, str]:
     old = hunk.old
-    if holds_result(lines, hunk):
+    if contains_result(lines, hunk):
         return "already-applied", "already applied"
     if hunk.padded:
         return "malformed", "the patch is truncated: it ends inside this hunk"
-    if found := places(lines, old):
+    if found := find_matches(lines, old):
         return "conflict", (
-            f"its lines are at line {found[0] + 1}, but its context ties it to an end of the file, "
+            f"its lines are at line {found[0] + 1}, but its context requires the start or end of the file, "
             "or it overlaps another hunk"
         )
     unix = [line.replace(b"\r\n", b"\n") for line in lines]
-    if found := places(unix, hunk.with_endings(b"\r\n", b"\n").old):
+    if found := find_matches(unix, hunk.with_endings(b"\r\n", b"\n").old):
         ours, theirs = _endings(lines[found[0] : found[0] + len(old)]), _endings(old)
         return "line-endings", f"line endings differ: the file has {ours}, the patch has {theirs}"
     if lines and old and lines[0] != old[0]:
@@ -199,7 +201,7 @@ def _hunk_cause(hunk: Hunk, lines: list[bytes]) -> tuple[str, str]:
         if bare[0] == bare[1]:
             side = "file" if lines[0].startswith(codecs.BOM_UTF8) else "patch"
             return "bom", f"only the {side} has a byte order mark (BOM) on the file's first line"
-    if places([b"".join(line.split()) for line in lines], [b"".join(line.split()) for line in old]):
+    if find_matches([b"".join(line.split()) for line in lines], [b"".join(line.split()) for line in old]):
         return "whitespace", "the lines differ in white space only"
     return "conflict", f"the file does not have the lines that the patch expects at line {hunk.old_at + 1}"
 
@@ -225,7 +227,7 @@ def _comparison(finding: Finding) -> list[str]:
 
 
 def _text(line: bytes) -> str:
-    """Control characters are spelt out: they may be the difference, and must not reach a terminal."""
+    """Escapes control characters: they may be the difference, and must not reach a terminal."""
     text = line.removesuffix(b"\n").decode(errors="backslashreplace")
     shown = "".join(each if each.isprintable() or each == "\t" else ascii(each)[1:-1] for each in text)
     return shown if line.endswith(b"\n") else f"{shown} (no newline at the end)"

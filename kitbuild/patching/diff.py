@@ -1,4 +1,4 @@
-"""A patch file read as a list of changes, one for each file header."""
+"""Parses a patch file into a list of changes, one for each file header."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import codecs
 import re
 from dataclasses import dataclass, field, replace
 
-from kitbuild.patching.hunks import CONTEXT, NORMAL, UNIFIED, Hunk, Malformed, Reader, split_lines
+from kitbuild.patching.hunks import CONTEXT, NORMAL, UNIFIED, Hunk, MalformedPatch, Reader, split_lines
 from kitbuild.patching.names import git_names, header_name, unquote
 from kitbuild.trees.index import EXECUTABLE, FILE, LINK
 
 SUBMODULE = 0o160000
 _COMMIT = re.compile(rb"(From|commit) [0-9a-f]{40}\b")
-_STUB = re.compile("(?:Binary files|Files) .* and .* differ\r?$|二进制文件 .* 不同".encode())
+_BINARY_NOTICE = re.compile("(?:Binary files|Files) .* and .* differ\r?$|二进制文件 .* 不同".encode())
 _BLOB_ID = re.compile("[0-9a-f]{4,40}")
 _GIT_FIELD = re.compile(
     rb"(old mode|new mode|deleted file mode|new file mode|(?:copy|rename) (?:from|to|old|new)"
@@ -22,8 +22,10 @@ _GIT_FIELD = re.compile(
 
 @dataclass
 class Change:
+    """The part of a patch that changes one file: its header and its hunks or binary data."""
+
     line: int  # where its header starts
-    commit: int = 0  # counts the commits in one file
+    commit: int = 0  # which commit it belongs to, if the patch file has several
     old: str = ""  # names as written, before -pN
     new: str = ""
     other: str = ""  # from an `Index:` line
@@ -35,13 +37,13 @@ class Change:
     new_mode: int = 0
     old_id: str = ""  # blob ids, often abbreviated
     new_id: str = ""
-    crlf: bool = False  # the patch was saved with CRLF, which hides the endings that it was made with
+    crlf: bool = False  # the patch was saved with CRLF, so its original line endings are unknown
     hunks: list[Hunk] = field(default_factory=list)
     binary: list[bytes] = field(default_factory=list)  # git's forward block, then its reverse one
     by_id: bool = False  # deletes a binary file that only `old_id` describes
 
     def reversed(self) -> Change:
-        """Only for telling whether a patch is already applied."""
+        """The reverse change. It is used only to detect a patch that is already applied."""
         return replace(
             self,
             old=self.new,
@@ -59,22 +61,30 @@ class Change:
 
 
 def parse(content: bytes) -> list[Change]:
-    """Raises Malformed unless the file holds at least one change, and all of each."""
+    """Raises MalformedPatch unless the file has at least one change and every change is complete."""
     content = content.removeprefix(codecs.BOM_UTF8)
     if not content.strip():
-        raise Malformed("the file is empty", "Write the patch again, or take it off the list.")
+        raise MalformedPatch(
+            "the file is empty", "Create the patch again, or remove it from the series or recipe."
+        )
     if re.match(rb"\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|head|body)\b", content, re.IGNORECASE):
-        raise Malformed("the file is an HTML page, not a patch", "Download the raw patch, not its web page.")
+        raise MalformedPatch(
+            "the file is an HTML page, not a patch", "Download the raw patch, not its web page."
+        )
     lines = split_lines(content)
     changes = _changes(Reader(lines))
-    # GNU patch takes a diff that is indented as a whole.
+    # GNU patch accepts a diff in which every line is indented.
     if not changes and (indented := re.search(rb"^([ \t]+)(@@ -\d|\*{15})", content, re.MULTILINE)):
         changes = _changes(Reader([line.removeprefix(indented[1]) for line in lines]))
     if changes:
         return changes
     if b"\0" in content:
-        raise Malformed("the file is not plain text", "Unpack it if it is compressed; save UTF-16 as UTF-8.")
-    raise Malformed("the file holds no diff", "Make it with `git diff`, `git format-patch` or `diff -u`.")
+        raise MalformedPatch(
+            "the file is not plain text", "Unpack it if it is compressed; save UTF-16 as UTF-8."
+        )
+    raise MalformedPatch(
+        "the file contains no diff", "Create it with `git diff`, `git format-patch` or `diff -u`."
+    )
 
 
 def _changes(reader: Reader) -> list[Change]:
@@ -91,7 +101,7 @@ def _changes(reader: Reader) -> list[Change]:
             reader.crlf = change.crlf = line.endswith(b"\r\n")
             change.hunks = reader.hunks()
         else:
-            _refuse_strays(reader, after_change=bool(changes))
+            _reject_stray_line(reader, after_change=bool(changes))
             commit += bool(_COMMIT.match(line))
             if line.startswith(b"Index: "):
                 index_name = unquote(line[len(b"Index: ") :].strip())
@@ -139,21 +149,21 @@ def _read_git(reader: Reader, change: Change) -> None:
         _read_hunks(reader, change)
     elif reader.peek().startswith(b"GIT binary patch"):
         _read_binary(reader, change)
-    elif change.deletes and _STUB.match(reader.peek()) and _BLOB_ID.fullmatch(change.old_id):
+    elif change.deletes and _BINARY_NOTICE.match(reader.peek()) and _BLOB_ID.fullmatch(change.old_id):
         change.by_id = True
         reader.take()
     else:
-        _refuse_strays(reader, after_change=True)
+        _reject_stray_line(reader, after_change=True)
         empty = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
         ids = {
             each for each in (change.old_id, change.new_id) if each.strip("0") and not empty.startswith(each)
         }
-        acts = change.move or change.creates or change.deletes or change.old_mode != change.new_mode
-        if not acts or (ids and change.old_id != change.new_id):
+        has_effect = change.move or change.creates or change.deletes or change.old_mode != change.new_mode
+        if not has_effect or (ids and change.old_id != change.new_id):
             cause = "made with `git diff -D`" if change.deletes else "damaged"
             raise reader.malformed(f"the patch is truncated or {cause}: a file's header has no hunk after it")
     if not (change.old and change.new):
-        raise Malformed("cannot tell the file names in this header", line=change.line)
+        raise MalformedPatch("cannot determine the file names in this header", line=change.line)
 
 
 def _set_field(reader: Reader, change: Change, name: str, value: bytes) -> None:
@@ -192,13 +202,15 @@ def _read_binary(reader: Reader, change: Change) -> None:
         raise reader.malformed("a binary change is truncated, or lacks the full ids on its index line")
 
 
-def _refuse_strays(reader: Reader, after_change: bool) -> None:
-    """Lines that stand for a change which could not be made."""
+def _reject_stray_line(reader: Reader, after_change: bool) -> None:
+    """Rejects a line that indicates a change which cannot be applied."""
     line = reader.peek()
-    if _STUB.match(line):
-        problem = f"'{line.decode(errors='replace').strip()}' stands for a change, but holds no data"
+    if _BINARY_NOTICE.match(line):
+        problem = (
+            f"'{line.decode(errors='replace').strip()}' reports a change, but the patch has no data for it"
+        )
         raise reader.malformed(
-            problem, "Make the patch again with `git diff --binary` or `git format-patch`."
+            problem, "Create the patch again with `git diff --binary` or `git format-patch`."
         )
     if line.startswith((b"diff --cc ", b"diff --combined ")):
         raise reader.malformed("a merge's combined diff cannot be applied", "Diff it against one parent.")

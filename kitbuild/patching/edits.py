@@ -1,4 +1,4 @@
-"""A change tied to the files of a tree."""
+"""Finds the files in a tree that a change refers to."""
 
 from __future__ import annotations
 
@@ -15,11 +15,13 @@ from kitbuild.trees.tree import Node, Tree
 
 @dataclass
 class Edit:
+    """One change, the files in the tree that it refers to, and its result or failure."""
+
     change: Change
-    name: str  # for people: the path below the patch's directory
+    name: str  # for messages: the path below the patch's directory
     source: str = ""  # paths in the tree; a new file has no source, and a deleted one no target
     target: str = ""
-    named: str = ""  # the target before links are followed
+    unresolved_target: str = ""  # the target before links are followed
     candidates: list[str] = field(default_factory=list)  # every path that its names could mean
     node: Node | None = None  # the source
     before: bytes = b""  # the source's content, when there are hunks
@@ -27,7 +29,7 @@ class Edit:
     placements: list[Placement] = field(default_factory=list)
     repeats: list[int] = field(default_factory=list)  # hunks that would apply a second time
     result: Node | None = None
-    cause: str = ""  # of its failure
+    cause: str = ""  # why it failed; empty if it did not
     problem: str = ""
 
     def fail(self, cause: str, problem: str = "") -> Edit:
@@ -45,33 +47,35 @@ def file_at(tree: Tree, path: str) -> Node | None:
 
 
 def locate(tree: Tree, directory: str, change: Change, strip: int) -> Edit:
-    """Picks the files that a change means, by git's rules for git's headers and otherwise by GNU patch's."""
+    """Selects the files that a change refers to, by git's rules for git headers, else by GNU patch's."""
     level = max(strip - 1, 0) if change.move else strip
     written = [name for name in (change.old, change.new) if name]
     # Without a tab after it, GNU patch ends a name at its first space.
-    spare = [] if change.git else [change.other, *(name.split(" ")[0] for name in written)]
+    fallbacks = [] if change.git else [change.other, *(name.split(" ")[0] for name in written)]
     names = [name for each in written or [change.other] if (name := stripped(each, level))]
     if not names or (change.move and len(names) < 2):
         name = change.new or change.old or change.other
-        return Edit(change, name).fail("missing", f"-p{strip} leaves nothing of this name")
+        return Edit(change, name).fail("missing", f"-p{strip} removes every component of this path")
     paths = {name: path for name in names if (path := _path(tree, directory, name))}
     if not paths or (change.git and len(paths) < len(set(names))):
         name = next(name for name in names if name not in paths)
         return Edit(change, name).fail(
-            "outside", "this path leads out of the directory that the patch applies in"
+            "outside", "this path is outside the directory that the patch applies in"
         )
 
     if change.move:
         edit = Edit(change, names[0], paths[names[0]], paths[names[1]])
     else:
         if not change.creates and not any(file_at(tree, path) for path in paths.values()):
-            others = {name: _path(tree, directory, name) for each in spare if (name := stripped(each, level))}
+            others = {
+                name: _path(tree, directory, name) for each in fallbacks if (name := stripped(each, level))
+            }
             paths.update({name: path for name, path in others.items() if file_at(tree, path)})
         name = min(paths, key=lambda name: _rank(tree, name, paths[name]))
         edit = Edit(
             change, name, "" if change.creates else paths[name], "" if change.deletes else paths[name]
         )
-    edit.named = join(directory, posixpath.normpath(names[1] if change.move else edit.name))
+    edit.unresolved_target = join(directory, posixpath.normpath(names[1] if change.move else edit.name))
     edit.candidates = list(paths.values())
     edit.node = file_at(tree, edit.source)
     if not change.creates and not edit.node:
@@ -80,7 +84,7 @@ def locate(tree: Tree, directory: str, change: Change, strip: int) -> Edit:
 
 
 def _path(tree: Tree, directory: str, name: str) -> str:
-    """Where `name` is in the tree, past links to directories; empty when that is outside `directory`."""
+    """The path of `name` in the tree, with directory symlinks resolved; empty if outside `directory`."""
     if ".." in name.split("/") or "\0" in name or not (normal := inside(name)):
         return ""
     parent, base = posixpath.split(normal)

@@ -1,4 +1,4 @@
-"""Hunks of unified, context and normal diffs, all read into the unified form."""
+"""Parses the hunks of unified, context and normal diffs into the unified form."""
 
 from __future__ import annotations
 
@@ -10,27 +10,29 @@ UNIFIED = re.compile(rb"@@ -(\d{1,9})(?:,(\d{1,9}))? ?\+(\d{1,9})(?:,(\d{1,9}))?
 CONTEXT = re.compile(rb"\*{8,} ?(.*)")
 NORMAL = re.compile(rb"(\d{1,9})(?:,(\d{1,9}))?([acd])(\d{1,9})(?:,(\d{1,9}))?\r?$")
 _RANGE = re.compile(rb"(?:\*\*\*|---) (\d{1,9})(?:,(\d{1,9}))?(?: [-*]+)?\r?$")
-_MOST_LOST_BLANKS = 3  # GNU patch's own allowance
+_MAX_MISSING_BLANK_LINES = 3  # GNU patch has the same limit
 
 Row = tuple[bytes, bytes]  # " ", "-" or "+", and the line with its ending
 
 
-class Malformed(Exception):
+class MalformedPatch(Exception):
     """The file cannot be read as a patch."""
 
     def __init__(self, problem: str, hint: str = "", line: int = 0) -> None:
         self.problem, self.line = problem, line
         self.hint = (
-            hint or "Download or make the patch again; after editing one by hand, correct its line counts."
+            hint or "Download or create the patch again. If you edited it by hand, correct its line counts."
         )
 
 
 class Hunk(NamedTuple):
+    """One block of changed lines, with its context lines."""
+
     old_at: int  # the number of lines before it
     new_at: int
     rows: list[Row]
     heading: bytes = b""
-    padded: bool = False  # the patch ended early, and the missing lines are taken for blank ones
+    padded: bool = False  # the patch ended early, and the missing lines are assumed to be blank
 
     @property
     def old(self) -> list[bytes]:
@@ -71,7 +73,7 @@ def split_lines(content: bytes) -> list[bytes]:
 
 
 class Reader:
-    """A place in a patch's lines."""
+    """A cursor over a patch's lines that parses hunks."""
 
     def __init__(self, lines: list[bytes]) -> None:
         self.lines = lines
@@ -86,8 +88,8 @@ class Reader:
         self.at += bool(line)
         return line
 
-    def malformed(self, problem: str, hint: str = "") -> Malformed:
-        return Malformed(problem, hint, min(self.at + 1, len(self.lines)))
+    def malformed(self, problem: str, hint: str = "") -> MalformedPatch:
+        return MalformedPatch(problem, hint, min(self.at + 1, len(self.lines)))
 
     def hunks(self) -> list[Hunk]:
         found = []
@@ -101,9 +103,9 @@ class Reader:
             else:
                 return found
             if all(sign == b" " for sign, _ in found[-1].rows):
-                raise Malformed("a hunk changes nothing", line=self.at)
+                raise MalformedPatch("a hunk changes nothing", line=self.at)
             if not all(line.endswith(b"\n") for line in found[-1].old[:-1] + found[-1].new[:-1]):
-                raise Malformed("a hunk goes on after 'No newline at end of file'", line=self.at)
+                raise MalformedPatch("a hunk continues after 'No newline at end of file'", line=self.at)
 
     def _unified(self, header: re.Match[bytes]) -> Hunk:
         old, new = int(header[2] or 1), int(header[4] or 1)
@@ -121,13 +123,13 @@ class Reader:
             if sign not in b" +-" or old < 0 or new < 0:
                 raise self.malformed("a hunk's lines do not match the counts in its @@ line")
             rows.append((sign, self._text(0 if bare else 1, added=sign == b"+")))
-        if old != new or old > _MOST_LOST_BLANKS or (old and all(sign == b" " for sign, _ in rows)):
+        if old != new or old > _MAX_MISSING_BLANK_LINES or (old and all(sign == b" " for sign, _ in rows)):
             raise self.malformed("the patch is truncated: it ends inside a hunk")
-        self._refuse_leftovers()
+        self._reject_extra_lines()
         return Hunk(old_at, new_at, rows + [(b" ", b"\n")] * old, header[5].strip(), padded=bool(old))
 
-    def _refuse_leftovers(self) -> None:
-        """Both tools would drop changed lines that lie past a hunk's counts, and report success."""
+    def _reject_extra_lines(self) -> None:
+        """GNU patch and git would both drop changed lines beyond a hunk's counts, and report success."""
         ahead = 0
         while self.peek(ahead).startswith(b" "):
             ahead += 1
@@ -192,7 +194,7 @@ class Reader:
 
     def _text(self, margin: int, added: bool = False) -> bytes:
         if not self.peek().endswith(b"\n") and added:  # any other line is checked against the file
-            hint = "Download or make the patch again; if that line is whole, end it with a newline."
+            hint = "Download or create the patch again. If that line is complete, end it with a newline."
             raise self.malformed("the patch may be truncated: it ends in the middle of an added line", hint)
         text = self.take()[margin:].removesuffix(b"\n")
         if self.crlf:

@@ -1,4 +1,7 @@
-"""Where a hunk's lines stand in a file. This only explains and doubts; the tools do the patching."""
+"""Finds a hunk's lines in a file, to explain failures and to detect hunks that are already applied.
+
+Nothing here applies a hunk: GNU patch and `git apply` do that.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ from collections import Counter
 from kitbuild.patching.hunks import Hunk
 
 
-def places(lines: list[bytes], block: list[bytes]) -> list[int]:
+def find_matches(lines: list[bytes], block: list[bytes]) -> list[int]:
     """Every index at which `block` starts; none for an empty block."""
     if not block:
         return []
@@ -23,16 +26,16 @@ def closest(lines: list[bytes], hunk: Hunk) -> int:
     votes: Counter[int] = Counter()
     for at, line in enumerate(lines):
         for position in wanted.get(line.strip(), ()):
-            votes[at - position] += 4 if _telling([line]) else 1
+            votes[at - position] += 4 if _is_distinctive([line]) else 1
     stated = min(hunk.old_at, max(len(lines) - len(hunk.old), 0))
     return max(max(votes, key=lambda start: (votes[start], -abs(start - stated)), default=stated), 0)
 
 
-def holds_result(lines: list[bytes], hunk: Hunk) -> bool:
-    """Whether the file has the hunk's result, and nothing suggests that the hunk was meant for elsewhere."""
+def contains_result(lines: list[bytes], hunk: Hunk) -> bool:
+    """Whether the file contains the hunk's result, and the hunk does not seem to belong elsewhere."""
     new = hunk.new
     leading, trailing = hunk.context
-    found = places(lines, new)
+    found = find_matches(lines, new)
     # Context on one side only means that the hunk reaches that end of the file.
     if leading and not trailing:
         found = [at for at in found if at + len(new) == len(lines)]
@@ -56,31 +59,35 @@ def _under_heading(lines: list[bytes], hunk: Hunk, at: int) -> bool:
 
 
 def _old_lines_remain(lines: list[bytes], hunk: Hunk, at: int, covered: set[int]) -> bool:
-    """Looks for a rival place: what the hunk replaces, with part of its context."""
+    """Whether the lines that the hunk replaces occur elsewhere, with part of their context."""
     old = hunk.old
     leading, trailing = hunk.context
     end = len(old) - trailing
     core = old[leading:end]
     parts = [old[:end], old[leading:], old[max(leading - 1, 0) : end + 1]]
-    if _telling(core):
+    if _is_distinctive(core):
         parts += [old[max(leading - 1, 0) : end], old[leading : end + 1]]
 
-    def rivals(part: list[bytes]) -> list[int]:
+    def other_matches(part: list[bytes]) -> list[int]:
         return [
-            start for start in places(lines, part) if not covered.issuperset(range(start, start + len(part)))
+            start
+            for start in find_matches(lines, part)
+            if not covered.issuperset(range(start, start + len(part)))
         ]
 
-    if any(rivals(part) for part in parts if _telling(part)):
+    if any(other_matches(part) for part in parts if _is_distinctive(part)):
         return True
-    # With all of its context gone, only one nearer to the stated line counts.
+    # A match without any context counts only if it is nearer to the line that the hunk states.
     distance = abs(at - hunk.new_at)
-    return _telling(core) and any(abs(start - leading - hunk.old_at) < distance for start in rivals(core))
+    return _is_distinctive(core) and any(
+        abs(start - leading - hunk.old_at) < distance for start in other_matches(core)
+    )
 
 
 def _starts_function(line: bytes) -> bool:
     return line[:1].isalpha() or line[:1] in (b"_", b"$")  # the rule of `diff -p`
 
 
-def _telling(block: list[bytes]) -> bool:
-    """Blank lines and braces are found everywhere."""
+def _is_distinctive(block: list[bytes]) -> bool:
+    """False if the block has only blank lines and brackets, which match almost anywhere."""
     return any(line.strip(b" \t\r\n{}()[];,") for line in block)

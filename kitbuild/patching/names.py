@@ -1,4 +1,4 @@
-"""File names in a patch's headers."""
+"""Parses the file names in a patch's headers."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import re
 
 _QUOTED = rb'"(?:[^"\\]|\\.)*"'
 _ESCAPES = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v"))
-# What follows a name when the tab before it has become spaces.
-_STAMP = rb" +(?=\d{4}[-/]\d\d[-/]\d\d \d\d:|(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) \w{3} |\([^/]*\)$)"
+# Finds the timestamp after a name when the tab between them was replaced by spaces.
+_TIMESTAMP = rb" +(?=\d{4}[-/]\d\d[-/]\d\d \d\d:|(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) \w{3} |\([^/]*\)$)"
 _EPOCH = rb"(1970-01-01|1969-12-31) (\d\d):(\d\d):00(?:\.0+)?(?: ([-+])(\d\d):?(\d\d))?$"
 
 
@@ -28,10 +28,10 @@ def header_name(line: bytes) -> tuple[str, bool]:
     if quoted := re.match(_QUOTED, text):
         name, stamp = quoted[0], text[quoted.end() :]
     else:
-        name, stamp = [*re.split(b"\t" if b"\t" in text else _STAMP, text, maxsplit=1), b""][:2]
+        name, stamp = [*re.split(b"\t" if b"\t" in text else _TIMESTAMP, text, maxsplit=1), b""][:2]
     if name.strip() == b"/dev/null":
         return "", True
-    return unquote(name.rstrip(b" ")), _says_absent(stamp.strip())
+    return unquote(name.rstrip(b" ")), _marks_missing_file(stamp.strip())
 
 
 def git_names(line: bytes) -> tuple[str, str]:
@@ -47,13 +47,13 @@ def git_names(line: bytes) -> tuple[str, str]:
 
 
 def stripped(name: str, level: int) -> str:
-    """`name` as -pN leaves it; empty when it has too few parts."""
+    """`name` without its first `level` components, as with -pN; empty if it has too few."""
     parts = re.split("/+", name)
     return "/".join(parts[level:])
 
 
-def _says_absent(stamp: bytes) -> bool:
-    """`diff -N` dates a missing file at the epoch, in local time."""
+def _marks_missing_file(stamp: bytes) -> bool:
+    """Whether a timestamp marks a missing file. `diff -N` uses the epoch, in local time."""
     if time := re.match(_EPOCH, stamp):
         minutes = int(time[2]) * 60 + int(time[3]) - (24 * 60 if time[1] == b"1969-12-31" else 0)
         zone = (int(time[5]) * 60 + int(time[6])) * (-1 if time[4] == b"-" else 1) if time[4] else minutes

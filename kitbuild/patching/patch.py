@@ -1,4 +1,4 @@
-"""A patch, and what applying it did."""
+"""The types for a patch and for the result of applying it."""
 
 from __future__ import annotations
 
@@ -7,16 +7,20 @@ from typing import Any, NamedTuple
 
 
 class Patch(NamedTuple):
+    """A patch file's content and the options for applying it."""
+
     name: str
     content: bytes
     strip: int = 1
     fuzz: int = 0
-    keep_modes: bool = False  # files that were executable stay so
+    keep_modes: bool = False  # executable files stay executable
     path: Path | None = None
 
 
 class Applied(NamedTuple):
-    files: list[str]  # by their paths in the tree, deleted ones too
+    """The result of applying a patch."""
+
+    files: list[str]  # paths in the tree, including deleted files
     offset: bool
     fuzz: int
     notes: list[str]  # one line per hunk that moved or needed fuzz

@@ -1,4 +1,4 @@
-"""Quilt series files."""
+"""Reads quilt series files."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ from kitbuild.patching.patch import Patch
 from kitbuild.trees.index import inside
 
 
-class Line(NamedTuple):
+class SeriesLine(NamedTuple):
+    """One line of a series file."""
+
     number: int
-    text: str  # as written, without its ending
+    text: str  # as written, without its line ending
     name: str  # empty for a comment or a blank line
     strip: int | None
 
@@ -30,13 +32,13 @@ def read_series(directory: Path, *, strip: int = 1, fuzz: int = 0, keep_modes: b
     return patches
 
 
-def read_lines(directory: Path) -> list[Line]:
+def read_lines(directory: Path) -> list[SeriesLine]:
     try:
         text = (directory / "series").read_bytes().decode("utf-8-sig", "surrogateescape")
     except OSError as error:
         raise RecipeError(
             f"cannot read {directory / 'series'}: {error.strerror}",
-            "A series is a directory with a file named 'series' that lists its patches, one a line.",
+            "A series is a directory with a file named 'series' that lists its patches, one per line.",
             file=str(directory / "series"),
         ) from None
     lines = [_parse(directory, number, each) for number, each in enumerate(text.splitlines(), 1)]
@@ -48,7 +50,7 @@ def read_lines(directory: Path) -> list[Line]:
     return lines
 
 
-def _parse(directory: Path, number: int, text: str) -> Line:
+def _parse(directory: Path, number: int, text: str) -> SeriesLine:
     if "\0" in text:
         raise _error(directory, number, "this is not UTF-8 text", "Save the file as UTF-8, not UTF-16.")
     entry = re.split(r"(?:^|\s)#", text, maxsplit=1)[0].strip()
@@ -62,15 +64,13 @@ def _parse(directory: Path, number: int, text: str) -> Line:
     for option in options:
         level = re.fullmatch(r"-p\s*([0-9]{1,3})", option)
         if not level or strip is not None:
-            hint = (
-                "A line takes one -pN and nothing else. Fuzz is set in the recipe; nothing is ever reversed."
-            )
+            hint = "Use only one -pN option per line. Set fuzz in the recipe. Patches cannot be reversed."
             raise _error(directory, number, f"{'second' if level else 'unknown'} option '{option}'", hint)
         strip = int(level[1])
-    return Line(number, text, name, strip)
+    return SeriesLine(number, text, name, strip)
 
 
-def _content(directory: Path, line: Line) -> bytes:
+def _content(directory: Path, line: SeriesLine) -> bytes:
     try:
         return (directory / line.name).read_bytes()
     except OSError as error:

@@ -1,7 +1,7 @@
-"""GNU patch and `git apply`, run on numbered copies of the files.
+"""Runs GNU patch and `git apply` on numbered copies of the files.
 
-Neither tool ever sees a name from a patch. So nothing is written outside the scratch directory, no
-.gitattributes or enclosing repository has a say, and the tools' differing rules for names do not matter.
+Neither tool sees a file name from a patch. So nothing is written outside the scratch directory, no
+.gitattributes or enclosing repository has an effect, and the tools' different rules for names do not matter.
 """
 
 from __future__ import annotations
@@ -17,8 +17,8 @@ from kitbuild.core.errors import HostError
 from kitbuild.patching.diff import Change
 from kitbuild.patching.hunks import Hunk
 
-# Keeps all of the user's git configuration and attributes out.
-WITHOUT_SETTINGS = {
+# Makes git ignore all user and system configuration and attributes.
+NO_GIT_CONFIG_ENV = {
     **dict.fromkeys(("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL"), os.devnull),
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_ATTR_NOSYSTEM": "1",
@@ -34,7 +34,7 @@ _REPORT = re.compile(
 
 
 class Placement(NamedTuple):
-    """How a hunk fared, unless it applied exactly where it says."""
+    """The result of a hunk that failed, or that applied with an offset or fuzz."""
 
     number: int
     failed: bool = False
@@ -43,7 +43,7 @@ class Placement(NamedTuple):
 
 
 def gnu_patch(directory: Path, files: Mapping[str, Sequence[Hunk]], fuzz: int) -> dict[str, list[Placement]]:
-    """Patches all of `files` in one run, going on past failed hunks."""
+    """Patches all of `files` in one run, and continues after failed hunks."""
     # --force never asks and never reverses; --binary leaves line endings alone.
     flags = ["--force", "--binary", "--unified", "-p0", f"--fuzz={fuzz}", "--no-backup-if-mismatch"]
     (directory / "input").write_bytes(b"".join(_unified(name, hunks) for name, hunks in files.items()))
@@ -57,20 +57,20 @@ def gnu_patch(directory: Path, files: Mapping[str, Sequence[Hunk]], fuzz: int) -
     failed = any(each.failed for its in placements.values() for each in its)
     if ran.status != failed or placements.keys() - {""} != files.keys():
         raise HostError(
-            f"patch could not do its work: {ran.text[-500:]}",
-            "Check that `patch --version` names GNU patch, and that the cache's disk has room.",
+            f"the patch program failed: {ran.text[-500:]}",
+            "Check that `patch --version` names GNU patch, and that the cache's disk has free space.",
         )
     return placements
 
 
 def git_apply_text(directory: Path, name: str, hunks: Sequence[Hunk]) -> list[Placement] | None:
-    """Git takes exact matches that GNU patch does not: uneven context, and hunks out of order."""
+    """Git accepts exact matches that GNU patch rejects: uneven context, and hunks out of order."""
     ran = _git_apply(directory, _unified(name, hunks), "--verbose", "-p0")
     return None if ran.status else _placements(ran.text, name)[name]
 
 
 def git_apply_binary(directory: Path, files: Mapping[str, Change]) -> str:
-    """Returns git's complaint, or nothing. A file that is to be made must not exist."""
+    """Returns git's error message, or an empty string. A file that is to be created must not exist."""
     text = b""
     for name, change in files.items():
         kind = "new file mode 100644\n" if change.creates else "deleted file mode 100644\n" * change.deletes
@@ -81,12 +81,12 @@ def git_apply_binary(directory: Path, files: Mapping[str, Change]) -> str:
 
 
 def _git_apply(directory: Path, text: bytes, *flags: str) -> process.Captured:
-    env = {**WITHOUT_SETTINGS, "GIT_DIR": os.devnull}  # so that it looks for no repository
+    env = {**NO_GIT_CONFIG_ENV, "GIT_DIR": os.devnull}  # so that it looks for no repository
     return git.run(["apply", "--whitespace=nowarn", *flags], directory, stdin=text, env=env)
 
 
 def _environment(directory: Path) -> dict[str, str]:
-    """GNU patch takes settings from many variables."""
+    """A minimal environment, because GNU patch reads settings from many variables."""
     kept = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
     return {**kept, "LC_ALL": "C", "TMPDIR": str(directory)}
 

@@ -1,1 +1,1 @@
-"""Patch upkeep: check, edit, save and rebase. Each returns what --json prints."""
+"""The `kitbuild patch` commands: check, edit, save and rebase. Each returns what --json prints."""

@@ -1,4 +1,4 @@
-"""`kitbuild patch check`: one verdict for each patch, and no compile."""
+"""`kitbuild patch check`: reports whether each patch applies, without compiling anything."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from kitbuild.recipe.variables import shown
 from kitbuild.trees.index import join
 from kitbuild.trees.tree import Tree
 
-SOUND = ("applies", "offset")
-_USUAL_FUZZ = 2  # what GNU patch and quilt allow unless told otherwise
+_PASSING_VERDICTS = ("applies", "offset")
+_DEFAULT_FUZZ = 2  # the default of GNU patch and quilt
 
 
 def check(request: Request, reporter: Reporter) -> dict[str, Any]:
@@ -33,7 +33,7 @@ def check(request: Request, reporter: Reporter) -> dict[str, Any]:
             if isinstance(step := operation.entry, Copy):
                 try:
                     preparer.apply(tree, operation)
-                except PatchError as error:  # the patches that need its files will say so
+                except PatchError as error:  # the patches that need its files report the failure
                     reporter.warn(error.message)
             else:
                 verdict = _verdict(preparer, tree, operation, step)
@@ -42,14 +42,16 @@ def check(request: Request, reporter: Reporter) -> dict[str, Any]:
         "recipe": upstream.recipe.name,
         "sources": msgspec.to_builtins(preparer.job.sources.records()),
         "patches": patches,
-        "exit_code": 0 if all(each["verdict"] in SOUND for each in patches) else PatchError.exit_code,
+        "exit_code": 0
+        if all(each["verdict"] in _PASSING_VERDICTS for each in patches)
+        else PatchError.exit_code,
     }
 
 
 def _verdict(
     preparer: Preparer, tree: Tree, operation: Operation, step: Series | PatchFile
 ) -> dict[str, Any]:
-    """A patch that needs fuzz is applied with it, so that the later ones are judged on its result."""
+    """A patch that needs fuzz is applied with it, so that later patches are checked against its result."""
     about: dict[str, Any] = {
         "name": operation.patch.name if operation.patch else shown(getattr(step, "patch", "")),
         "verdict": "conflicts",
@@ -74,7 +76,7 @@ def _verdict(
             "message": error.message,
             "hint": error.hint,
         }
-    remedy = f"Check where it landed. Then allow `fuzz: {applied.fuzz}`, or use `kitbuild patch rebase`."
+    remedy = f"Check where it applied. Then set `fuzz: {applied.fuzz}`, or use `kitbuild patch rebase`."
     return {
         **about,
         "verdict": "needs-fuzz" if applied.fuzz else "offset" if applied.offset else "applies",
@@ -92,7 +94,7 @@ def _apply_with_least_fuzz(tree: Tree, directory: str, patch: patching.Patch) ->
         if exact.details["cause"] not in ("conflict", "whitespace", "bom") and not patch.fuzz:
             raise
         try:
-            return patching.apply(tree, directory, patch._replace(fuzz=max(patch.fuzz, _USUAL_FUZZ)))
+            return patching.apply(tree, directory, patch._replace(fuzz=max(patch.fuzz, _DEFAULT_FUZZ)))
         except PatchError:
             raise exact from None
 
@@ -100,7 +102,7 @@ def _apply_with_least_fuzz(tree: Tree, directory: str, patch: patching.Patch) ->
 def _with_likely_causes(
     verdict: dict[str, Any], earlier: list[dict[str, Any]], left_out: list[Copy]
 ) -> dict[str, Any]:
-    """A conflict may only follow from a patch or a copy that is not in the tree."""
+    """Names the earlier failed patches and the skipped copies that may have caused a conflict."""
     if verdict["verdict"] != "conflicts":
         return {**verdict, "after": []}
     after = [
@@ -111,7 +113,9 @@ def _with_likely_causes(
     for copy in left_out if verdict["cause"] in ("missing", "strip") else ():
         paths = _files(verdict) or {join(verdict["in"], "")}
         if any(f"{path}/".startswith(join(copy.to, "") + "/") or copy.to.startswith(path) for path in paths):
-            verdict["hint"] = f"It could not be judged without {shown(copy.copy)}, which is not on this host."
+            verdict["hint"] = (
+                f"It could not be checked without {shown(copy.copy)}, which is not on this host."
+            )
     return {**verdict, "after": after}
 
 

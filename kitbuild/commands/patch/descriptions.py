@@ -1,4 +1,4 @@
-"""The text above a patch's diff, to and from a commit's author and message."""
+"""Converts between the header text above a patch's diff and a commit's author and message."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from kitbuild.patching import Patch
 from kitbuild.patching.diff import parse
 from kitbuild.patching.hunks import split_lines
 
-NOBODY = "unknown <unknown@kitbuild.invalid>"
+UNKNOWN_AUTHOR = "unknown <unknown@kitbuild.invalid>"
 _FIELD = re.compile(r"([A-Za-z][\w-]*):[ \t]*(.*(?:\n[ \t].*)*)\n")
 _KNOWN = ("from", "author", "date", "subject", "description")
 _TRANSPORT = ("mime-version", "content-type", "content-transfer-encoding", "message-id", "in-reply-to")
@@ -28,6 +28,8 @@ _LIKE_A_DIFF = re.compile(
 
 
 class PatchHeader(NamedTuple):
+    """The author, date and message of a patch or commit."""
+
     author: str  # Name <address>
     date: str  # git's raw form, "1700000000 +0800"; empty when the patch has none
     message: str
@@ -38,23 +40,23 @@ class PatchHeader(NamedTuple):
 
 
 def describe(patch: Patch) -> PatchHeader:
-    """Reads a mail, a DEP-3 header or free text. Several commits in one file give one message."""
+    """Reads an email header, a DEP-3 header or free text. Several commits in one file give one message."""
     first, *later = (_read(text) for text in _preambles(patch.content))
     more = [each.message + f"\n\nAuthor: {each.author}" * (each.author != first.author) for each in later]
     message = "\n\n".join(part for part in (first.message, *more) if part.strip())
     return first._replace(message=message or PurePosixPath(patch.name).stem)
 
 
-def own_preamble(content: bytes) -> bytes | None:
-    """A patch's text without its diff and diffstat; None when it holds several commits."""
+def existing_preamble(content: bytes) -> bytes | None:
+    """A patch's text without its diff and diffstat; None when it contains several commits."""
     first, *later = _preambles(content)
     return None if later else _DIFFSTAT.sub("---\n", first).encode(errors="surrogateescape")
 
 
 def mail_preamble(description: PatchHeader) -> bytes:
-    """As `git format-patch` writes it, so that `git am` and quilt take the file too."""
+    """A header in the format of `git format-patch`, so that `git am` and quilt accept the file too."""
     lines = [f"From {'0' * 40} Mon Sep 17 00:00:00 2001"]
-    if description.author != NOBODY:
+    if description.author != UNKNOWN_AUTHOR:
         lines.append(f"From: {description.author}")
     if description.date:
         seconds, zone = description.date.split()
@@ -91,7 +93,9 @@ def _read(text: str) -> PatchHeader:
         elif name not in _TRANSPORT:
             others += field[0]
     if not fields:
-        return PatchHeader(NOBODY, "", re.sub(r"(?m)^#+ ?", "", text).strip())  # git would drop such lines
+        return PatchHeader(
+            UNKNOWN_AUTHOR, "", re.sub(r"(?m)^#+ ?", "", text).strip()
+        )  # git would drop such lines
     subject = re.sub(r"^\[[^]]*\bPATCH\b[^]]*\]\s*", "", _decoded(fields.get("subject", "")))
     summary, _, details = fields.get("description", "").partition("\n")
     parts = [subject, summary, re.sub(r"(?m)^ (\.$)?", "", details), text[at:], others]
@@ -114,7 +118,7 @@ def _author(value: str) -> str:
     name, address = (re.sub(r'[<>"\\\0]', "", each).strip() for each in (name, address.partition(">")[0]))
     if not address and "@" in name:
         address = name
-    return f"{name or address} <{address}>" if name or address else NOBODY
+    return f"{name or address} <{address}>" if name or address else UNKNOWN_AUTHOR
 
 
 def _date(value: str) -> str:

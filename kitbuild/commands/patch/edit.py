@@ -1,4 +1,4 @@
-"""`kitbuild patch edit`: a source and its series as a git repository, one commit for each patch."""
+"""`kitbuild patch edit`: creates a git repository from a source and its series, one commit per patch."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from kitbuild import patching
 from kitbuild.commands.patch.descriptions import PatchHeader, describe
-from kitbuild.commands.patch.repository import KITBUILD, PRIVATE, CommitDraft, EditRepository
+from kitbuild.commands.patch.repository import KITBUILD_AUTHOR, STATE_DIR, CommitDraft, EditRepository
 from kitbuild.commands.patch.selection import SelectedSeries, select_series
 from kitbuild.commands.patch.state import EditState, KnownPatch, digest, digest_of
 from kitbuild.commands.patch.upstream import Upstream
@@ -21,8 +21,8 @@ from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
 from kitbuild.trees.tree import Tree
 
-# Commits need dates. Fixed ones give the same ids each time, and none that a new commit could have.
-_MADE_UP_DATE = 946684800
+# A fixed date gives the same commit ids each time, and cannot equal a new commit's date.
+_PLACEHOLDER_DATE = 946684800
 
 
 class Base(NamedTuple):
@@ -42,10 +42,10 @@ def edit(
 ) -> dict[str, Any]:
     upstream = Upstream(request, reporter)
     selected = select_series(upstream, series, within)
-    with new_repository(directory) as repository, reporter.task(f"make {directory}"):
+    with new_repository(directory) as repository, reporter.task(f"create {directory}"):
         state = commit_series(repository, upstream, selected)
         repository.repo.create_tag("upstream", state.base)
-        adopt(selected, reporter)
+        copy_into_project(selected, reporter)
         state.write(repository)
     return {
         **summary(repository, state, selected),
@@ -63,9 +63,11 @@ def new_repository(directory: Path) -> Iterator[EditRepository]:
     root = directory.expanduser().resolve()
     existed = root.exists()
     if existed and (not root.is_dir() or any(root.iterdir())):
-        ours = (root / PRIVATE).is_dir()
-        hint = f"Go on there and run `{save_command(root)}`, or " if ours else "It is left alone; "
-        raise UsageError(f"--dir {directory} exists and is not an empty directory", f"{hint}name a new one.")
+        ours = (root / STATE_DIR).is_dir()
+        hint = f"Continue there and run `{save_command(root)}`, or " if ours else "It was not changed; "
+        raise UsageError(
+            f"--dir {directory} exists and is not an empty directory", f"{hint}name a new directory."
+        )
     root.mkdir(parents=True, exist_ok=True)
     try:
         with EditRepository(root, create=True) as repository:
@@ -95,7 +97,9 @@ def commit_series(repository: EditRepository, upstream: Upstream, selected: Sele
             files = repository.store(
                 tree, directory, [path[len(directory) :].lstrip("/") for path in changed]
             )
-            drafts.append(CommitDraft(description._replace(date=description.date or _made_up(number)), files))
+            drafts.append(
+                CommitDraft(description._replace(date=description.date or _placeholder_date(number)), files)
+            )
     base, *commits = repository.write_history("refs/heads/main", drafts)
     repository.repo.head.reset(working_tree=True)
     return EditState(
@@ -132,13 +136,13 @@ def base_draft(repository: EditRepository, base: Base) -> CommitDraft:
         for each in job.sources.records()
     ]
     message = f"Upstream of {job.plan.recipe.name}: {directory or 'all sources'}\n\n" + "\n".join(sources)
-    # An archive may hold a .git directory, which no commit can.
+    # An archive may contain a .git directory, which git cannot commit.
     paths = [path for path in tree.below(directory) if ".git" not in path.lower().split("/")]
     files = {path: entry for path, entry in repository.store(tree, directory, paths).items() if entry}
-    return CommitDraft(PatchHeader(KITBUILD, _made_up(0), message), dict(files))
+    return CommitDraft(PatchHeader(KITBUILD_AUTHOR, _placeholder_date(0), message), dict(files))
 
 
-def adopt(selected: SelectedSeries, reporter: Reporter) -> None:
+def copy_into_project(selected: SelectedSeries, reporter: Reporter) -> None:
     """Copies a series from elsewhere, such as a shipped one, into the project."""
     if selected.origin is None or selected.origin == selected.series_dir:
         return
@@ -147,7 +151,10 @@ def adopt(selected: SelectedSeries, reporter: Reporter) -> None:
     if taken := next(
         (file for file, data in files.items() if digest_of(file) not in (None, digest(data))), None
     ):
-        raise UsageError(f"cannot copy the series into the project: {taken} is in the way", "Move it away.")
+        raise UsageError(
+            f"cannot copy the series into the project: {taken} exists with other contents",
+            "Move or delete that file.",
+        )
     for file, content in files.items():
         write_atomically(file, content)
     reporter.note(
@@ -170,5 +177,5 @@ def save_command(root: Path) -> str:
     return shlex.join(["kitbuild", "patch", "save", str(root)])
 
 
-def _made_up(number: int) -> str:
-    return f"{_MADE_UP_DATE + number} +0000"
+def _placeholder_date(number: int) -> str:
+    return f"{_PLACEHOLDER_DATE + number} +0000"

@@ -1,4 +1,4 @@
-"""`kitbuild patch rebase`: git's three-way rebase of a series onto another upstream."""
+"""`kitbuild patch rebase`: moves a series to another upstream version with git's three-way rebase."""
 
 from __future__ import annotations
 
@@ -44,8 +44,8 @@ def rebase(
     selected = select_series(old, series, within)
     if selected.origin is None:
         raise UsageError(f"there is no series '{selected.step.series}'", "`kitbuild patch edit` starts one.")
-    with edit.new_repository(directory) as repository, reporter.task(f"make {directory}"):
-        # The new upstream first: a mistyped ref should not wait for the rest.
+    with edit.new_repository(directory) as repository, reporter.task(f"create {directory}"):
+        # Fetch the new upstream first, so that a mistyped ref fails early.
         with edit.base_tree(new, selected) as base:
             state = edit.commit_series(repository, old, selected)
             draft = edit.base_draft(repository, base)
@@ -54,9 +54,9 @@ def rebase(
         state.base = repository.write_history("refs/tags/upstream", [draft])[0].id
         state.reminder = " ".join(filter(None, [state.reminder, _reminder(request)]))
         conflicts = repository.rebase("main", since="old-upstream", onto="upstream")
-        edit.adopt(selected, reporter)
+        edit.copy_into_project(selected, reporter)
         state.write(repository)
-        _warn_of_twins(repository, state, draft, reporter)
+        _warn_of_duplicate_files(repository, state, draft, reporter)
         patches = _outcomes(repository, state, conflicts)
     report = {
         **edit.summary(repository, state, selected),
@@ -64,10 +64,12 @@ def rebase(
         "dropped": [each["name"] for each in patches if each["outcome"] == "dropped"],
         "conflicts": conflicts,
         "saved": None,
-        "next": f"Look it over, then run: {edit.save_command(repository.root)}",
+        "next": f"Review the result, then run: {edit.save_command(repository.root)}",
     }
     if conflicts:
-        steps = f"Resolve it in {repository.root}, `git add` the files and run `git rebase --continue`"
+        steps = (
+            f"Resolve the conflicts in {repository.root}, `git add` the files and run `git rebase --continue`"
+        )
         return {
             **report,
             "next": f"{steps}. Then: {edit.save_command(repository.root)}",
@@ -80,7 +82,7 @@ def rebase(
 
 
 def _outcomes(repository: EditRepository, state: EditState, conflicts: list[str]) -> list[dict[str, str]]:
-    """Git drops a commit that changes nothing any more, which is to say that upstream took it."""
+    """Each patch's outcome. Git drops a commit that has become empty: upstream has adopted it."""
     kept = {each.name for each in state.match(repository.commits("upstream..HEAD")).values()}
     stopped = repository.repo.git.rev_parse("REBASE_HEAD") if conflicts else ""
     outcomes, reached = [], True
@@ -92,17 +94,17 @@ def _outcomes(repository: EditRepository, state: EditState, conflicts: list[str]
     return outcomes
 
 
-def _warn_of_twins(
+def _warn_of_duplicate_files(
     repository: EditRepository, state: EditState, upstream: CommitDraft, reporter: Reporter
 ) -> None:
-    """Wheels hold some headers twice. When such a file moves, git follows it to just one of its copies."""
+    """Wheels contain some headers twice. When such a file moves, git follows it to just one of its copies."""
     before = {path for patch in state.patches for path in repository.changes(patch.commit)}
     now = {path for commit in repository.commits("upstream..HEAD") for path in repository.changes(commit.id)}
     for path in sorted((now - before) & upstream.files.keys()):
         same = (other for other, entry in upstream.files.items() if entry == upstream.files[path])
-        if twins := [other for other in same if other != path]:
+        if copies := [other for other in same if other != path]:
             reporter.warn(
-                f"git followed a moved file to {path}, but {', '.join(twins[:3])} is the same file; "
+                f"git followed a moved file to {path}, but {', '.join(copies[:3])} is an identical file; "
                 "check which one the build uses"
             )
 

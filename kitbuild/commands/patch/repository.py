@@ -15,21 +15,21 @@ from kitbuild.commands.patch.descriptions import PatchHeader
 from kitbuild.core import git
 from kitbuild.core.errors import HostError, UsageError
 from kitbuild.core.files import remove, write_atomically
-from kitbuild.patching.tools import WITHOUT_SETTINGS
+from kitbuild.patching.tools import NO_GIT_CONFIG_ENV
 from kitbuild.trees.index import EMPTY_DIR, LINK, Index, IndexEntry, join
 from kitbuild.trees.tree import Tree
 
 if TYPE_CHECKING:
     from git import Repo
 
-PRIVATE = ".git/kitbuild"  # holds the state of the series, and backups
+STATE_DIR = ".git/kitbuild"  # contains the state of the series, and backups
 _NAME, _ADDRESS = "kitbuild", "kitbuild@kitbuild.invalid"
-KITBUILD = f"{_NAME} <{_ADDRESS}>"
-# Outranks upstream's .gitattributes, so that files keep their bytes and text stays text in diffs.
+KITBUILD_AUTHOR = f"{_NAME} <{_ADDRESS}>"
+# Overrides upstream's .gitattributes, so that files keep their bytes and text stays text in diffs.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !eol !diff !merge\n"
 _SETTINGS = {"core.autocrlf": "false", "core.quotePath": "false", "merge.renameLimit": "50000"}
-# No hook, no garbage collection left running, and no waiting for the disk over what can be made again.
-_OWN_RUNS = (f"core.hooksPath={os.devnull}", "gc.auto=0", "core.fsync=none")
+# No hooks, no background garbage collection, and no fsync, because the data can be created again.
+_COMMAND_SETTINGS = (f"core.hooksPath={os.devnull}", "gc.auto=0", "core.fsync=none")
 _UNFINISHED = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
@@ -40,27 +40,32 @@ _UNFINISHED = {
 
 
 class Commit(NamedTuple):
+    """A commit in the edit repository."""
+
     id: str
     parents: list[str]
     description: PatchHeader
 
 
 class CommitDraft(NamedTuple):
-    """A commit to be made, of content that is stored already."""
+    """A commit to create. Its file contents are already stored in the repository."""
 
     description: PatchHeader
     files: dict[str, IndexEntry | None]  # None deletes
 
 
 class EditRepository:
-    """A repository made by `patch edit` or `rebase`. Within its `with` block, git's failures are explained."""
+    """A repository created by `patch edit` or `patch rebase`.
+
+    Inside its `with` block, git's failures are converted to kitbuild errors.
+    """
 
     def __init__(self, root: Path, *, create: bool = False) -> None:
-        self.root, self.private, self._create = root, root / PRIVATE, create
+        self.root, self.state_dir, self._create = root, root / STATE_DIR, create
         self._closing = ExitStack()
 
     def __enter__(self) -> EditRepository:
-        self.repo = self._closing.enter_context(self._open(WITHOUT_SETTINGS, create=self._create))
+        self.repo = self._closing.enter_context(self._open(NO_GIT_CONFIG_ENV, create=self._create))
         if self._create:
             self.repo.git.symbolic_ref("HEAD", "refs/heads/main")
             write_atomically(self.root / ".git/info/attributes", _ATTRIBUTES.encode())
@@ -73,9 +78,9 @@ class EditRepository:
 
     def _open(self, env: Mapping[str, str], *, create: bool = False) -> AbstractContextManager[Repo]:
         identity = {"GIT_COMMITTER_NAME": _NAME, "GIT_COMMITTER_EMAIL": _ADDRESS}
-        return git.repository(self.root, _OWN_RUNS, {**identity, **env}, create=create)
+        return git.repository(self.root, _COMMAND_SETTINGS, {**identity, **env}, create=create)
 
-    def _feed(self, command: Callable[..., object], data: bytes, *arguments: str) -> None:
+    def _run_with_stdin(self, command: Callable[..., object], data: bytes, *arguments: str) -> None:
         with tempfile.TemporaryFile() as stdin:
             stdin.write(data)
             stdin.seek(0)
@@ -84,8 +89,10 @@ class EditRepository:
     def store(self, tree: Tree, directory: str, paths: Iterable[str]) -> dict[str, IndexEntry | None]:
         """Adds the content of `paths` below `directory`; one that is not in the tree counts as deleted."""
         nodes = {path: tree.nodes.get(join(directory, path)) for path in paths}
-        if unfit := next((path for path in nodes if ".git" in path.lower().split("/")), None):
-            raise UsageError(f"git cannot hold the path {unfit}", "Leave it out of the source with `only`.")
+        if invalid := next((path for path in nodes if ".git" in path.lower().split("/")), None):
+            raise UsageError(
+                f"git cannot store the path {invalid}", "Leave it out of the source with `only`."
+            )
         files = {
             path: node.entry if node and node.entry.mode != EMPTY_DIR else None
             for path, node in nodes.items()
@@ -100,16 +107,19 @@ class EditRepository:
             link.unlink()
             link.write_bytes(target)
         listing = os.fsencode("".join(f"{scratch}/{digest}\n" for digest in blobs))
-        self._feed(self.repo.git.hash_object, listing, "-w", "--no-filters", "--stdin-paths")
+        self._run_with_stdin(self.repo.git.hash_object, listing, "-w", "--no-filters", "--stdin-paths")
         remove(scratch)
         return files
 
     def write_history(self, ref: str, drafts: list[CommitDraft]) -> list[Commit]:
-        """Makes one line of commits, from a new root."""
+        """Creates a linear history that starts at a new root commit."""
         stream = []
         for (author, date, message), files in drafts:
             text = message.replace("\0", "").encode(errors="surrogateescape") + b"\n"
-            header = f"commit {ref}\nauthor {author} {date}\ncommitter {KITBUILD} {date}\ndata {len(text)}\n"
+            header = (
+                f"commit {ref}\nauthor {author} {date}\n"
+                f"committer {KITBUILD_AUTHOR} {date}\ndata {len(text)}\n"
+            )
             stream += [header.encode(errors="surrogateescape"), text]
             stream += [b"D %s\n" % _quoted(path) for path, entry in files.items() if not entry]
             stream += [
@@ -117,7 +127,7 @@ class EditRepository:
                 for path, entry in files.items()
                 if entry
             ]
-        self._feed(self.repo.git.fast_import, b"".join(stream), "--quiet")
+        self._run_with_stdin(self.repo.git.fast_import, b"".join(stream), "--quiet")
         return self.commits(ref)
 
     def commits(self, revisions: str) -> list[Commit]:
@@ -133,7 +143,7 @@ class EditRepository:
         ]
 
     def changes(self, commit: str) -> dict[str, IndexEntry | None]:
-        """What a commit changes; for a root commit, all that it holds."""
+        """What a commit changes; for a root commit, all of its files."""
         fields = _fields(self.repo.git.diff_tree("-r", "-z", "--root", "--no-commit-id", commit))
         found: dict[str, IndexEntry | None] = {}
         for about, path in zip(fields[::2], fields[1::2]):
@@ -147,28 +157,28 @@ class EditRepository:
             self.repo.git.diff_tree(*flags, commit, stdout_as_string=False, strip_newline_in_stdout=False)
         )
 
-    def stands_on(self, commit: str) -> bool:
+    def is_based_on(self, commit: str) -> bool:
         repo = self.repo
         return repo.is_valid_object(commit) and repo.is_ancestor(commit, "HEAD")  # type: ignore[arg-type]
 
     def rebase(self, branch: str, *, since: str, onto: str) -> list[str]:
-        """Returns the files at whose conflicts it stopped."""
-        status, _, said = self.repo.git.rebase(
+        """Returns the files with conflicts, if the rebase stopped."""
+        status, _, stderr = self.repo.git.rebase(
             "--merge", "--onto", onto, since, branch, with_exceptions=False, with_extended_output=True
         )
         conflicts = sorted(
             {line.partition("\t")[2] for line in _fields(self.repo.git.ls_files("--unmerged", "-z"))}
         )
         if status and not conflicts:
-            raise HostError(f"git rebase failed: {said[-500:]}", "Rebasing needs git 2.26 or later.")
+            raise HostError(f"git rebase failed: {stderr[-500:]}", "Rebasing needs git 2.26 or later.")
         return conflicts
 
     def unfinished(self) -> str:
-        """The git command that was stopped halfway, if any."""
+        """The git command that is still in progress, if any."""
         return next((name for file, name in _UNFINISHED.items() if (self.root / ".git" / file).exists()), "")
 
     def uncommitted(self) -> list[str]:
-        """The user's own list of files to ignore counts here, for editors' backups and the like."""
+        """The changed and untracked files. The user's global ignore list applies, e.g. for editor backups."""
         with self._open({}) as with_settings:
             status = with_settings.git.status("--porcelain", "-z", "--no-renames", "--untracked-files=normal")
         return [line[3:] for line in _fields(status)]
@@ -179,8 +189,8 @@ class EditRepository:
         return _fields(self.repo.git.ls_files(*flags))
 
 
-class Blobs:
-    """A repository's content as a snapshot."""
+class BlobSnapshot:
+    """A snapshot that reads its files from the repository's objects."""
 
     def __init__(self, repository: EditRepository, files: Mapping[str, IndexEntry | None]) -> None:
         self._repository = repository

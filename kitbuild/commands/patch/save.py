@@ -1,4 +1,4 @@
-"""`kitbuild patch save`: an edit directory's commits written back as the project's series."""
+"""`kitbuild patch save`: writes an edit directory's commits back to the project's series."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kitbuild.commands.patch.repository import Commit, EditRepository
-from kitbuild.commands.patch.series_file import relisted
+from kitbuild.commands.patch.series_file import updated_lines
 from kitbuild.commands.patch.state import EditState, digest, digest_of, find_edit_dir
 from kitbuild.commands.patch.writer import PatchWriter
 from kitbuild.core.cache import Cache
@@ -20,7 +20,7 @@ from kitbuild.trees.tree import Tree
 
 
 def save(directory: Path, reporter: Reporter, *, refresh: bool = False) -> dict[str, Any]:
-    """`refresh` also writes again the patches that apply only at an offset or with fuzz."""
+    """`refresh` also rewrites the patches that apply only at an offset or with fuzz."""
     root, state = find_edit_dir(directory)
     with EditRepository(root) as repository:
         return _save(repository, state, reporter, refresh)
@@ -29,7 +29,7 @@ def save(directory: Path, reporter: Reporter, *, refresh: bool = False) -> dict[
 def _save(repository: EditRepository, state: EditState, reporter: Reporter, refresh: bool) -> dict[str, Any]:
     commits = _finished_commits(repository, state)
     series_dir = Path(state.directory)
-    _require_untouched(state, series_dir)
+    _require_unchanged(state, series_dir)
     cache = Cache.default()
     with cache.in_use(), cache.scratch() as scratch:
         saved = PatchWriter(repository, state, reporter, Tree(scratch), refresh).patches(commits)
@@ -39,7 +39,7 @@ def _save(repository: EditRepository, state: EditState, reporter: Reporter, refr
         each.known.name: each.content for each in saved if each.status != "unchanged"
     }
     lines = read_lines(series_dir) if state.listing else []
-    listing = relisted(lines, names, files.keys(), state.strip)
+    listing = updated_lines(lines, names, files.keys(), state.strip)
     if listing != [line.text for line in lines] or not state.listing:
         files["series"] = "".join(f"{line}\n" for line in listing).encode(errors="surrogateescape")
     backup = _replace(repository, series_dir, {**files, **dict.fromkeys(removed)})
@@ -75,39 +75,41 @@ def _finished_commits(repository: EditRepository, state: EditState) -> list[Comm
         )
     if repository.repo.head.is_detached:
         hint = "Run `git switch main`, or `git switch -c NAME` if these commits are the whole series."
-        raise UsageError(f"{root} is on no branch, so patches could be left out; nothing was saved", hint)
-    if not repository.stands_on(state.base):
+        raise UsageError(f"{root} has a detached HEAD, so patches could be left out; nothing was saved", hint)
+    if not repository.is_based_on(state.base):
         raise UsageError(
-            f"the commits in {root} do not stand on its upstream commit {state.base[:12]}",
-            "That commit must stay as it is. `git rebase --onto upstream COMMIT` moves all after COMMIT onto "
-            "it; after amending it by mistake, run `git reset --soft upstream` and commit.",
+            f"the commits in {root} are not based on its upstream commit {state.base[:12]}",
+            "Do not change that commit. `git rebase --onto upstream COMMIT` moves the commits after COMMIT "
+            "onto it. If you amended it by mistake, run `git reset --soft upstream` and commit.",
         )
     commits = repository.commits(f"{state.base}..HEAD")
     if merge := next((each for each in commits if len(each.parents) != 1), None):
         raise UsageError(
-            f"commit {merge.id[:12]} is a merge, which no patch can be", "Run `git rebase upstream`."
+            f"commit {merge.id[:12]} is a merge, which cannot be saved as a patch",
+            "Run `git rebase upstream`.",
         )
     return commits
 
 
-def _require_untouched(state: EditState, series_dir: Path) -> None:
+def _require_unchanged(state: EditState, series_dir: Path) -> None:
     expected = {"series": state.listing, **{each.name: each.sha256 for each in state.patches}}
     if changed := [name for name, sha256 in expected.items() if digest_of(series_dir / name) != sha256]:
         raise UsageError(
-            f"{series_dir} has changed since this directory was made from it, so nothing was saved: {abbreviated(changed)}",
+            f"{series_dir} has changed since this directory was created from it, "
+            f"so nothing was saved: {abbreviated(changed)}",
             "Undo that change. Or keep both: run `kitbuild patch edit` into a new directory, "
-            "and bring your commits there with `git fetch THIS_DIR` and `git cherry-pick`.",
+            "and copy your commits there with `git fetch THIS_DIR` and `git cherry-pick`.",
             files=changed,
         )
 
 
 def _replace(repository: EditRepository, series_dir: Path, files: dict[str, bytes | None]) -> Path | None:
-    """Writes or deletes all of `files`, or none. Returns the directory that keeps what they were."""
+    """Writes or deletes all of `files`, or none. Returns the backup directory, if there is one."""
     earlier = {
         name: (series_dir / name).read_bytes() if (series_dir / name).exists() else None for name in files
     }
     kept = {name: content for name, content in earlier.items() if content is not None}
-    backups = repository.private / "replaced"
+    backups = repository.state_dir / "replaced"
     backup = backups / f"{len(list(backups.glob('*'))) + 1}"
     _write(backup, kept.items())
     try:

@@ -1,4 +1,4 @@
-"""Which series is to be edited, and where it stands in the recipe."""
+"""Selects the series to edit, and finds its position in the recipe."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from kitbuild.trees.index import inside
 
 
 class SelectedSeries(NamedTuple):
+    """The series to edit: its `prepare` entry, where it is read from and where it is saved."""
+
     step: Series
     earlier: list[AnyPreparation]  # the steps before it
     origin: Path | None  # None for a new series
@@ -34,20 +36,22 @@ def select_series(upstream: Upstream, name: str | None, directory: str | None) -
     steps, job = upstream.recipe.prepare, upstream.job
     listed = {at: step for at, step in enumerate(steps) if isinstance(step, Series)}
     if directory is not None and (directory := inside(directory)) is None:
-        raise UsageError("--in leaves the work directory", "It starts with a source's name, as `in` does.")
-    fitting = [
+        raise UsageError(
+            "--in is outside the work directory", "Start it with a source's name, like `in` in a recipe."
+        )
+    matching = [
         at
         for at, step in listed.items()
         if name in (None, step.series) and directory in (None, inside(step.directory))
     ]
-    if len(fitting) > 1:
+    if len(matching) > 1:
         choices = ", ".join(
-            f"--series {listed[at].series} --in {listed[at].directory or '.'}" for at in fitting
+            f"--series {listed[at].series} --in {listed[at].directory or '.'}" for at in matching
         )
         raise UsageError(f"the recipe {upstream.recipe.name} applies several series", f"Choose: {choices}.")
     names = {step.series for step in listed.values()}
-    if fitting:
-        step, earlier, reminder = listed[fitting[0]], steps[: fitting[0]], ""
+    if matching:
+        step, earlier, reminder = listed[matching[0]], steps[: matching[0]], ""
     elif name in names or (names and not name):
         places = {step.directory for step in listed.values() if name in (None, step.series)}
         raise UsageError(
@@ -55,7 +59,8 @@ def select_series(upstream: Upstream, name: str | None, directory: str | None) -
         )
     else:
         step = Series(
-            series=name or upstream.recipe.name, directory=_dir(upstream) if directory is None else directory
+            series=name or upstream.recipe.name,
+            directory=_default_directory(upstream) if directory is None else directory,
         )
         earlier = steps
         reminder = f"Add to the recipe's `prepare`: - {{series: {step.series}, in: {step.directory or '.'}}}"
@@ -63,28 +68,28 @@ def select_series(upstream: Upstream, name: str | None, directory: str | None) -
             job.reporter.warn(
                 f"the recipe has no series '{step.series}' yet; it has {', '.join(sorted(names))}"
             )
-    base = step.base if fitting else job.plan.loaded.file.parent
+    base = step.base if matching else job.plan.loaded.file.parent
     try:
         origin: Path | None = catalog.find_series(step.series, job.project, base)
     except RecipeError:
         origin = None
-    if origin and _is_projects(origin, job.project):
+    if origin and _belongs_to_project(origin, job.project):
         return SelectedSeries(step, earlier, origin, origin, reminder)
     if not re.fullmatch(r"\w[\w.+-]*(/\w[\w.+-]*)*", step.series):
         raise UsageError(
-            f"'{step.series}' cannot name a series of the project", "Use letters, digits and . _ + -"
+            f"'{step.series}' is not a valid name for a project's series", "Use letters, digits and . _ + -"
         )
     return SelectedSeries(step, earlier, origin, job.project / "patches" / step.series, reminder)
 
 
-def _is_projects(series: Path, project: Path) -> bool:
-    """A virtual environment in the project holds the shipped series too."""
+def _belongs_to_project(series: Path, project: Path) -> bool:
+    """Whether the series is the project's own. A shipped one is not, even in a venv inside the project."""
     path = Path(os.path.normpath(series))
     shipped = path.is_relative_to(catalog.SHIPPED / "patches") and project != catalog.SHIPPED
     return path.is_relative_to(project) and not shipped
 
 
-def _dir(upstream: Upstream) -> str:
+def _default_directory(upstream: Upstream) -> str:
     """Where the recipe's other patches apply, or its only source."""
     recipe = upstream.recipe
     places = {step.directory for step in recipe.prepare if not isinstance(step, Copy)} or set(recipe.sources)

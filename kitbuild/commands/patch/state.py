@@ -1,4 +1,4 @@
-"""What an edit directory remembers of the series that it was made from, or last saved to."""
+"""The state file of an edit directory: the series that it was created from, or last saved to."""
 
 from __future__ import annotations
 
@@ -9,26 +9,28 @@ from typing import Optional
 import msgspec
 
 from kitbuild.commands.patch.descriptions import PatchHeader
-from kitbuild.commands.patch.repository import PRIVATE, Commit, EditRepository
+from kitbuild.commands.patch.repository import STATE_DIR, Commit, EditRepository
 from kitbuild.core.errors import UsageError
 from kitbuild.core.files import read_cached_json, write_json
 
 
 class KnownPatch(msgspec.Struct):
-    """A patch of the series, and the commit that stood for it."""
+    """A patch of the series, and the commit that represents it."""
 
     name: str
     sha256: str
     commit: str
     description: PatchHeader
-    dated: bool  # otherwise the date was made up, to tell the commit from others
+    dated: bool  # False if the date is a placeholder, which only identifies the commit
 
 
 class EditState(msgspec.Struct, kw_only=True):
+    """The series that an edit directory belongs to, as of its creation or last save."""
+
     recipe: str
     series: str
     directory: str = msgspec.field(name="folder")  # of the series
-    base: str  # the commit below the patches
+    base: str  # the upstream commit that the patches are based on
     strip: int
     fuzz: int
     keep_modes: bool
@@ -37,7 +39,7 @@ class EditState(msgspec.Struct, kw_only=True):
     reminder: str = ""  # what the recipe needs before it builds with the saved series
 
     def write(self, repository: EditRepository) -> None:
-        write_json(repository.private / "series.json", msgspec.to_builtins(self))
+        write_json(repository.state_dir / "series.json", msgspec.to_builtins(self))
 
     def match(self, commits: list[Commit]) -> dict[str, KnownPatch]:
         """The patch that each commit came from, by commit id.
@@ -57,19 +59,19 @@ class EditState(msgspec.Struct, kw_only=True):
 
 
 def find_edit_dir(directory: Path) -> tuple[Path, EditState]:
-    """The top of the edit directory that holds `directory`, and its state."""
+    """The root of the edit directory that contains `directory`, and its state."""
     path = directory.expanduser().resolve()
     root = next((each for each in (path, *path.parents) if (each / ".git").exists()), path)
     try:
-        if path.is_dir() and (root / PRIVATE).is_dir():
-            return root, msgspec.convert(read_cached_json(root / PRIVATE / "series.json"), EditState)
+        if path.is_dir() and (root / STATE_DIR).is_dir():
+            return root, msgspec.convert(read_cached_json(root / STATE_DIR / "series.json"), EditState)
     except msgspec.ValidationError:
         raise UsageError(
-            f"{root / PRIVATE / 'series.json'} is damaged",
+            f"{root / STATE_DIR / 'series.json'} is damaged",
             "Run `kitbuild patch edit` into a new directory, and cherry-pick your commits there.",
         ) from None
     raise UsageError(
-        f"{directory} was not made by `kitbuild patch edit` or `kitbuild patch rebase`",
+        f"{directory} was not created by `kitbuild patch edit` or `kitbuild patch rebase`",
         "Name the directory that you gave as --dir.",
     )
 

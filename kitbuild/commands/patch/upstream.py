@@ -1,4 +1,4 @@
-"""The part of a recipe that its patches depend on. Nothing else is fetched, or has to be on this host."""
+"""Fetches the part of a recipe that its patches depend on. Nothing else has to be on this host."""
 
 from __future__ import annotations
 
@@ -22,17 +22,17 @@ from kitbuild.trees.tree import Tree
 
 
 class Upstream:
-    """A recipe's sources for looking at; the lock is read, and never written."""
+    """A recipe's sources, as the patch commands need them. The lock file is read but never written."""
 
     def __init__(self, request: Request, reporter: Reporter) -> None:
         self.job = Job.resolve(dataclasses.replace(request, write_lock=False), reporter)
         self.recipe = self.job.plan.recipe
-        self.left_out: list[Copy] = []  # copies of what this host lacks
+        self.left_out: list[Copy] = []  # copies whose files are not on this host
 
     def open(
         self, steps: Sequence[AnyPreparation], directories: Sequence[str], scratch: Path
     ) -> tuple[Preparer, Tree]:
-        """The sources, and those of `steps` that bear on what `directories` hold in the end."""
+        """Returns the source tree, and a preparer for those `steps` that affect `directories`."""
         kept, wanted = self._needed(steps, directories)
         job, overridden = self.job, self.job.sources.options.overrides
         unneeded = [
@@ -47,7 +47,7 @@ class Upstream:
             try:
                 tree = preparer.source_tree(scratch)
             except OnlyMatchesNothing as error:
-                # The recipe's `only` lists the files of its own version, and another may have moved them.
+                # The recipe's `only` lists the files of its own version, and another version may move them.
                 name = error.details["source"]
                 if name not in job.request.sources or name in widened:
                     raise
@@ -72,7 +72,7 @@ class Upstream:
                 continue
             if isinstance(step, Copy) and self._lacks(step):
                 self.left_out.append(step)
-                self.job.reporter.warn(f"going on without {shown(step.copy)}, which is not on this host")
+                self.job.reporter.warn(f"continuing without {shown(step.copy)}, which is not on this host")
                 continue
             kept.insert(0, step)
             if isinstance(step, Copy):
@@ -89,11 +89,11 @@ class Upstream:
 
 
 def _origin(step: Copy) -> str:
-    """The path that a copy takes from, up to its first wildcard."""
+    """The path that a copy reads from, up to its first wildcard."""
     return re.sub(r"/?[^/]*[*?[].*", "", in_work(step.copy))
 
 
 def _overlap(one: str, other: str) -> bool:
-    """Whether one of two paths holds the other."""
+    """Whether one of two paths contains the other."""
     first, second = (posixpath.normpath(posixpath.join("work", each)) + "/" for each in (one, other))
     return first.startswith(second) or second.startswith(first)

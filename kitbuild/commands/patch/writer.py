@@ -1,4 +1,4 @@
-"""Commits as patch files."""
+"""Converts commits to patch files."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Optional
 
 from kitbuild import patching
-from kitbuild.commands.patch.descriptions import PatchHeader, mail_preamble, own_preamble
-from kitbuild.commands.patch.repository import Blobs, Commit, EditRepository
+from kitbuild.commands.patch.descriptions import PatchHeader, existing_preamble, mail_preamble
+from kitbuild.commands.patch.repository import BlobSnapshot, Commit, EditRepository
 from kitbuild.commands.patch.state import EditState, KnownPatch, digest
 from kitbuild.core.errors import PatchError
 from kitbuild.core.events import Reporter
@@ -21,13 +21,15 @@ Changes = dict[str, Optional[IndexEntry]]
 
 
 class SavedPatch(NamedTuple):
+    """A patch file to save, and whether it changed."""
+
     known: KnownPatch
     content: bytes
     status: str  # unchanged, changed or new
 
 
 class PatchWriter:
-    """Turns commits into patches, and proves each by applying it as a build would."""
+    """Turns commits into patches, and verifies each by applying it as a build would."""
 
     def __init__(
         self, repository: EditRepository, state: EditState, reporter: Reporter, tree: Tree, refresh: bool
@@ -70,18 +72,19 @@ class PatchWriter:
                 KnownPatch(name, digest(content), commit.id, description, dated), content, status
             )
 
-        if known and _same_words(known.description, description):
+        if known and _same_author_and_message(known.description, description):
             old = self._old[name]
             applied = self._outcome(old, changes)
             if applied and not (self._refresh and applied.hunks and changes):
                 return result(old.content, "unchanged")
-            own = own_preamble(old.content)
+            own = existing_preamble(old.content)
             preamble = preamble if own is None else own
         diff = self._repository.diff(commit.id)
         if not self._outcome(Patch(name, preamble + diff), changes):
             raise PatchError(
-                f"commit {commit.id[:12]} ({description.subject}) gives no patch that makes the same files",
-                "Nothing was saved. A patch cannot hold a submodule or a nested repository; take that out.",
+                f"commit {commit.id[:12]} ({description.subject}) cannot be saved as a patch "
+                "that produces the same files",
+                "Nothing was saved. A patch cannot contain a submodule or a nested repository; remove it.",
                 patch=name,
             )
         if re.search(rb"^GIT binary patch$", diff, re.MULTILINE):
@@ -91,7 +94,7 @@ class PatchWriter:
         return result(preamble + diff, "changed" if known else "new")
 
     def _outcome(self, patch: Patch, changes: Changes) -> patching.Applied | None:
-        """None unless the patch makes exactly `changes`."""
+        """The result of a dry run; None unless the patch makes exactly `changes`."""
         try:
             applied, made = preview(self._tree, "", patch)
         except PatchError:
@@ -101,7 +104,7 @@ class PatchWriter:
     def _advance(self, changes: Changes) -> None:
         for path in changes.keys() & self._tree.nodes.keys():
             self._tree.delete(path)
-        self._tree.mount("", Blobs(self._repository, changes))
+        self._tree.mount("", BlobSnapshot(self._repository, changes))
 
     def _new_name(self, subject: str) -> str:
         slug = re.sub(r"\W+", "-", subject).strip("-")[:52].rstrip("-") or "change"
@@ -111,7 +114,7 @@ class PatchWriter:
                 return name
 
 
-def _same_words(old: PatchHeader, new: PatchHeader) -> bool:
-    """Whenever git makes a commit again, it tidies the message's white space, and may drop lines with #."""
+def _same_author_and_message(old: PatchHeader, new: PatchHeader) -> bool:
+    """Compares author and message. When git rewrites a commit, it tidies spaces and may drop # lines."""
     kept = (old.message, re.sub(r"(?m)^#.*", "", old.message))
     return old.author == new.author and new.message.split() in [text.split() for text in kept]
