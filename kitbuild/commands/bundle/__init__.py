@@ -1,1 +1,1 @@
-"""Offline bundles: all that a build fetches, in one file. `create` makes one, and `build` uses one."""
+"""Offline bundles: one file with everything that a build fetches. `create` writes one; `build` uses one."""

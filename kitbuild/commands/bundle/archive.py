@@ -1,6 +1,6 @@
-"""The bundle file: a plain tar of the table of contents, its checksum, and files/SHA256 in order.
+"""Reads and writes the bundle file: a tar of the table of contents, its checksum and files/SHA256.
 
-The table alone says where each file lies. No name, link or mode is ever taken from a tar header.
+The table alone determines each file's offset. No name, link or mode is ever taken from a tar header.
 """
 
 from __future__ import annotations
@@ -21,26 +21,26 @@ from kitbuild.core.files import replacing, sha256_file, unwritable_part
 from kitbuild.runtime.config import config_path, load_config
 
 TABLE = "kitbuild-bundle.json"
-_SEAL = "kitbuild-bundle.sha256"
+_TABLE_CHECKSUM = "kitbuild-bundle.sha256"
 _BLOCK = 512
 _END = bytes(2 * _BLOCK)
 _SIZE_FIELD = slice(124, 135)
-_LARGEST_TABLE = 16 << 20
+_MAX_TABLE_BYTES = 16 << 20
 _CHUNK = 1 << 20
 
 Progress = Callable[[int, int], None]
 
 
 class BundleWriter:
-    """Notes files where they lie, and then packs them."""
+    """Writes a bundle. `add` only records a file's path, and `write` copies the files."""
 
     def __init__(self, destination: Path) -> None:
         self.destination = Path(os.path.realpath(destination.expanduser()))
         self._files: dict[Blob, Path] = {}
-        self._require_free()
+        self._require_replaceable()
         if directory := unwritable_part(self.destination.parent):
             raise UsageError(
-                f"cannot write a bundle into {directory}", "Give --to a place that you can write to."
+                f"cannot write a bundle into {directory}", "Give --to a path in a writable directory."
             )
 
     def add(self, file: Path) -> Blob:
@@ -52,7 +52,7 @@ class BundleWriter:
         table = json.dumps(contents.table(), indent=1).encode() + b"\n"
         blobs = _in_order(contents)
         with self._replacing() as output:
-            for name, data in ((TABLE, table), (_SEAL, _seal(table))):
+            for name, data in ((TABLE, table), (_TABLE_CHECKSUM, _table_checksum(table))):
                 output.write(_header(name, len(data)) + data + _padding(len(data)))
             for number, blob in enumerate(blobs):
                 progress(number, len(blobs))
@@ -63,10 +63,10 @@ class BundleWriter:
                 output.write(_padding(blob.size))
             output.write(_END)
 
-    def _require_free(self) -> None:
+    def _require_replaceable(self) -> None:
         if os.path.lexists(self.destination) and not _is_bundle(self.destination):
             raise UsageError(
-                f"{self.destination} exists and is not a bundle, so it is left as it is",
+                f"{self.destination} exists and is not a bundle, so it is not overwritten",
                 "Give --to the name of a new file.",
             )
 
@@ -75,7 +75,7 @@ class BundleWriter:
         try:
             with replacing(self.destination, large=True) as partial, open(partial, "wb") as output:
                 yield output
-                self._require_free()
+                self._require_replaceable()
         except OSError as error:
             raise HostError(
                 f"cannot write {self.destination}: {error.strerror}",
@@ -84,7 +84,7 @@ class BundleWriter:
 
 
 class BundleReader:
-    """Opening one checks the table and the length. A file is checked when it is taken out."""
+    """Reads a bundle. It verifies the table and the length on opening, and each file on extraction."""
 
     def __init__(self, path: Path, file: IO[bytes]) -> None:
         self.path, self._file = path, file
@@ -98,7 +98,7 @@ class BundleReader:
             end += _BLOCK + blob.size + len(_padding(blob.size))
         end += len(_END)
         if self._length < end:
-            raise self.damaged(f"it is cut short, at {self._length:,} of {end:,} bytes")
+            raise self.damaged(f"it is truncated, at {self._length:,} of {end:,} bytes")
         if self._length > end:
             raise self.damaged(f"it has {self._length:,} bytes, and was written with {end:,}")
 
@@ -107,13 +107,13 @@ class BundleReader:
         self._file.seek(self._offsets[blob])
         with open(target, "xb") as output:
             if not _copy(self._file, output, blob):
-                raise self.damaged(f"files/{blob.sha256} differs from its checksum")
+                raise self.damaged(f"files/{blob.sha256} does not match its checksum")
         return target
 
     def damaged(self, how: str) -> SourceError:
         return SourceError(
             f"the bundle {self.path} is damaged: {how}",
-            "Copy it again from the machine that made it, or make a new one with `kitbuild bundle`.",
+            "Copy it again from the machine that created it, or create a new one with `kitbuild bundle`.",
         )
 
     def _read_table(self) -> Contents:
@@ -126,22 +126,22 @@ class BundleReader:
                     f"the bundle {self.path} has format {number}, and this kitbuild reads format {FORMAT}",
                     "Use the same version of kitbuild on both machines.",
                 )
-            if self._member() != _seal(table):
-                raise self.damaged("its table of contents differs from its checksum")
+            if self._member() != _table_checksum(table):
+                raise self.damaged("its table of contents does not match its checksum")
             return Contents.from_table(data)
         except (ValueError, RecursionError, msgspec.ValidationError) as error:
             raise self.damaged(f"its table of contents is not valid ({error})") from None
 
     def _member(self) -> bytes:
         size = int(self._read(_BLOCK)[_SIZE_FIELD], 8)
-        if not 0 <= size <= _LARGEST_TABLE:
-            raise ValueError(f"it is larger than {_LARGEST_TABLE >> 20} MiB")
+        if not 0 <= size <= _MAX_TABLE_BYTES:
+            raise ValueError(f"it is larger than {_MAX_TABLE_BYTES >> 20} MiB")
         return self._read(size + len(_padding(size)))[:size]
 
     def _read(self, size: int) -> bytes:
         data = self._file.read(size)
         if len(data) < size:
-            raise self.damaged(f"it is cut short, at {self._length:,} bytes")
+            raise self.damaged(f"it is truncated, at {self._length:,} bytes")
         return data
 
     def _require_within_limit(self) -> None:
@@ -157,7 +157,7 @@ class BundleReader:
 def opened(path: Path) -> Iterator[BundleReader]:
     path = path.expanduser()
     if not path.exists():
-        raise UsageError(f"there is no bundle {path}", "Check --bundle; `kitbuild bundle` makes one.")
+        raise UsageError(f"there is no bundle {path}", "Check --bundle; `kitbuild bundle` creates one.")
     if not _is_bundle(path):
         raise UsageError(
             f"{path} is not a kitbuild bundle",
@@ -185,7 +185,7 @@ def _in_order(contents: Contents) -> list[Blob]:
     return sorted(set(contents.blobs()), key=lambda blob: (blob.sha256, blob.size))
 
 
-def _seal(table: bytes) -> bytes:
+def _table_checksum(table: bytes) -> bytes:
     return f"{hashlib.sha256(table).hexdigest()}  {TABLE}\n".encode()
 
 

@@ -1,4 +1,4 @@
-"""`kitbuild build --bundle`: gives a job the bundle's pins, and the cache the files that it lacks."""
+"""`kitbuild build --bundle`: uses the bundle's pins, and unpacks the files that the cache lacks."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ from kitbuild.trees.hashing import hash_cache
 
 def build_from(file: Path, job: Job, *, dry_run: bool = False) -> Report:
     with archive.opened(file) as bundle:
-        wanted = _wanted(bundle, job)
+        wanted = _required_sources(bundle, job)
         compatibility.require_compatible(bundle, job, wanted)
         contents = bundle.contents
         replaced = {name: contents.replaced[name] for name in wanted if name in contents.replaced}
         pinned = {name: contents.pinned[name] for name in wanted if name not in replaced}
         compatibility.require_same_pins(bundle, job, pinned)
         job = _with_bundled_sources(job, pinned, replaced)
-        build = Build(job)  # refuses a host that cannot build, before anything is unpacked
+        build = Build(job)  # rejects a host that cannot build, before anything is unpacked
         if dry_run:
             return build.explain()
         with job.cache.in_use():  # so that pruning leaves the unpacked files alone
@@ -41,19 +41,19 @@ def build_from(file: Path, job: Job, *, dry_run: bool = False) -> Report:
 
 
 def offline_fetch(job: Job, name: str) -> Fetch:
-    """For work on a source's cache entries that shows no progress of its own."""
+    """An offline Fetch that shows no progress, for access to a source's cache entries."""
     return Fetch(name, job.cache, Reporter(), offline=True)
 
 
-def _wanted(bundle: BundleReader, job: Job) -> list[str]:
-    """The sources that are neither on this host nor replaced by something else for this build."""
-    carried, given = bundle.contents.replaced, {*job.request.sources, *job.request.refs}
+def _required_sources(bundle: BundleReader, job: Job) -> list[str]:
+    """The sources that the bundle must supply: not those on this host or overridden for this build."""
+    bundled, given = bundle.contents.replaced, {*job.request.sources, *job.request.refs}
     return [
         name
         for name, source in job.plan.recipe.sources.items()
         if (
-            overrides.serves(carried[name], name, job)
-            if name in carried
+            overrides.applies_to_build(bundled[name], name, job)
+            if name in bundled
             else name not in given and not isinstance(source, PathSource)
         )
     ]
@@ -91,23 +91,23 @@ def _unpack(
             task.progress(0, 0, name)
             fetch = offline_fetch(job, name)
             with fetch.running():
-                count += _supply_source(bundle, job, source, fetch)
-        count += packages.supply(bundle, job) + _supply_prefetched(bundle, job.cache)
-        task.outcome = f"{count} files" if count else "the cache has all of it"
+                count += _unpack_source(bundle, job, source, fetch)
+        count += packages.unpack(bundle, job) + _unpack_prefetched(bundle, job.cache)
+        task.outcome = f"{count} files" if count else "all files are already in the cache"
 
 
-def _supply_source(bundle: BundleReader, job: Job, source: Pinned | Replaced, fetch: Fetch) -> int:
+def _unpack_source(bundle: BundleReader, job: Job, source: Pinned | Replaced, fetch: Fetch) -> int:
     if isinstance(source, Replaced):
-        return _supply_download(bundle, source.tree, "download", fetch) if source.tree else 0
+        return _unpack_download(bundle, source.tree, "download", fetch) if source.tree else 0
     if source.download:
-        return _supply_download(bundle, source.download, source.pin.file or "download", fetch)
+        return _unpack_download(bundle, source.download, source.pin.file or "download", fetch)
     from kitbuild.commands.bundle import commits
 
     address = job.sources.origins[fetch.name].location
-    return sum(commits.supply(bundle, commit, address, fetch) for commit in source.commits)
+    return sum(commits.unpack(bundle, commit, address, fetch) for commit in source.commits)
 
 
-def _supply_download(bundle: BundleReader, blob: Blob, name: str, fetch: Fetch) -> int:
+def _unpack_download(bundle: BundleReader, blob: Blob, name: str, fetch: Fetch) -> int:
     if downloads.cached(blob.sha256, fetch):
         return 0
     with fetch.cache.scratch() as scratch:
@@ -115,8 +115,8 @@ def _supply_download(bundle: BundleReader, blob: Blob, name: str, fetch: Fetch) 
     return 1
 
 
-def _supply_prefetched(bundle: BundleReader, cache: Cache) -> int:
-    """Each file arrives by a rename, so a tool that is using the directory is not disturbed."""
+def _unpack_prefetched(bundle: BundleReader, cache: Cache) -> int:
+    """Each file is renamed into place, so a tool that is using the directory is not disturbed."""
     count = 0
     for kind, prefetcher in steps.prefetchers().items():
         root = prefetcher.directory(cache)

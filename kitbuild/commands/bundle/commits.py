@@ -1,4 +1,4 @@
-"""Git commits into and out of a bundle, as packs with no history."""
+"""Packs and unpacks git commits, as git packs without history."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from kitbuild.trees.index import join
 
 def pack(snapshot: CommitSnapshot, writer: BundleWriter, scratch: Path, fetch: Fetch) -> list[PackedCommit]:
     """The source's own commit comes first."""
-    # Addresses as written, since a relative one leads elsewhere on another machine.
+    # Addresses as written, because a relative one resolves differently on another machine.
     routes: dict[str, list[str]] = {"": []}
     commits = []
     for number, module in enumerate(snapshot.modules):
@@ -33,8 +33,8 @@ def pack(snapshot: CommitSnapshot, writer: BundleWriter, scratch: Path, fetch: F
     return commits
 
 
-def supply(bundle: BundleReader, commit: PackedCommit, source_address: str, fetch: Fetch) -> bool:
-    """Whether it had to be unpacked. `fetch` is offline."""
+def unpack(bundle: BundleReader, commit: PackedCommit, source_address: str, fetch: Fetch) -> bool:
+    """Unpacks a commit into the cache if needed, and returns whether it did. `fetch` is offline."""
     address = reduce(of_submodule, commit.route, source_address)
     cached = Repository(address, fetch)
     if cached.has(commit.id):
@@ -43,7 +43,7 @@ def supply(bundle: BundleReader, commit: PackedCommit, source_address: str, fetc
             return False
     with fetch.cache.scratch() as scratch:
         _write_repository(bundle, commit, scratch, fetch)
-        # An ordinary fetch: it takes the repository's lock, and git checks that the commit is whole.
+        # An ordinary fetch: it takes the repository's lock, and git checks that the commit is complete.
         Repository(address, fetch, nearby=str(scratch)).repair(commit.id)
     return True
 
@@ -56,8 +56,8 @@ def _write_pack(module: Module, file: Path, fetch: Fetch) -> Path:
         shutil.copyfileobj(stream, output)
     checked = git.run(command("index-pack", str(file)))
     if listed.status or checked.status:
-        said = (listed if listed.status else checked).stderr.decode(errors="replace").strip()
-        raise fetch.error(f"git cannot pack commit {module.commit}: {said}", "Run the command again.")
+        stderr = (listed if listed.status else checked).stderr.decode(errors="replace").strip()
+        raise fetch.error(f"git cannot pack commit {module.commit}: {stderr}", "Run the command again.")
     return file
 
 

@@ -1,4 +1,4 @@
-"""Whether a bundle suits a build. It does when it has all that the plan fetches, whatever else differs."""
+"""Checks that a bundle contains everything that a build fetches. Other differences are accepted."""
 
 from __future__ import annotations
 
@@ -17,28 +17,28 @@ from kitbuild.sources.lock import Pin
 def require_compatible(bundle: BundleReader, job: Job, wanted: Collection[str]) -> None:
     """`wanted` are the sources that the bundle has to supply."""
     contents, plan, subject = bundle.contents, job.plan, f"the bundle {bundle.path}"
-    again = f"make one for this build: {_command(job)}"
+    again = f"create one for this build: {_command(job)}"
     if contents.recipe != plan.recipe.name:
-        message = f"{subject} was made for the recipe {contents.recipe}, not {plan.recipe.name}"
+        message = f"{subject} was created for the recipe {contents.recipe}, not {plan.recipe.name}"
         raise UsageError(message, f"Give the right bundle, or {again}")
     if contents.target != plan.arch:
-        message = f"{subject} was made for the target {contents.target}, not {plan.arch}"
+        message = f"{subject} was created for the target {contents.target}, not {plan.arch}"
         raise UsageError(message, f"Build for {contents.target}, or {again}")
-    lacking = ", ".join(_lacking(contents, job, wanted))
-    if not lacking:
+    missing = ", ".join(_missing(contents, job, wanted))
+    if not missing:
         return
     options = dependencies.chosen_options(plan)
     if contents.options != options:
         raise UsageError(
-            f"{subject} was made with {_shown(contents.options)}, and this build has {_shown(options)}; "
-            f"it lacks {lacking}",
+            f"{subject} was created with {_shown(contents.options)}, and this build has {_shown(options)}; "
+            f"it lacks {missing}",
             f"Build with the bundle's options, or {again}",
         )
     cause = "another version of the recipe"
     if contents.host != host_arch():
         cause = f"a build on {contents.host}, and this host is {host_arch()}"
     raise UsageError(
-        f"{subject} was made for {cause}; it lacks {lacking}", f"On a connected machine, {again}"
+        f"{subject} was created for {cause}; it lacks {missing}", f"On a machine with network access, {again}"
     )
 
 
@@ -50,22 +50,22 @@ def require_same_pins(bundle: BundleReader, job: Job, names: Collection[str]) ->
         if pin and pin != source.pin:
             raise SourceError(
                 f"source {name}: {lock.path} pins {_pin(pin)}, "
-                f"and the bundle {bundle.path} holds {_pin(source.pin)}",
-                "Bring the lock that the bundle was made with, or make a bundle with this lock. "
-                "Without the lock, the bundle's pins hold.",
+                f"and the bundle {bundle.path} contains {_pin(source.pin)}",
+                "Use the lock file that the bundle was created with, or create a bundle with this lock file. "
+                "Without a lock file, the bundle's pins are used.",
                 source=name,
             )
 
 
-def _lacking(contents: Contents, job: Job, wanted: Collection[str]) -> list[str]:
-    lacking = [f"source {name}" for name in wanted if not _has_source(contents, job, name)]
-    held = {packages.need for packages in contents.packages if contents.host == host_arch()}
-    lacking += [
+def _missing(contents: Contents, job: Job, wanted: Collection[str]) -> list[str]:
+    missing = [f"source {name}" for name in wanted if not _has_source(contents, job, name)]
+    bundled = {packages.need for packages in contents.packages if contents.host == host_arch()}
+    missing += [
         f"the packages of {need.label}"
         for need in dependencies.installations(job.plan)
-        if need.is_known and need.requirements and need.key not in held
+        if need.is_known and need.requirements and need.key not in bundled
     ]
-    return lacking + [
+    return missing + [
         f"the downloads of step '{name}'"
         for kind, prefetched in contents.prefetched.items()
         for key, name in dependencies.prefetching_steps(job.plan, kind).items()

@@ -1,4 +1,4 @@
-"""A bundle's table of contents. The only names in it that become paths are held to the patterns here."""
+"""A bundle's table of contents. Every name in it that becomes a path must match a pattern here."""
 
 from __future__ import annotations
 
@@ -19,16 +19,18 @@ _WheelName = Annotated[str, Meta(pattern=r"^(wheelhouse\.json|[\w.+!-]{1,250}\.w
 
 
 class _Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    pass
+    """The base of the table's structs: immutable, and unknown fields are rejected."""
 
 
 class Blob(_Record, frozen=True):
+    """A file in the bundle, identified by its checksum and size."""
+
     sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
     size: Annotated[int, Meta(ge=0)]
 
 
 class PackedCommit(_Record, frozen=True):
-    """One commit as a git pack: objects alone, so no setting or hook can come along."""
+    """One commit as a git pack. It has only objects, so it cannot carry git settings or hooks."""
 
     id: Annotated[str, Meta(pattern=r"^[0-9a-f]{40}\Z")]
     route: list[_Text]  # the addresses in .gitmodules that lead from the source's own repository to it
@@ -36,7 +38,7 @@ class PackedCommit(_Record, frozen=True):
 
 
 class Pinned(_Record, frozen=True):
-    """A source as the recipe asks for it."""
+    """A source that was not overridden, with its pin and its download or commits."""
 
     request: Request
     pin: Pin
@@ -45,21 +47,21 @@ class Pinned(_Record, frozen=True):
 
     def __post_init__(self) -> None:
         if "git" in self.request:
-            field, held = "commit", self.commits[0].id if self.commits and not self.download else ""
+            field, bundled = "commit", self.commits[0].id if self.commits and not self.download else ""
         else:
-            field, held = "sha256", self.download.sha256 if self.download and not self.commits else ""
-        if not held or {getattr(self.pin, field), self.request.get(field, held)} != {held}:
+            field, bundled = "sha256", self.download.sha256 if self.download and not self.commits else ""
+        if not bundled or {getattr(self.pin, field), self.request.get(field, bundled)} != {bundled}:
             raise ValueError(f"a source's {field} is not the one that is pinned")
         if "pypi" in self.request and (not self.pin.file or "\0" in self.pin.file):
             raise ValueError("a pin names no wheel")
 
 
 class Replaced(_Record, frozen=True):
-    """A source that --source or --ref replaced, as an archive of the files that the build would get."""
+    """A source overridden with --source or --ref, stored as an archive of the files that the build gets."""
 
     given: _Text  # with --source
     given_ref: _Text
-    definition: str  # of the recipe's own source, whose `only` and `strip` have been applied
+    definition: str  # a hash of the recipe's own source, whose `only` and `strip` have been applied
     kind: str
     address: str
     ref: str
@@ -70,7 +72,7 @@ class Replaced(_Record, frozen=True):
 
 
 class Packages(_Record, frozen=True):
-    """One wheelhouse."""
+    """One wheelhouse: the wheels for the `install` list of a step or check."""
 
     need: str
     python: Annotated[str, Meta(pattern=r"^\d+\.\d+\Z")]
@@ -79,13 +81,15 @@ class Packages(_Record, frozen=True):
 
 
 class Prefetched(_Record, frozen=True):
-    """What one kind of step's tool downloads by itself. The table has it under the kind's name."""
+    """The files that the tool of one step kind downloads itself. The table lists them under that kind."""
 
     steps: list[str] = []  # the keys of the steps that they were fetched for
     files: dict[str, Blob] = {}
 
 
 class Contents(_Record, frozen=True):
+    """A bundle's table of contents."""
+
     format: int
     kitbuild: str
     recipe: str
@@ -96,7 +100,7 @@ class Contents(_Record, frozen=True):
     replaced: dict[str, Replaced]
     packages: list[Packages]
     prefetched: dict[str, Prefetched]  # by the kind of step
-    gaps: list[str]  # what the build may fetch and the bundle does not hold
+    gaps: list[str]  # what the build may fetch and the bundle does not contain
 
     def __post_init__(self) -> None:
         for kind, prefetcher in steps.prefetchers().items():
@@ -116,7 +120,7 @@ class Contents(_Record, frozen=True):
         return table
 
     def blobs(self) -> Iterator[Blob]:
-        """Once for each place that it is unpacked to."""
+        """Yields each file once for every place that it is unpacked to."""
         for source in self.pinned.values():
             yield from [source.download] if source.download else (each.pack for each in source.commits)
         yield from (source.tree for source in self.replaced.values() if source.tree)

@@ -1,4 +1,4 @@
-"""`kitbuild bundle`."""
+"""`kitbuild bundle`: collects everything that a build fetches, and writes it to one file."""
 
 from __future__ import annotations
 
@@ -43,16 +43,20 @@ def pack(
     job = Job.resolve(request, reporter, host_arch=host)
     writer = BundleWriter(destination)
     # These are read from the host that builds, and need not exist here.
-    left_behind = {name: source.path for name, source in job.path_sources().items()}
-    job = job.without_sources(left_behind)
+    host_sources = {name: source.path for name, source in job.path_sources().items()}
+    job = job.without_sources(host_sources)
     with job.cache.in_use(), job.cache.scratch() as scratch:
-        # Each says at once what this machine lacks.
+        # Created first, so that a tool that this machine lacks is reported early.
         tools = {kind: prefetch.Collector(job, kind, host, partial=partial) for kind in steps.prefetchers()}
         from_pip = packages.PackageCollector(job, host, python, fresh_dir(scratch / "packages"))
         pinned, replaced = _sources(job, writer, scratch / "sources")
         wheelhouses = from_pip.collect(writer)
         prefetched = {kind: collector.collect(writer) for kind, collector in tools.items()}
-        gaps = [*_own_downloads(job), *from_pip.gaps, *(gap for each in tools.values() for gap in each.gaps)]
+        gaps = [
+            *_network_step_gaps(job),
+            *from_pip.gaps,
+            *(gap for each in tools.values() for gap in each.gaps),
+        ]
         contents = Contents(
             format=FORMAT,
             kitbuild=__version__,
@@ -70,11 +74,11 @@ def pack(
             writer.write(contents, task.progress)
     if unpacked_bytes(contents) > load_config().unpack_limit_gb * 2**30:
         reporter.warn("the bundle is larger than unpack_limit_gb; raise that on the host that builds")
-    return _report(job, contents, writer.destination, left_behind)
+    return _report(job, contents, writer.destination, host_sources)
 
 
 def _sources(job: Job, writer: BundleWriter, scratch: Path) -> tuple[dict[str, Pinned], dict[str, Replaced]]:
-    job.sources.cache_entries()  # checks what the cache had already
+    job.sources.cache_entries()  # verifies the entries that were already cached
     snapshots = job.sources.snapshots()
     pinned, replaced = {}, {}
     for record in job.sources.records():
@@ -95,15 +99,17 @@ def _sources(job: Job, writer: BundleWriter, scratch: Path) -> tuple[dict[str, P
             elif isinstance(snapshot, CommitSnapshot):
                 pinned[name] = Pinned(request, pin, commits=commits.pack(snapshot, writer, directory, fetch))
             elif file := downloads.cached(pin.sha256, fetch):
-                if record.version:  # a wheel, which its name describes
+                if record.version:  # a wheel, whose file name carries its metadata
                     pin = msgspec.structs.replace(pin, file=record.file, version=record.version)
                 pinned[name] = Pinned(request, pin, download=writer.add(file))
             else:
-                raise fetch.error("its file left the cache during this run", "Run the command again.")
+                raise fetch.error(
+                    "its file was removed from the cache during this run", "Run the command again."
+                )
     return pinned, replaced
 
 
-def _own_downloads(job: Job) -> list[str]:
+def _network_step_gaps(job: Job) -> list[str]:
     return [
         f"step '{name}': whatever it downloads itself (it has `network: true`)"
         for name, step in zip(steps.names(job.plan.recipe.build), job.plan.recipe.build)
@@ -111,7 +117,7 @@ def _own_downloads(job: Job) -> list[str]:
     ]
 
 
-def _report(job: Job, contents: Contents, file: Path, left_behind: dict[str, str]) -> dict[str, Any]:
+def _report(job: Job, contents: Contents, file: Path, host_sources: dict[str, str]) -> dict[str, Any]:
     return {
         "recipe": contents.recipe,
         "bundle": str(file),
@@ -129,8 +135,8 @@ def _report(job: Job, contents: Contents, file: Path, left_behind: dict[str, str
             for kind, prefetcher in steps.prefetchers().items()
         },
         "gaps": contents.gaps,
-        # Relative ones travel with the recipe.
+        # Relative paths are copied together with the recipe.
         "host_sources": {
-            name: path for name, path in left_behind.items() if os.path.isabs(os.path.expanduser(path))
+            name: path for name, path in host_sources.items() if os.path.isabs(os.path.expanduser(path))
         },
     }

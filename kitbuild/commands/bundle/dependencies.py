@@ -1,4 +1,4 @@
-"""What a plan fetches, in terms that are the same on every machine and hold no credential."""
+"""Describes what a plan fetches, with keys that are the same on every machine and have no credentials."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Installation(NamedTuple):
 
     @property
     def is_known(self) -> bool:
-        """Whether the requirements can be told before the build runs."""
+        """Whether the requirements are known before the build runs."""
         return not any(map(placeholders_in, self.requirements))
 
     @property
@@ -65,7 +65,7 @@ def prefetching_steps(plan: Plan, kind: str) -> dict[str, str]:
 
 
 def source_request(plan: Plan, name: str) -> Request | None:
-    """The key of a source's pin, whatever replaces the source in this run. None for a `path` source."""
+    """The key of a source's pin, ignoring any override. None for a `path` source."""
     return origin_of(name, plan.recipe.sources[name], Target(plan.arch)).request
 
 

@@ -1,4 +1,4 @@
-"""Sources that --source or --ref replaced when a bundle was made. The build need not name them again."""
+"""Sources overridden with --source or --ref in a bundle. The build does not need those flags again."""
 
 from __future__ import annotations
 
@@ -33,15 +33,15 @@ def write_tree(snapshot: Snapshot, scratch: Path) -> Path:
     return file
 
 
-def serves(source: Replaced, name: str, job: Job) -> bool:
-    """Whether the build leaves this source alone, or asks for the same one and has no local copy."""
+def applies_to_build(source: Replaced, name: str, job: Job) -> bool:
+    """Whether the bundled override applies: the build has no override, or the same one but no local copy."""
     given, ref = job.sources.options.replaced.get(name, ""), job.request.refs.get(name, "")
     is_here = os.path.exists(local_path(given) or "")
     return not is_here and redact(given) in ("", source.given) and ref in ("", source.given_ref)
 
 
 class BundledOrigin(Origin):
-    """Has the id and the manifest's record of the source that it stands for."""
+    """The origin of a bundled override. It has the id and manifest record of the original source."""
 
     def __init__(self, source: Replaced) -> None:
         self.kind, self.address = source.kind, source.address
@@ -62,6 +62,8 @@ class BundledOrigin(Origin):
         def archive() -> Path:
             if file := downloads.cached(sha256, fetch):
                 return file
-            raise fetch.error("its files left the cache during this run", "Run the command again.")
+            raise fetch.error(
+                "its files were removed from the cache during this run", "Run the command again."
+            )
 
         return Layout(strip=1).snapshot(sha256, archive, fetch)

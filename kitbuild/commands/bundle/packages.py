@@ -1,4 +1,4 @@
-"""The wheels of `venv` steps and `wheel` checks, into and out of a bundle."""
+"""Packs and unpacks the wheels of `venv` steps and `wheel` checks."""
 
 from __future__ import annotations
 
@@ -27,7 +27,10 @@ from kitbuild.trees.tree import Tree
 
 
 class PackageCollector:
-    """`python` is the version of the building host's python3; empty for this machine's."""
+    """Downloads the wheels that a plan installs, and adds them to a bundle.
+
+    `python` is the python3 version of the host that will build; empty for this machine's version.
+    """
 
     def __init__(self, job: Job, host: str, python: str, scratch: Path) -> None:
         self._job, self._host, self._python, self._scratch = job, host, python, scratch
@@ -48,7 +51,9 @@ class PackageCollector:
         job = self._job
         python = need.python or self._python or _default_python(self._toolchain)
         if not need.python and not self._python and need.requirements:
-            job.reporter.note(f"{need.label} names no Python, so {python} is assumed; --python sets another")
+            job.reporter.note(
+                f"{need.label} specifies no Python version, so {python} is assumed; --python sets another"
+            )
         dependencies = self._dependencies(need)
         wheelhouse = Wheelhouse.of(job.cache, python, self._host, [*need.requirements, *dependencies])
         with job.reporter.task(f"download the packages of {need.label}"):
@@ -71,7 +76,7 @@ class PackageCollector:
             raise
 
     def _dependencies(self, need: Installation) -> list[str]:
-        """Those of a step's wheel files, where the sources bring them."""
+        """The dependencies of a step's wheel files, as far as those files exist before the build."""
         names = []
         for entry in filter(is_wheel_file, need.install):
             file = (
@@ -102,7 +107,7 @@ class PackageCollector:
 
     @cached_property
     def _tree(self) -> Tree | None:
-        """None where it takes files that only the building host has."""
+        """The prepared tree; None if it needs files that only the host that will build has."""
         job = Job.resolve(self._job.request, host_arch=self._host)
         (self._scratch / "tree").mkdir()
         with suppress(KitbuildError):
@@ -118,8 +123,8 @@ class PackageCollector:
 
 
 def require_same_python(bundle: BundleReader, job: Job) -> None:
-    """A step that names no Python gets this host's, which the machine that made the bundle had to guess."""
-    for need, packages in _held(bundle, job):
+    """Checks the Python version that the bundle assumed for steps that use this host's python3."""
+    for need, packages in _bundled_packages(bundle, job):
         if need.python or not job.request.offline or not (need.requirements or packages.dependencies):
             continue
         python = _default_python(Toolchain(job.plan))
@@ -127,14 +132,14 @@ def require_same_python(bundle: BundleReader, job: Job) -> None:
             raise UsageError(
                 f"the bundle {bundle.path} has the packages of {need.label} for Python {packages.python}, "
                 f"and this host's python3 is {python}",
-                f"Make it again with --python {python}.",
+                f"Create the bundle again with --python {python}.",
             )
 
 
-def supply(bundle: BundleReader, job: Job) -> int:
-    """Returns how many files it unpacked. A whole wheelhouse stays: another build may be reading it."""
+def unpack(bundle: BundleReader, job: Job) -> int:
+    """Returns the number of files unpacked. A complete wheelhouse is kept: a build may be reading it."""
     count = 0
-    for need, packages in _held(bundle, job):
+    for need, packages in _bundled_packages(bundle, job):
         wheelhouse = _wheelhouse(job, need, packages, packages.python)
         with (
             locked(job.cache.lock_file(f"wheels-{wheelhouse.directory.name}")),
@@ -151,7 +156,7 @@ def supply(bundle: BundleReader, job: Job) -> int:
     return count
 
 
-def _held(bundle: BundleReader, job: Job) -> list[tuple[Installation, Packages]]:
+def _bundled_packages(bundle: BundleReader, job: Job) -> list[tuple[Installation, Packages]]:
     by_need = {packages.need: packages for packages in bundle.contents.packages}
     return [(need, by_need[need.key]) for need in installations(job.plan) if need.key in by_need]
 

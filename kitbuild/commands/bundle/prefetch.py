@@ -1,4 +1,4 @@
-"""Collects what a step's tool downloads by itself. Only the tool knows that, so it runs in a prepared tree."""
+"""Collects the files that a step's tool downloads itself, by running the tool in a prepared tree."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _PARTIAL = "With --partial, the bundle is written without what is missing."
 
 
 class Collector:
-    """Collects the downloads of one `kind` of step. With `partial`, a failure is only one of the `gaps`."""
+    """Collects the downloads of one `kind` of step. With `partial`, a failure is only recorded in `gaps`."""
 
     def __init__(self, job: Job, kind: str, builds_on: str, *, partial: bool) -> None:
         self._planned, self._kind, self._builds_on, self._partial = job, kind, builds_on, partial
@@ -50,7 +50,8 @@ class Collector:
         if not self._host:
             return Prefetched(self._keys)
         job = self._job
-        # Apart from the builds' directory, which has other projects' downloads too; kept for the next bundle.
+        # Not the directory that builds use, which also has other projects' downloads.
+        # This one is kept for the next bundle.
         key = key_of(self._planned.sources.ids(), self._keys)
         downloads = self._prefetcher.directory(job.cache).with_name("bundles") / key[:16]
         work_dir = WorkDir(job.cache, f"{job.plan.recipe.name}-bundle-{job.owner}")
@@ -97,7 +98,7 @@ class Collector:
         last = max((number for number, step in enumerate(build, 1) if step.kind == self._kind), default=0)
         if not last:
             message = f"the recipe runs no {self._tool} on {host_arch()}"
-            raise HostError(message, "Make the bundle on the architecture that builds.")
+            raise HostError(message, "Create the bundle on the architecture that will build.")
         absent = job.absent_sources()
         job = job.without_sources(absent)
         # No cross compiler is needed to fetch.
@@ -163,7 +164,7 @@ class Collector:
             except BuildError as error:
                 raise BuildError(
                     f"{error.message}, and it has to run before {self._tool} can fetch",
-                    "Fix the cause, or make the bundle on a machine that can run the step.",
+                    "Fix the cause, or create the bundle on a machine that can run the step.",
                     **error.details,
                 ) from error
 
@@ -178,8 +179,8 @@ class Collector:
                 )
 
     def _try_offline(self, runner: StepRunner, index: int, downloads: Path) -> None:
-        """Fetches again from the collected files alone, to prove that they are enough."""
-        name, prefix = runner.names[index], _NO_NETWORK if _can_cut_network() else []
+        """Fetches again from the collected files alone, to verify that they are complete."""
+        name, prefix = runner.names[index], _NO_NETWORK if _can_disable_network() else []
 
         def without_network(launch: Launch) -> ExitStatus:
             return runner.launcher.launch(launch._replace(argv=[*prefix, *launch.argv]))
@@ -187,7 +188,7 @@ class Collector:
         with runner.context(index, f"try {name} offline") as context:
             offline = replace(context, offline=True, launch=without_network)
             if not self._prefetcher.fetch(runner.steps[index], offline, downloads).ok:
-                message = f"step '{name}' fetches something that a bundle cannot hold"
+                message = f"step '{name}' fetches something that a bundle cannot contain"
                 raise SourceError(message, self._prefetcher.offline_hint, **runner.evidence(index, context))
         if not prefix:
             self.gaps.append(
@@ -199,7 +200,7 @@ class Collector:
         self._job.reporter.note(f"waiting for another bundle of {self._job.plan.recipe.name}")
 
 
-def _can_cut_network() -> bool:
+def _can_disable_network() -> bool:
     try:
         return process.capture([*_NO_NETWORK, "true"]).status == 0
     except HostError:
