@@ -1,4 +1,4 @@
-"""Names of processor architectures, as `uname -m` spells them."""
+"""Names of processor architectures, as `uname -m` prints them."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from kitbuild.core.errors import HostError, UsageError
 from kitbuild.core.files import locked, remove, write_atomically
 
-# Each area holds entries that can be deleted one by one, and made again.
+# Each area holds entries that can be deleted one by one, and recreated.
 AREAS = {
     "git": "git repositories",
     "downloads": "archives and wheels",
@@ -21,12 +21,14 @@ AREAS = {
     "kits": "finished kits",
     "ccache": "compiler cache",
     "bazel": "Bazel's disk and repository caches",
-    "digests": "remembered file hashes",
+    "digests": "saved file checksums",
     "scratch": "temporary directories",
 }
 
 
 class Cache(NamedTuple):
+    """The cache directory, with its areas and lock files."""
+
     root: Path
 
     @classmethod
@@ -39,7 +41,8 @@ class Cache(NamedTuple):
         root = os.path.realpath(os.path.expanduser(chosen))
         if os.pathsep in root:
             raise UsageError(
-                f"the cache directory {root} has a colon, which PATH cannot hold", "Set KITBUILD_HOME."
+                f"the cache directory {root} contains a colon, so it cannot be used in PATH",
+                "Set KITBUILD_HOME to a path without a colon.",
             )
         return cls(Path(root))
 
@@ -53,12 +56,12 @@ class Cache(NamedTuple):
         return self.root / "CACHEDIR.TAG"
 
     def lock_file(self, name: str) -> Path:
-        """Locks live apart from what they guard, so that deleting an entry frees nothing."""
+        """The path of a lock. It is outside the entry, so deleting the entry does not release the lock."""
         return self.root / "locks" / name
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Keeps `kitbuild cache` from deleting shared entries meanwhile."""
+        """Holds a shared lock that prevents `kitbuild cache` from deleting shared entries."""
         try:
             self.root.mkdir(parents=True, exist_ok=True)
             problem = "" if os.access(self.root, os.W_OK | os.X_OK) else "Permission denied"
@@ -74,15 +77,19 @@ class Cache(NamedTuple):
             yield
 
     def claim(self) -> None:
-        """Pruning deletes whatever the areas hold, so they must never have been the user's."""
+        """Tags the directory as kitbuild's cache.
+
+        Rejects a directory in which an area's name is already used, because pruning would delete the user's
+        files.
+        """
         if self.tag.exists():
             return
         if not self.lock_file("").is_dir():
             for name in AREAS:
-                # Another first run may have claimed it meanwhile.
+                # Another first run may have tagged it in the meantime.
                 if self.area(name).exists() and not self.tag.exists():
-                    message = f"{self.root} is not kitbuild's cache, and already has a '{name}'"
-                    raise UsageError(message, "Set KITBUILD_HOME to a directory of its own.")
+                    message = f"{self.root} is not kitbuild's cache, but already contains '{name}'"
+                    raise UsageError(message, "Set KITBUILD_HOME to a new or empty directory.")
         write_atomically(self.tag, b"Signature: 8a477f597d28d172789f06886806bc55\n")
 
     @contextmanager

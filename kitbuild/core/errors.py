@@ -1,4 +1,4 @@
-"""Every failure that kitbuild explains, with its exit code."""
+"""The errors that kitbuild reports, with their exit codes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,10 @@ from typing import Any, ClassVar
 
 
 class KitbuildError(Exception):
-    """`message` names the cause, `hint` the next action; `details` go into the JSON report."""
+    """Base class of the errors that are shown to the user.
+
+    `message` names the cause, and `hint` the next action. `details` go into the JSON report.
+    """
 
     exit_code: int = 1
     kind: ClassVar[str] = "error"
@@ -20,7 +23,7 @@ class KitbuildError(Exception):
         self.details = details
 
     def __str__(self) -> str:
-        return self.message  # which a caller may have added to
+        return self.message  # a caller may have extended it
 
     def report(self) -> dict[str, Any]:
         return {
@@ -33,17 +36,24 @@ class KitbuildError(Exception):
 
 
 class BuildError(KitbuildError):
+    """A build step failed, or its output is invalid."""
+
     exit_code = 1
     kind = "build"
 
 
 class UsageError(KitbuildError):
+    """The command line or an input file is invalid."""
+
     exit_code = 2
     kind = "usage"
 
 
 class FlagError(UsageError):
-    """A wrong value for a flag. `problem` is kept apart, so that a nightly file can name its own key."""
+    """A flag has an invalid value.
+
+    `problem` omits the flag, so that an error in a nightly file can name the file's key instead.
+    """
 
     def __init__(self, flag: str, problem: str, hint: str) -> None:
         super().__init__(f"{flag}: {problem}", hint)
@@ -51,33 +61,43 @@ class FlagError(UsageError):
 
 
 class RecipeError(UsageError):
+    """A recipe is invalid."""
+
     kind = "recipe"
 
 
 class HostError(KitbuildError):
+    """The host lacks something that is needed, such as a tool, a permission or disk space."""
+
     exit_code = 3
     kind = "host"
 
 
 class SourceError(KitbuildError):
+    """A source cannot be resolved, fetched or unpacked."""
+
     exit_code = 4
     kind = "source"
 
 
 class PatchError(KitbuildError):
+    """A patch cannot be applied."""
+
     exit_code = 5
     kind = "patch"
 
 
 class VerifyError(KitbuildError):
+    """A kit failed verification."""
+
     exit_code = 6
     kind = "verify"
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:
-    """A hint for a misspelt name."""
+    """A hint for a misspelled name: the closest valid name, or else all of them."""
     names = sorted(valid)
     close = difflib.get_close_matches(name, names, n=1)
     if close:
         return f"Did you mean '{close[0]}'?"
-    return f"Valid here: {', '.join(names)}." if names else "There are none."
+    return f"Valid names: {', '.join(names)}." if names else "There are no valid names here."

@@ -1,4 +1,4 @@
-"""Progress as events. The engine reports them; only `cli/` draws."""
+"""Progress events. The engine sends them, and only `cli/` displays them."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 
 
 class Event(NamedTuple):
+    """One progress update, note or warning."""
+
     kind: Literal["started", "progress", "done", "failed", "note", "warning"]
     task: str = ""
     text: str = ""
@@ -21,12 +23,12 @@ Listener = Callable[[Event], None]
 
 
 class Task:
-    """One named piece of work, from its start."""
+    """A named piece of work that reports its progress and elapsed time."""
 
     def __init__(self, name: str, listener: Listener) -> None:
         self.name = name
         self.outcome = ""  # shown beside the name when the task ends
-        self.failed = False  # for a failure that raises nothing
+        self.failed = False  # set for a failure that raises no exception
         self._listener = listener
         self._start = time.monotonic()
 

@@ -23,15 +23,15 @@ def sha256_file(path: str | Path) -> str:
 
 
 def key_of(*data: Any) -> str:
-    """A SHA-256 key over JSON-like data, whatever the order of its mappings."""
+    """The SHA-256 of JSON-like data, independent of the order of mapping keys."""
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
 
 
 @contextmanager
 def replacing(path: Path, *, large: bool = False) -> Iterator[Path]:
-    """Gives a temporary file that replaces `path` in one move if the block succeeds.
+    """Yields a temporary file that atomically replaces `path` if the block succeeds.
 
-    A `large` file is flushed to the disk first, and what a killed writer left of one is deleted.
+    With `large`, the file is flushed to disk first, and partial files left by killed processes are deleted.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     prefix = f".{path.name[:60]}.kitbuild-partial-"
@@ -56,13 +56,13 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def write_json(path: Path, data: Any) -> None:
-    """For files that people read. Names that are not UTF-8 stay as JSON escapes."""
+    """Writes indented JSON atomically. File names that are not UTF-8 are written as JSON escapes."""
     text = json.dumps(data, indent=2, ensure_ascii=False) + "\n"
     write_atomically(path, text.encode(errors="backslashreplace"))
 
 
 def read_cached_json(path: Path) -> Any:
-    """For files that kitbuild can make again: None when missing or damaged."""
+    """Reads a JSON file that kitbuild can recreate. Returns None if it is missing or damaged."""
     try:
         return json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -70,7 +70,7 @@ def read_cached_json(path: Path) -> Any:
 
 
 def remove(path: str | Path) -> None:
-    """Deletes a file, a link or a tree, read-only directories too. Follows no link."""
+    """Deletes a file, a link or a tree, including read-only directories. Does not follow links."""
     if os.path.islink(path) or not os.path.isdir(path):
         with suppress(FileNotFoundError, NotADirectoryError):
             os.unlink(path)
@@ -98,7 +98,7 @@ def nearest_existing(path: Path) -> Path:
 
 
 def unwritable_part(directory: Path) -> Path | None:
-    """The file or read-only directory that prevents making `directory` or writing into it."""
+    """The file or read-only directory that prevents creating `directory` or writing into it."""
     existing = nearest_existing(directory)
     return None if existing.is_dir() and os.access(existing, os.W_OK | os.X_OK) else existing
 
@@ -111,7 +111,7 @@ class Busy(Exception):
 def locked(
     path: Path, *, shared: bool = False, wait: bool = True, on_wait: Callable[[], None] | None = None
 ) -> Iterator[None]:
-    """Holds a lock that the kernel frees when the process ends, however it ends."""
+    """Holds a file lock. The kernel releases it when the process ends, even if it is killed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     with open(path, "a+b") as file:

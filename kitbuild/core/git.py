@@ -1,4 +1,4 @@
-"""The one place that runs git."""
+"""Runs git. All git commands go through this module."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from git import Repo
 
 # Set when kitbuild runs from a hook or an alias. They would point every command at the caller's repository.
-_CALLERS_REPOSITORY = (
+_REPOSITORY_VARIABLES = (
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
     "GIT_CONFIG",
@@ -37,7 +37,7 @@ _CALLERS_REPOSITORY = (
     "GIT_SHALLOW_FILE",
     "GIT_WORK_TREE",
 )
-_FIXED = {
+_FIXED_ENV = {
     "LC_ALL": "C",
     "LANGUAGE": "C",
     "GIT_TERMINAL_PROMPT": "0",
@@ -60,17 +60,17 @@ def run(
     silence: float | None = None,
     on_stderr: Callable[[bytes], None] | None = None,
 ) -> Captured:
-    """Runs git in English and with no prompts; the caller judges the status.
+    """Runs git in English and with no prompts; the caller checks the exit status.
 
-    `env` is added to the caller's. Git is ended once it has printed nothing for `silence` seconds.
+    `env` is added to the current environment. Git is killed if it prints nothing for `silence` seconds.
     """
-    with _started(arguments, cwd, env) as child:
+    with _spawn(arguments, cwd, env) as child:
         assert child.stdout and child.stderr
         stdout: list[bytes] = []
         stderr: list[bytes] = []
         readers = [_in_thread(_collect, child.stdout, stdout), _in_thread(_collect, child.stderr, stderr)]
         _in_thread(_feed, child.stdin, stdin)
-        heard, shown, last_heard = 0, 0, time.monotonic()
+        chunk_count, shown, last_output = 0, 0, time.monotonic()
         while readers[0].is_alive():
             readers[0].join(_POLL_SECONDS)
             if cancel and cancel.is_set():
@@ -78,10 +78,10 @@ def run(
             if on_stderr and len(stderr) > shown:
                 shown = len(stderr)
                 on_stderr(stderr[shown - 1])
-            if len(stdout) + len(stderr) > heard:
-                heard, last_heard = len(stdout) + len(stderr), time.monotonic()
-            elif silence and time.monotonic() - last_heard > silence:
-                stderr.append(b"\nfatal: timed out after %g s without an answer\n" % silence)
+            if len(stdout) + len(stderr) > chunk_count:
+                chunk_count, last_output = len(stdout) + len(stderr), time.monotonic()
+            elif silence and time.monotonic() - last_output > silence:
+                stderr.append(b"\nfatal: timed out after %g s without a response\n" % silence)
                 _kill(child)
                 break
         status = child.wait()
@@ -93,8 +93,8 @@ def run(
 def output(
     arguments: Sequence[str | Path], cwd: Path | None = None, *, stdin: bytes = b""
 ) -> Iterator[IO[bytes]]:
-    """Git's output as a stream, for when it may not fit in memory. A failure shows as an early end."""
-    with _started(arguments, cwd, None) as child:
+    """Streams git's output, which may not fit in memory. If git fails, the stream ends early."""
+    with _spawn(arguments, cwd, None) as child:
         assert child.stdout
         _in_thread(_feed, child.stdin, stdin)
         _in_thread(_collect, child.stderr, [])
@@ -106,18 +106,22 @@ def output(
 def repository(
     root: Path, settings: Sequence[str], env: Mapping[str, str], *, create: bool = False
 ) -> Iterator[Repo]:
-    """GitPython's view of a work tree. Every command gets `settings` as -c, and `env` added."""
+    """Opens a work tree with GitPython. Every command gets `settings` as -c options, and `env`."""
     gitpython = _gitpython()
     from git import Git, Repo
 
     class IsolatedGit(Git):
+        """Runs git in `root`, ignoring the variables that select another repository."""
+
         def execute(self, command: Any, **options: Any) -> Any:  # type: ignore[override]
-            # With -C, since GitPython would run it in the caller's GIT_WORK_TREE.
+            # Use -C, because GitPython would otherwise run git in the caller's GIT_WORK_TREE.
             own = ["-C", str(root), *(word for each in settings for word in ("-c", each))]
-            options["env"] = {**_FIXED, "GIT_CEILING_DIRECTORIES": str(root.parent), **env}
-            return super().execute(_without_callers_repository(["git", *own, *command[1:]], env), **options)
+            options["env"] = {**_FIXED_ENV, "GIT_CEILING_DIRECTORIES": str(root.parent), **env}
+            return super().execute(_without_repository_variables(["git", *own, *command[1:]], env), **options)
 
     class IsolatedRepo(Repo):
+        """A repository whose commands run through IsolatedGit."""
+
         GitCommandWrapperType = IsolatedGit
 
     try:
@@ -126,15 +130,15 @@ def repository(
         with IsolatedRepo(root, expand_vars=False) as repo:
             yield repo
     except gitpython.GitError as error:
-        said = " ".join(getattr(error, "stderr", "").split()).removeprefix("stderr: ")[-500:]
+        stderr = " ".join(getattr(error, "stderr", "").split()).removeprefix("stderr: ")[-500:]
         raise HostError(
-            f"git failed in {root}: {said or type(error).__name__}",
-            "Check that the directory is yours, and that its disk has room.",
+            f"git failed in {root}: {stderr or type(error).__name__}",
+            "Check that you own the directory, and that its disk has free space.",
         ) from None
 
 
 def _gitpython() -> Any:
-    """Imported late, because that takes time, and fails on a host without git."""
+    """Imports GitPython lazily, because the import is slow and fails on a host without git."""
     if not shutil.which("git"):
         raise HostError("cannot run 'git': no such program", "Install git, or put it on PATH.")
     import git
@@ -142,14 +146,14 @@ def _gitpython() -> Any:
     return git
 
 
-def _without_callers_repository(command: list[str], env: Mapping[str, str]) -> list[str]:
-    """GitPython can add variables, but cannot take any away."""
-    unset = [f"-u{name}" for name in _CALLERS_REPOSITORY if name in os.environ and name not in env]
+def _without_repository_variables(command: list[str], env: Mapping[str, str]) -> list[str]:
+    """Unsets the variables with `env -u`, because GitPython can only add variables."""
+    unset = [f"-u{name}" for name in _REPOSITORY_VARIABLES if name in os.environ and name not in env]
     return ["env", *unset, *command] if unset else command
 
 
 @contextmanager
-def _started(
+def _spawn(
     arguments: Sequence[str | Path], cwd: Path | None, env: Mapping[str, str] | None
 ) -> Iterator[subprocess.Popen[bytes]]:
     command = ["git", *(["-C", str(cwd)] if cwd else []), *map(str, arguments)]
@@ -157,14 +161,14 @@ def _started(
         _gitpython()
         .Git()
         .execute(
-            _without_callers_repository(command, env or {}),
+            _without_repository_variables(command, env or {}),
             istream=subprocess.PIPE,
             as_process=True,
-            env={**_FIXED, **(env or {})},
+            env={**_FIXED_ENV, **(env or {})},
             start_new_session=True,
         )
     )
-    # Taken from GitPython's wrapper, whose finalizer would close streams that threads still read.
+    # Detach from GitPython's wrapper, whose finalizer would close streams that threads still read.
     child, handle.proc = handle.proc, None
     assert child
     try:
@@ -176,7 +180,7 @@ def _started(
 
 
 def _kill(child: subprocess.Popen[bytes]) -> None:
-    """Politely first, so that git removes its lock files."""
+    """Sends SIGTERM before SIGKILL, so that git can remove its lock files."""
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(child.pid, signal.SIGTERM)
         try:

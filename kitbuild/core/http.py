@@ -1,4 +1,4 @@
-"""What downloads and webhooks share: the request with its login, and the rules for retrying."""
+"""HTTP code for downloads and webhooks: authenticated requests and retry rules."""
 
 from __future__ import annotations
 
@@ -32,13 +32,13 @@ def request(url: str, body: bytes | None = None, *, use_netrc: bool = False) -> 
     parts = parts._replace(
         path=quote(parts.path, safe=string.punctuation), query=quote(parts.query, safe=string.punctuation)
     )
-    made = Request(parts.geturl(), body, {"User-Agent": f"kitbuild/{__version__}"})
+    result = Request(parts.geturl(), body, {"User-Agent": f"kitbuild/{__version__}"})
     if login:
-        # Never passed on to the host that a redirect names.
-        made.add_unredirected_header(
+        # The credentials must not be sent to the target of a redirect.
+        result.add_unredirected_header(
             "Authorization", "Basic " + base64.b64encode(":".join(login).encode()).decode()
         )
-    return made
+    return result
 
 
 def is_retryable(status: int) -> bool:

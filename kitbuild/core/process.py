@@ -1,4 +1,4 @@
-"""The one place that starts a command, and that makes sure it ends."""
+"""Runs commands, and makes sure that their processes end."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from typing import IO, Any, NamedTuple
 from kitbuild.core.errors import HostError
 from kitbuild.core.redaction import secrets_in
 
-# Inherited by all that a logged command starts, so that daemons can be found after they detach.
+# Every process that a logged command starts inherits this variable, so detached daemons can be found.
 MARK = "KITBUILD_RUN"
 _GRACE_SECONDS = 5.0
 _POLL_SECONDS = 0.1
@@ -28,6 +28,8 @@ class Cancelled(Exception):
 
 
 class Captured(NamedTuple):
+    """The exit status and output of a finished command."""
+
     status: int
     stdout: bytes
     stderr: bytes
@@ -39,7 +41,9 @@ class Captured(NamedTuple):
 
 
 class ExitStatus(NamedTuple):
-    status: int  # minus the signal's number when one ended the command
+    """How a command ended: with an exit code, by a signal, or by a timeout."""
+
+    status: int  # -N if signal N ended the command
     timed_out: bool = False
 
     @property
@@ -63,11 +67,14 @@ def capture(
     timeout: float | None = None,
     cancel: threading.Event | None = None,
 ) -> Captured:
-    """Runs a helper whose output fits in memory. Without `env` it gets the caller's, in the C locale."""
+    """Runs a command and returns its output, which must fit in memory.
+
+    Without `env`, it gets the current environment with the C locale.
+    """
     env = {**os.environ, "LC_ALL": "C", "LANGUAGE": ""} if env is None else env
     deadline = time.monotonic() + timeout if timeout else float("inf")
     with subprocess.Popen(
-        [_program(argv[0], env, cwd), *argv[1:]],
+        [_find_program(argv[0], env, cwd), *argv[1:]],
         cwd=cwd,
         env=env,
         stdin=subprocess.PIPE,
@@ -97,8 +104,8 @@ def capture(
 
 
 def interact(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> int:
-    """Hands the terminal to a command until it ends."""
-    with subprocess.Popen([_program(argv[0], env, cwd), *argv[1:]], cwd=cwd, env=env) as child:
+    """Runs a command interactively on the terminal, and returns its exit status."""
+    with subprocess.Popen([_find_program(argv[0], env, cwd), *argv[1:]], cwd=cwd, env=env) as child:
         while True:
             with suppress(KeyboardInterrupt):  # Ctrl-C is meant for the command
                 return child.wait()
@@ -123,14 +130,14 @@ def run_logged(
 
     mark = mark or os.urandom(8).hex()
     arguments = [str(argument) for argument in argv]
-    command = sh.Command(_program(argv[0], env, cwd))
+    command = sh.Command(_find_program(argv[0], env, cwd))
     secrets = secrets_in(
         [*env.items(), *(private or {}).items(), *(("", argument) for argument in arguments)]
     )
     deadline = time.monotonic() + timeout if timeout else float("inf")
     read_end, write_end = os.pipe()
     with open(read_end, "rb", 0) as pipe, open(log, "ab") as file, open(os.devnull, "rb") as nothing:
-        output = _Output(pipe, file, secrets, on_output)
+        output = _LogWriter(pipe, file, secrets, on_output)
         child = None
         try:
             with open(write_end, "wb", 0) as sink:
@@ -158,29 +165,29 @@ def run_logged(
 
 
 def end_marked(mark: str, session: int = 0) -> None:
-    """Ends the processes that a logged command started: politely, then by force."""
+    """Ends the processes that a logged command started, with SIGTERM and then SIGKILL."""
     for number in (signal.SIGTERM, signal.SIGKILL):
         deadline = time.monotonic() + _GRACE_SECONDS
-        told: set[int] = set()
+        signalled: set[int] = set()
         while time.monotonic() < deadline:
-            living = _marked(mark, session)
-            if not living:
+            running = _find_marked(mark, session)
+            if not running:
                 return
-            for pid in living - told:
+            for pid in running - signalled:
                 _signal(pid, number)
-            told |= living
+            signalled |= running
             with suppress(KeyboardInterrupt):  # a second Ctrl-C must not leave them running
                 time.sleep(0.02)
 
 
-class _Output:
-    """Moves a command's output to its log in flat memory, masking secrets on the way."""
+class _LogWriter:
+    """Copies a command's output to its log in constant memory, and masks secrets."""
 
     def __init__(
         self, pipe: IO[bytes], log: IO[bytes], secrets: list[bytes], observer: Callable[[bytes], None] | None
     ) -> None:
         self._pipe, self._log, self._secrets, self._observer = pipe, log, secrets, observer
-        self._held = b""
+        self._pending = b""
 
     def pump(self, wait: float) -> bool:
         if not select.select([self._pipe], [], [], wait)[0]:
@@ -189,12 +196,12 @@ class _Output:
         if not chunk:
             time.sleep(0.002)  # the command closed its streams, and may still be ending
             return False
-        data = self._held + chunk
+        data = self._pending + chunk
         for secret in self._secrets:
             data = data.replace(secret, b"***")
-        # A secret may go on in the next chunk, but not across a line end.
+        # A secret may continue in the next chunk, but not across a line end.
         cut = max(data.rfind(b"\n") + 1, len(data) - len(self._secrets[0])) if self._secrets else len(data)
-        self._held = data[cut:]
+        self._pending = data[cut:]
         self._log.write(data[:cut])
         self._log.flush()
         if self._observer:
@@ -205,22 +212,22 @@ class _Output:
         deadline = time.monotonic() + _GRACE_SECONDS
         while self.pump(0) and time.monotonic() < deadline:
             pass
-        self._log.write(self._held)
+        self._log.write(self._pending)
 
 
 @contextmanager
 def _watchdog(group: int) -> Iterator[None]:
-    """Kills a process group when kitbuild itself is killed, which closes the watchdog's input."""
+    """Kills a process group if kitbuild is killed. The watchdog detects this when its stdin closes."""
     script = f"read -r _ || kill -s KILL -- -{group}"
     quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(
         ["/bin/sh", "-c", script], stdin=subprocess.PIPE, start_new_session=True, **quiet
-    ) as dog:
+    ) as watchdog:
         try:
             yield
         finally:
-            dog.kill()
-            dog.wait()
+            watchdog.kill()
+            watchdog.wait()
 
 
 def _set_up_child() -> None:
@@ -230,7 +237,7 @@ def _set_up_child() -> None:
         signal.signal(number, signal.SIG_DFL)
 
 
-def _marked(mark: str, session: int) -> set[int]:
+def _find_marked(mark: str, session: int) -> set[int]:
     needle = f"{MARK}={mark}\0".encode()
     parents: dict[int, int] = {}
     found: set[int] = set()
@@ -256,9 +263,9 @@ def _signal(pid: int, number: int) -> None:
         os.kill(pid, number)
 
 
-def _program(name: str | Path, env: Mapping[str, str], cwd: Path | None) -> str:
-    sought = os.path.join(cwd or "", name) if os.sep in str(name) else str(name)
-    found = shutil.which(sought, path=env.get("PATH", os.defpath))
+def _find_program(name: str | Path, env: Mapping[str, str], cwd: Path | None) -> str:
+    wanted = os.path.join(cwd or "", name) if os.sep in str(name) else str(name)
+    found = shutil.which(wanted, path=env.get("PATH", os.defpath))
     if not found:
         raise HostError(f"cannot run '{name}': no such program", "Install it, or put it on PATH.")
     return found

@@ -12,14 +12,14 @@ import msgspec
 S = TypeVar("S", bound=msgspec.Struct)
 
 MASK = "***"
-# ssh://git@host names an account, not a secret, and is no address without it.
+# The user in ssh://git@host is kept: it is not a secret, and the address needs it.
 _USERINFO = re.compile(r"(?<=://)(?:(?<!ssh://)[^/\s'\"]+|[^/\s'\":]*:[^/\s'\"]*)@")
 _SECRET_PARAMETER = re.compile(
     r"([?&][\w-]*(?:token|key|secret|password|signature|sig|credential|auth)=)([^&#\s'\"]+)", re.IGNORECASE
 )
 _BARE_PROXY = re.compile(r"^[^/\s:@]+:([^/\s]+)@")
 _SECRET_NAME = re.compile(r"(^|_)(token|secret|password|passwd|api_?key)$", re.IGNORECASE)
-_SHORTEST_SECRET = 4  # masking less would only garble ordinary text
+_MIN_SECRET_LENGTH = 4  # masking shorter strings would garble ordinary text
 
 
 def redact(text: str) -> str:
@@ -30,7 +30,10 @@ def redact(text: str) -> str:
 
 
 def redact_data(data: Any, *, by_name: bool = True) -> Any:
-    """`redact` over every string of JSON-like data. With `by_name`, values under secrets' names go too."""
+    """Applies `redact` to every string in JSON-like data.
+
+    With `by_name`, it also masks the values of keys such as `token` or `password`.
+    """
     if isinstance(data, str):
         return redact(data)
     if isinstance(data, dict):
@@ -67,4 +70,4 @@ def secrets_in(named_values: Iterable[tuple[str, str]]) -> list[bytes]:
             found.update(secret for _, secret in _SECRET_PARAMETER.findall(value))
     found.update([unquote(secret) for secret in found])
     encoded = (secret.encode(errors="surrogateescape") for secret in found)
-    return sorted((secret for secret in encoded if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
+    return sorted((secret for secret in encoded if len(secret) >= _MIN_SECRET_LENGTH), key=len, reverse=True)

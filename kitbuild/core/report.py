@@ -1,4 +1,4 @@
-"""The report that `--json` prints and the Python API returns, and the wording of numbers and lists."""
+"""Builds the report for `--json` and the Python API, and formats counts, durations and lists."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ Report = dict[str, Any]
 
 
 def finished(result: Report) -> Report:
-    """A result with a non-zero `exit_code` is a failure that still has something to show."""
+    """Builds the redacted report for a result. A non-zero `exit_code` marks it as a failure."""
     return cast(
         Report, redact_data({"format": FORMAT, "ok": not result.get("exit_code"), "exit_code": 0, **result})
     )

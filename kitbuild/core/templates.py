@@ -1,4 +1,4 @@
-"""Renders Jinja templates. Those for HTML escape every value."""
+"""Renders Jinja templates. HTML templates escape every value."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""What an ELF file or a static library says about itself. Nothing is loaded or run."""
+"""Reads the architecture, dependencies and symbols of ELF files and static libraries.
+
+Nothing is loaded or run.
+"""
 
 from __future__ import annotations
 
@@ -12,8 +15,8 @@ ELF_MAGIC = b"\x7fELF"
 ARCHIVE_MAGIC = b"!<arch>\n"
 _MEMBER_HEADER = 60
 _MACHINE_END = 20
-# By class (32 or 64 bits), the fields that are read: of the header (type, sections' offset, their number),
-# of a section (type, offset, size, link) and of a symbol (name, info, other, section).
+# For each ELF class (32 or 64 bits), the struct formats of the header (type, section table offset, section
+# count), a section (type, offset, size, link) and a symbol (name, info, other, section).
 _LAYOUTS = {1: ("16xH14xI12xH", "4xI8xIII12x", "I8xBBH"), 2: ("16xH22xQ12xH", "4xI16xQQI20x", "IBBH16x")}
 _RELOCATABLE, _SYMTAB, _DYNSYM = 1, 2, 11
 _LOCAL, _UNDEFINED = 0, 0
@@ -21,10 +24,12 @@ _HIDDEN = (1, 2)  # STV_INTERNAL, STV_HIDDEN
 
 
 class NotElf(Exception):
-    """The message completes a sentence that starts with the file's name."""
+    """The file is not a valid ELF file or static library. The message follows the file's name."""
 
 
 class Binary(NamedTuple):
+    """The linking information of an ELF file or static library."""
+
     archs: frozenset[str]  # several only in a static library with mixed members
     needed: tuple[str, ...] = ()
     rpath: tuple[str, ...] = ()
@@ -35,11 +40,11 @@ class Binary(NamedTuple):
 
 
 def read(file: IO[bytes], *, symbols: bool = False) -> Binary:
-    """`exports` and `imports` stay empty without `symbols`."""
+    """Parses a binary. `exports` and `imports` are empty unless `symbols` is true."""
     file.seek(0)
     magic = file.read(len(ARCHIVE_MAGIC))
     if magic == b"!<thin>\n":
-        raise NotElf("is a thin archive, which only points at object files elsewhere")
+        raise NotElf("is a thin archive, which contains only the paths of its object files")
     if not magic.startswith((ELF_MAGIC, ARCHIVE_MAGIC)):
         raise NotElf("is neither an ELF file nor a static library")
     from elftools.common.exceptions import ELFError
@@ -95,9 +100,9 @@ def _linkage(file: IO[bytes]) -> Binary:
     interpreter = ""
     for segment in elf.iter_segments():
         if not segment["p_filesz"]:
-            continue  # as in a file of debugging information
+            continue  # for example, in a separate debug info file
         if segment["p_offset"] + segment["p_filesz"] > size:
-            raise ValueError("cut short")
+            raise ValueError("truncated")
         if isinstance(segment, InterpSegment):
             interpreter = segment.get_interp_name()
         elif isinstance(segment, DynamicSegment):
@@ -112,11 +117,14 @@ def _linkage(file: IO[bytes]) -> Binary:
 
 
 def _symbols(file: IO[bytes]) -> tuple[set[str], set[str]]:
-    """Exports and imports. pyelftools makes an object of each symbol and section, which takes minutes."""
+    """Returns exports and imports.
+
+    pyelftools would take minutes, because it creates an object for each symbol and section.
+    """
 
     def part(offset: int, size: int) -> bytes:
         if offset + size > file.seek(0, os.SEEK_END):
-            raise ValueError("cut short")
+            raise ValueError("truncated")
         file.seek(offset)
         return file.read(size)
 

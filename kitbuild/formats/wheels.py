@@ -1,4 +1,4 @@
-"""Reading a wheel: its metadata, and its files against its RECORD."""
+"""Reads a wheel's metadata, and verifies its files against its RECORD."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ _HASHES = ("sha256", "sha384", "sha512")
 
 
 class BadWheel(BuildError):
+    """A file is not a valid wheel."""
+
     def __init__(self, path: str | Path, cause: object) -> None:
         super().__init__(f"{Path(path).name} is not a valid wheel: {cause}", "Build it again.")
 
@@ -93,5 +95,5 @@ def _has_digest(file: IO[bytes], recorded: str) -> bool:
 def _info_file(wheel: ZipFile, file: str) -> str:
     names = [name for name in wheel.namelist() if re.fullmatch(rf"[^/]+\.dist-info/{file}", name)]
     if len(names) != 1:
-        raise BadWheel(wheel.filename or "", f"it has {len(names)} files *.dist-info/{file}, not one")
+        raise BadWheel(wheel.filename or "", f"it has {len(names)} *.dist-info/{file} files instead of one")
     return names[0]

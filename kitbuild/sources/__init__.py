@@ -1,1 +1,1 @@
-"""A recipe's sources: pinning them, fetching them into the cache, and reading them as snapshots."""
+"""Pins a recipe's sources, fetches them into the cache, and reads them as snapshots."""

@@ -1,4 +1,4 @@
-"""Where sources are: URLs, git's `host:path` form, and local paths."""
+"""Parses source addresses: URLs, git's `host:path` form, and local paths."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def local_path(address: str) -> str | None:
 
 
 def anchored(address: str, base: Path) -> str:
-    """`address`, with a relative path taken from `base`."""
+    """Resolves a relative local path against `base`. Remote addresses are returned unchanged."""
     return address if _REMOTE.match(address) else os.path.join(base, os.path.expanduser(address))
 
 
@@ -29,12 +29,12 @@ def file_name(address: str) -> str:
     return path.rstrip("/").rpartition("/")[2]
 
 
-def names_archive(name: str) -> bool:
+def is_archive_name(name: str) -> bool:
     return _ARCHIVE.search(name) is not None
 
 
 def of_submodule(parent: str, written: str) -> str:
-    """The address in `.gitmodules`, where `../x` means beside the parent's own."""
+    """Resolves a submodule URL from `.gitmodules`. `./x` and `../x` are relative to the parent's URL."""
     if not written.startswith(("./", "../")):
         return written
     remote = re.match(r"[A-Za-z][\w+.-]*://[^/]*|[^/:]+:", parent)

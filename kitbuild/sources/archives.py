@@ -1,4 +1,4 @@
-"""The members of tar and zip files. Nothing here writes a file."""
+"""Reads the members of tar and zip files. It writes no files."""
 
 from __future__ import annotations
 
@@ -23,38 +23,43 @@ _UTF8_NAMES = 0x800
 
 
 class Member(NamedTuple):
+    """One file, link or directory in an archive."""
+
     name: str
     mode: int  # as in an index; 0 for a device or a pipe
     size: int
     mtime: int
     open: Callable[[], IO[bytes]]
-    same_as: str = ""  # the earlier member that a hard link repeats
+    hard_link_to: str = ""  # the name of an earlier member
 
 
 @contextmanager
 def members(file: IO[bytes], check_size: Callable[[int], None]) -> Iterator[Iterator[Member]]:
-    """`check_size` hears of each member's size as early as the format allows."""
+    """Iterates over an archive. `check_size` gets each member's size as early as the format allows."""
     start = file.read(262)
     file.seek(0)
     try:
         zipped = start.startswith((b"PK\3\4", b"PK\5\6")) and start[257:] != b"ustar"
         yield _zip_members(file, check_size) if zipped else _tar_members(file, start, check_size)
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError) as error:
-        raise DamagedArchive(f"is damaged or cut short ({error})") from None
+        raise DamagedArchive(f"is damaged or truncated ({error})") from None
     except (
         RuntimeError,
         KeyError,
         OverflowError,
-    ) as error:  # encrypted, an unknown method, a link to nothing
+    ) as error:  # encrypted, an unknown compression method, or a hard link with no target
         raise BadArchive(f"cannot be unpacked ({error})") from None
     except OSError as error:
         if error.errno not in (None, errno.EINVAL):  # EINVAL: a damaged offset
             raise
-        raise DamagedArchive(f"is damaged or cut short ({error})") from None
+        raise DamagedArchive(f"is damaged or truncated ({error})") from None
 
 
 class _StrictHeader(tarfile.TarInfo):
-    """tarfile takes a damaged header for the end of the archive, and drops the rest in silence."""
+    """A tar header that raises an error when it is damaged.
+
+    On its own, tarfile treats a damaged header as the end of the archive and silently skips the rest.
+    """
 
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> _StrictHeader:
@@ -71,7 +76,7 @@ def _tar_members(file: IO[bytes], start: bytes, check_size: Callable[[int], None
         archive = tarfile.open(fileobj=file, tarinfo=_StrictHeader)  # noqa: SIM115
     except tarfile.ReadError:
         page = ": it looks like a web page" if start.lstrip().startswith(b"<") else ""
-        raise BadArchive(f"is not a whole zip or tar file (plain, gzip, bzip2 or xz){page}") from None
+        raise BadArchive(f"is not a complete zip or tar file (plain, gzip, bzip2 or xz){page}") from None
     with archive:
         for info in archive:
             check_size(info.size)
@@ -82,11 +87,11 @@ def _tar_members(file: IO[bytes], start: bytes, check_size: Callable[[int], None
             elif info.isdir():
                 yield Member(info.name, EMPTY_DIR, 0, 0, io.BytesIO)
             elif info.isreg() or info.islnk():
-                same_as = info.linkname if info.islnk() else ""
-                yield Member(info.name, _file_mode(info.mode), size, int(info.mtime), content, same_as)
+                hard_link_to = info.linkname if info.islnk() else ""
+                yield Member(info.name, _file_mode(info.mode), size, int(info.mtime), content, hard_link_to)
             else:
                 yield Member(info.name, 0, 0, 0, io.BytesIO)
-        # The compression's own checksum is tested only at its end.
+        # The checksum of the compressed stream is verified only when it is read to the end.
         while archive.fileobj and (rest := archive.fileobj.read(1 << 20)):
             check_size(len(rest))
 
@@ -100,7 +105,7 @@ def _zip_members(file: IO[bytes], check_size: Callable[[int], None]) -> Iterator
         for info in archive.infolist():
             check_size(info.file_size)
         for info in archive.infolist():
-            # Without the flag, Python guesses a DOS code page; zip on Linux wrote the name's own bytes.
+            # Without the flag, Python decodes the name as CP437, but zip on Linux stores the raw bytes.
             name = info.filename
             if not info.flag_bits & _UTF8_NAMES and name == info.orig_filename:
                 name = os.fsdecode(name.encode("cp437"))

@@ -1,4 +1,4 @@
-"""Snapshots of content in the cache. Each file is checked against its digest as it is written out."""
+"""Snapshots whose content is in the cache. Each file's checksum is verified as the file is written."""
 
 from __future__ import annotations
 
@@ -14,15 +14,17 @@ from kitbuild.trees.index import EMPTY_DIR, LINK, Index, IndexEntry, blob_id
 
 CHUNK = 1 << 20
 _BATCH = 5000
-_WRITERS = 2  # more only wait for the interpreter lock
+_WRITERS = 2  # more threads would only wait for the GIL
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
-class Damaged(Exception):
-    """The cache does not hold what it should."""
+class DamagedCacheEntry(Exception):
+    """Content in the cache is missing or does not match its checksum."""
 
 
-class StoredSnapshot(ABC):
+class CachedSnapshot(ABC):
+    """Base class of snapshots that are read from the cache. It repairs a damaged entry once."""
+
     def __init__(self, index: Index, fetch: Fetch) -> None:
         self._index = index
         self._fetch = fetch
@@ -39,19 +41,22 @@ class StoredSnapshot(ABC):
             return
         try:
             self._write_in_parallel(remaining)
-        except Damaged:
+        except DamagedCacheEntry:
             with self._fetch.running():
                 self._repair()
             try:
                 self._write({name: origin for name, origin in remaining.items() if not os.path.lexists(name)})
-            except Damaged as error:
+            except DamagedCacheEntry as error:
                 raise self._fetch.error(
-                    f"{error} is damaged in the cache, though it was just fetched again",
+                    f"{error} is damaged in the cache, even after it was fetched again",
                     f"Check the disk that holds {self._fetch.cache.root}.",
                 ) from None
 
     def _write_in_parallel(self, files: Mapping[str, str]) -> None:
-        """Most of the time goes into the kernel making files, which it can do in several directories at once."""
+        """Uses threads, because the kernel can create files in several directories at once.
+
+        Creating the files takes most of the time.
+        """
         if len(files) <= _BATCH:
             self._write(files)
             return
@@ -77,15 +82,18 @@ class StoredSnapshot(ABC):
 def write_checked(
     target: str, entry: IndexEntry, size: int, read: Callable[[int], bytes], mtime: int | None = None
 ) -> None:
-    """Makes a file or link from the next `size` bytes, or raises Damaged and leaves nothing."""
+    """Creates a file or link from the next `size` bytes.
+
+    If the checksum is wrong, it raises DamagedCacheEntry and leaves no file.
+    """
     if entry.mode == LINK:
         content = read(min(size, CHUNK))
         if blob_id(content) != entry.digest:
-            raise Damaged(target)
+            raise DamagedCacheEntry(target)
         os.symlink(content, os.fsencode(target))
         return
     digest = hashlib.sha1(b"blob %d\0" % size)
-    # Plain descriptors: a file object costs three more system calls, tens of thousands of times.
+    # A file object would cost three more system calls for each of tens of thousands of files.
     file = os.open(target, _NEW_FILE, 0o600)
     try:
         while size > 0 and (chunk := read(min(size, CHUNK))):
@@ -100,9 +108,9 @@ def write_checked(
         os.close(file)
     if digest.hexdigest() != entry.digest:
         os.unlink(target)
-        raise Damaged(target)
+        raise DamagedCacheEntry(target)
 
 
-def used_as_dir(index: Index) -> str | None:
-    """A file or link with other entries below it, through which writing could leave the tree."""
+def file_used_as_dir(index: Index) -> str | None:
+    """Finds a file or link that has entries below it. Writing them could escape the tree."""
     return min(parent_dirs(index) & index.keys(), default=None)

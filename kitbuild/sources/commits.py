@@ -1,6 +1,6 @@
-"""A commit and its submodules as a snapshot, read straight from git's objects.
+"""Reads a commit and its submodules as a snapshot, directly from git's objects.
 
-No checkout takes part, so no attribute, filter, hook or setting can change a byte.
+There is no checkout, so no attribute, filter, hook or setting can change the content.
 """
 
 from __future__ import annotations
@@ -12,18 +12,25 @@ from typing import NamedTuple
 
 from kitbuild.core import git
 from kitbuild.sources.addresses import local_path, of_submodule
-from kitbuild.sources.cached_snapshot import Damaged, StoredSnapshot, used_as_dir, write_checked
+from kitbuild.sources.cached_snapshot import (
+    CachedSnapshot,
+    DamagedCacheEntry,
+    file_used_as_dir,
+    write_checked,
+)
 from kitbuild.sources.fetching import Fetch
 from kitbuild.sources.repository import Repository
 from kitbuild.trees.index import EMPTY_DIR, EXECUTABLE, FILE, LINK, Index, IndexEntry, join
 
 _MODES = {"100644": FILE, "100755": EXECUTABLE, "120000": LINK}
 _FORBIDDEN_PART = re.compile(r"/(?:\.\.?|\.[gG][iI][tT])?/")
-_DEEPEST = 20
+_MAX_SUBMODULE_DEPTH = 20
 
 
 class Module(NamedTuple):
-    path: str  # "" for the top
+    """The top-level repository or one of its submodules, at one commit."""
+
+    path: str  # "" for the top-level repository
     repository: Repository
     commit: str
     ref: str
@@ -31,12 +38,14 @@ class Module(NamedTuple):
     links: dict[str, str]  # the commits of its submodules, by path
 
 
-class CommitSnapshot(StoredSnapshot):
+class CommitSnapshot(CachedSnapshot):
+    """The files of a commit and, optionally, of its submodules."""
+
     def __init__(self, repository: Repository, commit: str, ref: str, submodules: bool, fetch: Fetch) -> None:
         top = _module("", repository, commit, ref, fetch)
         self.modules = [top, *(_submodules(top, fetch) if submodules else ())]
         index = dict(top.entries)
-        self._owners: dict[str, int] = {}  # of the paths in submodules
+        self._owners: dict[str, int] = {}  # path in a submodule -> position in `modules`
         for number, module in enumerate(self.modules[1:], 1):
             if module.entries:
                 del index[module.path]
@@ -56,7 +65,7 @@ class CommitSnapshot(StoredSnapshot):
                 for target, entry in entries.items():
                     size = blobs.readline().strip()
                     if not size.isdigit():
-                        raise Damaged(target)
+                        raise DamagedCacheEntry(target)
                     write_checked(target, entry, int(size), blobs.read)
                     blobs.read(1)
 
@@ -66,7 +75,7 @@ class CommitSnapshot(StoredSnapshot):
 
 
 def _module(path: str, repository: Repository, commit: str, ref: str, fetch: Fetch) -> Module:
-    repository.obtain(commit, ref)
+    repository.ensure_commit(commit, ref)
     listing = repository.read(commit, ref, "ls-tree", "-r", "-z", "--full-tree", commit)
     index: Index = {}
     links: dict[str, str] = {}
@@ -80,10 +89,10 @@ def _module(path: str, repository: Repository, commit: str, ref: str, fetch: Fet
     # One search over all names is much faster than one for each.
     suspects = index if _FORBIDDEN_PART.search(f"/{'/'.join(index) or 'none'}/") else {}
     unsafe = next((name for name in suspects if _FORBIDDEN_PART.search(f"/{name}/")), None)
-    unsafe = unsafe or used_as_dir(index)
+    unsafe = unsafe or file_used_as_dir(index)
     if unsafe:
         raise fetch.error(
-            f"commit {commit} of {repository.address} holds the unsafe path {unsafe!r}",
+            f"commit {commit} of {repository.address} contains the unsafe path {unsafe!r}",
             "git would not check it out either. Choose another commit.",
         )
     return Module(path, repository, commit, ref, index, links)
@@ -95,7 +104,7 @@ def _submodules(parent: Module, fetch: Fetch, depth: int = 1) -> Iterator[Module
         full_path, settings = join(parent.path, path), declared.get(path, {})
         if not settings.get("url"):
             fetch.reporter.warn(
-                f"source {fetch.name}: .gitmodules has no address for {full_path}; it stays empty"
+                f"source {fetch.name}: .gitmodules has no URL for {full_path}, so it is left empty"
             )
             continue
         if settings.get("update") == "none":
@@ -104,12 +113,13 @@ def _submodules(parent: Module, fetch: Fetch, depth: int = 1) -> Iterator[Module
         parent_dir = local_path(parent.repository.address)
         if local_path(address) and not parent_dir:
             raise fetch.error(
-                f"submodule {full_path} of a remote repository points at this host's {address}",
+                f"submodule {full_path} of a remote repository points to the local path {address}",
                 f"If you trust it, check it out yourself and use --source {fetch.name}=DIR.",
             )
-        if depth > _DEEPEST:
+        if depth > _MAX_SUBMODULE_DEPTH:
             raise fetch.error(
-                f"submodules nest more than {_DEEPEST} deep at {full_path}", "Choose another commit."
+                f"submodules are nested more than {_MAX_SUBMODULE_DEPTH} levels deep at {full_path}",
+                "Choose another commit.",
             )
         checkout = parent_dir and f"{parent_dir}/{path}"
         nearby = checkout if checkout and os.path.exists(f"{checkout}/.git") else ""

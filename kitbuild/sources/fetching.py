@@ -1,4 +1,4 @@
-"""What fetching one source is given, and how several are fetched at once."""
+"""The context and errors of fetching one source, and fetching several in parallel."""
 
 from __future__ import annotations
 
@@ -24,13 +24,15 @@ from kitbuild.sources.addresses import local_path
 
 T = TypeVar("T")
 
-ARCHIVE_HINT = "Check that it is the right file and whole, and the source's `strip`, `only` and `unpack`."
-_AT_ONCE = 8
+ARCHIVE_HINT = (
+    "Check that the file is correct and complete. Then check the source's `strip`, `only` and `unpack`."
+)
+_MAX_PARALLEL_FETCHES = 8
 _POLL_SECONDS = 0.1
 
 
 class FetchError(Exception):
-    """One address did not deliver. `retryable` says that asking it again may help."""
+    """Fetching from one address failed. `retryable` is true if another attempt may succeed."""
 
     def __init__(self, reason: str, *, retryable: bool = False, hint: str = "") -> None:
         super().__init__(reason)
@@ -43,7 +45,7 @@ class BadArchive(Exception):
 
 
 class DamagedArchive(BadArchive):
-    """An archive whose bytes are wrong, so that downloading it again may help."""
+    """A corrupt archive. Downloading it again may help."""
 
 
 class NothingSelected(BadArchive):
@@ -55,20 +57,24 @@ class OnlyMatchesNothing(SourceError):
 
 
 class Fetch:
-    """One source's surroundings. Its task starts with the first progress, so that cached work is silent."""
+    """The context for fetching one source: cache, settings, progress and cancellation.
+
+    Its task starts at the first progress report, so a cached source prints nothing.
+    """
 
     def __init__(self, name: str, cache: Cache, reporter: Reporter, *, offline: bool) -> None:
         self.name, self.cache, self.reporter, self.offline = name, cache, reporter, offline
         self.config = functools.cache(load_config)
         self.cancel = threading.Event()
-        self._ending = ExitStack()
+        self._exit_stack = ExitStack()
         self._task: Task | None = None
         self._last_shown = 0.0
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Ends the progress task on exit, and converts archive and OS errors to kitbuild errors."""
         try:
-            with self._ending:
+            with self._exit_stack:
                 yield
         except BadArchive as error:
             kind = OnlyMatchesNothing if isinstance(error, NothingSelected) else SourceError
@@ -90,14 +96,14 @@ class Fetch:
     def progress(self, done: int, total: int, text: str) -> None:
         self.stop_if_cancelled()
         if self._task is None:
-            self._task = self._ending.enter_context(self.reporter.task(f"fetch {self.name}"))
+            self._task = self._exit_stack.enter_context(self.reporter.task(f"fetch {self.name}"))
         if not done or time.monotonic() - self._last_shown > _POLL_SECONDS:
             self._last_shown = time.monotonic()
             self._task.progress(done, total, text)
 
     @contextmanager
-    def holding(self, entry: Path) -> Iterator[None]:
-        """Keeps other threads and processes from writing a cache entry."""
+    def lock_entry(self, entry: Path) -> Iterator[None]:
+        """Locks a cache entry, so that other threads and processes cannot write it."""
         with ExitStack() as held:
             while True:
                 with suppress(Busy):
@@ -108,15 +114,15 @@ class Fetch:
                 time.sleep(_POLL_SECONDS)
             yield
 
-    def reachable(self, address: str) -> list[str]:
-        """Mirrors, then the address itself; offline, only the local ones."""
+    def candidate_addresses(self, address: str) -> list[str]:
+        """The mirrors, then the address itself. Offline, only those that are local paths."""
         return [each for each in self.config().addresses(address) if not self.offline or local_path(each)]
 
-    def from_any(self, address: str, attempt: Callable[[str], T], first: str = "") -> T:
-        """Asks `first`, the mirrors and the address in turn, then again those whose failure may pass."""
-        remaining = [*filter(None, [first]), *self.reachable(address)]
+    def try_addresses(self, address: str, attempt: Callable[[str], T], first: str = "") -> T:
+        """Tries `first`, the mirrors and the address in order, then repeats the retryable failures."""
+        remaining = [*filter(None, [first]), *self.candidate_addresses(address)]
         if not remaining:
-            raise self.not_offline(address)
+            raise self.offline_error(address)
         failures: dict[str, FetchError] = {}
         for delay in http.retry_delays(self.config().retries):
             if remaining and self.cancel.wait(delay):
@@ -134,16 +140,16 @@ class Fetch:
             hints[-1]
             if hints
             else f"Check the address and the network, add a mirror to {config_path()}, "
-            f"or give a copy with --source {self.name}=PATH.",
+            f"or use a local copy with --source {self.name}=PATH.",
         )
 
     def error(self, message: str, hint: str, kind: type[SourceError] = SourceError) -> SourceError:
         return kind(redact(f"source {self.name}: {message}"), redact(hint), source=self.name)
 
-    def not_offline(self, what: str) -> SourceError:
+    def offline_error(self, what: str) -> SourceError:
         return self.error(
-            f"{what} must be fetched (it is not pinned, or not whole in the cache), and this run is offline",
-            f"Run once without --offline, or give a copy with --source {self.name}=PATH.",
+            f"{what} must be fetched (it is not pinned, or not fully cached), but this run is offline",
+            f"Run once without --offline, or use a local copy with --source {self.name}=PATH.",
         )
 
     def disk_full(self) -> HostError:
@@ -154,7 +160,7 @@ class Fetch:
 
 
 def without_secrets(text: str, address: str) -> str:
-    """Libraries quote parts of an address in forms that no longer look like a URL."""
+    """Masks the credentials of `address`. Libraries may quote them outside a URL, which `redact` misses."""
     text = redact(text)
     for secret in secrets_in([("", address)]):
         text = text.replace(os.fsdecode(secret), "***")
@@ -162,13 +168,16 @@ def without_secrets(text: str, address: str) -> str:
 
 
 def mark_used(entry: Path) -> None:
-    """Pruning goes by an entry's time."""
+    """Updates an entry's modification time, which pruning treats as the time of last use."""
     with suppress(OSError):
         os.utime(entry)
 
 
 def concurrently(jobs: Mapping[str, Fetch], work: Callable[[Fetch], None]) -> None:
-    """Runs `work` for each. The first failure, or an interrupt, ends the others before it is raised."""
+    """Runs `work` for each fetch, in threads.
+
+    The first failure or interrupt cancels the other fetches before it is raised.
+    """
     waiting = list(reversed(list(jobs.values())))
     failures: list[BaseException] = []
 
@@ -176,7 +185,7 @@ def concurrently(jobs: Mapping[str, Fetch], work: Callable[[Fetch], None]) -> No
         for fetch in jobs.values():
             fetch.cancel.set()
 
-    def serve(ended: threading.Event) -> None:
+    def worker(ended: threading.Event) -> None:
         try:
             while not failures:
                 try:
@@ -191,12 +200,12 @@ def concurrently(jobs: Mapping[str, Fetch], work: Callable[[Fetch], None]) -> No
         finally:
             ended.set()
 
-    # Events, because an interrupted Thread.join leaves the thread looking finished.
+    # Wait on events: after an interrupted Thread.join, a running thread appears to have finished.
     endings: list[threading.Event] = []
     try:
-        for _ in range(min(len(jobs), _AT_ONCE)):
+        for _ in range(min(len(jobs), _MAX_PARALLEL_FETCHES)):
             ended = threading.Event()
-            threading.Thread(target=serve, args=(ended,), daemon=True).start()
+            threading.Thread(target=worker, args=(ended,), daemon=True).start()
             endings.append(ended)
         for ended in endings:
             while not ended.wait(_POLL_SECONDS):

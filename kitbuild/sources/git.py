@@ -18,7 +18,7 @@ from kitbuild.sources.origin import Origin, Target
 if TYPE_CHECKING:
     from kitbuild.sources.commits import CommitSnapshot
 
-_NO_REF = re.compile(r"^[-+]|[\x00-\x20\x7f~^:?*[\\]|\.\.|@\{")
+_INVALID_REF = re.compile(r"^[-+]|[\x00-\x20\x7f~^:?*[\\]|\.\.|@\{")
 
 
 class GitOrigin(Origin):
@@ -31,7 +31,7 @@ class GitOrigin(Origin):
     tools = ("git",)
 
     def __init__(self, name: str, source: GitSource, target: Target) -> None:
-        if _NO_REF.search(source.ref):
+        if _INVALID_REF.search(source.ref):
             raise UsageError(
                 f"source {name}: {source.ref!r} is not a valid git ref",
                 "Give a tag, a branch or a commit id.",
@@ -42,14 +42,19 @@ class GitOrigin(Origin):
         self._ref, self._commit = source.ref, source.commit.lower()
         if re.fullmatch(r"[0-9a-fA-F]{40}", source.ref):
             if self._commit not in ("", source.ref.lower()):
-                raise UsageError(f"source {name}: `ref` and `commit` name two commits", "Keep one of them.")
+                raise UsageError(
+                    f"source {name}: `ref` and `commit` name different commits", "Remove one of them."
+                )
             self._ref, self._commit = "", source.ref.lower()
-        asked: dict[str, str | bool] = {
+        requested: dict[str, str | bool] = {
             "ref": self._ref,
             "commit": self._commit,
             "submodules": source.submodules,
         }
-        self.request = {"git": redact(source.git), **{key: value for key, value in asked.items() if value}}
+        self.request = {
+            "git": redact(source.git),
+            **{key: value for key, value in requested.items() if value},
+        }
         self._loaded: CommitSnapshot | None = None
 
     def stated(self) -> Pin | None:
@@ -59,9 +64,9 @@ class GitOrigin(Origin):
         from kitbuild.sources.repository import Repository
 
         commit = self._commit
-        # Offline, the recipe's commit is taken at its word.
-        if not commit or (self._ref and fetch.reachable(self.location)):
-            commit = Repository(self.location, fetch).look_up(self._ref or "HEAD", commit)
+        # Offline, the recipe's commit is trusted without checking it against the ref.
+        if not commit or (self._ref and fetch.candidate_addresses(self.location)):
+            commit = Repository(self.location, fetch).resolve_ref(self._ref or "HEAD", commit)
         return _pin(self._load(commit, fetch))
 
     def id(self, pin: Pin) -> str:
@@ -71,8 +76,8 @@ class GitOrigin(Origin):
         snapshot = self._load(pin.commit, fetch)
         if _pin(snapshot).submodules != pin.submodules:
             raise fetch.error(
-                f"the submodules in the lock are not those of commit {pin.commit}",
-                "Restore the lock from version control, or pin again with `kitbuild lock --update`.",
+                f"the submodules in the lock file do not match commit {pin.commit}",
+                "Restore the lock file from version control, or pin again with `kitbuild lock --update`.",
             )
         return snapshot
 

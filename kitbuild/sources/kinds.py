@@ -1,4 +1,4 @@
-"""The table of source kinds, and the origin that --source or --ref puts in a source's place."""
+"""Chooses the Origin class for a source, or for its override by --source or --ref."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from kitbuild.core.errors import FlagError
 from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import Archived, GitSource, PathSource, PypiSource, Source, UrlSource
-from kitbuild.sources.addresses import anchored, file_name, local_path, names_archive
+from kitbuild.sources.addresses import anchored, file_name, is_archive_name, local_path
 from kitbuild.sources.git import GitOrigin
 from kitbuild.sources.layout import Layout
 from kitbuild.sources.origin import Origin, Target
@@ -31,7 +31,7 @@ def origin_of(name: str, source: Source, target: Target) -> Origin:
     return KINDS[type(source)](name, source, target)
 
 
-def replacement(name: str, source: Source, address: str, ref: str, target: Target) -> Origin:
+def override_origin(name: str, source: Source, address: str, ref: str, target: Target) -> Origin:
     """The origin for --source `address` and --ref `ref`. Either may be empty."""
     if not address and isinstance(source, GitSource):
         return _git(name, source, source.git, ref, target)
@@ -39,14 +39,14 @@ def replacement(name: str, source: Source, address: str, ref: str, target: Targe
         address = str(source.locate(source.path))
     local = local_path(anchored(address, source.base)) if address else None
     if local and not os.path.exists(local):
-        return PathOrigin(name, PathSource(path=address), target, local)  # which reports it
+        return PathOrigin(name, PathSource(path=address), target, local)  # reports the missing path
     if address and (_is_local_git(address, local, ref) if local else _is_remote_git(address, source, ref)):
         return _git(name, source, address, ref, target)
     if ref:
         raise FlagError(
             "--ref",
             redact(f"{name}={ref}: {address or f'source {name}'} is not a git repository"),
-            "Only a git source has refs. Leave the ref out, or replace the source with a repository.",
+            "Only a git source has refs. Remove the ref, or replace the source with a repository.",
         )
     if local and not os.path.isfile(local):
         return PathOrigin(name, PathSource(path=address), target, local)
@@ -77,7 +77,7 @@ def _is_remote_git(address: str, source: Source, ref: str) -> bool:
     name = file_name(address)
     if name.endswith(".git") or not re.match(r"(https?|ftp)://", address):
         return True
-    if names_archive(name):
+    if is_archive_name(name):
         return False
     if ref or isinstance(source, GitSource):
         return True
@@ -86,18 +86,18 @@ def _is_remote_git(address: str, source: Source, ref: str) -> bool:
 
 
 def _layout(source: Source, address: str, local: str | None) -> Layout:
-    """Later steps look for the recipe's file names, whatever the replacement is called."""
+    """The layout of an override. It keeps the recipe's file names, because later steps use them."""
     name = file_name(address)
     executable = bool(local and os.stat(local).st_mode & 0o100)
     if isinstance(source, UrlSource):
         own = Layout.of(source)
         if not own.file:
             return Layout.archive(name, own.strip, source.only)
-        if names_archive(own.file) or source.unpack is False or not names_archive(name):
+        if is_archive_name(own.file) or source.unpack is False or not is_archive_name(name):
             return own
     if isinstance(source, PathSource):
         if os.path.isfile(original := source.locate(source.path)):
             return Layout(original.name, executable)
-        if not names_archive(name) or names_archive(original.name):
+        if not is_archive_name(name) or is_archive_name(original.name):
             return Layout(name or "download", executable)
     return Layout.archive(name, None, source.only if isinstance(source, Archived) else [])

@@ -1,4 +1,4 @@
-"""How one downloaded or local file becomes a tree: unpacked, or as it is."""
+"""Turns one downloaded or local file into a tree, unpacking it if necessary."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kitbuild.core.files import key_of
 from kitbuild.recipe.model import UrlSource
-from kitbuild.sources.addresses import file_name, names_archive
+from kitbuild.sources.addresses import file_name, is_archive_name
 from kitbuild.sources.fetching import Fetch
 from kitbuild.trees.disk import DirSnapshot
 from kitbuild.trees.hashing import hash_cache
@@ -16,6 +16,8 @@ from kitbuild.trees.index import EXECUTABLE, FILE, Index, IndexEntry, Snapshot, 
 
 
 class Layout(NamedTuple):
+    """How a file becomes a tree: kept as one file, or unpacked with `strip` and `only`."""
+
     file: str = ""  # the name of a file that is not unpacked
     executable: bool = False
     strip: int | None = None
@@ -24,8 +26,8 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, source: UrlSource) -> Layout:
         name = source.file or file_name(source.url)
-        # `only` and `strip` make sense for nothing but an archive.
-        implied = names_archive(name) or bool(source.only) or source.strip is not None
+        # `only` and `strip` apply only to archives.
+        implied = is_archive_name(name) or bool(source.only) or source.strip is not None
         if implied if source.unpack is None else source.unpack:
             return cls.archive(name, source.strip, source.only)
         return cls(inside(name) or "download", source.executable)
@@ -40,7 +42,7 @@ class Layout(NamedTuple):
         return key_of("file", sha256, *self)
 
     def snapshot(self, sha256: str, content: Callable[[], Path], fetch: Fetch) -> Snapshot:
-        """Raises BadArchive."""
+        """The file's tree. Raises BadArchive if it cannot be unpacked."""
         if self.file:
             return FileSnapshot(content(), self.file, self.executable, fetch)
         from kitbuild.sources.unpack import UnpackedSnapshot
@@ -49,6 +51,8 @@ class Layout(NamedTuple):
 
 
 class FileSnapshot:
+    """A snapshot that contains a single file."""
+
     def __init__(self, file: Path, name: str, executable: bool, fetch: Fetch) -> None:
         with hash_cache(fetch.cache, str(file), file_blob_id) as digest:
             entry = IndexEntry(EXECUTABLE if executable else FILE, digest(str(file)))

@@ -1,4 +1,4 @@
-"""`kitbuild.lock`: what each request for a source resolved to."""
+"""Reads and writes the lock file, `kitbuild.lock`, which stores the pins of sources."""
 
 import json
 import os
@@ -21,6 +21,8 @@ _Commit = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}\Z")]
 
 
 class Pin(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The exact commit or checksum to which a source was resolved."""
+
     commit: _Commit = ""
     submodules: dict[str, _Commit] = {}  # by path, at every depth
     sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")] = ""
@@ -29,9 +31,11 @@ class Pin(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class _Entry(Struct, frozen=True, forbid_unknown_fields=True):
+    """One pin in the lock file, with the request that it answers."""
+
     request: Request
     pin: Pin
-    definition: str  # tells when the source was edited
+    definition: str  # a checksum of the source's definition, to detect edits
 
     def __post_init__(self) -> None:
         field = "commit" if "git" in self.request else "sha256"
@@ -39,16 +43,18 @@ class _Entry(Struct, frozen=True, forbid_unknown_fields=True):
         if not value or self.request.get(field, value) != value:
             raise ValueError(f"the pin's {field} is missing, or is not the one requested")
         if "pypi" in self.request and not self.pin.file:
-            raise ValueError("the pin names no wheel")
+            raise ValueError("the pin has no wheel file name")
 
 
 class _Document(Struct, forbid_unknown_fields=True):
+    """The whole lock file."""
+
     format: int
     recipes: dict[str, dict[str, list[_Entry]]] = {}
 
 
 class Lock:
-    """One recipe's part of the file. `definitions` has a digest for each source that the recipe names."""
+    """One recipe's part of the lock file. `definitions` has a checksum for each of its sources."""
 
     def __init__(self, path: Path, recipe: str, definitions: Mapping[str, str], cache: Cache) -> None:
         self.path = path
@@ -64,7 +70,7 @@ class Lock:
         return next((entry.pin for entry in self._entries.get(name, []) if entry.request == request), None)
 
     def save(self, pins: Mapping[str, tuple[Request, Pin]], overwrite: Collection[str] = ()) -> None:
-        """Adds pins. One that another process has written meanwhile stands, unless named in `overwrite`."""
+        """Adds pins. A pin that another process wrote first is kept, unless it is named in `overwrite`."""
         if self._merged(self._entries, pins, overwrite) == self._entries:
             return
         real = Path(os.path.realpath(self.path))
@@ -80,7 +86,7 @@ class Lock:
             except OSError as error:
                 raise HostError(
                     f"cannot write {self.path}: {error.strerror}",
-                    "Make its directory writable, or use --locked with a lock that is complete.",
+                    "Make its directory writable, or use --locked with a complete lock file.",
                 ) from None
 
     def _merged(
@@ -94,7 +100,7 @@ class Lock:
             definition = self.definitions.get(name, "")
             entries = before.get(name, [])
             known = next((entry.pin for entry in entries if entry.request == request), None)
-            # An edit that left this request alone has left those of other options and targets alone too.
+            # If an edit did not change this request, keep the pins for other options and targets too.
             kept = [
                 _Entry(entry.request, entry.pin, definition)
                 for entry in entries
@@ -111,7 +117,7 @@ class Lock:
             if isinstance(number, int) and number != FORMAT:
                 raise UsageError(
                     f"{self.path} has format {number}, and this kitbuild reads format {FORMAT}",
-                    "Upgrade kitbuild. The file was left as it is.",
+                    "Upgrade kitbuild. The file was not changed.",
                 )
             return msgspec.convert(data, _Document)
         except FileNotFoundError:
@@ -123,5 +129,5 @@ class Lock:
         except (ValueError, RecursionError, msgspec.ValidationError) as error:
             raise UsageError(
                 f"{self.path} is damaged: {error}",
-                "Restore it from version control or finish its merge; or delete it to pin every source anew.",
+                "Restore it from version control or finish the merge, or delete it to pin all sources again.",
             ) from None

@@ -1,4 +1,4 @@
-"""The base class of the kinds of source."""
+"""The base class that each kind of source implements."""
 
 from __future__ import annotations
 
@@ -26,47 +26,47 @@ class SourceRecord(msgspec.Struct, frozen=True, kw_only=True):
     sha256: str = ""
     file: str = ""
     version: str = ""
-    id: str = ""  # of the content
+    id: str = ""  # a checksum of the content
     replaced: bool = False  # by --source or --ref
 
 
 class Target(NamedTuple):
-    """What an origin needs to know of the build."""
+    """The properties of the build that an origin needs."""
 
     arch: str
-    skip: Sequence[Path] = ()  # what a source on this host must leave out
+    skip: Sequence[Path] = ()  # paths to exclude from local sources
 
 
 class Origin(ABC):
-    """Where one source comes from. A subclass's docstring ends with an example, which the tests run."""
+    """Resolves and fetches one source. A subclass's docstring ends with an example."""
 
     kind: str
     tools: ClassVar[Sequence[str]] = ()  # the host programs that fetching runs
-    address: str  # as written, for people; may hold credentials
+    address: str  # as written, for display; may contain credentials
     location: str = ""  # the URL or absolute path that it is read from, if it has one
-    request: Request | None = None  # the key of its pin; None for files that are simply read from this host
+    request: Request | None = None  # the key of its pin in the lock file; None for local files
     ref: str = ""
-    file: str = ""  # the name of its file, where the pin has none
+    file: str = ""  # the name of its file, if the pin has none
 
     @abstractmethod
     def __init__(self, name: str, source: Any, target: Target) -> None:
-        """Checks what the recipe says, and touches neither the network nor the cache."""
+        """Validates the source's definition. It uses neither the network nor the cache."""
 
     def stated(self) -> Pin | None:
-        """What the recipe itself says of the content, where that is enough for `id`."""
+        """The pin that the recipe itself gives, if that is enough to compute `id`."""
         return None
 
     @abstractmethod
     def resolve(self, fetch: Fetch) -> Pin:
-        """Finds out what the source is now."""
+        """Finds the source's current commit or checksum."""
 
     @abstractmethod
     def id(self, pin: Pin) -> str:
-        """Names the content, and not where it came from."""
+        """A checksum of the content, independent of the address."""
 
     @abstractmethod
     def snapshot(self, pin: Pin, fetch: Fetch) -> Snapshot: ...
 
     def cache_entries(self, pin: Pin, fetch: Fetch) -> list[Path]:
-        """What an offline build needs, fetched if it is not there."""
+        """The cache entries that an offline build needs. Fetches those that are missing."""
         return []

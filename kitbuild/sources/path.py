@@ -1,4 +1,4 @@
-"""Sources that are read where they lie on this host: `path:`, and local files given with --source."""
+"""Local sources, which are read in place: `path:`, and files given with --source."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ from kitbuild.trees.disk import select
 from kitbuild.trees.hashing import hash_cache
 from kitbuild.trees.index import Snapshot, file_blob_id
 
-_LEFT_OUT = ("/.git", "/__pycache__")
+_EXCLUDED = ("/.git", "/__pycache__")
 
 
 class PathOrigin(Origin):
-    """A directory or file of this host, read where it lies.
+    """A local directory or file, read in place.
 
     Example: {path: directory}
     """
@@ -38,11 +38,11 @@ class PathOrigin(Origin):
             skipped = {form(path) for path in self._skip for form in (os.path.abspath, os.path.realpath)}
             with hash_cache(fetch.cache, os.path.realpath(self._path), file_blob_id) as digest:
 
-                def left_out(path: str) -> bool:
+                def is_excluded(path: str) -> bool:
                     fetch.stop_if_cancelled()
-                    return path.endswith(_LEFT_OUT) or path in skipped
+                    return path.endswith(_EXCLUDED) or path in skipped
 
-                self._snapshot = select(self._path, None, digest, left_out)
+                self._snapshot = select(self._path, None, digest, is_excluded)
         elif self._path.is_file():
             executable = bool(self._path.stat().st_mode & 0o100)
             self._snapshot = FileSnapshot(self._path, self._path.name, executable, fetch)
@@ -61,7 +61,7 @@ class PathOrigin(Origin):
 
 
 class LocalFileOrigin(Origin):
-    """An archive, wheel or other file that stands in for a source."""
+    """A local archive, wheel or other file that overrides a source."""
 
     kind = "path"
 

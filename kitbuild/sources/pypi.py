@@ -58,11 +58,11 @@ class PypiOrigin(Origin):
         return self._layout.id(pin.sha256)
 
     def snapshot(self, pin: Pin, fetch: Fetch) -> Snapshot:
-        mark_used(downloads.entry_of(pin.sha256, fetch))
-        return self._layout.snapshot(pin.sha256, lambda: self._obtain(pin, fetch), fetch)
+        mark_used(downloads.entry_path(pin.sha256, fetch))
+        return self._layout.snapshot(pin.sha256, lambda: self._ensure_downloaded(pin, fetch), fetch)
 
     def cache_entries(self, pin: Pin, fetch: Fetch) -> list[Path]:
-        return [self._obtain(pin, fetch).parent]
+        return [self._ensure_downloaded(pin, fetch).parent]
 
     def _requirement(self, fetch: Fetch) -> str:
         from packaging.requirements import InvalidRequirement, Requirement
@@ -71,11 +71,11 @@ class PypiOrigin(Origin):
             parsed = Requirement(self._source.pypi)
         except InvalidRequirement:
             parsed = None
-        # pip would build anything but a named wheel, and so run its code.
+        # Given anything but a package name, pip may build the package, which runs its code.
         if not parsed or parsed.url or parsed.marker or parsed.name.endswith((".whl", ".zip", ".gz", ".tar")):
             raise RecipeError(
                 redact(f"source {fetch.name}: '{self._source.pypi}' is not a package name with a version"),
-                "Write it like `numpy==1.26.4`. For a file or an address, use `url:`.",
+                "Write it like `numpy==1.26.4`. For a file or a URL, use `url:`.",
             )
         if not re.fullmatch(r"(\d+(\.\d+){0,2})?", self._source.python):
             raise RecipeError(
@@ -84,13 +84,15 @@ class PypiOrigin(Origin):
             )
         return f"{parsed.name}{parsed.specifier}"
 
-    def _obtain(self, pin: Pin, fetch: Fetch) -> Path:
-        """The pinned wheel, asked for by its own tags: the same file whichever Python and host ask."""
+    def _ensure_downloaded(self, pin: Pin, fetch: Fetch) -> Path:
+        """Gets the pinned wheel by its own tags, so that every Python and host gets the same file."""
         if wheel := downloads.cached(pin.sha256, fetch):
             return wheel
         parts = _WHEEL.fullmatch(pin.file)
         if not parts:
-            raise fetch.error(f"the lock's {pin.file!r} is no wheel's name", "Run `kitbuild lock --update`.")
+            raise fetch.error(
+                f"{pin.file!r} in the lock file is not a valid wheel name", "Run `kitbuild lock --update`."
+            )
         name, version, pythons, abis, platforms = parts.groups()
         python = pythons.split(".")[-1]
         options = [
@@ -104,8 +106,8 @@ class PypiOrigin(Origin):
 
     def _download(self, requirement: str, options: list[str], expected: str, fetch: Fetch) -> Path:
         if fetch.offline:
-            raise fetch.not_offline(requirement)
-        with fetch.holding(downloads.entry_of(f"from-{key_of(requirement, options)}", fetch)):
+            raise fetch.offline_error(requirement)
+        with fetch.lock_entry(downloads.entry_path(f"from-{key_of(requirement, options)}", fetch)):
             wheel = downloads.cached(expected, fetch) if expected else None
             if wheel and _WHEEL.fullmatch(wheel.name):
                 return wheel
@@ -116,33 +118,36 @@ class PypiOrigin(Origin):
                     remedy = "correct `sha256`" if self._sha256 else "run `kitbuild lock --update`"
                     raise fetch.error(
                         f"the sha256 of {wheel.name} is {actual}, "
-                        f"and the {'recipe' if self._sha256 else 'lock'} says {expected}",
-                        f"The package index serves another file. If you trust it, {remedy}.",
+                        f"but the {'recipe' if self._sha256 else 'lock file'} says {expected}",
+                        f"The package index returned a different file. If you trust it, {remedy}.",
                     )
                 return downloads.store(wheel, actual, fetch)
 
     def _pip(self, requirement: str, options: list[str], scratch: Path, fetch: Fetch) -> Path:
         fetch.progress(0, 0, f"pip download {requirement}")
         command = [*pip.OWN_PIP, "download", "--no-deps", "--only-binary=:all:", *options, requirement]
-        said = ""
+        pip_error = ""
         try:
             pip.run([*command, "--dest", scratch / "wheel"], scratch, cancel=fetch.cancel)
         except pip.PipError as error:
-            said = str(error)
+            pip_error = str(error)
         wheels = list(scratch.glob("wheel/*.whl"))
-        if not said and len(wheels) == 1:
+        if not pip_error and len(wheels) == 1:
             return wheels[0]
         target = ", ".join(self._source.platform) or self._arch
         python = self._source.python or "{}.{}".format(*sys.version_info)
         raise fetch.error(
-            f"pip got no wheel of {requirement} for {target} and Python {python}{said}",
+            f"pip downloaded no wheel of {requirement} for {target} and Python {python}{pip_error}",
             "Check the version, the source's `python` and `platform`, and `pip config list`; "
             f"or give the wheel with --source {fetch.name}=FILE.",
         )
 
 
 def _platforms(arch: str) -> list[str]:
-    """Oldest glibc first, as that wheel loads on most hosts; natively, none newer than this host has."""
+    """Platform tags, oldest glibc first, because that wheel loads on the most hosts.
+
+    A native build excludes tags that are newer than this host's glibc.
+    """
     import platform
 
     library, version = platform.libc_ver()

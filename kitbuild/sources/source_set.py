@@ -13,7 +13,7 @@ from kitbuild.core.events import Reporter
 from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import Source
 from kitbuild.sources.fetching import Fetch, concurrently
-from kitbuild.sources.kinds import origin_of, replacement
+from kitbuild.sources.kinds import origin_of, override_origin
 from kitbuild.sources.lock import Lock, Pin, Request
 from kitbuild.sources.origin import Origin, SourceRecord, Target
 from kitbuild.trees.index import Snapshot
@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class SourceOptions(NamedTuple):
-    """How one run gets its sources."""
+    """The settings for fetching sources in one run."""
 
     target: Target
     cache: Cache
@@ -39,11 +39,13 @@ class SourceOptions(NamedTuple):
     def origin(self, name: str, source: Source) -> Origin:
         if not self.overrides(name):
             return origin_of(name, source, self.target)
-        return replacement(name, source, self.replaced.get(name, ""), self.refs.get(name, ""), self.target)
+        return override_origin(
+            name, source, self.replaced.get(name, ""), self.refs.get(name, ""), self.target
+        )
 
 
 class SourceSet:
-    """Sources by name. Each is resolved once, so every answer of one set agrees with the others."""
+    """The sources of one build, by name. Each is resolved only once, so all results are consistent."""
 
     def __init__(
         self, origins: Mapping[str, Origin], lock: Lock, options: SourceOptions, pins: Mapping[str, Pin]
@@ -62,15 +64,15 @@ class SourceSet:
 
     @classmethod
     def of(cls, sources: Mapping[str, Source], lock: Lock, options: SourceOptions) -> SourceSet:
-        """For the recipe's active sources. Refuses a --source or --ref that fits none."""
-        made = cls(
+        """Creates the set of a recipe's active sources. Rejects --source or --ref for an unknown source."""
+        source_set = cls(
             {name: options.origin(name, source) for name, source in sources.items()}, lock, options, {}
         )
         for flag, given in (("--source", options.replaced), ("--ref", options.refs)):
-            for name in made._active(given, flag):
+            for name in source_set._active(given, flag):
                 if not given[name]:
                     raise FlagError(flag, f"{name}= has no value", "Write NAME=VALUE.")
-        return made
+        return source_set
 
     def subset(self, names: Collection[str], *, write_lock: bool = True) -> SourceSet:
         options = self.options._replace(write_lock=write_lock and self.options.write_lock)
@@ -80,7 +82,7 @@ class SourceSet:
     def with_origins(
         self, origins: Mapping[str, Origin], pins: Mapping[str, Pin], options: SourceOptions | None = None
     ) -> SourceSet:
-        """A set in which these origins and pins take the place of its own."""
+        """A copy of this set in which the given origins and pins replace its own."""
         kept = {name: pin for name, pin in self._pins.items() if name not in origins}
         return SourceSet({**self.origins, **origins}, self.lock, options or self.options, {**kept, **pins})
 
@@ -88,8 +90,8 @@ class SourceSet:
         return self.lock.pin(name, self._requests[name]) if name in self._requests else None
 
     def known_ids(self) -> dict[str, str | None]:
-        """Content ids without the network or a write to the lock; None where only a fetch can tell."""
-        self._take_pins()
+        """Content ids, without using the network or writing the lock file. None if a fetch is needed."""
+        self._load_locked_pins()
         known: dict[str, str | None] = {}
         for name, origin in self.origins.items():
             if name not in self._pins and origin.request is None:
@@ -100,33 +102,33 @@ class SourceSet:
         return known
 
     def ids(self) -> dict[str, str]:
-        """Content ids. Fetches only what has no pin yet, and writes the lock."""
+        """Content ids. Fetches only the sources that have no pin, and writes the lock file."""
         if self._ids is None:
-            self._take_pins()
+            self._load_locked_pins()
             missing = [name for name in self._requests if name not in self._pins]
             if missing and self.options.locked:
                 raise SourceError(
-                    f"--locked, but {self.lock.path} has no pin for source {', '.join(missing)} as the "
-                    "recipe now asks for it",
-                    "Run `kitbuild lock` with the same recipe and options, and commit the lock.",
+                    f"--locked was given, but {self.lock.path} has no pin for source {', '.join(missing)} "
+                    "that matches the recipe",
+                    "Run `kitbuild lock` with the same recipe and options, and commit the lock file.",
                     source=missing[0],
                 )
             unresolved = [name for name in self.origins if name not in self._pins]
             try:
-                # What is on this host first: a mistyped path should not wait for a download.
+                # Local sources come first, so that a mistyped path is reported before any download.
                 for name in unresolved:
                     if self.origins[name].request is None:
                         with self._fetches[name].running():
                             self._resolve(self._fetches[name])
-                self._each([name for name in unresolved if name not in self._pins], self._resolve)
+                self._for_each([name for name in unresolved if name not in self._pins], self._resolve)
             except SourceError:
                 if any(name in self._pins for name in missing):
-                    self._save()  # what did arrive need not be fetched again
+                    self._save()  # so that the successful fetches are not repeated
                 raise
             try:
                 self._save()
             except HostError:
-                if missing:  # otherwise it was only tidying, which a read-only project can do without
+                if missing:  # otherwise the write was only cleanup, which a read-only project can skip
                     raise
             self._ids = {name: origin.id(self._pins[name]) for name, origin in self.origins.items()}
         return dict(self._ids)
@@ -151,11 +153,13 @@ class SourceSet:
 
     def snapshots(self) -> dict[str, Snapshot]:
         """Fetches what the cache lacks, several sources at a time."""
-        return self._each(self.ids(), lambda f: self.origins[f.name].snapshot(self._pins[f.name], f))
+        return self._for_each(self.ids(), lambda f: self.origins[f.name].snapshot(self._pins[f.name], f))
 
     def cache_entries(self) -> list[Path]:
         """The cache entries that an offline build of these pins needs, each fetched and checked."""
-        found = self._each(self.ids(), lambda f: self.origins[f.name].cache_entries(self._pins[f.name], f))
+        found = self._for_each(
+            self.ids(), lambda f: self.origins[f.name].cache_entries(self._pins[f.name], f)
+        )
         return sorted({entry for entries in found.values() for entry in entries})
 
     def update(self, names: Sequence[str] = ()) -> list[dict[str, Any]]:
@@ -166,7 +170,7 @@ class SourceSet:
             if name in self._requests
         ]
         old = {name: self.locked_pin(name) for name in chosen}
-        new = self._each(chosen, lambda fetch: self.origins[fetch.name].resolve(fetch))
+        new = self._for_each(chosen, lambda fetch: self.origins[fetch.name].resolve(fetch))
         self._pins.update(new)
         self._ids = None
         self._save(overwrite=chosen)
@@ -183,7 +187,7 @@ class SourceSet:
             for name, before in old.items()
         ]
 
-    def _take_pins(self) -> None:
+    def _load_locked_pins(self) -> None:
         for name, request in self._requests.items():
             if pin := self.lock.pin(name, request):
                 self._pins.setdefault(name, pin)
@@ -200,12 +204,12 @@ class SourceSet:
         options = self.options
         if options.write_lock and not options.locked and (pins or not (options.replaced or options.refs)):
             self.lock.save(pins, overwrite)
-            # Where another process pinned a source meanwhile, this run builds what the lock says.
+            # If another process pinned a source first, this run uses that pin.
             self._pins.update(
                 {name: self.lock.pin(name, request) or pin for name, (request, pin) in pins.items()}
             )
 
-    def _each(self, names: Iterable[str], work: Callable[[Fetch], T]) -> dict[str, T]:
+    def _for_each(self, names: Iterable[str], work: Callable[[Fetch], T]) -> dict[str, T]:
         fetches = {name: self._fetches[name] for name in names}
         results: dict[str, T] = {}
         for fetch in fetches.values():

@@ -1,4 +1,4 @@
-"""One file from one address: http, https, ftp or this host."""
+"""Downloads one file from one address: http, https, ftp or a local path."""
 
 from __future__ import annotations
 
@@ -23,17 +23,19 @@ _CHUNK = 1 << 18
 _POLL_SECONDS = 0.1
 
 
-class _Answer(NamedTuple):
+class _ResponseInfo(NamedTuple):
+    """What the response headers say about the body."""
+
     resumed: bool
-    size: int  # of what follows; 0 when unknown
-    version: str  # tells the server, in a later request for the rest, which file is meant
+    size: int  # of the body; 0 when unknown
+    version: str  # the ETag or Last-Modified value, sent as If-Range when resuming
 
 
-_Piece = Union[_Answer, bytes]
+_Piece = Union[_ResponseInfo, bytes]
 
 
 class Transfer:
-    """Each `run` goes on where the last one broke off, if the server can."""
+    """One download. Each `run` resumes where the last one stopped, if the server supports that."""
 
     def __init__(self, address: str, target: Path, fetch: Fetch) -> None:
         self._address, self._target, self._fetch = address, target, fetch
@@ -45,7 +47,7 @@ class Transfer:
         self._fetch.progress(0, 0, "downloading")
         with open(self._target, "ab") as file, closing(self._pieces(done)) as pieces:
             for piece in pieces:
-                if isinstance(piece, _Answer):
+                if isinstance(piece, _ResponseInfo):
                     done = done if piece.resumed else 0
                     file.truncate(done)
                     total, self._version = piece.size and done + piece.size, piece.version
@@ -54,15 +56,17 @@ class Transfer:
                     done += len(piece)
                 self._fetch.progress(done, total, f"{done / 1e6:.1f} MB")
         if done < total:
-            raise FetchError(f"the download broke off after {done:,} of {total:,} bytes", retryable=True)
+            raise FetchError(
+                f"the download was interrupted after {done:,} of {total:,} bytes", retryable=True
+            )
 
     def _pieces(self, offset: int) -> Generator[_Piece, None, None]:
-        """Reads in a thread of its own: nothing can interrupt one that waits for a silent server."""
+        """Reads in a separate thread, because a read from a stalled server cannot be interrupted."""
         pieces: queue.Queue[_Piece | Exception | None] = queue.Queue(16)
         abandoned = threading.Event()
         timeout = self._fetch.config().timeout
 
-        def hand_over(piece: _Piece | Exception | None) -> bool:
+        def enqueue(piece: _Piece | Exception | None) -> bool:
             while not abandoned.is_set():
                 with suppress(queue.Full):
                     pieces.put(piece, timeout=_POLL_SECONDS)
@@ -71,10 +75,10 @@ class Transfer:
 
         def read() -> None:
             try:
-                if all(map(hand_over, self._read(offset, timeout))):
-                    hand_over(None)
+                if all(map(enqueue, self._read(offset, timeout))):
+                    enqueue(None)
             except Exception as error:
-                hand_over(error)
+                enqueue(error)
 
         threading.Thread(target=read, daemon=True).start()
         try:
@@ -85,7 +89,7 @@ class Transfer:
                     if piece is None:
                         return
                     if isinstance(piece, Exception):
-                        raise self._refusal(piece, timeout)
+                        raise self._fetch_error(piece, timeout)
                     yield piece
         finally:
             abandoned.set()
@@ -94,7 +98,7 @@ class Transfer:
         stream: Any
         if path := local_path(self._address):
             stream = open(path, "rb")  # noqa: SIM115
-            answer = _Answer(False, Path(path).stat().st_size, "")
+            info = _ResponseInfo(False, Path(path).stat().st_size, "")
         else:
             if urlsplit(self._address).scheme not in ("http", "https", "ftp"):
                 raise ValueError("only http, https, ftp, file:// and local paths can be downloaded")
@@ -104,16 +108,16 @@ class Transfer:
                 request.add_header("If-Range", self._version)
             stream = urllib.request.build_opener().open(request, timeout=timeout)
             headers = stream.headers
-            answer = _Answer(
+            info = _ResponseInfo(
                 stream.status == 206,
                 int(headers.get("Content-Length") or 0),
                 headers.get("ETag") or headers.get("Last-Modified") or "",
             )
         with stream:
-            yield answer
+            yield info
             yield from iter(lambda: stream.read1(_CHUNK), b"")
 
-    def _refusal(self, error: Exception, timeout: float) -> Exception:
+    def _fetch_error(self, error: Exception, timeout: float) -> Exception:
         if isinstance(error, urllib.error.HTTPError):
             error.close()
             if error.code == 416:  # nothing was left to resume
@@ -121,20 +125,20 @@ class Transfer:
             return FetchError(
                 f"HTTP {error.code} {error.reason}",
                 retryable=error.code == 416 or http.is_retryable(error.code),
-                hint="Put the host's login in ~/.netrc." if error.code == 401 else "",
+                hint="Add the server's user name and password to ~/.netrc." if error.code == 401 else "",
             )
         cause = error.reason if isinstance(error, urllib.error.URLError) else error
         if isinstance(cause, ssl.SSLCertVerificationError):
             return FetchError(
                 f"its certificate is not trusted: {cause.verify_message}",
-                hint="If a proxy signs your connections, set SSL_CERT_FILE to its certificate bundle.",
+                hint="If a proxy intercepts HTTPS, set SSL_CERT_FILE to its certificate bundle.",
             )
         if isinstance(cause, (TimeoutError, socket.timeout)):
-            return FetchError(f"timed out after {timeout:g} s without an answer", retryable=True)
+            return FetchError(f"timed out after {timeout:g} s without a response", retryable=True)
         if isinstance(cause, (str, ValueError, InvalidURL)):
             return FetchError(f"{cause}")
         if isinstance(cause, OSError):
             return FetchError(cause.strerror or str(cause), retryable=not local_path(self._address))
         if isinstance(cause, HTTPException):
-            return FetchError(f"the download broke off ({type(cause).__name__})", retryable=True)
+            return FetchError(f"the download was interrupted ({type(cause).__name__})", retryable=True)
         return error

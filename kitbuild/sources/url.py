@@ -36,22 +36,22 @@ class UrlOrigin(Origin):
         return Pin(sha256=self._sha256) if self._sha256 else None
 
     def resolve(self, fetch: Fetch) -> Pin:
-        return Pin(sha256=self._obtain(self._sha256, fetch).parent.name)
+        return Pin(sha256=self._ensure_downloaded(self._sha256, fetch).parent.name)
 
     def id(self, pin: Pin) -> str:
         return self._layout.id(pin.sha256)
 
     def snapshot(self, pin: Pin, fetch: Fetch) -> Snapshot:
-        mark_used(downloads.entry_of(pin.sha256, fetch))
-        return self._layout.snapshot(pin.sha256, lambda: self._obtain(pin.sha256, fetch), fetch)
+        mark_used(downloads.entry_path(pin.sha256, fetch))
+        return self._layout.snapshot(pin.sha256, lambda: self._ensure_downloaded(pin.sha256, fetch), fetch)
 
     def cache_entries(self, pin: Pin, fetch: Fetch) -> list[Path]:
-        return [self._obtain(pin.sha256, fetch).parent]
+        return [self._ensure_downloaded(pin.sha256, fetch).parent]
 
-    def _obtain(self, expected: str, fetch: Fetch) -> Path:
+    def _ensure_downloaded(self, expected: str, fetch: Fetch) -> Path:
         if expected and (file := downloads.cached(expected, fetch)):
             return file
-        with fetch.holding(downloads.entry_of(f"from-{key_of(expected or self.location)}", fetch)):
+        with fetch.lock_entry(downloads.entry_path(f"from-{key_of(expected or self.location)}", fetch)):
             return (expected and downloads.cached(expected, fetch)) or self._download(expected, fetch)
 
     def _download(self, expected: str, fetch: Fetch) -> Path:
@@ -66,7 +66,7 @@ class UrlOrigin(Origin):
             transfers.setdefault(address, Transfer(address, file, fetch)).run()
             del transfers[address]
             actual = sha256_file(file)
-            # The same wrong bytes twice are no accident of transfer.
+            # The same wrong checksum twice is not a transfer error, so stop retrying.
             retryable = (address, actual) not in rejected
             rejected.add((address, actual))
             if expected and actual != expected:
@@ -74,7 +74,7 @@ class UrlOrigin(Origin):
                     self._mismatch(actual, expected), retryable=retryable, hint=self._mismatch_hint()
                 )
             if not expected and not self._layout.file:
-                try:  # so that an error page or half an archive is never pinned
+                try:  # so that an error page or a truncated archive is never pinned
                     self._layout.snapshot(actual, lambda: file, fetch)
                 except BadArchive as error:
                     retryable = retryable and isinstance(error, DamagedArchive)
@@ -82,10 +82,10 @@ class UrlOrigin(Origin):
             return downloads.store(file, actual, fetch)
 
         with fetch.cache.scratch() as scratch:
-            return fetch.from_any(self.location, attempt)
+            return fetch.try_addresses(self.location, attempt)
 
     def _mismatch(self, actual: str, expected: str) -> str:
-        return f"its sha256 is {actual}, and the {'recipe' if self._sha256 else 'lock'} says {expected}"
+        return f"its sha256 is {actual}, but the {'recipe' if self._sha256 else 'lock file'} says {expected}"
 
     def _mismatch_hint(self) -> str:
         remedy = "correct `sha256` in the recipe" if self._sha256 else "run `kitbuild lock --update`"

@@ -1,1 +1,1 @@
-"""File trees as indexes, so that they can be patched and compared without being written out."""
+"""Represents file trees as indexes, so that they can be patched and compared without writing them."""

@@ -1,4 +1,4 @@
-"""`copy` within a tree, with the same rules for links as `directory.select`."""
+"""Selects files for `copy` within a tree, with the same rules for links as `disk.select`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def select_nodes(tree: Tree, pattern: Pattern) -> dict[str, Node]:
     """The nodes that a pattern selects, by their path below its base."""
     selected: dict[str, Node] = {}
 
-    def visit(directory: str, name: str, above: tuple[str, ...]) -> None:
+    def visit(directory: str, name: str, ancestors: tuple[str, ...]) -> None:
         for below, node in tree.below(directory).items():
             path = join(name, below)
             if (
@@ -24,8 +24,8 @@ def select_nodes(tree: Tree, pattern: Pattern) -> dict[str, Node]:
             ):
                 target = tree.resolve(join(directory, below))
                 if target is not None and tree.is_dir(target):
-                    if not any(f"{each}/".startswith(f"{target}/") for each in above):
-                        visit(target, path, (*above, target))
+                    if not any(f"{each}/".startswith(f"{target}/") for each in ancestors):
+                        visit(target, path, (*ancestors, target))
                     continue
                 node = tree.nodes.get(target or "", node)
             if pattern.selects(path):

@@ -1,4 +1,4 @@
-"""A directory on disk as a snapshot."""
+"""Reads a directory on disk as a snapshot."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from kitbuild.trees.patterns import Pattern
 
 
 class DirSnapshot:
-    """`links` gives the targets of links that are written otherwise than they stand in `root`."""
+    """A snapshot of a directory on disk. `links` overrides the targets of symbolic links in `root`."""
 
     def __init__(self, root: Path, index: Index, links: Mapping[str, str] | None = None) -> None:
         self.root = root
@@ -52,12 +52,12 @@ class DirSnapshot:
                     shutil.copyfileobj(reader, writer)
                     writer.flush()
                     os.fchmod(writer.fileno(), stat.S_IMODE(mode))
-                    # Release archives rely on their files' order in time; make loops on future ones.
+                    # Release archives rely on the order of mtimes, but a future mtime makes `make` loop.
                     os.utime(writer.fileno(), ns=(now, min(now, os.fstat(reader.fileno()).st_mtime_ns)))
 
 
 def scan(root: Path, hasher: Hasher = file_blob_id) -> DirSnapshot:
-    """Everything in a directory, exactly as it stands."""
+    """A snapshot of everything in a directory, with links unchanged."""
     return DirSnapshot(root, {path: entry_at(f"{root}/{path}", hasher) for path in walk(str(root))})
 
 
@@ -67,10 +67,11 @@ def select(
     hasher: Hasher = file_blob_id,
     skip: Callable[[str], bool] | None = None,
 ) -> DirSnapshot:
-    """What `pattern` selects below `root`, made to stand alone.
+    """A self-contained snapshot of what `pattern` selects below `root`.
 
-    A link to something else in the selection stays a link, made relative. Any other link is replaced by
-    what it leads to, so that its content is keyed and no write reaches the original. `skip` gets full paths.
+    A link to another selected path stays a link and becomes relative. Any other link is replaced by its
+    target, so that the cache key includes the content and no write reaches the original. `skip` gets full
+    paths.
     """
     real_root = os.path.realpath(root)
     index: Index = {}
@@ -79,7 +80,7 @@ def select(
     def wanted(path: str) -> bool:
         return pattern is None or pattern.selects(path)
 
-    def visit(directory: str, above: tuple[str, ...]) -> None:
+    def visit(directory: str, ancestors: tuple[str, ...]) -> None:
         items = list(os.scandir(f"{real_root}/{directory}".rstrip("/") or "/"))
         if directory and not items and wanted(directory):
             index[directory] = IndexEntry(EMPTY_DIR, "")
@@ -87,16 +88,16 @@ def select(
             path = join(directory, item.name)
             if (skip and skip(item.path)) or (pattern and not pattern.may_enter(path)):
                 continue
-            if item.is_symlink() and wanted(path) and (target := kept_link(path, item.path, above)):
+            if item.is_symlink() and wanted(path) and (target := kept_link(path, item.path, ancestors)):
                 index[path], links[path] = IndexEntry(LINK, blob_id(os.fsencode(target))), target
             elif os.path.isdir(item.path):
-                real = os.path.realpath(item.path) if item.is_symlink() else f"{above[-1]}/{item.name}"
-                if real not in above:
-                    visit(path, (*above, real))
+                real = os.path.realpath(item.path) if item.is_symlink() else f"{ancestors[-1]}/{item.name}"
+                if real not in ancestors:
+                    visit(path, (*ancestors, real))
             elif os.path.isfile(item.path) and wanted(path):
                 index[path] = IndexEntry(_file_mode(item.stat().st_mode), hasher(item.path))
 
-    def kept_link(path: str, link: str, above: tuple[str, ...]) -> str | None:
+    def kept_link(path: str, link: str, ancestors: tuple[str, ...]) -> str | None:
         written = os.readlink(link)
         if not os.path.exists(link):
             return written
@@ -108,8 +109,8 @@ def select(
         resolved = inside(os.path.relpath(real, real_root))
         if resolved is not None and wanted(resolved):
             return os.path.relpath(f"/{resolved}", f"/{directory}")
-        # Following a link to a directory above it would never end.
-        return written if any(f"{each}/".startswith(real.rstrip("/") + "/") for each in above) else None
+        # Following a link to one of its parent directories would loop forever.
+        return written if any(f"{each}/".startswith(real.rstrip("/") + "/") for each in ancestors) else None
 
     if os.path.isdir(real_root):
         visit("", (real_root,))

@@ -1,4 +1,4 @@
-"""What a tree holds: one entry per path. Modes and digests are git's, whatever the origin."""
+"""The index of a tree: one entry for each path. Modes and digests use git's format for every source."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ EMPTY_DIR = 0o040000
 
 
 class IndexEntry(NamedTuple):
+    """The mode and checksum of one file, link or empty directory."""
+
     mode: int
     digest: str  # git's blob id of the content or of a link's target; empty for a directory
 
@@ -24,14 +26,14 @@ Index = dict[str, IndexEntry]  # by relative path
 
 
 class Snapshot(Protocol):
-    """Fixed content that can be listed, and written out in part."""
+    """An immutable set of files that can be listed, and written to disk in whole or in part."""
 
     def index(self) -> Index: ...
 
     def export(self, files: Mapping[str, str], directory: Path) -> None:
-        """Writes `files` (path below `directory` -> path in the index) as new files that share nothing.
+        """Writes `files` (path below `directory` -> path in the index) as independent copies.
 
-        Makes parent directories. Modes are 644 or 755, whatever the umask.
+        Creates parent directories. Modes are 644 or 755, regardless of the umask.
         """
 
 
@@ -54,7 +56,7 @@ def parents(path: str) -> Iterator[str]:
 
 
 def inside(path: str) -> str | None:
-    """`path` in normal form (the root is ""), or None when it leaves its root."""
+    """Normalizes a relative path (the root is ""). Returns None if the path escapes its root."""
     normal = posixpath.normpath(path)
     if normal.startswith(("/", "../")) or normal == "..":
         return None

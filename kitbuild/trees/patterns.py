@@ -1,4 +1,4 @@
-"""The wildcards of `copy`: `*`, `?`, `[...]` and `**`."""
+"""Matches the glob patterns of `copy`: `*`, `?`, `[...]` and `**`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _TOKEN = re.compile(r"\[!?[^\]/]+\]|\*+|.", re.DOTALL)
 
 
 class Pattern:
-    """`base` is the directory before the first wildcard, or the parent when there is none."""
+    """A glob pattern. `base` is the directory before the first wildcard, or the parent if there is none."""
 
     def __init__(self, text: str, exclude: Sequence[str] = ()) -> None:
         parts = posixpath.normpath(text).split("/")
@@ -24,7 +24,7 @@ class Pattern:
         ]
 
     def selects(self, path: str) -> bool:
-        """Whether a path below `base` matches, or lies in a directory that does."""
+        """Whether a path below `base` matches, or is in a directory that does."""
         return bool(self._whole.match(path + "/")) and not any(e.match(path + "/") for e in self._excluded)
 
     def may_enter(self, directory: str) -> bool:

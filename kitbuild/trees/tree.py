@@ -1,4 +1,4 @@
-"""A tree put together from snapshots. Only the files that someone asks for are written."""
+"""Combines snapshots into one tree. Files are written to disk only on request."""
 
 from __future__ import annotations
 
@@ -11,17 +11,22 @@ from typing import NamedTuple
 from kitbuild.trees.disk import DirSnapshot
 from kitbuild.trees.index import EMPTY_DIR, LINK, Index, IndexEntry, Snapshot, inside, join, parents
 
-_MOST_LINKS = 40  # the kernel's own limit
+_MAX_SYMLINKS = 40  # the kernel's own limit
 
 
 class Node(NamedTuple):
+    """One path of a tree: its index entry and the snapshot that has its content."""
+
     entry: IndexEntry
     snapshot: Snapshot
     origin: str  # its path in the snapshot
 
 
 class Tree:
-    """`scratch` holds files that exist nowhere else, such as patched ones; it must outlive the tree."""
+    """An in-memory file tree whose content is in snapshots.
+
+    `scratch` stores files that exist nowhere else, such as patched ones. It must outlive the tree.
+    """
 
     def __init__(self, scratch: Path) -> None:
         self.nodes: dict[str, Node] = {}
@@ -78,16 +83,16 @@ class Tree:
             if node is None or node.entry.mode != LINK:
                 done = step
                 continue
-            target = os.readlink(self._written(step))
+            target = os.readlink(self._export_to_scratch(step))
             followed += 1
-            if target.startswith("/") or followed > _MOST_LINKS:
+            if target.startswith("/") or followed > _MAX_SYMLINKS:
                 return None
             remaining = target.split("/") + remaining
         return done
 
     def read(self, path: str) -> bytes:
         """A regular file's content, or a link's target."""
-        written = self._written(path)
+        written = self._export_to_scratch(path)
         return os.fsencode(os.readlink(written)) if written.is_symlink() else written.read_bytes()
 
     def write(self, paths: Iterable[str], directory: Path) -> None:
@@ -102,7 +107,7 @@ class Tree:
         for snapshot, its_files in wanted.items():
             snapshot.export(its_files, directory)
 
-    def _written(self, path: str) -> Path:
+    def _export_to_scratch(self, path: str) -> Path:
         directory = self.new_dir()
         self.export({"file": path}, directory)
         return directory / "file"
