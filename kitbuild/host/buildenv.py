@@ -18,9 +18,9 @@ DEFAULT_PROGRAMS = {"CC": "cc", "CXX": "c++", "AR": "ar"}
 
 
 class BuildEnv:
-    """An environment whose home/, tmp/ and bin/ lie in `directory`, with the `required` tools on its PATH.
+    """The environment of steps and checks, with the `required` tools on its PATH.
 
-    Checks have no `work`, and get no variable that mentions it.
+    Its home/, tmp/ and bin/ are in `directory`. Checks have no `work`, and get no variable that uses it.
     """
 
     def __init__(
@@ -35,7 +35,7 @@ class BuildEnv:
     ) -> None:
         self._toolchain, self._dir, self._work = toolchain, directory, work
         recipe = toolchain.plan.recipe
-        self.values = {  # of the placeholders
+        self.values = {  # the values of the placeholders
             "OUT": str(out),
             "JOBS": str(jobs or facts.jobs()),
             "RUNNER": toolchain.runner,
@@ -74,7 +74,7 @@ class BuildEnv:
         return bind(usable, self.values)
 
     def _write_wrappers(self, found: dict[str, tools.Tool]) -> list[str]:
-        """Returns the directories of PATH."""
+        """Writes the wrapper scripts of the tools, and returns the directories of PATH."""
         bin_dir, entries = fresh_dir(self._dir / "bin"), self._toolchain.plan.recipe.path
         named = list(self._bound({each.directory: each.directory for each in entries}).values())
         own = [str(self._work / each) for each in named if self._work and not each.startswith("/")]
@@ -87,5 +87,5 @@ class BuildEnv:
             if shutil.which(name, path=os.pathsep.join(rest)) != tool.path:
                 kind = "plain" if name in self.compilers else "tools"
                 tools.write_wrapper(bin_dir / kind / name, tool)
-        # A compiler that the build brings along goes before the host's.
+        # A compiler that the build itself provides comes before the host's.
         return [f"{bin_dir}/tools", *own, str(self.wrappers), f"{bin_dir}/plain", *rest]

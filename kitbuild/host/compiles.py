@@ -1,4 +1,4 @@
-"""The `compiles` requirement: a few lines of code, tried with the build's own compiler and environment."""
+"""The `compiles` requirement: compiles a test program with the build's own compiler and environment."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from kitbuild.recipe.model import Compiles
 
 COMPILERS = {"c": "CC", "c++": "CXX"}
 _SUFFIXES = {"c": "c", "c++": "cc"}
-# Each GCC since 11 makes some of this C++ need its own, newer libstdc++.
+# With each GCC since 11, part of this C++ needs that GCC's libstdc++, so an older one is detected.
 _DEFAULT_CODE = {
     "c": "int main(void) { return 0; }",
     "c++": """
@@ -30,23 +30,23 @@ int main(int count, char **) {
 }
 _CAUSE = re.compile(r"^(?!collect2).*(\berror: |undefined reference|not found|\bld[\w.]*: (?!.*in function))")
 _MAIN = re.compile(r"\b(int|auto)\s+main\s*\(")
-_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 def tools_for(trial: Compiles, toolchain: Toolchain) -> list[str | None]:
-    """The programs that a trial runs. None stands for a compiler that the build brings along."""
+    """The programs that the test runs. None means a compiler that the build itself provides."""
     compiler = toolchain.program(COMPILERS[trial.language])
     return [compiler, toolchain.emulator] if trial.run and toolchain.is_cross else [compiler]
 
 
 def uses(trial: Compiles, file: str) -> bool:
-    """Whether the trial names a host file, or its directory."""
+    """Whether the test's code or flags refer to a host file or its directory."""
     directory, name = os.path.split(file)
     return name in trial.code or any(flag.endswith(directory) or file in flag for flag in trial.flags)
 
 
-def problem(trial: Compiles, build_env: BuildEnv, directory: Path) -> str:
-    """What went wrong, with the line of output that says why; empty when nothing did."""
+def try_compile(trial: Compiles, build_env: BuildEnv, directory: Path) -> str:
+    """Runs the test. Returns the failure with the relevant line of output, or "" on success."""
     code = trial.code or _DEFAULT_CODE[trial.language]
     source, compiler = f"trial.{_SUFFIXES[trial.language]}", COMPILERS[trial.language]
     (directory / source).write_text(f"{code}\n", encoding="utf-8")
@@ -57,7 +57,7 @@ def problem(trial: Compiles, build_env: BuildEnv, directory: Path) -> str:
         scripts["it compiles, but does not run"] = "$RUNNER ./trial"
     for failure, script in scripts.items():
         command = ["bash", "-c", script, "bash", *trial.flags]
-        done = process.capture(command, cwd=directory, env=build_env.env, timeout=_SECONDS)
+        done = process.capture(command, cwd=directory, env=build_env.env, timeout=_TIMEOUT_SECONDS)
         if done.status:
             lines = done.text.splitlines() or [f"it {process.ExitStatus(done.status)}"]
             return f"{failure}: {next(filter(_CAUSE.search, lines), lines[-1]).strip()[:400]}"

@@ -32,7 +32,7 @@ FIXED = {
 }
 
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
-# How this host reaches things, which says nothing about the result: neither keyed nor recorded.
+# Network and device settings. They do not affect the result, so they are not in cache keys or manifests.
 PASSED_THROUGH = (
     *_PROXIES,
     *(name.upper() for name in _PROXIES),
@@ -51,7 +51,7 @@ _SET_BY_BASH = ("_", "PWD", "OLDPWD", "SHLVL")
 
 def passed_through() -> dict[str, str]:
     env = {name: os.environ[name] for name in PASSED_THROUGH if name in os.environ}
-    # Steps have a HOME of their own, where pip would not find the user's settings.
+    # Steps have a private HOME, where pip would not find the user's settings.
     for settings in ("~/.config/pip/pip.conf", "~/.pip/pip.conf"):
         if os.path.isfile(os.path.expanduser(settings)):
             env.setdefault("PIP_CONFIG_FILE", os.path.expanduser(settings))
@@ -59,16 +59,19 @@ def passed_through() -> dict[str, str]:
 
 
 def activate(script: Path, args: list[str], env: Mapping[str, str]) -> dict[str, str]:
-    """The variables that a vendor's set-up script adds to `env` or changes."""
+    """The variables that a vendor's setup script adds to `env` or changes."""
     start = {**env, "HOME": os.path.expanduser("~")}
-    # The script's own path stays out of $0: many refuse to run when it is there, as not being sourced.
+    # Keep the script's path out of $0: many scripts would conclude that they are not sourced, and exit.
     source = 'script=$1; shift; . "$script" "$@" >&2 && exec /usr/bin/env -0'
     done = process.capture(
         ["bash", "-c", source, "bash", script, *args], cwd=script.parent, env=start, timeout=120
     )
     if done.status or not done.stdout:
-        said = done.stderr.decode(errors="replace").strip()[-1000:]
-        raise HostError(f"sourcing {script} failed: {said or 'it called exit'}", "Try it in bash by hand.")
+        stderr_tail = done.stderr.decode(errors="replace").strip()[-1000:]
+        raise HostError(
+            f"sourcing {script} failed: {stderr_tail or 'it called exit'}",
+            "Source it in bash to find the cause.",
+        )
     after = dict(os.fsdecode(entry).partition("=")[::2] for entry in done.stdout.split(b"\0") if entry)
     return {
         name: value for name, value in after.items() if start.get(name) != value and name not in _SET_BY_BASH

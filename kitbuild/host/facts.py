@@ -22,6 +22,8 @@ _KUNPENG_PARTS = {
 
 
 class Processor(NamedTuple):
+    """A processor as /proc/cpuinfo describes it."""
+
     name: str
     implementer: str
     part: str
@@ -41,15 +43,15 @@ def processor(cpuinfo: Path = Path("/proc/cpuinfo")) -> Processor:
 
 
 def jobs() -> int:
-    """The processors that this process may use: its affinity, within a container's quota."""
+    """The number of processors that this process may use: its CPU affinity, limited by the cgroup quota."""
     allowed = len(os.sched_getaffinity(0))
-    quota = _limit("cpu.max")
+    quota = _cgroup_limit("cpu.max")
     return min(allowed, math.ceil(quota[0] / quota[1])) if len(quota) == 2 else allowed
 
 
 def memory_gb() -> float:
     total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return min([total, *_limit("memory.max"), *_limit("memory/memory.limit_in_bytes")]) / 2**30
+    return min([total, *_cgroup_limit("memory.max"), *_cgroup_limit("memory/memory.limit_in_bytes")]) / 2**30
 
 
 def free_disk_gb(directory: Path) -> float:
@@ -65,7 +67,7 @@ def install_command(manager: str, packages: list[str]) -> list[str]:
     return ["apt-get" if manager == "apt" else "dnf", "install", "-y", *packages]
 
 
-def _limit(name: str) -> list[int]:
+def _cgroup_limit(name: str) -> list[int]:
     try:
         return [int(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
     except (OSError, ValueError):  # no such controller, or "max"

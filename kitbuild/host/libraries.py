@@ -1,4 +1,4 @@
-"""Finds a library as the dynamic loader does, without running anything; so it serves any architecture."""
+"""Finds libraries as the dynamic loader does. It runs no target code, so it works for any architecture."""
 
 from __future__ import annotations
 
@@ -19,21 +19,21 @@ _LINKER_SCRIPT = re.compile(rb"\b(INPUT|GROUP)\s*\(")
 
 
 class LibrarySearch:
-    """The loader's search for one architecture. `sysroots` are those of an emulator."""
+    """The dynamic loader's search path for one architecture. `sysroots` are the emulator's."""
 
     def __init__(self, arch: str, sysroots: Sequence[str] = ()) -> None:
         self._system = [directory.format(arch=arch) for directory in _SYSTEM_DIRS]
         self._sysroots = sysroots
 
     def candidates(self, name: str, directories: Sequence[str]) -> Iterator[str]:
-        """The files of that name, in the loader's order. It takes the first of the right architecture."""
+        """Files with that name, in search order. The loader uses the first of the right architecture."""
         sysroots = [os.path.join(root, directory) for root in self._sysroots for directory in self._system]
         yield from _files(name, [*directories, *sysroots])
         yield from (path for cached, path in self._cache if cached == name)
         yield from _files(name, [f"/{directory}" for directory in self._system])
 
     def for_linking(self, name: str, directories: Sequence[str]) -> Iterator[str]:
-        """Also the files that only the linker finds, or the loader once ldconfig has run."""
+        """Like `candidates`, plus files that only the linker finds, or the loader after ldconfig runs."""
         yield from self.candidates(name, directories)
         listings = map(Path.read_bytes, sorted(Path("/etc/ld.so.conf.d").glob("*.conf")))
         listed = [os.fsdecode(line) for text in listings for line in text.splitlines() if line[:1] == b"/"]
@@ -47,7 +47,7 @@ class LibrarySearch:
 
 
 def is_library(path: str, arch: str) -> bool:
-    """Whether it is ELF code for `arch`, a static library of such, or a linker script."""
+    """Whether the file is an ELF file or static library for `arch`, or a linker script."""
     with suppress(OSError), open(path, "rb") as file:
         start = file.read(4096)
         if start.startswith(elf.ELF_MAGIC) and arch in _MACHINES:  # pyelftools is slow to import
@@ -56,7 +56,7 @@ def is_library(path: str, arch: str) -> bool:
             return ".so." not in os.path.basename(path) and _LINKER_SCRIPT.search(start) is not None
         with suppress(elf.NotElf):
             return elf.read(file).archs == {arch} or arch not in _MACHINES
-        return start == elf.ARCHIVE_MAGIC  # glibc keeps empty ones, such as libpthread.a
+        return start == elf.ARCHIVE_MAGIC  # glibc has empty archives, such as libpthread.a
     return False
 
 

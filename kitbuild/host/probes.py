@@ -1,4 +1,4 @@
-"""The table of requirement kinds: one function for each, which tests it on this host."""
+"""The table of requirement kinds. Each has a probe: a function that tests it on this host."""
 
 from __future__ import annotations
 
@@ -21,17 +21,17 @@ from kitbuild.trees.hashing import Hasher
 
 
 class ProbeResult(NamedTuple):
-    """What the host has of one requirement."""
+    """The result of testing one requirement on this host."""
 
     ok: bool
     wanted: str
     found: str
-    identity: str = ""  # what keys hold of it; empty when it cannot change the result
+    identity: str = ""  # its part in cache keys; empty when it cannot change the result
     version: str = ""
 
 
 class Host(NamedTuple):
-    """What a probe may use."""
+    """The toolchain, cache and other state that probes use."""
 
     toolchain: Toolchain
     cache: Cache
@@ -39,7 +39,8 @@ class Host(NamedTuple):
     found_tools: Sequence[str] = ()  # these two are known once the other probes have run
     missing_files: Sequence[str] = ()
 
-    def content(self, path: str) -> str:
+    def checksum(self, path: str) -> str:
+        """The checksum of a readable file; "present" for anything else, such as a directory."""
         return self.digest(path) if os.path.isfile(path) and os.access(path, os.R_OK) else "present"
 
 
@@ -58,7 +59,7 @@ def _cpu(need: model.CpuRequirement, host: Host) -> ProbeResult:
     parts += [f"part {' or '.join(cpu.part)}"] if cpu.part else []
     wanted = f"a processor with {', '.join([*parts, *cpu.flags])}"
     if host.toolchain.is_cross:
-        return ProbeResult(True, wanted, "left to the emulator")
+        return ProbeResult(True, wanted, "not checked, because the emulator provides the processor")
     ok = (
         here.flags.issuperset(cpu.flags)
         and cpu.implementer.lower() in ("", here.implementer)
@@ -72,14 +73,14 @@ def _tool(need: model.ToolRequirement, host: Host) -> ProbeResult:
     tool = host.toolchain.find(need.tool)
     if tool is None:
         return ProbeResult(False, wanted, "not on PATH")
-    identity = host.content(tool.path)
+    identity = host.checksum(tool.path)
     if not need.version and not need.match:
         return ProbeResult(True, wanted, tool.path, identity)
     text = host.toolchain.version_text(tool)
     version = tools.version_in(text)
     ok = _satisfies(version, need.version) and re.search(need.match, text) is not None
-    said = text.partition("\n")[0] or "no version"
-    return ProbeResult(ok, wanted, f"{tool.path} ({said})", f"{identity} {version}", version)
+    first_line = text.partition("\n")[0] or "no version"
+    return ProbeResult(ok, wanted, f"{tool.path} ({first_line})", f"{identity} {version}", version)
 
 
 def _file(need: model.FileRequirement, host: Host) -> ProbeResult:
@@ -89,7 +90,7 @@ def _file(need: model.FileRequirement, host: Host) -> ProbeResult:
         return ProbeResult(False, need.file, "not found")
     if not os.access(found[0], os.R_OK):
         return ProbeResult(False, need.file, "not readable by this user")
-    return ProbeResult(True, need.file, found[0], " ".join(map(host.content, found)))
+    return ProbeResult(True, need.file, found[0], " ".join(map(host.checksum, found)))
 
 
 def _library(need: model.LibraryRequirement, host: Host) -> ProbeResult:
@@ -100,8 +101,8 @@ def _library(need: model.LibraryRequirement, host: Host) -> ProbeResult:
     other = ""
     for path in search.for_linking(need.library, directories):
         if is_library(path, plan.arch):
-            return ProbeResult(True, wanted, path, host.content(path))
-        other = other or f"{path} is no library for {plan.arch}"
+            return ProbeResult(True, wanted, path, host.checksum(path))
+        other = other or f"{path} is not a library for {plan.arch}"
     return ProbeResult(False, wanted, other or "not found")
 
 
@@ -110,16 +111,16 @@ def _rpm(need: model.RpmRequirement, host: Host) -> ProbeResult:
     rpm = host.toolchain.find("rpm")
     if rpm is None:
         return ProbeResult(False, wanted, "this host has no rpm")
-    asked = process.capture([rpm.path, "-q", "--queryformat", "%{VERSION}-%{RELEASE}\n", "--", need.rpm])
-    if asked.status:
+    query = process.capture([rpm.path, "-q", "--queryformat", "%{VERSION}-%{RELEASE}\n", "--", need.rpm])
+    if query.status:
         return ProbeResult(False, wanted, "not installed")
-    release = asked.stdout.decode(errors="replace").partition("\n")[0]
+    release = query.stdout.decode(errors="replace").partition("\n")[0]
     return ProbeResult(_satisfies(tools.version_in(release), need.version), wanted, release, release, release)
 
 
 def _memory_gb(need: model.MemoryRequirement, host: Host) -> ProbeResult:
     memory = facts.memory_gb()
-    # The kernel keeps a few percent of what the machine is sold with.
+    # The kernel reserves a few percent of the installed memory.
     return ProbeResult(
         memory >= need.memory_gb * 0.93, f"{need.memory_gb:g} GB of memory", f"{memory:.1f} GB"
     )
@@ -140,7 +141,7 @@ def _open_files(need: model.OpenFilesRequirement, host: Host) -> ProbeResult:
 
 
 def _compiles(need: model.CompilesRequirement, host: Host) -> ProbeResult | None:
-    """None when it would fail only for want of a tool or a file: that would point at the wrong cause."""
+    """Returns None if a needed tool or file is missing: a compile error would hide the real cause."""
     trial, toolchain = need.compiles, host.toolchain
     if not all(tool in host.found_tools for tool in compiles.tools_for(trial, toolchain)):
         return None
@@ -148,7 +149,7 @@ def _compiles(need: model.CompilesRequirement, host: Host) -> ProbeResult | None
         return None
     with host.cache.in_use(), host.cache.scratch() as directory:
         build_env = BuildEnv(toolchain, host.found_tools, directory, out=directory / "out", work=None)
-        problem = compiles.problem(trial, build_env, directory)
+        problem = compiles.try_compile(trial, build_env, directory)
     success = "compiles and runs" if trial.run else "compiles"
     wanted = trial.name or f"{trial.language.upper()} code that {success}"
     return ProbeResult(not problem, wanted, problem or f"it {success}")

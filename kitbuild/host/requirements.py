@@ -21,7 +21,7 @@ from kitbuild.trees.hashing import hash_cache
 
 
 class Finding(NamedTuple):
-    """A requirement, and what the host has of it."""
+    """A requirement with the result of its probe."""
 
     requirement: Requirement
     result: ProbeResult
@@ -45,8 +45,8 @@ def check(
     requirements: Iterable[Requirement], toolchain: Toolchain, cache: Cache, waive: Collection[str] = ()
 ) -> list[Finding]:
     plan, needs = toolchain.plan, [_for_target(need, toolchain) for need in requirements]
-    # Code is compiled last, with the tools that were found.
-    trials = [need for need in needs if isinstance(need, model.CompilesRequirement)]
+    # `compiles` requirements are tested last, with the tools that were found.
+    compile_tests = [need for need in needs if isinstance(need, model.CompilesRequirement)]
 
     def probed(needs: Iterable[Requirement], host: Host) -> list[Finding]:
         results = ((need, PROBES[need.kind](need, host)) for need in needs)
@@ -54,7 +54,7 @@ def check(
 
     with hash_cache(cache, f"host {plan.loaded.file}", sha256_file) as digest:
         host = Host(toolchain, cache, digest)
-        findings = probed((need for need in needs if need not in trials), host)
+        findings = probed((need for need in needs if need not in compile_tests), host)
     findings += [Finding(need, result, need.kind in waive) for need, result in _missing_paths(toolchain)]
     lacking = [each.requirement for each in findings if each.missing]
     present = [each.requirement for each in findings if each.result.ok]
@@ -62,24 +62,24 @@ def check(
         found_tools=[need.tool for need in present if isinstance(need, model.ToolRequirement)],
         missing_files=[need.file for need in lacking if isinstance(need, model.FileRequirement)],
     )
-    return findings + probed(trials, host)
+    return findings + probed(compile_tests, host)
 
 
 def _missing_paths(toolchain: Toolchain) -> Iterator[tuple[Requirement, ProbeResult]]:
-    """What `find` options did not find, and the set-up scripts that failed."""
+    """Failed requirements for `find` options without a match and for setup scripts that failed."""
     for option, places, hint in toolchain.plan.unfound:
         hint = f"{hint.rstrip('.')}. If" if hint else "If"
         unfound = model.FileRequirement(
-            file=places[0], hint=f"{hint} it is elsewhere, give -o {option}=PATH."
+            file=places[0], hint=f"{hint} it is in another location, pass -o {option}=PATH."
         )
         yield unfound, ProbeResult(False, f"{option}, at {' or '.join(places)}", "not found")
     for activation, problem in toolchain.failed_activations:
         script = model.FileRequirement(file=activation.script, hint=activation.hint)
-        yield script, ProbeResult(False, f"set-up script {activation.script}", problem)
+        yield script, ProbeResult(False, f"setup script {activation.script}", problem)
 
 
 def _for_target(need: Requirement, toolchain: Toolchain) -> Requirement:
-    """In a cross build, a library's packages are the target's, which only apt can install."""
+    """In a cross build, selects a library's packages for the target. Only apt can install them."""
     if not (toolchain.is_cross and isinstance(need, model.LibraryRequirement)):
         return need
     arch = {"aarch64": "arm64", "x86_64": "amd64"}[toolchain.plan.arch]
@@ -88,17 +88,17 @@ def _for_target(need: Requirement, toolchain: Toolchain) -> Requirement:
 
 def implied_tools(needs: Iterable[Requirement], toolchain: Toolchain) -> list[model.ToolRequirement]:
     """The tools with which these requirements are tested."""
-    trials = [need for need in needs if isinstance(need, model.CompilesRequirement)]
+    compile_tests = [need for need in needs if isinstance(need, model.CompilesRequirement)]
     return [
         model.ToolRequirement(tool=tool, stage=need.stage)
-        for need in trials
+        for need in compile_tests
         for tool in compiles.tools_for(need.compiles, toolchain)
         if tool
     ]
 
 
 def install_line(findings: Sequence[Finding]) -> str:
-    """One command that installs every missing package that this host's manager has a name for."""
+    """One command that installs all missing packages that are listed for this host's package manager."""
     manager = facts.package_manager()
     packages = [
         name for each in findings if each.missing for name in getattr(each.requirement, manager or "", [])
@@ -114,19 +114,21 @@ def require_all(findings: Sequence[Finding], subject: str) -> None:
     if not missing:
         return
     lines = [f"this host lacks what {subject} needs:"]
-    for finding in _causes(missing):
+    for finding in _root_causes(missing):
         lines.append(f"  {finding.result.wanted}: {finding.result.found}")
         if finding.requirement.hint:
             lines.append(f"      {finding.requirement.hint}")
     install = install_line(findings)
     hint = (
-        f"Install the packages with: {install}" if install else "Provide these, then run the command again."
+        f"Install the packages with: {install}"
+        if install
+        else "Meet these requirements, then run the command again."
     )
     raise HostError("\n".join(lines), hint, missing=[each.report() for each in missing], install=install)
 
 
-def _causes(missing: Sequence[Finding]) -> list[Finding]:
-    """Without the files that are missing only because the vendor's whole directory is."""
+def _root_causes(missing: Sequence[Finding]) -> list[Finding]:
+    """`missing` without the files that are absent only because the vendor's whole directory is absent."""
     files = [each.requirement for each in missing if isinstance(each.requirement, model.FileRequirement)]
     directories = tuple(f"{need.file}/" for need in files if need.hint)
     implied = [need for need in files if need.file.startswith(directories)]

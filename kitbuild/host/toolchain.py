@@ -1,4 +1,4 @@
-"""The compilers, tools and set-up scripts that a plan gets on this host."""
+"""The compilers, tools and setup scripts that a plan uses on this host."""
 
 from __future__ import annotations
 
@@ -20,11 +20,15 @@ COMPILER_NAMES = ("cc", "c++", "gcc", "g++", "clang", "clang++")
 
 
 class FailedActivation(NamedTuple):
+    """A setup script that is missing or failed, with the reason."""
+
     activation: Activation
     problem: str
 
 
 class Toolchain:
+    """Sources a plan's setup scripts, and finds its compilers, tools and emulator."""
+
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.activated: dict[str, str] = {}
@@ -37,11 +41,11 @@ class Toolchain:
         named = [entry.directory for entry in plan.recipe.path if os.path.isabs(entry.directory)]
         self._search = [*named, *added, *filter(None, os.get_exec_path()), *environment.SYSTEM_PATH]
         self.find = functools.cache(self._find)
-        self._version_of = functools.cache(self._ask_version)
+        self._version_of = functools.cache(self._query_version)
 
     @property
     def env(self) -> dict[str, str]:
-        """Before the recipe's own `env`."""
+        """The environment before the recipe's `env` is applied."""
         return {**self._base, **self.activated}
 
     @property
@@ -62,7 +66,7 @@ class Toolchain:
         }
 
     def program(self, variable: str) -> str | None:
-        """The host tool behind CC, CXX or AR; None when the build brings its own."""
+        """The host tool that CC, CXX or AR names; None when the build itself provides it."""
         value = self.programs[variable]
         own_dirs = any(not os.path.isabs(entry.directory) for entry in self.plan.recipe.path)
         name = _program_of(value)
@@ -74,7 +78,7 @@ class Toolchain:
 
     @functools.cached_property
     def compilers(self) -> dict[str, Tool]:
-        # Vendors' scripts call gcc and g++ whatever $CC says.
+        # Vendors' scripts call gcc and g++ regardless of $CC.
         names = [self.program("CC"), self.program("CXX"), "gcc", "g++"]
         own = (step.env.get(name, "") for step in self.plan.recipe.build for name in ("CC", "CXX"))
         names += [_program_of(value) for value in own if not placeholders_in(value)]
@@ -100,7 +104,7 @@ class Toolchain:
         """What `--version` prints in the environment that a step will get."""
         return self._version_of(tool)
 
-    def _ask_version(self, tool: Tool) -> str:
+    def _query_version(self, tool: Tool) -> str:
         own = {name: value for name, value in self.plan.recipe.env.items() if not placeholders_in(value)}
         return tools.version_text(tool, {**self.env, "HOME": os.path.expanduser("~"), **own})
 

@@ -1,4 +1,4 @@
-"""Finds programs on the caller's PATH, and puts them on a step's."""
+"""Finds programs on the user's PATH, and writes wrapper scripts that put them on a step's PATH."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from kitbuild.core import process
 from kitbuild.recipe.model import ToolRequirement
 
 _VERSION = re.compile(r"(?<![\d.])\d+(?:\.\d+)+")
-# tool -> (dnf, apt), for those that a recipe need not spell out
+# tool -> (dnf, apt), so that recipes need not list the packages of common tools
 _PACKAGES = {
     **dict.fromkeys(("cc", "gcc"), ("gcc", "gcc")),
     **dict.fromkeys(("c++", "g++"), ("gcc-c++", "g++")),
@@ -39,8 +39,10 @@ _PACKAGES = {
 
 
 class Tool(NamedTuple):
+    """A program that was found on the host."""
+
     path: str
-    shadowed: str = ""  # the next program of that name
+    shadowed: str = ""  # the next program with the same name on PATH
 
 
 def is_well_known(name: str) -> bool:
@@ -60,33 +62,33 @@ def find(name: str, directories: Sequence[str]) -> Tool | None:
         os.path.abspath(place)
         for place in dict.fromkeys(places)
         if os.access(place, os.X_OK) and os.path.isfile(place)
-        # ccache's links stand for whichever compiler comes next on PATH.
+        # Skip ccache's symlinks: they run whichever compiler comes next on PATH.
         if name == "ccache" or os.path.basename(os.path.realpath(place)) != "ccache"
     ]
     while found and re.fullmatch(r"python[\d.]*", name) and _is_script(found[0]):
-        # A version manager's shim chooses by the caller's variables and directory, and may lead nowhere.
-        asked = process.capture([found.pop(0), "-c", "import sys; print(sys.executable)"], timeout=60)
-        if not asked.status:
-            return Tool(os.fsdecode(asked.stdout).strip())
+        # A version manager's shim depends on the user's environment and directory, and may find no Python.
+        query = process.capture([found.pop(0), "-c", "import sys; print(sys.executable)"], timeout=60)
+        if not query.status:
+            return Tool(os.fsdecode(query.stdout).strip())
     return Tool(*found[:2]) if found else None
 
 
 def version_text(tool: Tool, env: Mapping[str, str]) -> str:
-    return process.capture([tool.path, "--version"], env={**env, **_own_variables(tool)}, timeout=60).text
+    return process.capture([tool.path, "--version"], env={**env, **_extra_env(tool)}, timeout=60).text
 
 
 def version_in(text: str) -> str:
-    # A distribution's own number comes first, in brackets: gcc (Debian 12.2.0-14) 12.2.0
+    # The distribution's package version comes first, in parentheses: gcc (Debian 12.2.0-14) 12.2.0
     match = _VERSION.search(re.sub(r"\(.*?\)", "", text)) or _VERSION.search(text) or re.search(r"\d+", text)
     return match.group() if match else ""
 
 
 def write_wrapper(file: Path, tool: Tool, before: Sequence[str] = (), flags: Sequence[str] = ()) -> None:
-    """A script, not a link: many programs find their own files by the path they were called by."""
+    """Writes a script that runs `tool`. A symlink would break programs that find their files by argv[0]."""
     lines = ["#!/bin/sh"]
-    lines += [f"export {name}={shlex.quote(value)}" for name, value in _own_variables(tool).items()]
+    lines += [f"export {name}={shlex.quote(value)}" for name, value in _extra_env(tool).items()]
     if tool.shadowed and _is_script(tool.path):
-        # A shim that hands over to the next program on PATH comes back here, as the same process.
+        # A shim that execs the next program on PATH would loop back to this wrapper, with the same PID.
         visit = f'"$$"{shlex.quote(tool.path)}'
         lines.append(f'[ "${{KITBUILD_VIA-}}" != {visit} ] || exec {shlex.quote(tool.shadowed)} "$@"')
         lines.append(f"export KITBUILD_VIA={visit}")
@@ -96,8 +98,8 @@ def write_wrapper(file: Path, tool: Tool, before: Sequence[str] = (), flags: Seq
     file.chmod(0o755)
 
 
-def _own_variables(tool: Tool) -> dict[str, str]:
-    """What `pip install --user` made cannot find its package under another HOME."""
+def _extra_env(tool: Tool) -> dict[str, str]:
+    """Sets PYTHONUSERBASE for a `pip install --user` tool, which otherwise fails under another HOME."""
     user_base = os.path.expanduser("~/.local")
     return {"PYTHONUSERBASE": user_base} if tool.path.startswith(f"{user_base}/bin/") else {}
 

@@ -1,1 +1,1 @@
-"""From a recipe file and options to a frozen plan."""
+"""Loads a recipe file and resolves it, with the user's options, into an immutable plan."""

@@ -1,4 +1,4 @@
-"""Finds recipes and series by name: in the project first, then among those shipped."""
+"""Finds recipes and patch series by name: first in the project, then among the shipped ones."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pathlib import Path
 from kitbuild.core.errors import RecipeError, UsageError, nearest
 
 PACKAGE = Path(__file__).resolve().parent.parent
-# A wheel carries recipes/ and patches/ inside the package; a checkout has them beside it.
+# In a wheel, recipes/ and patches/ are inside the package. In a checkout, they are next to it.
 SHIPPED = PACKAGE / "shipped" if (PACKAGE / "shipped").is_dir() else PACKAGE.parent
 
 
@@ -38,12 +38,12 @@ def find_recipe(name: str, project: Path) -> Path:
 
 
 def find_series(name: str, project: Path, recipe_dir: Path) -> Path:
-    """The directory of a series. A recipe from another project brings that project's series along."""
+    """The directory of a patch series. For a recipe in another project, that project is searched too."""
     roots = [project / "patches", recipe_dir / "patches", recipe_dir.parent.parent / "patches"]
     roots.append(SHIPPED / "patches")
     for root in roots:
         if (root / name / "series").is_file():
             return root / name
     known = {file.parent.name for root in roots for file in root.glob("*/series")}
-    hint = f"{nearest(name, known)} `kitbuild patch edit RECIPE --dir DIR` starts a new one."
+    hint = f"{nearest(name, known)} `kitbuild patch edit RECIPE --dir DIR` creates a new series."
     raise RecipeError(f"no series named '{name}': there is no patches/{name}/series", hint)

@@ -1,4 +1,4 @@
-"""YAML as nodes that know their line. Every scalar stays text, as written."""
+"""Parses YAML into nodes with line numbers. Every scalar stays a string, as written."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from typing import Any, NamedTuple, Union
 
 from kitbuild.core.errors import RecipeError
 
-MOST_BYTES = 1 << 20
-MOST_DEPTH = 40
-MOST_NODES = 100_000  # with every alias expanded
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 40
+MAX_NODES = 100_000  # with every alias expanded
 
 
 class YamlNode(NamedTuple):
+    """A YAML scalar, list or mapping, with its file and line."""
+
     value: Union[str, list[YamlNode], dict[str, YamlNode]]
     file: str
     line: int
@@ -21,7 +23,7 @@ class YamlNode(NamedTuple):
     size: int = 1
 
     def error(self, message: str, hint: str = "", *, at_key: bool = False) -> RecipeError:
-        return located(self.file, (at_key and self.key_line) or self.line, message, hint)
+        return error_at(self.file, (at_key and self.key_line) or self.line, message, hint)
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):
@@ -29,7 +31,7 @@ class YamlNode(NamedTuple):
         return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
 
 
-def located(file: str, line: int, message: str, hint: str = "") -> RecipeError:
+def error_at(file: str, line: int, message: str, hint: str = "") -> RecipeError:
     return RecipeError(
         f"{file}:{line}: {message}" if line else f"{file}: {message}", hint, file=file, line=line
     )
@@ -47,18 +49,16 @@ def from_plain(data: Any, file: str) -> YamlNode:
 def load(path: Path) -> YamlNode:
     try:
         with open(path, "rb") as file:
-            content = file.read(MOST_BYTES + 1)
+            content = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise located(str(path), 0, f"cannot be read: {error.strerror}", "Check the path.") from None
-    if len(content) > MOST_BYTES:
-        raise located(
-            str(path), 0, "is larger than 1 MiB", "Move long scripts and data to files of their own."
-        )
+        raise error_at(str(path), 0, f"cannot be read: {error.strerror}", "Check the path.") from None
+    if len(content) > MAX_BYTES:
+        raise error_at(str(path), 0, "is larger than 1 MiB", "Move long scripts and data to separate files.")
     try:
         return parse(content.decode("utf-8-sig"), str(path))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
-        raise located(str(path), line, "is not UTF-8 text", "Save the file as UTF-8.") from None
+        raise error_at(str(path), line, "is not UTF-8 text", "Save the file as UTF-8.") from None
 
 
 def parse(text: str, file: str) -> YamlNode:
@@ -72,11 +72,11 @@ def parse(text: str, file: str) -> YamlNode:
         # A key with no colon is only noticed on the line after it.
         mark = error.context_mark if "simple key" in str(error.context) else error.problem_mark
         line = mark.line + 1 if mark else 0
-        shown = text.split("\n")[max(line - 2, 0) : line]  # some faults only show on the next line
-        raise located(file, line, f"not valid YAML: {error.problem}", _syntax_hint(shown)) from None
+        shown = text.split("\n")[max(line - 2, 0) : line]  # some errors are reported one line late
+        raise error_at(file, line, f"not valid YAML: {error.problem}", _syntax_hint(shown)) from None
     except yaml.YAMLError as error:
         reason = str(error).splitlines()[0]
-        raise located(file, 0, f"not valid YAML: {reason}", "Save the file as plain UTF-8 text.") from None
+        raise error_at(file, 0, f"not valid YAML: {reason}", "Save the file as plain UTF-8 text.") from None
 
 
 def _syntax_hint(lines: list[str]) -> str:
@@ -86,14 +86,14 @@ def _syntax_hint(lines: list[str]) -> str:
     if "\t" in line[: len(line) - len(line.lstrip())]:
         return "Indent with spaces, not tabs."
     if any(character in "".join(lines) for character in "：\u3000\xa0"):
-        return "There is a full-width colon or a special space here; type the plain ASCII one."
+        return "There is a full-width colon or a special space here. Replace it with the ASCII character."
     if "${" in line:
         return 'Inside [...] or {...}, put a value with a variable in quotes: "${name}".'
-    return "Check the indentation, and quote any value that holds ': ' or starts with one of * & ! % @ [ {."
+    return "Check the indentation. Quote any value that contains ': ' or starts with one of * & ! % @ [ {."
 
 
 class _Composer:
-    """Works on the parser's events, so that limits hold before anything is built."""
+    """Builds nodes from the parser's events, so that limits are enforced before a large tree exists."""
 
     def __init__(self, events: Iterator[Any], file: str) -> None:
         self._events, self._file = events, file
@@ -114,11 +114,11 @@ class _Composer:
             return self._anchors[event.anchor]
         if event.tag is not None:
             raise here.error(f"YAML tags are not allowed: {event.tag}", "Quote a value that starts with !.")
-        if depth > MOST_DEPTH:
-            raise here.error(f"nested more than {MOST_DEPTH} levels deep", "Check the brackets.")
+        if depth > MAX_DEPTH:
+            raise here.error(f"nested more than {MAX_DEPTH} levels deep", "Check the brackets.")
         if _is(event, "Scalar"):
             if "\0" in event.value:
-                raise here.error("a value cannot hold the character NUL", "Use single quotes around \\0.")
+                raise here.error("a value cannot contain the character NUL", "Use single quotes around \\0.")
             node = here._replace(value=event.value)
         else:
             children = []
@@ -126,9 +126,9 @@ class _Composer:
             while not _is(child := next(self._events), "SequenceEnd", "MappingEnd"):
                 children.append(self._node(child, depth + 1))
                 size += children[-1].size
-                if size > MOST_NODES:
+                if size > MAX_NODES:
                     raise children[-1].error(
-                        f"more than {MOST_NODES} values, aliases expanded", "Use fewer aliases."
+                        f"more than {MAX_NODES} values after expanding aliases", "Use fewer aliases."
                     )
             node = here._replace(
                 value=_mapping(children) if _is(event, "MappingStart") else children, size=size
@@ -153,7 +153,7 @@ def _mapping(children: list[YamlNode]) -> dict[str, YamlNode]:
     if merged is not None:
         for other in merged.value if isinstance(merged.value, list) else [merged]:
             if not isinstance(other.value, dict):
-                raise merged.error("<< merges mappings only", "Write <<: *anchor.")
+                raise merged.error("<< can merge only mappings", "Write <<: *anchor.")
             own = {**own, **{key: value for key, value in other.value.items() if key not in own}}
     return own
 

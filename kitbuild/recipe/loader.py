@@ -1,4 +1,4 @@
-"""Reads a recipe and checks all of it, inactive entries too, before any option has a value."""
+"""Reads and validates a whole recipe, including inactive entries, before any option has a value."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from kitbuild.recipe import document
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.model import FORMAT, Condition, Option, Recipe
 from kitbuild.recipe.reader import Scope, fields_of, mapping, read
-from kitbuild.recipe.variables import EARLY, LATE, Definition, substitute
+from kitbuild.recipe.variables import EARLY_BUILTINS, LATE_BUILTINS, Definition, substitute
 
-# As an option, one of these would reach a step's programs only when its script happens to mention it.
-_ENVIRONMENT = (
+# An option with one of these names would reach a step's programs only if the script mentioned it.
+_RESERVED_ENV_NAMES = (
     "PATH",
     "HOME",
     "TMPDIR",
@@ -28,9 +28,11 @@ _ENVIRONMENT = (
 
 
 class Loaded(NamedTuple):
+    """A parsed and validated recipe whose options are not resolved yet."""
+
     file: Path
     root: YamlNode
-    recipe: Recipe  # as written: fields with variables still hold their text
+    recipe: Recipe  # as written: ${name} is not substituted yet
     definitions: dict[str, Definition]
     scripts: list[YamlNode]
 
@@ -47,7 +49,7 @@ def from_node(root: YamlNode, file: Path) -> Loaded:
     sections = mapping(root)
     if "format" not in sections:
         raise root.error(
-            "this is no kitbuild recipe: 'format' is missing", f"Begin it with `format: {FORMAT}`."
+            "this is not a kitbuild recipe: 'format' is missing", f"Begin the file with `format: {FORMAT}`."
         )
     if sections["format"].value != str(FORMAT):
         message = f"format {sections['format'].plain()} is unknown; this kitbuild reads format {FORMAT}"
@@ -61,15 +63,15 @@ def _definitions(sections: dict[str, YamlNode]) -> dict[str, Definition]:
     found: dict[str, Definition] = {}
 
     def define(name: str, definition: Definition) -> None:
-        if name in (*EARLY, *LATE, *_ENVIRONMENT):
+        if name in (*EARLY_BUILTINS, *LATE_BUILTINS, *_RESERVED_ENV_NAMES):
             raise definition.node.error(
                 f"'{name}' is a built-in variable", "Choose another name.", at_key=True
             )
         earlier = found.get(name)
-        if earlier and not (earlier.carriers and earlier.carriers == definition.carriers):
+        if earlier and not (earlier.set_by and earlier.set_by == definition.set_by):
             line = earlier.node.key_line
             raise definition.node.error(
-                f"'{name}' is already defined on line {line}", "Rename one.", at_key=True
+                f"'{name}' is already defined on line {line}", "Rename one of them.", at_key=True
             )
         found.setdefault(name, definition)
 
@@ -85,8 +87,8 @@ def _definitions(sections: dict[str, YamlNode]) -> dict[str, Definition]:
             define(name, Definition(nodes[name], option=value))
             if isinstance(value.choices, dict):
                 for choice in mapping(mapping(nodes[name])["choices"]).values():
-                    for carried, node in mapping(choice).items():
-                        define(carried, Definition(node, carriers=(name,)))
+                    for variable, node in mapping(choice).items():
+                        define(variable, Definition(node, set_by=(name,)))
     return found
 
 
@@ -101,6 +103,8 @@ def _check_option(node: YamlNode, option: Option) -> None:
 
 
 class _NameCheck(Scope):
+    """A scope that rejects unknown variables and impossible conditions, and collects the scripts."""
+
     def __init__(self, definitions: dict[str, Definition]) -> None:
         self._definitions = definitions
         self.scripts: list[YamlNode] = []
@@ -112,14 +116,14 @@ class _NameCheck(Scope):
         named = []
 
         def lookup(name: str) -> str:
-            self._require(node, name, [*self._definitions, *EARLY, *LATE])
+            self._require(node, name, [*self._definitions, *EARLY_BUILTINS, *LATE_BUILTINS])
             named.append(name)
             return ""
 
         text = substitute(node, written, lookup)
         return None if named else text
 
-    def admits(self, when: YamlNode | None, unless: YamlNode | None) -> bool:
+    def is_active(self, when: YamlNode | None, unless: YamlNode | None) -> bool:
         for condition in filter(None, (when, unless)):
             self._check_condition(condition)
         return True
@@ -127,9 +131,9 @@ class _NameCheck(Scope):
     def _check_condition(self, condition: YamlNode) -> None:
         nodes = mapping(condition)
         for name, values in read(condition, Condition, Scope()).items():
-            self._require(nodes[name], name, [*self._definitions, *EARLY])
+            self._require(nodes[name], name, [*self._definitions, *EARLY_BUILTINS])
             option = self._definitions[name].option if name in self._definitions else None
-            choices = ARCHES if name in EARLY else option.choices if option else None
+            choices = ARCHES if name in EARLY_BUILTINS else option.choices if option else None
             for value in values:
                 if choices and "${" not in value and value not in choices:
                     raise nodes[name].error(f"'{name}' is never '{value}'", nearest(value, choices))

@@ -18,36 +18,36 @@ Identifier = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", descriptio
 Text = Annotated[str, Meta(pattern=r"\S", description="some text")]
 Sha256 = Annotated[str, Meta(pattern=r"^([0-9a-fA-F]{64})?$", description="64 hexadecimal digits")]
 Commit = Annotated[str, Meta(pattern=r"^([0-9a-fA-F]{40})?$", description="a full commit id of 40 digits")]
-# The loader knows these by their `extra`.
+# The reader recognizes these types by their `extra`.
 Script = Annotated[str, Meta(extra={"is": "script"})]  # no ${name} is replaced
 Regex = Annotated[str, Meta(extra={"is": "regex"})]
 Versions = Annotated[str, Meta(extra={"is": "versions"})]  # ">=3.22,<4"
 Seconds = Annotated[float, Meta(extra={"is": "duration"})]  # 90, 90s, 15m, 2h
-Inner = Annotated[str, Meta(extra={"is": "inner"})]  # relative, and never above its root
+RelativePath = Annotated[str, Meta(extra={"is": "inner"})]  # must stay inside its root directory
 Condition = dict[str, list[str]]
 
 
 class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A mapping in a YAML file. Wherever a field's type is a list, the file may give one item alone."""
 
-    # The key that tells this kind of entry from its siblings; `shorthand` lets a bare text stand for it.
+    # The key that identifies this kind of entry. With `shorthand`, a file may give only that key's value.
     kind: ClassVar[str] = ""
     shorthand: ClassVar[bool] = False
-    unkeyed: ClassVar[tuple[str, ...]] = ()  # keys that cannot change a result, so no cache key holds them
+    unkeyed: ClassVar[tuple[str, ...]] = ()  # keys that cannot change a result; left out of cache keys
 
 
 class Entry(Part, frozen=True, kw_only=True):
-    """An item of a recipe's section, which conditions can switch off."""
+    """An item in a section of a recipe. `when` and `unless` can disable it."""
 
     unkeyed: ClassVar[tuple[str, ...]] = CONDITIONS
 
     when: Condition = {}
     unless: Condition = {}
-    defined_in: str = ""  # the file that wrote it; the reader sets this, and a recipe cannot
+    defined_in: str = ""  # the file that defines it; set by the reader, never by a recipe
 
     @property
     def base(self) -> Path:
-        """The directory at which its relative paths start."""
+        """The directory against which its relative paths are resolved."""
         return Path(self.defined_in).parent
 
     def locate(self, path: str) -> Path:
@@ -64,6 +64,8 @@ def kinds_of(base: type[P]) -> list[type[P]]:
 
 
 class Option(Part, frozen=True, kw_only=True):
+    """An entry of `options`: a value that the user can set with `-o NAME=VALUE`."""
+
     kind = "default"
     shorthand = True
 
@@ -72,7 +74,7 @@ class Option(Part, frozen=True, kw_only=True):
     choices: Union[list[str], dict[str, dict[Identifier, str]], None] = None
     find: list[str] = []
     hint: str = ""  # where to get what `find` looks for
-    path: bool = False  # a relative value from the command line means the current directory
+    path: bool = False  # a value from the command line is relative to the current directory
 
     @property
     def is_path(self) -> bool:
@@ -80,6 +82,8 @@ class Option(Part, frozen=True, kw_only=True):
 
 
 class PathEntry(Entry, frozen=True, kw_only=True):
+    """An entry of `path`: a directory to add to PATH."""
+
     kind = "folder"
     shorthand = True
 
@@ -87,6 +91,8 @@ class PathEntry(Entry, frozen=True, kw_only=True):
 
 
 class Activation(Entry, frozen=True, kw_only=True):
+    """An entry of `activate`: a setup script that is sourced for its environment variables."""
+
     kind = "script"
     shorthand = True
 
@@ -106,11 +112,15 @@ class Requirement(Entry, frozen=True, kw_only=True):
 
 
 class ArchRequirement(Requirement, frozen=True, kw_only=True):
+    """Requires one of these target architectures."""
+
     kind = "arch"
     arch: list[str]
 
 
 class Cpu(Part, frozen=True, kw_only=True):
+    """The processor model and features of a `cpu` requirement."""
+
     kind = "flags"
     shorthand = True
 
@@ -120,57 +130,77 @@ class Cpu(Part, frozen=True, kw_only=True):
 
 
 class CpuRequirement(Requirement, frozen=True, kw_only=True):
+    """Requires a processor model or processor features."""
+
     kind = "cpu"
     cpu: Cpu
 
 
 class ToolRequirement(Requirement, frozen=True, kw_only=True):
+    """Requires a program on PATH."""
+
     kind = "tool"
     tool: Text
     version: Versions = ""
-    match: Regex = ""  # on what `--version` prints
+    match: Regex = ""  # must match the output of `--version`
 
 
 class FileRequirement(Requirement, frozen=True, kw_only=True):
+    """Requires a file or directory on the host."""
+
     kind = "file"
     file: Text
 
 
 class LibraryRequirement(Requirement, frozen=True, kw_only=True):
+    """Requires a library for the target architecture."""
+
     kind = "library"
     library: Text
 
 
 class RpmRequirement(Requirement, frozen=True, kw_only=True):
+    """Requires an installed RPM package."""
+
     kind = "rpm"
     rpm: Text
     version: Versions = ""
 
 
 class MemoryRequirement(Requirement, frozen=True, kw_only=True):
+    """Requires a minimum amount of memory."""
+
     kind = "memory_gb"
     memory_gb: float
 
 
 class DiskRequirement(Requirement, frozen=True, kw_only=True):
+    """Requires free disk space in the cache directory."""
+
     kind = "disk_gb"
     disk_gb: float
 
 
 class OpenFilesRequirement(Requirement, frozen=True, kw_only=True):
+    """Requires a minimum hard limit on open files."""
+
     kind = "open_files"
     open_files: Positive
 
 
 class Compiles(Part, frozen=True, kw_only=True):
-    name: str = ""  # what it shows, for `doctor`
+    """The test program of a `compiles` requirement."""
+
+    name: str = ""  # what it tests, as `doctor` prints it
     language: Literal["c", "c++"] = "c++"
-    code: str = ""  # by default, a program that uses the language's library
+    code: str = ""  # by default, a program that uses the language's standard library
     flags: list[str] = []
     run: bool = False
 
 
 class CompilesRequirement(Requirement, frozen=True, kw_only=True):
+    """Requires that a test program compiles and, optionally, runs."""
+
     kind = "compiles"
     compiles: Compiles
 
@@ -180,6 +210,8 @@ class Source(Entry, frozen=True, kw_only=True):
 
 
 class GitSource(Source, frozen=True, kw_only=True):
+    """A source from a git repository."""
+
     kind = "git"
     git: Text
     ref: str = ""
@@ -188,20 +220,26 @@ class GitSource(Source, frozen=True, kw_only=True):
 
 
 class Archived(Source, frozen=True, kw_only=True):
+    """The base class of downloaded sources, which have a checksum."""
+
     sha256: Sha256 = ""
     only: list[str] = []
 
 
 class UrlSource(Archived, frozen=True, kw_only=True):
+    """An archive or single file that is downloaded from a URL."""
+
     kind = "url"
     url: Text
-    strip: Optional[Count] = None  # by default, a single top directory is dropped
-    unpack: Optional[bool] = None  # by default, as the file's name says
-    file: Inner = ""
+    strip: Optional[Count] = None  # by default, a single top-level directory is stripped
+    unpack: Optional[bool] = None  # by default, decided by the file name
+    file: RelativePath = ""
     executable: bool = False
 
 
 class PypiSource(Archived, frozen=True, kw_only=True):
+    """A wheel from a Python package index."""
+
     kind = "pypi"
     pypi: Text
     platform: list[str] = []
@@ -209,6 +247,8 @@ class PypiSource(Archived, frozen=True, kw_only=True):
 
 
 class PathSource(Source, frozen=True, kw_only=True):
+    """A local file or directory."""
+
     kind = "path"
     path: Text
 
@@ -222,40 +262,48 @@ class Preparation(Entry, frozen=True, kw_only=True):
 
 
 class Patching(Preparation, frozen=True, kw_only=True):
-    directory: Inner = field(default="", name="in")
+    """The base class of the `prepare` entries that apply patches."""
+
+    directory: RelativePath = field(default="", name="in")
     strip: Count = 1
     fuzz: Count = 0
-    keep_modes: bool = False  # files that were executable stay so
+    keep_modes: bool = False  # executable files stay executable
 
 
 class Series(Patching, frozen=True, kw_only=True):
+    """Applies a patch series."""
+
     kind = "series"
     series: Text
 
 
 class PatchFile(Patching, frozen=True, kw_only=True):
+    """Applies one patch file."""
+
     kind = "patch"
     patch: Text
 
 
 class Copy(Preparation, frozen=True, kw_only=True):
+    """Copies files into the prepared tree or into the kit."""
+
     kind = "copy"
     copy: Text
-    to: Inner = ""
+    to: RelativePath = ""
     exclude: list[str] = []
-    rename: Inner = ""  # the new name of a single match
+    rename: RelativePath = ""  # the new name of a single match
 
 
 AnyPreparation = Union[Series, PatchFile, Copy]
 
 
 class Command(Entry, frozen=True, kw_only=True):
-    """What steps and checks have in common."""
+    """The base class of steps and checks."""
 
     unkeyed = (*Entry.unkeyed, "name", "timeout")
 
     name: str = ""
-    directory: Inner = field(default="", name="in")
+    directory: RelativePath = field(default="", name="in")
     env: dict[Identifier, str] = {}
     timeout: Optional[Seconds] = None
     network: bool = False  # allowed under --sandbox
@@ -266,18 +314,24 @@ class Step(Command, frozen=True, kw_only=True):
 
 
 class RunStep(Step, frozen=True, kw_only=True):
+    """A step that runs a bash script."""
+
     kind = "run"
     run: Script
 
 
 class DefineStep(Step, frozen=True, kw_only=True):
+    """A step that defines preprocessor macros for later steps."""
+
     kind = "define"
     define: dict[Identifier, str]
 
 
 class CMake(Part, frozen=True, kw_only=True):
+    """The settings of a `cmake` step."""
+
     source: Text
-    build: Inner = "build"
+    build: RelativePath = "build"
     defines: dict[str, str] = {}
     targets: list[str] = []
     generator: Literal["ninja", "make"] = "ninja"
@@ -285,11 +339,15 @@ class CMake(Part, frozen=True, kw_only=True):
 
 
 class CMakeStep(Step, frozen=True, kw_only=True):
+    """A step that builds a CMake project."""
+
     kind = "cmake"
     cmake: CMake
 
 
 class Bazel(Part, frozen=True, kw_only=True):
+    """The settings of a `bazel` step."""
+
     unkeyed = ("memory_per_job_gb", "remote_cache", "remote_executor")
 
     targets: list[str]
@@ -302,16 +360,22 @@ class Bazel(Part, frozen=True, kw_only=True):
 
 
 class BazelStep(Step, frozen=True, kw_only=True):
+    """A step that builds Bazel targets."""
+
     kind = "bazel"
     bazel: Bazel
 
 
 class Venv(Part, frozen=True, kw_only=True):
+    """The settings of a `venv` step."""
+
     python: str = ""
     install: list[str] = []
 
 
 class VenvStep(Step, frozen=True, kw_only=True):
+    """A step that creates a Python virtual environment."""
+
     kind = "venv"
     venv: Venv
 
@@ -321,6 +385,8 @@ class Check(Command, frozen=True, kw_only=True):
 
 
 class Call(Part, frozen=True, kw_only=True):
+    """An entry of `calls`: a library function that the program must call."""
+
     function: Text
     library: Text
     min: Positive = 1
@@ -332,28 +398,36 @@ class ProgramCheck(Check, frozen=True, kw_only=True):
     expect: list[Regex] = []
     reject: list[Regex] = []
     calls: list[Call] = []
-    figures: dict[str, Regex] = {}  # name -> expression whose group is a speed; higher is better
+    figures: dict[str, Regex] = {}  # name -> regular expression that captures a speed; higher is better
 
 
 class RunCheck(ProgramCheck, frozen=True, kw_only=True):
+    """A check that runs a bash script."""
+
     kind = "run"
     run: Script
 
 
 class Benchdnn(Part, frozen=True, kw_only=True):
-    program: Inner
+    """The settings of a `benchdnn` check."""
+
+    program: RelativePath
     args: list[str]
     min_passed: Positive = 1
     implementation: Regex = ""
 
 
 class BenchdnnCheck(ProgramCheck, frozen=True, kw_only=True):
+    """A check that runs benchdnn, oneDNN's test program."""
+
     kind = "benchdnn"
     benchdnn: Benchdnn
 
 
 class Elf(Part, frozen=True, kw_only=True):
-    file: Inner
+    """The expected architecture, symbols and libraries of an ELF file."""
+
+    file: RelativePath
     arch: str = ""
     exports: list[str] = []
     imports: list[str] = []
@@ -361,29 +435,39 @@ class Elf(Part, frozen=True, kw_only=True):
 
 
 class ElfCheck(Check, frozen=True, kw_only=True):
+    """A check that inspects ELF files."""
+
     kind = "elf"
     elf: Elf
 
 
 class Wheel(Part, frozen=True, kw_only=True):
-    file: Inner
+    """The settings of a `wheel` check."""
+
+    file: RelativePath
     python: str = ""  # 3.9: both the tag and the interpreter
     platform: str = ""
     elf: list[Elf] = []  # by their paths in the wheel
-    install: list[str] = []  # more packages for the fresh environment
+    install: list[str] = []  # extra packages for the new virtual environment
     run: Script = ""
 
 
 class WheelCheck(ProgramCheck, frozen=True, kw_only=True):
+    """A check that inspects a wheel and, optionally, installs and tests it."""
+
     kind = "wheel"
     wheel: Wheel
 
 
 class Image(Part, frozen=True, kw_only=True):
+    """The `image` section: settings for container images."""
+
     base: str = ""
 
 
 class Recipe(Part, frozen=True, kw_only=True):
+    """A whole recipe file."""
+
     format: int
     name: Name
     version: str = ""

@@ -1,4 +1,4 @@
-"""A recipe with its options decided: variables replaced, inactive entries gone."""
+"""Resolves a recipe into a plan: options have values, variables are replaced, inactive entries removed."""
 
 from __future__ import annotations
 
@@ -14,35 +14,39 @@ from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.loader import Loaded
 from kitbuild.recipe.model import Command, Condition, Recipe
 from kitbuild.recipe.reader import Scope, fields_of, mapping, read, scripts_in
-from kitbuild.recipe.variables import LATE, Variables, placeholder, placeholders_in
+from kitbuild.recipe.variables import LATE_BUILTINS, Variables, placeholder, placeholders_in
 
-# Options read in these decide which work directory a build gets.
+# The options that these sections use select the build's work directory.
 _BUILD_SECTIONS = ("sources", "prepare", "env", "path", "activate", "build")
 _LATE_VARIABLES = {
     "prepare": ("WORK",),
-    "env": LATE,
+    "env": LATE_BUILTINS,
     "path": ("WORK", "OUT"),
-    "build": LATE,
+    "build": LATE_BUILTINS,
     "artifacts": ("WORK", "OUT"),
-    "verify": tuple(name for name in LATE if name != "WORK"),
+    "verify": tuple(name for name in LATE_BUILTINS if name != "WORK"),
 }
 
 
-class Unfound(NamedTuple):
+class MissingPath(NamedTuple):
+    """A `find` option whose path was not found, with the places that were searched."""
+
     option: str
     places: list[str]
     hint: str
 
 
 class Plan(NamedTuple):
+    """A recipe that is resolved for one target architecture and one set of options."""
+
     loaded: Loaded
     recipe: Recipe
     arch: str
     options: dict[str, str]  # every option that has a value
     given: dict[str, str]
-    chosen: dict[str, str]  # those given that differ from their default
-    build_options: dict[str, str]  # those that the sources or the steps depend on
-    unfound: list[Unfound]
+    chosen: dict[str, str]  # the given options that differ from their default
+    build_options: dict[str, str]  # the options that the sources or the steps depend on
+    unfound: list[MissingPath]
     script_variables: dict[str, dict[str, str]]  # by script
 
     def with_recipe(self, **sections: Any) -> Plan:
@@ -54,7 +58,7 @@ class Plan(NamedTuple):
         return {name: value for variables in scripts for name, value in variables.items()}
 
     def source_definitions(self) -> dict[str, str]:
-        """A digest of each source as written, by which the lock knows an edit."""
+        """A checksum of each source's definition as written. The lock file uses it to detect edits."""
         sources = self.loaded.sections.get("sources")
         return {name: key_of(node.plain()) for name, node in mapping(sources).items()} if sources else {}
 
@@ -67,7 +71,7 @@ def resolve(loaded: Loaded, given: Mapping[str, str], *, arch: str, host_arch: s
                 f"the recipe {loaded.recipe.name} has no option '{name}'", nearest(name, options)
             )
         if "\0" in given[name]:
-            raise UsageError(f"the value of '{name}' holds the character NUL", "Remove it.")
+            raise UsageError(f"the value of '{name}' contains the character NUL", "Remove it.")
     given = {
         name: os.path.abspath(os.path.expanduser(value)) if value and options[name].is_path else value
         for name, value in given.items()
@@ -78,14 +82,14 @@ def resolve(loaded: Loaded, given: Mapping[str, str], *, arch: str, host_arch: s
     values: dict[str, Any] = {"options": options}
 
     def read_section(section: str, node: YamlNode, *, keyed_only: bool = False) -> Any:
-        scope = _Section(section, variables, scripts)
+        scope = _SectionScope(section, variables, scripts)
         scope.reads_unkeyed = not keyed_only
         return read(node, fields_of(Recipe)[section].type, scope)
 
     sections = {name: node for name, node in loaded.sections.items() if name not in ("options", "variables")}
     for section in _BUILD_SECTIONS:
         if section in sections:
-            # The other keys' options may change in the middle of a build, such as a remote cache's address.
+            # Options in `unkeyed` keys, such as a remote cache's URL, may change in the middle of a build.
             read_section(section, sections[section], keyed_only=True)
     used_by_build = set(variables.used)
     values.update({section: read_section(section, node) for section, node in sections.items()})
@@ -110,15 +114,17 @@ def resolve(loaded: Loaded, given: Mapping[str, str], *, arch: str, host_arch: s
         chosen={name: given[name] for name in options if name in given and not is_default(name)},
         build_options={name: value for name, value in resolved.items() if name in used_by_build},
         unfound=[
-            Unfound(name, places, variables.expand(loaded.definitions[name].node, options[name].hint))
-            for name, places in list(variables.unfound.items())
+            MissingPath(name, places, variables.expand(loaded.definitions[name].node, options[name].hint))
+            for name, places in list(variables.not_found.items())
             if name in used
         ],
         script_variables=scripts,
     )
 
 
-class _Section(Scope):
+class _SectionScope(Scope):
+    """The scope of one recipe section. It substitutes variables and evaluates conditions."""
+
     def __init__(self, name: str, variables: Variables, scripts: dict[str, dict[str, str]]) -> None:
         self._name, self._variables, self._scripts = name, variables, scripts
 
@@ -127,7 +133,9 @@ class _Section(Scope):
         for name in placeholders_in(text):
             if name not in _LATE_VARIABLES.get(self._name, ()):
                 hint = (
-                    "Checks see only the kit, ${OUT}." if self._name == "verify" else "It has no value yet."
+                    "Checks see only the kit, ${OUT}."
+                    if self._name == "verify"
+                    else "Its value is not known yet at that stage."
                 )
                 raise node.error(f"${{{name}}} cannot be used under '{self._name}'", hint)
         return text
@@ -139,10 +147,12 @@ class _Section(Scope):
         root = placeholder("OUT" if self._name in ("artifacts", "verify") else "WORK")
         return "." + path[len(root) :] if path == root or path.startswith(root + "/") else path
 
-    def admits(self, when: YamlNode | None, unless: YamlNode | None) -> bool:
-        return (when is None or self._holds(when)) and not (unless and unless.value and self._holds(unless))
+    def is_active(self, when: YamlNode | None, unless: YamlNode | None) -> bool:
+        return (when is None or self._is_true(when)) and not (
+            unless and unless.value and self._is_true(unless)
+        )
 
-    def _holds(self, condition: YamlNode) -> bool:
+    def _is_true(self, condition: YamlNode) -> bool:
         return all(
             self._variables.value(name)
             in [self._variables.expand(condition, value) for value in values or [""]]

@@ -1,4 +1,4 @@
-"""Nodes to typed values. The field gives a scalar its type; every error has a file and a line."""
+"""Converts YAML nodes to typed values. The field decides a scalar's type. Errors name a file and line."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 
 
 class Scope:
-    """What `${name}` and `when` mean. This one knows no variables."""
+    """Defines how `${name}` and `when` are evaluated. This base class has no variables."""
 
     reads_unkeyed = True  # whether to read the keys that cannot change a result
 
@@ -34,13 +34,13 @@ class Scope:
         return written
 
     def script(self, node: YamlNode, written: str) -> None:
-        """Sees each script, which stays as it is."""
+        """Called for each script. Variables in scripts are not substituted."""
 
     def relative(self, path: str) -> str:
-        """A path without the variable that names its root."""
+        """`path` without the leading variable that names its root directory."""
         return path
 
-    def admits(self, when: YamlNode | None, unless: YamlNode | None) -> bool:
+    def is_active(self, when: YamlNode | None, unless: YamlNode | None) -> bool:
         """Whether an entry with these conditions is active."""
         return True
 
@@ -92,7 +92,8 @@ def alternatives(kind: Any) -> list[Any]:
     return kinds_of(kind) if is_part(kind) and not kind.kind else []
 
 
-def role(meta: Meta | None) -> str:
+def type_tag(meta: Meta | None) -> str:
+    """The tag of a special scalar type, such as "script" or "duration"; otherwise empty."""
     return str(meta.extra["is"]) if meta and meta.extra else ""
 
 
@@ -102,7 +103,7 @@ def fields_of(kind: type[Part]) -> dict[str, FieldInfo]:
 
 
 def to_data(value: Any, *, keyed_only: bool = False) -> Any:
-    """A typed value as JSON data again, without the keys that have their default."""
+    """Converts a typed value back to JSON data, without the keys that have their default value."""
     if isinstance(value, Part):
         given = msgspec.to_builtins(value).keys() - (value.unkeyed if keyed_only else ())
         value = {
@@ -134,14 +135,14 @@ def _shape(node: YamlNode) -> str:
 def _active(node: YamlNode, kind: Any, scope: Scope) -> bool:
     first = get_args(kind)[0] if get_origin(kind) is Union else kind
     if isinstance(node.value, dict) and is_part(first) and issubclass(first, Entry):
-        return scope.admits(node.value.get("when"), node.value.get("unless"))
+        return scope.is_active(node.value.get("when"), node.value.get("unless"))
     return True
 
 
 def _read_list(node: YamlNode, kind: Any, scope: Scope) -> list[Any]:
     items = node.value if isinstance(node.value, list) else [] if node.value == "" else [node]
     values = ((item, read(item, kind, scope)) for item in items if _active(item, kind, scope))
-    # An item that is only an empty variable stands for no item.
+    # An item that consists only of an empty variable is dropped.
     return [value for item, value in values if value != "" or item.value == ""]
 
 
@@ -159,14 +160,16 @@ def _read_union(node: YamlNode, kinds: list[Any], scope: Scope) -> Any:
     if named:
         both = " and ".join(f"'{kind.kind}'" for kind in named)
         raise node.error(f"one entry cannot have both {both}", "Make them separate entries.")
-    _refuse_unknown(keys, {key for kind in kinds for key in fields_of(kind)})
-    raise node.error("this entry has no kind", f"Give it one of: {', '.join(kind.kind for kind in kinds)}.")
+    _reject_unknown_keys(keys, {key for kind in kinds for key in fields_of(kind)})
+    raise node.error(
+        "this entry has no kind", f"Add one of these keys: {', '.join(kind.kind for kind in kinds)}."
+    )
 
 
 def _read_part(node: YamlNode, kind: type[Part], scope: Scope) -> Part:
     known = fields_of(kind)
     keys = {kind.kind: node} if kind.shorthand and not isinstance(node.value, dict) else mapping(node)
-    _refuse_unknown(keys, set(known))
+    _reject_unknown_keys(keys, set(known))
     for key, field in known.items():
         if field.required and key not in keys:
             raise node.error(f"the key '{key}' is missing", "Add it; `kitbuild schema` lists the keys.")
@@ -177,14 +180,14 @@ def _read_part(node: YamlNode, kind: type[Part], scope: Scope) -> Part:
     return kind(**values)
 
 
-def _refuse_unknown(keys: dict[str, YamlNode], known: set[str]) -> None:
+def _reject_unknown_keys(keys: dict[str, YamlNode], known: set[str]) -> None:
     for key, item in keys.items():
         if key not in known:
             raise item.error(f"unknown key '{key}'", nearest(key, known), at_key=True)
 
 
 def _read_scalar(node: YamlNode, written: str, kind: Any, meta: Meta | None, scope: Scope) -> Any:
-    if role(meta) == "script":
+    if type_tag(meta) == "script":
         scope.script(node, written)
         return written
     text = scope.text(node, written)
@@ -192,50 +195,50 @@ def _read_scalar(node: YamlNode, written: str, kind: Any, meta: Meta | None, sco
 
 
 def _convert(node: YamlNode, text: str, kind: Any, meta: Meta | None, scope: Scope) -> Any:
-    def refuse(expected: str, hint: str = "") -> Exception:
+    def invalid(expected: str, hint: str = "") -> Exception:
         shown = text.replace("\0", "")
         return node.error(
-            f"expected {expected}, found '{shown}'", hint or "Correct the value, or the option that gives it."
+            f"expected {expected}, found '{shown}'", hint or "Correct the value, or the option that sets it."
         )
 
     if get_origin(kind) is Literal:
         if text not in get_args(kind):
-            raise refuse(" or ".join(get_args(kind)), nearest(text, get_args(kind)))
+            raise invalid(" or ".join(get_args(kind)), nearest(text, get_args(kind)))
     elif kind is bool:
         if text.lower() not in TRUE + FALSE:
-            raise refuse("true or false")
+            raise invalid("true or false")
         return text.lower() in TRUE
-    elif role(meta) == "duration":
+    elif type_tag(meta) == "duration":
         duration = DURATION.fullmatch(text)
         if not duration or not float(duration[1]):
-            raise refuse("a time such as 90s, 15m or 2h")
+            raise invalid("a time such as 90s, 15m or 2h")
         return float(duration[1]) * _SECONDS[duration[2]]
     elif kind in (int, float):
-        least = meta.ge if meta and meta.ge else 0
+        minimum = meta.ge if meta and meta.ge else 0
         digits = r"[0-9]{1,18}" if kind is int else r"[0-9]+(\.[0-9]+)?"
-        if not re.fullmatch(digits, text) or not least <= kind(text) < math.inf:
-            raise refuse(f"a {'whole ' if kind is int else ''}number of at least {least}")
+        if not re.fullmatch(digits, text) or not minimum <= kind(text) < math.inf:
+            raise invalid(f"a {'whole ' if kind is int else ''}number of at least {minimum}")
         return kind(text)
-    elif role(meta) == "inner":
+    elif type_tag(meta) == "inner":
         path = inside(scope.relative(text))
         if path is None or path.startswith("\0"):
-            raise refuse("a relative path that stays in its directory")
+            raise invalid("a relative path that stays in its directory")
         return path
-    elif role(meta) == "regex":
+    elif type_tag(meta) == "regex":
         try:
             re.compile(text)
         except re.error as error:
-            raise refuse(
-                "a regular expression", f"{str(error).capitalize()}; \\ makes a sign literal."
+            raise invalid(
+                "a regular expression", f"{str(error).capitalize()}. Escape special characters with \\."
             ) from None
-    elif role(meta) == "versions" and text:
+    elif type_tag(meta) == "versions" and text:
         from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
         text = f"=={text}.*" if text[0].isdigit() else text
         try:
             SpecifierSet(text)
         except InvalidSpecifier:
-            raise refuse('versions such as ">=3.22,<4"') from None
+            raise invalid('versions such as ">=3.22,<4"') from None
     elif meta and meta.pattern and not re.search(meta.pattern.replace("$", r"\Z"), text):
-        raise refuse(str(meta.description))
+        raise invalid(str(meta.description))
     return text

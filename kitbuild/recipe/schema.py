@@ -1,14 +1,14 @@
-"""The JSON Schema of a file format, for editors. It accepts what the reader accepts."""
+"""Generates the JSON Schema of a file format, for editors. It accepts what the reader accepts."""
 
 from __future__ import annotations
 
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from kitbuild.recipe.model import Part
-from kitbuild.recipe.reader import DURATION, FALSE, TRUE, alternatives, fields_of, is_part, role
+from kitbuild.recipe.reader import DURATION, FALSE, TRUE, alternatives, fields_of, is_part, type_tag
 
 _VARIABLE = {"type": "string", "pattern": r"\$\{"}
-_NOTHING = {"type": "null"}
+_NULL = {"type": "null"}
 
 
 def schema(root: type[Part]) -> dict[str, Any]:
@@ -22,9 +22,7 @@ def schema(root: type[Part]) -> dict[str, Any]:
         if kinds := alternatives(kind):
             return _any_of(*map(describe, kinds))
         if origin is list:
-            return _any_of(
-                {"type": "array", "items": describe(arguments[0])}, describe(arguments[0]), _NOTHING
-            )
+            return _any_of({"type": "array", "items": describe(arguments[0])}, describe(arguments[0]), _NULL)
         if origin is dict:
             return {"type": ["object", "null"], "additionalProperties": describe(arguments[1])}
         if origin is Literal:
@@ -36,9 +34,9 @@ def schema(root: type[Part]) -> dict[str, Any]:
             return _any_of({"enum": [True, False, *TRUE, *FALSE]}, _VARIABLE)
         if kind in (int, float):
             number = {"type": "integer" if kind is int else "number", "minimum": (meta and meta.ge) or 0}
-            pattern = DURATION.pattern if role(meta) == "duration" else r"[0-9.]+"
+            pattern = DURATION.pattern if type_tag(meta) == "duration" else r"[0-9.]+"
             return _any_of(number, {"type": "string", "pattern": f"^{pattern}$"}, _VARIABLE)
-        # An editor's YAML parser takes 1.10 for a number and `off` for a boolean.
+        # An editor's YAML parser reads 1.10 as a number and `off` as a boolean.
         return {"type": ["string", "number", "boolean", "null"]}
 
     def describe_part(kind: type[Part]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""`${name}`: options, the variables that they carry, and the built-in ones."""
+"""Substitutes `${name}`: options, variables that an option's choices set, and built-in variables."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from kitbuild.recipe.model import Option
 
 T = TypeVar("T")
 
-EARLY = ("ARCH", "HOST_ARCH")
-# These depend on where and how a build runs. A plan holds a placeholder for each, so keys leave them out.
-LATE = ("WORK", "OUT", "JOBS", "CC", "CXX", "AR", "RUNNER")
-MOST_CHARACTERS = 1 << 20
-_MOST_DEPTH = 100
+EARLY_BUILTINS = ("ARCH", "HOST_ARCH")
+# These depend on where and how a build runs. A plan has placeholders for them, so they are not in cache keys.
+LATE_BUILTINS = ("WORK", "OUT", "JOBS", "CC", "CXX", "AR", "RUNNER")
+MAX_CHARACTERS = 1 << 20
+_MAX_DEPTH = 100
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)(\}?)")
 _PLACEHOLDER = re.compile("\0([A-Z]+)\0")
@@ -33,7 +33,7 @@ _READS_ANY_VARIABLE = re.compile(
 
 
 def placeholder(name: str) -> str:
-    """No file, argument or variable can hold NUL, so no user's text can pass for one of these."""
+    """The marker for a late built-in variable. User input cannot contain NUL, so it cannot imitate one."""
     return f"\0{name}\0"
 
 
@@ -56,28 +56,28 @@ def bind(value: T, values: Mapping[str, str]) -> T:
 
 
 def shown(value: T) -> T:
-    """`value` with its placeholders as a recipe writes them."""
-    return bind(value, {name: f"${{{name}}}" for name in LATE})
+    """`value` with its placeholders written as `${NAME}`, for display."""
+    return bind(value, {name: f"${{{name}}}" for name in LATE_BUILTINS})
 
 
 def in_work(path: str) -> str:
-    """A path of `prepare` without a leading ${WORK}/, which is where it starts anyway."""
+    """A path in `prepare` without its leading ${WORK}/, since such paths are relative to it anyway."""
     return shown(path.removeprefix(placeholder("WORK") + "/"))
 
 
 def substitute(node: YamlNode, text: str, lookup: Callable[[str], str]) -> str:
-    """Replaces each `${name}` once: a value is never read again as a template."""
-    room = MOST_CHARACTERS
+    """Replaces each `${name}` once. Substituted values are not expanded again."""
+    remaining = MAX_CHARACTERS
 
     def replace(match: re.Match[str]) -> str:
-        nonlocal room
+        nonlocal remaining
         if match[1] is None:
             return "${"
         if not match[2]:
             raise node.error("a ${ is never closed", "Add the }, or write $${ for a literal ${.")
         value = lookup(match[1])
-        room -= len(value)
-        if room < 0:
+        remaining -= len(value)
+        if remaining < 0:
             raise node.error("the variables make this value longer than 1 MiB", "Use fewer references.")
         return value
 
@@ -85,24 +85,26 @@ def substitute(node: YamlNode, text: str, lookup: Callable[[str], str]) -> str:
 
 
 class Definition(NamedTuple):
+    """The definition of one variable: a template, an option, or a value in an option's choices."""
+
     node: YamlNode
     template: str = ""
     option: Option | None = None
-    carriers: tuple[str, ...] = ()  # the options whose choices set it
+    set_by: tuple[str, ...] = ()  # the options whose choices set it
 
 
 class Variables:
-    """Works values out on demand, and notes in `used` which variables were needed."""
+    """Evaluates variables on demand, and records in `used` which ones were needed."""
 
     def __init__(
         self, definitions: Mapping[str, Definition], given: Mapping[str, str], early: Mapping[str, str]
     ) -> None:
         self.definitions = definitions
         self.used: set[str] = set()
-        self.unfound: dict[str, list[str]] = {}  # `find` option -> the places tried
+        self.not_found: dict[str, list[str]] = {}  # `find` option -> the places tried
         self._given = given
         self._known: dict[str, tuple[str | None, set[str]]] = {
-            **{name: (placeholder(name), set()) for name in LATE},
+            **{name: (placeholder(name), set()) for name in LATE_BUILTINS},
             **{name: (value, set()) for name, value in early.items()},
         }
         self._resolving: list[str] = []
@@ -111,7 +113,7 @@ class Variables:
         def lookup(name: str) -> str:
             value = self.value(name)
             if value is None:
-                choices = ", ".join(f"{each}={self.value(each)}" for each in self.definitions[name].carriers)
+                choices = ", ".join(f"{each}={self.value(each)}" for each in self.definitions[name].set_by)
                 raise node.error(
                     f"'{name}' has no value with {choices}", "Set it in that choice, or add `when`."
                 )
@@ -120,16 +122,18 @@ class Variables:
         return substitute(node, text, lookup)
 
     def value(self, name: str) -> str | None:
-        """None for a variable that only other choices carry."""
+        """The variable's value, or None if only choices that are not selected set it."""
         if name not in self._known:
             definition = self.definitions[name]
-            if name in self._resolving or len(self._resolving) > _MOST_DEPTH:
+            if name in self._resolving or len(self._resolving) > _MAX_DEPTH:
                 chain = " -> ".join([*self._resolving[-8:], name])
-                raise definition.node.error(f"variables never come to a value: {chain}", "Break the circle.")
+                raise definition.node.error(
+                    f"circular or too deeply nested variables: {chain}", "Remove one of the references."
+                )
             outer, self.used = self.used, set()
             self._resolving.append(name)
             try:
-                self._known[name] = (self._work_out(name, definition), self.used)
+                self._known[name] = (self._evaluate(name, definition), self.used)
             finally:
                 self._resolving.pop()
                 self.used = outer
@@ -138,7 +142,7 @@ class Variables:
         return value
 
     def for_script(self, script: str) -> dict[str, str]:
-        """The variables that a script can read. It gets no others, so they need not be in its key."""
+        """The variables that a script can read. It gets no others, so only these are in its cache key."""
         names = {name for match in _SHELL_VARIABLE.findall(script) for name in match}
         names.update(re.findall(r"\w+", " ".join(_SHELL_ARITHMETIC.findall(script))))
         if _READS_ANY_VARIABLE.search(script):
@@ -150,16 +154,16 @@ class Variables:
         option = self.definitions[name].option
         return option is not None and (option.default is not None or name in self._given)
 
-    def _work_out(self, name: str, definition: Definition) -> str | None:
+    def _evaluate(self, name: str, definition: Definition) -> str | None:
         if definition.option:
             return self._option_value(name, definition.node, definition.option)
-        for carrier in definition.carriers:
-            option = self.definitions[carrier].option
+        for option_name in definition.set_by:
+            option = self.definitions[option_name].option
             assert option and isinstance(option.choices, dict)
-            carried = option.choices[str(self.value(carrier))]
-            if name in carried:
-                return self.expand(definition.node, carried[name])
-        return None if definition.carriers else self.expand(definition.node, definition.template)
+            choice_variables = option.choices[str(self.value(option_name))]
+            if name in choice_variables:
+                return self.expand(definition.node, choice_variables[name])
+        return None if definition.set_by else self.expand(definition.node, definition.template)
 
     def _option_value(self, name: str, node: YamlNode, option: Option) -> str:
         given = self._given.get(name)
@@ -168,10 +172,10 @@ class Variables:
             for place in places:
                 if found := [place] if os.path.exists(place) else sorted(glob.glob(place)):
                     return found[0]
-            self.unfound[name] = places
+            self.not_found[name] = places
             return places[0]
         if given is None and option.default is None:
-            raise UsageError(f"the option '{name}' has no default", f"Give it with -o {name}=VALUE.")
+            raise UsageError(f"the option '{name}' has no default", f"Set it with -o {name}=VALUE.")
         value = self.expand(node, str(option.default)) if given is None else given
         if option.choices and value not in option.choices:
             message = f"'{value}' is not a choice of the option '{name}' ({', '.join(option.choices)})"
