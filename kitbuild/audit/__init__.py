@@ -1,4 +1,4 @@
-"""The table of audit rules, which every kit must pass whatever its checks are."""
+"""The table of audit rules. Every kit must pass them, in addition to its recipe's checks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Finds the ELF files of a kit, also inside its wheels."""
+"""Finds the ELF files of a kit, including those inside its wheels."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from kitbuild.formats import elf, wheels
 class KitBinary(NamedTuple):
     """One ELF file of a kit."""
 
-    name: str  # below the kit; a wheel counts as a directory
+    name: str  # relative to the kit; a wheel counts as a directory
     binary: elf.Binary
     in_wheel: bool = False
 
@@ -46,13 +46,13 @@ def read_elf(path: str) -> elf.Binary | None:
 def _wheel_binaries(path: str, name: str) -> Iterator[KitBinary]:
     import tempfile
 
-    # What cannot be read cannot be loaded either; the wheel and elf checks report such files.
+    # Skip unreadable files: they cannot be loaded either, and the wheel and elf checks report them.
     with suppress(wheels.BadWheel), wheels.opened(Path(path)) as wheel:
         for member in wheel.infolist():
             with wheel.open(member) as packed:
                 if packed.read(len(elf.ELF_MAGIC)) != elf.ELF_MAGIC:
                     continue
-                # A copy, because each step back in a compressed member unpacks it from its start.
+                # Use a copy: each backward seek in a compressed member decompresses it from the start.
                 with tempfile.TemporaryFile() as file, suppress(elf.NotElf):
                     file.write(elf.ELF_MAGIC)
                     shutil.copyfileobj(packed, file, 1 << 20)

@@ -30,7 +30,7 @@ class HostLibrary(msgspec.Struct, frozen=True):
 def host_libraries(
     kit: Path, binaries: Sequence[KitBinary], library_path: str, sysroots: Sequence[str]
 ) -> list[HostLibrary]:
-    """The libraries outside the kit that its ELF files need, and those that these need in turn."""
+    """The libraries outside the kit that its ELF files need, directly or indirectly."""
     kit = kit.resolve()
     loader = _Loader(sysroots)
     own_names = {os.path.basename(found.name) for found in binaries}
@@ -39,9 +39,9 @@ def host_libraries(
     waiting: list[tuple[KitBinary, list[str]]] = [(found, []) for found in binaries]
     while waiting:
         (user, binary, in_wheel), inherited = waiting.pop()
-        rpath = [*_expand(binary.rpath, kit / user), *inherited]
+        rpath = [*_expand_origin(binary.rpath, kit / user), *inherited]
         directories = [*([] if binary.runpath else rpath), *filter(None, library_path.split(":"))]
-        directories += _expand(binary.runpath, kit / user)
+        directories += _expand_origin(binary.runpath, kit / user)
         for name in binary.needed:
             if in_wheel and name in wheel_names:
                 continue
@@ -52,7 +52,7 @@ def host_libraries(
             elif not Path(os.path.realpath(path)).is_relative_to(kit) and (name, path) not in libraries:
                 libraries.add((name, path))
                 waiting.append((KitBinary(path, library), rpath))
-    # The loader finds a library once, by way of any file that needs it.
+    # The loader loads each library once, so it is not missing if any file that needs it can find it.
     resolved = {name for name, path in libraries if path}
     files = {
         (name, path and os.path.realpath(path)) for name, path in libraries if path or name not in resolved
@@ -79,6 +79,6 @@ class _Loader:
         return "", None
 
 
-def _expand(entries: Sequence[str], file: Path) -> list[str]:
+def _expand_origin(entries: Sequence[str], file: Path) -> list[str]:
     directories = (_ORIGIN.sub(lambda _: str(file.parent), entry) for entry in entries)
     return [directory for directory in directories if os.path.isabs(directory)]

@@ -19,8 +19,8 @@ class Subject(NamedTuple):
 
 
 class Rule(ABC):
-    """Something that must hold for every kit. A subclass's docstring ends with a step that breaks it."""
+    """A condition that every kit must meet. A subclass's docstring ends with a step that violates it."""
 
     @abstractmethod
     def problems(self, subject: Subject) -> Iterable[str]:
-        """One sentence for each, which starts with the name of a file in the kit."""
+        """One sentence for each violation. Each starts with the name of a file in the kit."""

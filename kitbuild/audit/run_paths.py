@@ -10,7 +10,7 @@ from kitbuild.audit.rule import Rule, Subject
 
 
 class RunPathsRule(Rule):
-    """No ELF file looks for a library or its loader in a directory of the build.
+    """Rejects ELF files that look for a library or the dynamic loader in a build directory.
 
     Example: {run: $CC src/main.c -Xlinker -rpath=$WORK -o $OUT/main}
     """
@@ -24,8 +24,8 @@ class RunPathsRule(Rule):
                 "interpreter": (binary.interpreter,),
             }
             yield from (
-                f"{name} has the {field} {path}, in a directory of the build; "
-                "link it with a run path from $ORIGIN"
+                f"{name} has the {field} {path}, which is in a build directory; "
+                "link it with a run path relative to $ORIGIN"
                 for field, paths in fields.items()
                 for path in paths
                 if os.path.isabs(path) and any(_is_inside(path, str(each)) for each in subject.build_dirs)

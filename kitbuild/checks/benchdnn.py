@@ -19,14 +19,14 @@ _COUNT = re.compile(r"(\w+):(\d+)")
 _CASE = re.compile(r"\d+:([A-Z_]+)\b.*? __REPRO: ")
 _MODE = re.compile(r"(?:^|[ ,])--mode=(\w+)")
 _IMPLEMENTATION = "oneDNN implementation: "
-_COMPLAINTS = ("err: ", "driver: ERROR", "cannot open file")
+_ERROR_PREFIXES = ("err: ", "driver: ERROR", "cannot open file")
 _FAILING = ("FAILED", "UNIMPLEMENTED", "INVALID_ARGUMENTS", "UNTESTED")
-_MOST_KEPT = 1000  # failing cases in the report; the log has them all
-_MOST_SHOWN = 20
+_MAX_REPORTED = 1000  # failing cases in the report; the log has them all
+_MAX_SHOWN = 20
 
 
-class Transcript:
-    """What benchdnn printed at verbosity 5."""
+class BenchdnnOutput:
+    """The parsed output of benchdnn at verbosity 5."""
 
     def __init__(self, lines: Iterable[str]) -> None:
         self.counts: Counter[str] = Counter()  # by name, as versions differ in their fields
@@ -35,19 +35,19 @@ class Transcript:
         self.modes: set[str] = set()
         self.passed_lines = 0
         self.timed = False
-        self.complaint = ""
+        self.first_error = ""
         # Cases that are created in parallel print their implementations in any order, so a group's
-        # are credited only when all of its cases pass. Ordinarily a group is one case.
+        # implementations count only when all of its cases pass. Usually a group is one case.
         self._unfinished = 0
         self._group: Counter[str] = Counter()
         self._group_passed = True
         for line in lines:
-            self._take(line)
+            self._parse_line(line)
 
-    def _take(self, line: str) -> None:
+    def _parse_line(self, line: str) -> None:
         if case := _CASE.match(line):
             self.modes.update(_MODE.findall(line))
-            self._finish(case[1], line)
+            self._finish_case(case[1], line)
         elif line.startswith("create: "):
             self.modes.update(_MODE.findall(line))
             self._unfinished += 1
@@ -58,11 +58,11 @@ class Transcript:
             self.timed = True
         elif _SUMMARY.match(line):
             self.counts.update({name: int(number) for name, number in _COUNT.findall(line)})
-        elif line.startswith(_COMPLAINTS) or "error while loading shared libraries" in line:
-            self.complaint = self.complaint or line
+        elif line.startswith(_ERROR_PREFIXES) or "error while loading shared libraries" in line:
+            self.first_error = self.first_error or line
 
-    def _finish(self, state: str, line: str) -> None:
-        if state in _FAILING and len(self.failing) < _MOST_KEPT:
+    def _finish_case(self, state: str, line: str) -> None:
+        if state in _FAILING and len(self.failing) < _MAX_REPORTED:
             self.failing[line] = None
         self.passed_lines += state == "PASSED"
         self._group_passed &= state == "PASSED"
@@ -73,7 +73,7 @@ class Transcript:
             self._unfinished, self._group, self._group_passed = 0, Counter(), True
 
     def unchecked_modes(self, args: Sequence[str]) -> list[str]:
-        """The modes that ran and compare no results. A batch file can switch to one at any case."""
+        """The modes that ran without comparing results. A batch file can change the mode at any case."""
         modes = self.modes if self.modes or self.passed_lines else _MODE.findall(" ".join(args))[-1:]
         unchecked = sorted(mode for mode in modes if "C" not in mode.upper())
         # A case that is only timed counts as passed, with no PASSED line.
@@ -81,7 +81,7 @@ class Transcript:
 
 
 class BenchdnnKind(program.ProgramKind[BenchdnnCheck]):
-    """Runs oneDNN's test program, which exits 0 on many runs that tested nothing.
+    """Runs oneDNN's test program and parses its output, since it often exits 0 without testing anything.
 
     Example: {benchdnn: {program: tests/benchdnn, args: [--matmul, 10x30:30x20]}}
     """
@@ -94,49 +94,53 @@ class BenchdnnKind(program.ProgramKind[BenchdnnCheck]):
         if not os.access(path, os.X_OK):
             return failure(f"{wanted.program} is not executable")
         findings = Findings()
-        # Through a shell, which reports a program that cannot start here as its status and a line of the log.
+        # Use a shell, so that a program that cannot start gives an exit status and a line in the log.
         argv = ["bash", "-c", 'exec "$@"', "benchdnn", *context.runner, str(path), "-v5", *wanted.args]
         cwd = context.cwd if check.directory else path.parent  # where its inputs/ are
         output = program.run(check, kit, context, argv, findings, subject="benchdnn", cwd=cwd)
-        transcript = Transcript(output.lines())
-        counts, implementations = transcript.counts, transcript.implementations
+        parsed = BenchdnnOutput(output.lines())
+        counts, implementations = parsed.counts, parsed.implementations
         findings.details.update(
-            counts=dict(counts), implementations=dict(implementations), failing=list(transcript.failing)
+            counts=dict(counts), implementations=dict(implementations), failing=list(parsed.failing)
         )
         findings.proved.insert(
-            0, _tally(counts) + (f" ({', '.join(implementations)})" if implementations else "")
+            0, _format_counts(counts) + (f" ({', '.join(implementations)})" if implementations else "")
         )
-        problems = _problems(wanted, transcript)
-        # Failed cases explain exit status 1. Without a summary, the way it ended is the explanation.
+        problems = _problems(wanted, parsed)
+        # Failed cases explain exit status 1. Without a summary, the exit status comes first.
         findings.problems = problems + findings.problems if counts else findings.problems + problems
-        if findings.problems and transcript.complaint:
-            findings.problems[0] += f" ({transcript.complaint})"
+        if findings.problems and parsed.first_error:
+            findings.problems[0] += f" ({parsed.first_error})"
         return findings.outcome()
 
 
-def _problems(wanted: Benchdnn, transcript: Transcript) -> list[str]:
-    counts, failing = transcript.counts, list(transcript.failing)
+def _problems(wanted: Benchdnn, parsed: BenchdnnOutput) -> list[str]:
+    counts, failing = parsed.counts, list(parsed.failing)
     problems = []
     if not counts:
         problems.append("benchdnn printed no 'tests:' summary, so it did not finish")
     elif failing or counts["failed"] or counts["unimplemented"] or counts["invalid_arguments"]:
-        problems.append(f"benchdnn has failing cases: {_tally(counts)}")
-    problems += failing[:_MOST_SHOWN]
-    if len(failing) > _MOST_SHOWN:
+        problems.append(f"benchdnn has failing cases: {_format_counts(counts)}")
+    problems += failing[:_MAX_SHOWN]
+    if len(failing) > _MAX_SHOWN:
         problems.append("the log has the other failing cases")
-    if modes := transcript.unchecked_modes(wanted.args):
+    if modes := parsed.unchecked_modes(wanted.args):
         problems.append(f"benchdnn ran with --mode={modes[0]}, which compares no results; use C or CP")
     if problems:
         return problems
     if counts["passed"] < wanted.min_passed:
-        return [f"at least {counted(wanted.min_passed, 'case')} must pass: {_tally(counts)}"]
-    names = list(transcript.implementations)
+        return [f"at least {counted(wanted.min_passed, 'case')} must pass: {_format_counts(counts)}"]
+    names = list(parsed.implementations)
     if wanted.implementation and not any(re.search(wanted.implementation, name) for name in names):
-        ran = f"these did: {', '.join(names)}" if names else "benchdnn named none, as below verbosity 5"
+        ran = (
+            f"the passed cases used: {', '.join(names)}"
+            if names
+            else "benchdnn named none (it needs verbosity 5)"
+        )
         return [f"no implementation that matches '{wanted.implementation}' ran a passed case; {ran}"]
     return []
 
 
-def _tally(counts: Counter[str]) -> str:
+def _format_counts(counts: Counter[str]) -> str:
     rest = [f"{n} {name}" for name, n in counts.items() if n and name not in ("tests", "passed")]
     return ", ".join([f"{counts['passed']} of {counts['tests']} passed", *rest])

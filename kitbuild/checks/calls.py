@@ -1,4 +1,4 @@
-"""`calls`: proof at run time that a library's function was called. probe.c does the counting."""
+"""The `calls` key: verifies at run time that a library function was called. probe.c counts the calls."""
 
 from __future__ import annotations
 
@@ -19,9 +19,9 @@ from kitbuild.runtime.context import StepContext
 PROBE = "tests/kitbuild/probe.so"
 COUNTS_VARIABLE = "KITBUILD_CALLS"  # names the file that the probe counts in
 _WATCH = struct.Struct("=qQ1024s256s256s256s")  # struct watch of probe.c
-_STARTED, _LOADED, _EXPORTED, _CROWDED = 1, 2, 4, 8
+_STARTED, _LOADED, _EXPORTED, _CROWDED = 1, 2, 4, 8  # flags of probe.c; CROWDED: it ran out of slots
 # Counting stops here, so that threads do not contend for the counter while a speed is measured.
-_MOST_COUNTED = 10_000
+_MAX_COUNT = 10_000
 _LIST_SEPARATORS = re.compile(r"[\s:,$]")  # LD_PRELOAD and QEMU_SET_ENV have no way to quote these
 
 
@@ -30,7 +30,7 @@ def install_probe(kit: Path, context: StepContext) -> None:
     if probe.exists():
         return
     probe.parent.mkdir(parents=True, exist_ok=True)
-    # None of the recipe's flags, and nothing that records a path or a time.
+    # For a reproducible probe: none of the recipe's flags, and nothing that records a path or a time.
     flags = ["-std=gnu11", "-O1", "-shared", "-fPIC", "-s", "-Wl,-z,now", "-Wl,--build-id=none"]
     source = Path(__file__).with_name("probe.c")
     ended = context.run([*shlex.split(context.env["CC"]), *flags, source, "-o", probe], writable=[kit])
@@ -54,16 +54,16 @@ class CallCounter:
 
     def __enter__(self) -> CallCounter:
         if self._calls and self._probe.is_file():
-            self._file.write_bytes(b"".join(_watch(call) for call in self._calls))
+            self._file.write_bytes(b"".join(_pack_watch(call) for call in self._calls))
             self.writable.append(self._context.scratch)
-            self.env = {COUNTS_VARIABLE: str(self._file), **self._preload(self._plain_path())}
+            self.env = {COUNTS_VARIABLE: str(self._file), **self._preload(self._preloadable_path())}
         return self
 
     def __exit__(self, *error: object) -> None:
         if self._link_dir:
             remove(self._link_dir)
 
-    def _plain_path(self) -> Path:
+    def _preloadable_path(self) -> Path:
         if not _LIST_SEPARATORS.search(str(self._probe)):
             return self._probe
         import tempfile
@@ -79,21 +79,21 @@ class CallCounter:
         preload = ":".join(filter(None, [env.get("LD_PRELOAD"), str(probe)]))
         if not self._context.runner:
             return {"LD_PRELOAD": preload}
-        # For the emulated programs alone: the host's loader would complain of a foreign library.
+        # Preload only in emulated programs: the host's loader warns about a library for another architecture.
         settings = [env.get("QEMU_SET_ENV"), f"LD_PRELOAD={preload}", "KITBUILD_CALLS_EMULATED=1"]
         return {"QEMU_SET_ENV": ",".join(filter(None, settings))}
 
-    def judge(self, findings: Findings) -> None:
+    def evaluate(self, findings: Findings) -> None:
         if not self._calls:
             return
         if not self.env or not self._file.is_file():
-            lost = "the script deleted their file" if self.env else f"the kit has no {PROBE}"
+            lost = "the script deleted the counter file" if self.env else f"the kit has no {PROBE}"
             findings.problems.append(f"calls cannot be counted: {lost}")
             return
         findings.details["calls"] = []
         for call, watch in zip(self._calls, _WATCH.iter_unpack(self._file.read_bytes())):
             remaining, seen = watch[:2]
-            loaded, rival = (name.partition(b"\0")[0].decode(errors="replace") for name in watch[-2:])
+            loaded, other_library = (name.partition(b"\0")[0].decode(errors="replace") for name in watch[-2:])
             count = _limit(call) - max(remaining, 0)
             findings.details["calls"].append(
                 {"function": call.function, "library": call.library, "file": loaded or None, "count": count}
@@ -102,30 +102,32 @@ class CallCounter:
                 times = ("at least " if remaining <= 0 else "") + counted(count, "time")
                 findings.proved.append(f"{call.function} of {loaded} called {times}")
             else:
-                findings.problems.append(_shortfall(call, count, seen, loaded, rival))
+                findings.problems.append(_explain_too_few_calls(call, count, seen, loaded, other_library))
 
 
 def _limit(call: Call) -> int:
-    return max(call.min, _MOST_COUNTED)
+    return max(call.min, _MAX_COUNT)
 
 
-def _watch(call: Call) -> bytes:
+def _pack_watch(call: Call) -> bytes:
     library = os.path.basename(call.library) + "*"
     return _WATCH.pack(_limit(call), 0, call.function.encode()[:1023], library.encode()[:255], b"", b"")
 
 
-def _shortfall(call: Call, count: int, seen: int, loaded: str, rival: str) -> str:
+def _explain_too_few_calls(call: Call, count: int, seen: int, loaded: str, other_library: str) -> str:
     if seen & _CROWDED:
         return f"'{call.function}' matches too many functions of {loaded} to count their calls"
     if count:
-        return f"{call.function} of {loaded} was called {counted(count, 'time')}, not at least {call.min}"
+        return (
+            f"{call.function} of {loaded} was called {counted(count, 'time')}; expected at least {call.min}"
+        )
     if not seen & _STARTED:
-        cause = "the probe was loaded into no program; start one that is dynamically linked, with $RUNNER"
+        cause = "no program loaded the probe; run a dynamically linked program, and start it with $RUNNER"
     elif not seen & _LOADED:
         cause = "no such library was loaded"
     elif not seen & _EXPORTED:
         cause = f"{loaded} exports no such function"
     else:
         cause = f"{loaded} was only loaded"
-    also = f"; {rival} has a function of that name" if rival else ""
+    also = f"; {other_library} has a function of that name" if other_library else ""
     return f"{call.function} of {call.library} was never called: {cause}{also}"

@@ -19,7 +19,7 @@ from kitbuild.runtime.context import StepContext
 
 
 class ElfKind(CheckKind[ElfCheck]):
-    """Reads a binary's architecture, symbols and libraries.
+    """Checks a binary's architecture, symbols and needed libraries.
 
     Example: {elf: {file: lib/libanswer.so, exports: answer}}
     """
@@ -29,19 +29,19 @@ class ElfKind(CheckKind[ElfCheck]):
 
     def run(self, check: ElfCheck, kit: Path, context: StepContext) -> Outcome:
         findings = Findings()
-        examine(check.elf, kit, "the kit", context.env["ARCH"], findings)
+        check_binaries(check.elf, kit, "the kit", context.env["ARCH"], findings)
         return findings.outcome()
 
 
 def files_matching(root: Path, pattern: str) -> list[str]:
-    """Paths below `root`, one for each file however many links lead to it."""
+    """The matching paths, relative to `root`. A file with several symlinks to it is listed once."""
     paths = glob.glob(os.path.join(glob.escape(str(root)), pattern), recursive=True)
     files = {os.path.realpath(path): path for path in sorted(paths, reverse=True) if not os.path.isdir(path)}
     return sorted({os.path.relpath(path, root) for path in files.values()} - {PROBE})
 
 
-def examine(wanted: Elf, root: Path, place: str, arch: str, findings: Findings) -> None:
-    """Holds every file that matches to all of `wanted`. Messages call `root` `place`."""
+def check_binaries(wanted: Elf, root: Path, place: str, arch: str, findings: Findings) -> None:
+    """Checks each matching file against `wanted`. `place` is the name of `root` in messages."""
     names = files_matching(root, wanted.file)
     if not names:
         findings.problems.append(f"no binary in {place} matches '{wanted.file}'")
@@ -53,7 +53,7 @@ def examine(wanted: Elf, root: Path, place: str, arch: str, findings: Findings) 
         except elf.NotElf as error:
             findings.problems.append(f"{name} {error}")
             continue
-        findings.problems += [f"{name} {fault}" for fault in faults(wanted, binary, arch)]
+        findings.problems += [f"{name} {mismatch}" for mismatch in _mismatches(wanted, binary, arch)]
         findings.details.setdefault("files", {})[name] = {
             "arch": ", ".join(sorted(binary.archs)),
             "needed": list(binary.needed),
@@ -68,22 +68,26 @@ def examine(wanted: Elf, root: Path, place: str, arch: str, findings: Findings) 
 def _read(root: Path, name: str, place: str, symbols: bool) -> elf.Binary:
     path = Path(os.path.realpath(root / name))
     if not path.is_relative_to(root.resolve()) or not path.is_file():
-        raise elf.NotElf(f"is a link to no file of {place}")
+        raise elf.NotElf(f"is a link that does not point to a file in {place}")
     with open(path, "rb") as file:
         return elf.read(file, symbols=symbols)
 
 
-def faults(wanted: Elf, binary: elf.Binary, arch: str) -> list[str]:
-    """Each completes a sentence that starts with the file's name."""
+def _mismatches(wanted: Elf, binary: elf.Binary, arch: str) -> list[str]:
+    """How `binary` differs from `wanted`. Each text completes a sentence that starts with the file name."""
     found = []
     if binary.archs != {arch}:
         found.append(f"is built for {' and '.join(sorted(binary.archs))}, not {arch}")
     for name in wanted.exports:
         if not _has(binary.exports, name):
-            found.append(f"does not export {name}{_instead(name, binary.exports, binary.imports, 'imports')}")
+            found.append(
+                f"does not export {name}{_symbol_hint(name, binary.exports, binary.imports, 'imports')}"
+            )
     for name in wanted.imports:
         if not _has(binary.imports, name):
-            found.append(f"does not import {name}{_instead(name, binary.imports, binary.exports, 'defines')}")
+            found.append(
+                f"does not import {name}{_symbol_hint(name, binary.imports, binary.exports, 'defines')}"
+            )
     needed = [os.path.basename(name) for name in binary.needed]
     for name in wanted.needed:
         # libfoo is libfoo.so.3 and a wheel's libfoo-1a2b3c.so, but not libfoobar.so.
@@ -96,7 +100,7 @@ def _has(names: Collection[str], pattern: str) -> bool:
     return pattern in names or (glob.has_magic(pattern) and bool(fnmatch.filter(names, pattern)))
 
 
-def _instead(name: str, sought: Collection[str], opposite: Collection[str], verb: str) -> str:
+def _symbol_hint(name: str, sought: Collection[str], opposite: Collection[str], verb: str) -> str:
     if _has(opposite, name):
         return f": it {verb} it"
     mangled = sorted(fnmatch.filter(sought, f"_Z*{len(name)}{name}*"))

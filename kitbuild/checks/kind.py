@@ -15,7 +15,7 @@ C = TypeVar("C", bound=Check)
 
 
 class CheckKind(CommandKind[C], ABC):
-    """How one kind of check runs."""
+    """The implementation of one kind of check."""
 
     runs_programs: ClassVar[bool] = False  # so a cross build needs an emulator
 
@@ -24,8 +24,8 @@ class CheckKind(CommandKind[C], ABC):
         return []
 
     def add_to_kit(self, check: C, kit: Path, context: StepContext) -> None:
-        """Adds to a new kit what the check needs in order to run on a host with no compiler."""
+        """Adds files to a new kit, so that the check can run on a host without a compiler."""
 
     @abstractmethod
     def run(self, check: C, kit: Path, context: StepContext) -> Outcome:
-        """Must write nothing into the kit."""
+        """Runs the check. It must not write into the kit."""

@@ -9,7 +9,7 @@ import msgspec
 
 
 class Outcome(NamedTuple):
-    """What one kind of check returns."""
+    """The value that a check's implementation returns."""
 
     passed: bool
     summary: str  # one line: what was proved, or the first problem
@@ -19,7 +19,7 @@ class Outcome(NamedTuple):
 
 
 class CheckResult(msgspec.Struct, frozen=True, kw_only=True):
-    """A check that has run, as manifests and reports hold it."""
+    """The result of a check, as stored in manifests and reports."""
 
     name: str
     kind: str
@@ -34,7 +34,7 @@ class CheckResult(msgspec.Struct, frozen=True, kw_only=True):
 
 @dataclass
 class Findings:
-    """Gathered while a check runs. It passes when there is no problem."""
+    """Collects results while a check runs. The check passes if there are no problems."""
 
     proved: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)

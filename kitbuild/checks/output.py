@@ -1,4 +1,4 @@
-"""A program's output in its log, read in flat memory however long it is."""
+"""Reads a program's output from its log in constant memory, however long the output is."""
 
 from __future__ import annotations
 
@@ -9,19 +9,22 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 WINDOW = 1 << 20
-LONGEST_MATCH = 1 << 18  # a longer one is found only when it lies within one window
+LONGEST_MATCH = 1 << 18  # a longer match is found only when it lies within one window
 _LONGEST_LINE = 1 << 16
 
 
 class Output(NamedTuple):
-    """Bytes that are not UTF-8 read as U+FFFD, and a carriage return ends a line."""
+    """The part of a log from offset `start` on.
+
+    Bytes that are not UTF-8 are read as U+FFFD, and a carriage return ends a line.
+    """
 
     log: Path
     start: int
 
     @classmethod
     def upcoming(cls, log: Path) -> Output:
-        """What is added to `log` from now on."""
+        """The output that is appended to `log` after this call."""
         return cls(log, log.stat().st_size if log.exists() else 0)
 
     def lines(self) -> Iterator[str]:
@@ -34,7 +37,7 @@ class Output(NamedTuple):
         with self._open() as file:
             text, position = file.read(WINDOW), 0
             while more := file.read(WINDOW):
-                # A match that starts later may go on in the next window, so it is left to that one.
+                # A match that starts later may continue in the next window, so it is handled there.
                 settled = len(text) - LONGEST_MATCH
                 for match in pattern.finditer(text, position):
                     if match.start() >= settled:

@@ -1,10 +1,10 @@
 /* Counts the calls to chosen functions of chosen libraries. calls.py preloads it.
  *
- * When a chosen library arrives, the function's entry in its symbol table is pointed at a trampoline that
+ * When a chosen library is loaded, the function's entry in its symbol table is pointed at a trampoline that
  * counts and jumps on, and so is every reference that the loader has already bound to it. The loader still
  * decides which library serves a call, no code is changed, and no signal is used.
  *
- * LD_AUDIT would announce each library too, but before glibc 2.35 it corrupts arguments on aarch64.
+ * LD_AUDIT would report each library too, but before glibc 2.35 it corrupts arguments on aarch64.
  * Wrapping dlopen would change whose run path is searched. */
 #define _GNU_SOURCE
 #include <elf.h>
@@ -113,7 +113,7 @@ static int protection(const object *o, uintptr_t page, uintptr_t page_size) {
     return flags;
 }
 
-/* Where the system refuses, calls go uncounted: the check can fail wrongly, but not pass wrongly. */
+/* If mprotect fails, calls are not counted: the check can fail wrongly, but not pass wrongly. */
 static void overwrite(const object *o, void *place, const void *value, size_t size) {
     uintptr_t page_size = getauxval(AT_PAGESZ);
     uintptr_t pages[] = {(uintptr_t)place & -page_size, ((uintptr_t)place + size - 1) & -page_size};
@@ -132,7 +132,7 @@ static void note(struct watch *w, uint64_t fact) { __atomic_fetch_or(&w->seen, f
 
 static void divert(const object *o, Elf64_Sym *symbol, const char *name, struct watch *w) {
     uintptr_t target = o->dlpi_addr + symbol->st_value;
-    /* Several watches on one function form a chain, in which each must stand once. */
+    /* Several watches on one function form a chain, in which each must appear only once. */
     for (size_t i = slot_at(target); i < SLOTS; i = slot_at(slots[i].target))
         if (slots[i].watch == w) return;
     if (slot_count == SLOTS) {

@@ -1,4 +1,4 @@
-"""What all checks that run a program share: its ending, `expect`, `reject`, `figures` and `calls`."""
+"""Shared code of checks that run a program: the exit status, `expect`, `reject`, `figures` and `calls`."""
 
 from __future__ import annotations
 
@@ -50,29 +50,29 @@ def run(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
 ) -> Output:
-    """Runs `argv` and adds to `findings`. Messages call the program `subject`."""
+    """Runs `argv` and adds the results to `findings`. `subject` is the program's name in messages."""
     output = Output.upcoming(context.log)
     with calls.CallCounter(check.calls, kit, context) as counter:
         ended = context.run(argv, cwd=cwd, env={**(env or {}), **counter.env}, writable=counter.writable)
         findings.details["status"] = ended.status
         if not ended.ok:
-            findings.problems.append(f"{subject} {ending(ended, check.timeout)}")
-        _judge_text(check, output, findings)
+            findings.problems.append(f"{subject} {describe_exit(ended, check.timeout)}")
+        _check_output(check, output, findings)
         _read_figures(check.figures, output, findings)
-        counter.judge(findings)
+        counter.evaluate(findings)
     return output
 
 
-def ending(ended: ExitStatus, timeout: float | None) -> str:
+def describe_exit(ended: ExitStatus, timeout: float | None) -> str:
     if ended.timed_out and timeout:
         return f"{ended} of {timeout:g} s"
     number = ended.status - _SHELL_SIGNAL
     if 0 < number <= signal.SIGSYS:
-        return f"{ended}, as a shell reports signal {number} ({signal.strsignal(number)})"
+        return f"{ended}, which is how a shell reports signal {number} ({signal.strsignal(number)})"
     return str(ended)
 
 
-def _judge_text(check: ProgramCheck, output: Output, findings: Findings) -> None:
+def _check_output(check: ProgramCheck, output: Output, findings: Findings) -> None:
     for expression in check.expect:
         if match := next(output.matches(expression), None):
             findings.proved.append(_quote(match.group()) or f"matches '{expression}'")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kitbuild.checks import program, script
-from kitbuild.checks.elf import examine, files_matching
+from kitbuild.checks.elf import check_binaries, files_matching
 from kitbuild.checks.outcome import Findings, Outcome, failure
 from kitbuild.checks.output import Output
 from kitbuild.core.arch import ARCHES, normal_arch
@@ -26,11 +26,11 @@ if TYPE_CHECKING:
 
     from packaging.tags import Tag
 
-_MOST_SHOWN = 20
+_MAX_SHOWN = 20
 
 
 class WheelKind(program.ProgramKind[WheelCheck]):
-    """Reads a wheel's tags, RECORD and libraries, then runs a script in a fresh environment.
+    """Checks a wheel's tags, RECORD and libraries, then runs a script in a new virtual environment.
 
     Example: {wheel: {file: "*.whl", run: python -c "import demo"}}
     """
@@ -62,7 +62,7 @@ class WheelKind(program.ProgramKind[WheelCheck]):
                 findings.proved = []
                 program.run(check, kit, context, context.script(wanted.run), findings, subject="the script")
             elif not context.kit_installed and (wanted.run or wanted.install):
-                _try_out(check, path, kit, context, findings)
+                _install_and_run(check, path, kit, context, findings)
         except (BuildError, SourceError) as error:
             findings.problems += [error.message, error.hint]
         return findings.outcome()
@@ -84,29 +84,29 @@ def _inspect(wanted: Wheel, path: Path, context: StepContext, findings: Findings
         binaries = _unpack_binaries(wheel, unpacked)
     findings.details["tags"] = sorted(map(str, tags))
     problems = _tag_problems(wanted, tags, arch, has_binaries=bool(binaries))
-    # Packagers often rename a wheel from linux to manylinux, which is harmless. Nothing else is.
-    if _essence(tags) != _essence(declared):
+    # Packagers often rename a wheel from linux to manylinux, which is harmless. Reject other renames.
+    if _normalized_tags(tags) != _normalized_tags(declared):
         problems.append(
             f"was renamed: its WHEEL file says {', '.join(sorted(map(str, declared))) or 'no tag'}"
         )
-    findings.problems += [f"{path.name} {problem}" for problem in problems] + faults[:_MOST_SHOWN]
-    if len(faults) > _MOST_SHOWN:
-        findings.problems.append(f"RECORD is wrong for {len(faults) - _MOST_SHOWN} more files")
+    findings.problems += [f"{path.name} {problem}" for problem in problems] + faults[:_MAX_SHOWN]
+    if len(faults) > _MAX_SHOWN:
+        findings.problems.append(f"RECORD is wrong for {len(faults) - _MAX_SHOWN} more files")
     findings.proved.append(f"{path.name}: tags and RECORD are right")
 
     inside = Findings()
     for name, magic in binaries.items():
         if magic == elf.ELF_MAGIC:
-            examine(Elf(file=glob.escape(name)), unpacked, "the wheel", arch, inside)
+            check_binaries(Elf(file=glob.escape(name)), unpacked, "the wheel", arch, inside)
     for library in wanted.elf:
-        examine(library, unpacked, "the wheel", arch, inside)
+        check_binaries(library, unpacked, "the wheel", arch, inside)
     findings.problems += dict.fromkeys(inside.problems)
     findings.details["binaries"] = len(binaries)
     remove(unpacked)
 
 
 def _unpack_binaries(wheel: ZipFile, directory: Path) -> dict[str, bytes]:
-    """Their names below `directory`, each with the magic number of its kind."""
+    """Extracts ELF files and static libraries. Maps each path in `directory` to its magic number."""
     binaries = {}
     for member in wheel.infolist():
         with wheel.open(member) as file:
@@ -117,7 +117,7 @@ def _unpack_binaries(wheel: ZipFile, directory: Path) -> dict[str, bytes]:
     return binaries
 
 
-def _essence(tags: set[Tag] | frozenset[Tag]) -> set[tuple[str, str, str]]:
+def _normalized_tags(tags: set[Tag] | frozenset[Tag]) -> set[tuple[str, str, str]]:
     return {(tag.interpreter, tag.abi, _arch_of(tag)) for tag in tags}
 
 
@@ -127,7 +127,7 @@ def _arch_of(tag: Tag) -> str:
 
 def _tag_problems(wanted: Wheel, tags: frozenset[Tag], arch: str, has_binaries: bool) -> list[str]:
     problems = []
-    if wanted.python and not _suits_python(tags, wanted.python):
+    if wanted.python and not _supports_python(tags, wanted.python):
         problems.append(
             f"is for {', '.join(sorted({t.interpreter for t in tags}))}, not Python {wanted.python}"
         )
@@ -142,7 +142,7 @@ def _tag_problems(wanted: Wheel, tags: frozenset[Tag], arch: str, has_binaries: 
     return problems
 
 
-def _suits_python(tags: frozenset[Tag], python: str) -> bool:
+def _supports_python(tags: frozenset[Tag], python: str) -> bool:
     from packaging.tags import compatible_tags, cpython_tags
 
     version = [int(number) for number in re.findall(r"\d+", python)[:2]]
@@ -153,12 +153,14 @@ def _suits_python(tags: frozenset[Tag], python: str) -> bool:
     return not tags.isdisjoint(installable)
 
 
-def _try_out(check: WheelCheck, path: Path, kit: Path, context: StepContext, findings: Findings) -> None:
+def _install_and_run(
+    check: WheelCheck, path: Path, kit: Path, context: StepContext, findings: Findings
+) -> None:
     environment = venvs.Environment(context.scratch / ".venv", check.wheel.python, context)
     interpreter, arch = environment.interpreter, context.env["ARCH"]
     if interpreter.arch != arch:
         findings.problems.append(
-            f"a wheel for {arch} cannot be installed or run here, on a Python for {interpreter.arch}"
+            f"a wheel for {arch} cannot be installed or run here: this Python is for {interpreter.arch}"
         )
         return
     output = Output.upcoming(context.log)
@@ -168,7 +170,9 @@ def _try_out(check: WheelCheck, path: Path, kit: Path, context: StepContext, fin
     if not ended.ok:
         errors = [line for line in output.lines() if line.lower().startswith("error")]
         cause = (
-            errors[-1] if errors and not ended.timed_out else f"pip {program.ending(ended, check.timeout)}"
+            errors[-1]
+            if errors and not ended.timed_out
+            else f"pip {program.describe_exit(ended, check.timeout)}"
         )
         findings.problems.append(f"{path.name} does not install on Python {interpreter.version}: {cause}")
         return

@@ -1,4 +1,4 @@
-"""The user's configuration: how this host reaches sources. Nothing in it changes a kit."""
+"""The user's configuration file: mirrors and download limits. Nothing in it changes a kit."""
 
 import os
 from pathlib import Path
@@ -10,9 +10,11 @@ FORMAT = 1
 
 
 class Config(Part, frozen=True, kw_only=True):
+    """The contents of config.yaml."""
+
     format: int = FORMAT
-    mirrors: dict[Text, list[Text]] = {}  # an address prefix -> what may stand in its place
-    timeout: Seconds = 30.0  # without a byte from the server
+    mirrors: dict[Text, list[Text]] = {}  # URL prefix -> replacement prefixes
+    timeout: Seconds = 30.0  # how long to wait for data from a server
     retries: Count = 3
     unpack_limit_gb: float = 32.0  # for one archive
 
@@ -22,7 +24,7 @@ class Config(Part, frozen=True, kw_only=True):
         return [(prefix, mirror) for prefix in prefixes for mirror in self.mirrors[prefix]]
 
     def addresses(self, address: str) -> list[str]:
-        """Where to ask for `address`, in order: its mirrors, then itself."""
+        """The URLs to try for `address`, in order: its mirrors, then `address` itself."""
         rules = [rule for rule in self.mirror_rules() if address.startswith(rule[0])]
         return list(dict.fromkeys([*(mirror + address[len(prefix) :] for prefix, mirror in rules), address]))
 

@@ -26,7 +26,7 @@ class Launch(NamedTuple):
     context: StepContext
 
     def run(self) -> ExitStatus:
-        """Runs it as it is, on this host."""
+        """Runs the command directly on this host, without a sandbox or container."""
         return process.run_logged(
             self.argv,
             cwd=self.cwd,
@@ -41,14 +41,14 @@ class Launch(NamedTuple):
 
 @dataclass(frozen=True)
 class StepContext:
-    """What one step or check is given. `env` holds the built-in variables too, such as OUT and ARCH."""
+    """The inputs of one step or check. `env` includes the built-in variables, such as OUT and ARCH."""
 
     cwd: Path
     env: dict[str, str]
     log: Path
     task: Task
     cache: Cache
-    scratch: Path  # private and empty
+    scratch: Path  # a private, empty temporary directory
     variables: Mapping[str, str] = field(default_factory=dict)  # the options that its script reads
     deadline: float | None = None  # on the monotonic clock
     network: bool = False  # allowed in a sandbox or container
@@ -56,10 +56,10 @@ class StepContext:
     on_output: Callable[[bytes], None] | None = None
     offline: bool = False
     compiler_caches: bool = True
-    mark: str = ""  # by which the processes that it starts can be found
+    mark: str = ""  # identifies the processes that it starts
     plain_path: str = ""  # PATH with the compilers themselves, not the wrappers that add ccache
     patched: Sequence[str] = ()  # the files that patches changed, by their paths in the work directory
-    kit_installed: bool = False  # its wheels too, as in an image
+    kit_installed: bool = False  # the kit and its wheels are already installed, as in an image
 
     @property
     def runner(self) -> list[str]:
@@ -71,8 +71,8 @@ class StepContext:
         return max(self.deadline - time.monotonic(), 0.001) if self.deadline else None
 
     def script(self, text: str) -> list[str]:
-        """The command that runs a recipe's script. Values arrive as arguments, so they are never code."""
-        # On the script's own first line, so that bash's line numbers are the script's.
+        """The command that runs a recipe's script. Values are passed as arguments, never parsed as code."""
+        # The prologue shares the script's first line, so that bash reports the right line numbers.
         prologue = "".join(f"{name}=$1; shift; " for name in self.variables)
         return ["bash", "-euo", "pipefail", "-c", prologue + text, "run", *self.variables.values()]
 
@@ -84,11 +84,11 @@ class StepContext:
         cwd: Path | None = None,
         writable: Sequence[Path] = (),
     ) -> ExitStatus:
-        """Runs a command into the log, with `env` added. The log gets the command's output alone."""
+        """Runs a command with `env` added. Only its output is logged, not the command line."""
         words = [str(argument) for argument in argv]
         return self.launch(Launch(words, cwd or self.cwd, {**self.env, **(env or {})}, writable, self))
 
-    def say(self, line: str) -> None:
-        """Adds a line of kitbuild's own to the log."""
+    def log_line(self, line: str) -> None:
+        """Writes a message from kitbuild to the log."""
         with open(self.log, "ab") as file:
             file.write(redact(line).encode(errors="surrogateescape") + b"\n")

@@ -1,4 +1,4 @@
-"""The base class of the kinds of step and check: what each declares before anything runs."""
+"""The base class of step kinds and check kinds, which declare what they need before anything runs."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ C = TypeVar("C", bound=Command)
 
 
 class PythonEnv(NamedTuple):
-    """A virtual environment that a step or check makes. Bundles and images provide its packages."""
+    """A virtual environment that a step or check creates. Bundles and images provide its packages."""
 
     python: str  # empty for the host's python3
     install: list[str]
@@ -24,7 +24,7 @@ class CommandKind(Generic[C]):
     """One kind of step or check. A subclass's docstring ends with an example, which the tests run."""
 
     def title(self, command: C) -> str:
-        """The name of an entry that the recipe leaves unnamed."""
+        """The default name of an entry that has no `name`."""
         return command.kind
 
     def required_tools(self, command: C) -> list[ToolRequirement]:
@@ -36,6 +36,6 @@ class CommandKind(Generic[C]):
 
 
 def distinct_names(titles: Sequence[str]) -> list[str]:
-    """The names of a recipe's steps or checks, with a number after each that occurs twice."""
+    """The names of a recipe's steps or checks. Duplicate names get their position as a suffix."""
     names = shown(list(titles))
     return [name if names.count(name) == 1 else f"{name} {number}" for number, name in enumerate(names, 1)]

@@ -17,7 +17,7 @@ _OLD_TAGS = {5: "manylinux1", 12: "manylinux2010", 17: "manylinux2014"}
 
 
 class PipError(Exception):
-    """pip failed. The text is the end of its output, as indented lines."""
+    """pip failed. The message is the last lines of its output, indented."""
 
 
 def platform_tags(arch: str, glibc_minor: int) -> list[str]:
@@ -35,7 +35,7 @@ def run(
     timeout: float | None = None,
     cancel: threading.Event | None = None,
 ) -> None:
-    """`command` is a pip with `download` or `wheel` and its arguments."""
+    """Runs `command`, a `pip download` or `pip wheel` command line. Raises PipError if it fails."""
     done = process.capture(
         [*command, "--quiet", "--no-input", "--disable-pip-version-check", "--no-color"],
         env={**os.environ, "TMPDIR": str(scratch), "PIP_REQUIRE_VIRTUALENV": "0"},
@@ -46,5 +46,5 @@ def run(
         return
     if os.strerror(errno.ENOSPC) in done.text:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch))
-    lines = redact(done.text).splitlines()[-8:] if done.status > 0 else ["pip ran past the timeout"]
+    lines = redact(done.text).splitlines()[-8:] if done.status > 0 else ["pip timed out"]
     raise PipError("".join(f"\n  {line[:300]}" for line in lines))

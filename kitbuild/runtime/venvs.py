@@ -16,16 +16,16 @@ from kitbuild.formats.wheels import dependencies
 from kitbuild.recipe.model import ToolRequirement
 from kitbuild.runtime.context import StepContext
 from kitbuild.runtime.pip import OWN_PIP
-from kitbuild.runtime.wheelhouse import Wheelhouse, is_wheel_file, minor_version, without_address
+from kitbuild.runtime.wheelhouse import Wheelhouse, is_wheel_file, minor_version, without_url
 
-_QUESTION = """
+_QUERY_SCRIPT = """
 import importlib.util, platform
 print(platform.python_version(), platform.machine(), bool(importlib.util.find_spec("ensurepip")))
 """
 
 
 def requirement(python: str) -> ToolRequirement:
-    """The interpreter for a recipe's `python`, which may be empty."""
+    """The tool requirement for a recipe's `python` version, which may be empty."""
     tool = f"python{minor_version(python) or 3}"
     if tool == "python3":
         return ToolRequirement(tool=tool)
@@ -37,64 +37,68 @@ def requirement(python: str) -> ToolRequirement:
 
 
 def activated(directory: Path, env: Mapping[str, str]) -> dict[str, str]:
-    """The variables that put an environment first."""
+    """The environment variables that activate a virtual environment."""
     return {
         "VIRTUAL_ENV": str(directory),
-        "PATH": os.pathsep.join([str(directory / "bin"), *_others(directory, env)]),
+        "PATH": os.pathsep.join([str(directory / "bin"), *_other_path_entries(directory, env)]),
     }
 
 
-def _others(directory: Path, env: Mapping[str, str]) -> list[str]:
+def _other_path_entries(directory: Path, env: Mapping[str, str]) -> list[str]:
     return [entry for entry in env["PATH"].split(os.pathsep) if entry != str(directory / "bin")]
 
 
 class Interpreter(NamedTuple):
+    """A Python interpreter on the host."""
+
     path: str
     version: str
     arch: str
-    has_pip: bool  # Debian ships ensurepip apart
+    has_pip: bool  # Debian ships ensurepip in a separate package
 
 
 class Environment:
+    """Creates a virtual environment and installs packages into it from a wheelhouse."""
+
     def __init__(self, directory: Path, python: str, context: StepContext) -> None:
         self.directory, self._context = directory, context
         self.interpreter = self._find(requirement(python))
         self._python = str(directory / "bin" / "python")
-        self._borrows_pip = _own_pip_supports(self.interpreter.version)
+        self._uses_kitbuild_pip = _own_pip_supports(self.interpreter.version)
 
     def _find(self, wanted: ToolRequirement) -> Interpreter:
         env = self._context.env
-        path = shutil.which(wanted.tool, path=os.pathsep.join(_others(self.directory, env)))
+        path = shutil.which(wanted.tool, path=os.pathsep.join(_other_path_entries(self.directory, env)))
         if not path:
             raise HostError(f"{wanted.tool} is not on PATH", wanted.hint or "Install it.")
-        answer = process.capture([path, "-I", "-c", _QUESTION], env=env, timeout=60)
+        answer = process.capture([path, "-I", "-c", _QUERY_SCRIPT], env=env, timeout=60)
         if answer.status:
-            raise HostError(f"{path} does not run: {answer.text}", wanted.hint or "Install it again.")
+            raise HostError(f"{path} does not run: {answer.text}", wanted.hint or "Reinstall it.")
         version, arch, has_pip = answer.stdout.decode().split()[-3:]
         return Interpreter(path, version, arch, has_pip == "True")
 
     def create(self, *, with_pip: bool) -> ExitStatus:
-        if not self._borrows_pip and not self.interpreter.has_pip:
+        if not self._uses_kitbuild_pip and not self.interpreter.has_pip:
             raise HostError(
                 f"Python {self.interpreter.version} has no ensurepip, and kitbuild's pip does not run on it",
                 f"Install python{minor_version(self.interpreter.version)}-venv.",
             )
-        seeded = self.interpreter.has_pip and (with_pip or not self._borrows_pip)
+        seeded = self.interpreter.has_pip and (with_pip or not self._uses_kitbuild_pip)
         options = [] if seeded else ["--without-pip"]
         return self._context.run([self.interpreter.path, "-I", "-m", "venv", *options, self.directory])
 
     def install(self, entries: Sequence[str], base: Path) -> ExitStatus:
-        """Installs requirements, and wheel files (relative to `base`) with what they depend on."""
+        """Installs requirements and wheel files (relative to `base`), with their dependencies."""
         if not entries:
             return ExitStatus(0)
         files = [base / entry for entry in entries if is_wheel_file(entry)]
         for file in files:
             if not file.is_file():
                 raise BuildError(f"there is no wheel {file}", "Correct its path under `install`.")
-        names = [without_address(entry) for entry in entries if not is_wheel_file(entry)]
+        names = [without_url(entry) for entry in entries if not is_wheel_file(entry)]
         listed = self._wheelhouse(entries)
         complete = self._wheelhouse([*entries, *(name for file in files for name in dependencies(file))])
-        # A bundle is made before the files exist, so it has only what is listed. That may be enough.
+        # A bundle is created before the wheel files exist, so it has only the listed packages. Try those.
         if listed != complete and not complete.is_whole() and listed.is_whole():
             ended = self._install_from(listed.directory, [*names, *files])
             if ended.ok or ended.timed_out:
@@ -105,7 +109,7 @@ class Environment:
 
     @property
     def _pip(self) -> list[str]:
-        if self._borrows_pip:
+        if self._uses_kitbuild_pip:
             return [*OWN_PIP, "--python", self._python]
         return [self._python, "-m", "pip"]
 
@@ -122,8 +126,8 @@ class Environment:
         ]
         env = {
             "PIP_CONFIG_FILE": os.devnull,
-            "PYTHONPATH": "",  # pip would take what is there as installed
-            "PYTHONUSERBASE": site.getuserbase(),  # kitbuild's pip may live there, and HOME differs
+            "PYTHONPATH": "",  # pip would treat the packages there as installed
+            "PYTHONUSERBASE": site.getuserbase(),  # kitbuild's pip may be there, and HOME differs
         }
         command = [*self._pip, "install", *options, f"--find-links={wheels.as_uri()}", *wanted]
         return self._context.run(command, env=env, cwd=self.directory)

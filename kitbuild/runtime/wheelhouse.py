@@ -1,4 +1,4 @@
-"""Python packages, downloaded once with the caller's pip settings and then installed with no index."""
+"""Caches Python packages: downloads them once with the user's pip settings, to install with no index."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from kitbuild.core.redaction import redact
 from kitbuild.runtime import pip
 
 _CONTENTS = "wheelhouse.json"
-_GLIBC_MINOR = 34  # openEuler 22.03, for a host that cannot be asked
-# pip's --python-version and --platform choose files, but it judges markers such as
-# `python_version < "3.10"` by the interpreter that runs it. Markers are defined by these functions.
+_GLIBC_MINOR = 34  # openEuler 22.03, assumed for a target host that cannot be queried
+# pip's --python-version and --platform select files, but pip evaluates markers such as
+# `python_version < "3.10"` for the interpreter that runs it. So replace the functions that markers use.
 _PIP_FOR_TARGET = """
 import platform, runpy, sys
 del sys.path[0]
@@ -30,7 +30,7 @@ runpy.run_module("pip", run_name="__main__", alter_sys=True)
 
 
 def is_wheel_file(entry: str) -> bool:
-    """Whether an entry of `install` is a local file, which no wheelhouse holds."""
+    """Whether an entry of `install` is a local wheel file. Those are not stored in a wheelhouse."""
     return entry.endswith(".whl") and "://" not in entry
 
 
@@ -38,8 +38,8 @@ def minor_version(python: str) -> str:
     return ".".join(python.split(".")[:2])
 
 
-def without_address(requirement: str) -> str:
-    """A requirement as a wheelhouse can meet it."""
+def without_url(requirement: str) -> str:
+    """The requirement without its URL, so that pip can install it from a wheelhouse."""
     from packaging.requirements import InvalidRequirement, Requirement
 
     try:
@@ -47,13 +47,15 @@ def without_address(requirement: str) -> str:
     except InvalidRequirement:
         raise RecipeError(
             f"'{redact(requirement)}' is neither a package requirement nor a .whl file",
-            "Give one package an entry, as in: install: [numpy==1.24.3, wheel]",
+            "Write one package per entry, for example: install: [numpy==1.24.3, wheel]",
         ) from None
     parsed.url = None
     return str(parsed)
 
 
 class Wheelhouse(NamedTuple):
+    """A cached directory of wheels for one Python version, architecture and list of requirements."""
+
     cache: Cache
     python: str
     arch: str
@@ -69,9 +71,9 @@ class Wheelhouse(NamedTuple):
         return self.cache.area("wheels") / f"{self.python}-{self.arch}-{key_of(self.requirements)[:16]}"
 
     def is_whole(self) -> bool:
-        """Also marks it as used, so that pruning keeps it."""
+        """Whether all files are present and intact. If so, marks it as used, so that pruning keeps it."""
         contents = read_cached_json(self.directory / _CONTENTS)
-        if not isinstance(contents, dict) or contents.get("files") != _hashes(self.directory):
+        if not isinstance(contents, dict) or contents.get("files") != _checksums(self.directory):
             return False
         os.utime(self.directory)
         return True
@@ -79,22 +81,25 @@ class Wheelhouse(NamedTuple):
     def fill(
         self, *, offline: bool = False, own_pip: Sequence[str] = (), timeout: float | None = None
     ) -> Path:
-        """With `own_pip`, the command of one that runs on this Python, source packages are built too."""
-        names = [without_address(requirement) for requirement in self.requirements]
+        """Downloads the wheels unless they are cached, and returns their directory.
+
+        `own_pip` is the command of a pip that runs on this Python. With it, source packages are built too.
+        """
+        names = [without_url(requirement) for requirement in self.requirements]
         with locked(self.cache.lock_file(f"wheels-{self.directory.name}")):
             if self.is_whole():
                 return self.directory
             if offline and names:
                 raise SourceError(
                     f"offline, and the cache has no wheels of {', '.join(names)} for Python {self.python}",
-                    "Run once without --offline, or bring a bundle.",
+                    "Run once without --offline, or use a bundle.",
                 )
             with self.cache.scratch() as scratch:
                 wheels = scratch / "wheels"
                 wheels.mkdir()
                 if names:
                     self._download(wheels, own_pip, timeout)
-                write_json(wheels / _CONTENTS, {"requirements": names, "files": _hashes(wheels)})
+                write_json(wheels / _CONTENTS, {"requirements": names, "files": _checksums(wheels)})
                 remove(self.directory)
                 self.directory.parent.mkdir(parents=True, exist_ok=True)
                 wheels.rename(self.directory)
@@ -119,7 +124,7 @@ class Wheelhouse(NamedTuple):
         ]
 
 
-def _hashes(directory: Path) -> dict[str, str]:
+def _checksums(directory: Path) -> dict[str, str]:
     return {
         name: sha256_file(directory / name) for name in sorted(os.listdir(directory)) if name != _CONTENTS
     }

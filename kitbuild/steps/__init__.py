@@ -28,5 +28,5 @@ def names(steps: Iterable[model.Step]) -> list[str]:
 
 
 def prefetchers() -> dict[str, Prefetcher[Any]]:
-    """By the name of the kind, for the kinds that have one."""
+    """The prefetchers by kind name, for the step kinds that have one."""
     return {struct.kind: kind.prefetcher for struct, kind in KINDS.items() if kind.prefetcher}

@@ -25,23 +25,23 @@ from kitbuild.steps.early.bazel import compile_patched
 from kitbuild.steps.kind import Prefetcher, StepKind
 
 _FLAG_OPTIONS = {"CFLAGS": "--conlyopt", "CXXFLAGS": "--cxxopt", "LDFLAGS": "--linkopt"}
-# Bazel's own Java trusts a list of its own, without the authorities that this host's owner added.
+# Bazel's embedded Java has its own trust store, without the certificate authorities added on this host.
 _TRUST_STORES = ("/etc/pki/ca-trust/extracted/java/cacerts", "/etc/ssl/certs/java/cacerts")
-_WEB = re.compile(r"https?://")
+_HTTP_URL = re.compile(r"https?://")
 
 
 class _RepositoryPrefetcher(Prefetcher[BazelStep]):
-    """Fills Bazel's repository cache, which keeps only the downloads whose checksum is stated."""
+    """Fills Bazel's repository cache, which stores only downloads that declare a checksum."""
 
     tool = "Bazel"
     file_names = r"content_addressable/[a-z0-9]{1,16}/[0-9a-f]{1,128}/(file|id-[0-9a-f]{1,128})"
     offline_hint = (
-        "Bazel keeps only downloads with a stated checksum, and nothing that git or pip fetches for it. "
-        "Patch in a sha256, or make it a source and pass --override_repository."
+        "Bazel caches only downloads that declare a checksum, and nothing that it fetches with git or pip. "
+        "Add a sha256 with a patch, or make the download a source and pass --override_repository."
     )
 
     def key(self, step: BazelStep) -> str:
-        # Without `args`: they name this host's directories more often than a download.
+        # `args` is left out: it contains host paths more often than it affects the downloads.
         return key_of(redact_data(shown([step.directory, step.bazel.targets, step.bazel.defines])))
 
     def directory(self, cache: Cache) -> Path:
@@ -51,7 +51,7 @@ class _RepositoryPrefetcher(Prefetcher[BazelStep]):
         return sum(name.endswith("/file") for name in files)
 
     def fetch(self, step: BazelStep, context: StepContext, directory: Path) -> ExitStatus:
-        # An output root that has a repository unpacked already would not ask for its archive again.
+        # Use a new output root: Bazel does not fetch the archive of a repository that is already unpacked.
         root = context.scratch / "bazel"
         options = ["--nobuild", "--experimental_convenience_symlinks=ignore"]
         return _build(step.bazel, context, directory.absolute(), options, root=root)
@@ -70,16 +70,16 @@ class BazelKind(StepKind[BazelStep]):
 
     def required_tools(self, step: BazelStep) -> list[ToolRequirement]:
         program = shown(step.bazel.program)
-        if os.sep in program and not os.path.isabs(program):  # the build brings its own
+        if os.sep in program and not os.path.isabs(program):  # the build itself provides Bazel
             return [ToolRequirement(tool="$CC")]
         hint = "Get Bazel from https://github.com/bazelbuild/bazel/releases and put it on PATH."
         return [ToolRequirement(tool=program, hint=hint), ToolRequirement(tool="$CC")]
 
     def preflight(self, step: BazelStep, work: Path) -> None:
-        _require_plain_path(work)
+        _require_supported_path(work)
 
     def survives_kill(self, step: BazelStep) -> bool:
-        return True  # Bazel trusts an output by its recorded digest, not by its date
+        return True  # Bazel validates an output by its recorded checksum, not by its timestamp
 
     def run(self, step: BazelStep, context: StepContext) -> ExitStatus:
         repository, disk = self.prefetcher.directory(context.cache), context.cache.area("bazel") / "disk"
@@ -88,7 +88,7 @@ class BazelKind(StepKind[BazelStep]):
         def build(*more: str) -> ExitStatus:
             return _build(step.bazel, context, repository, [*options, *more], writable=[disk])
 
-        # A second start of Bazel pays only while most of the build is still to come.
+        # Compiling patched files first costs a second Bazel start, so do it only until one build succeeds.
         finished = _output_root(context) / f"finished-{key_of(step.bazel.targets, str(context.cwd))[:16]}"
         ended = ExitStatus(0) if finished.exists() else compile_patched(context, build)
         if ended.ok and (ended := build()).ok:
@@ -96,11 +96,11 @@ class BazelKind(StepKind[BazelStep]):
         return ended
 
 
-def _require_plain_path(work: Path) -> None:
+def _require_supported_path(work: Path) -> None:
     if " " in str(work) or not str(work).isascii():
         raise HostError(
-            f"Bazel cannot work in a path with spaces or letters outside ASCII, such as {work}",
-            "Set KITBUILD_HOME to a directory whose path has neither.",
+            f"Bazel cannot work in a path with spaces or non-ASCII characters, such as {work}",
+            "Set KITBUILD_HOME to a path without such characters.",
         )
 
 
@@ -114,12 +114,12 @@ def _build(
     writable: Sequence[Path] = (),
 ) -> ExitStatus:
     work = Path(context.env["WORK"])
-    _require_plain_path(work)
-    mirrors = [rule for rule in load_config().mirror_rules() if all(map(_WEB.match, rule))]
+    _require_supported_path(work)
+    mirrors = [rule for rule in load_config().mirror_rules() if all(map(_HTTP_URL.match, rule))]
     command = [
         str(work / bazel.program) if os.sep in bazel.program else bazel.program,
         *("--batch", "--nohome_rc", "--nosystem_rc", f"--output_user_root={root or _output_root(context)}"),
-        *_trust_options(),
+        *_trust_store_options(),
         *("build", "--color=no", "--curses=no", "--compilation_mode=opt"),
         f"--repository_cache={repository_cache}",
         *(["--experimental_repository_disable_download"] if context.offline else []),
@@ -130,12 +130,12 @@ def _build(
         *bazel.args,
         *("--", *bazel.targets),
     ]
-    context.say(f"$ {shlex.join(command)}")
+    context.log_line(f"$ {shlex.join(command)}")
     env = {
         "PATH": _path(context),
         "CC": _compiler(context),
-        "TMPDIR": str(_marked_dir(context)),
-        # Bazel prints the addresses that fail, and the log masks the credentials that a command is given.
+        "TMPDIR": str(_marked_tmpdir(context)),
+        # Bazel prints URLs that fail. Credentials in a command's environment are masked in its log.
         "KITBUILD_MIRRORS": " ".join(mirror for _, mirror in mirrors),
     }
     return context.run(command, env=env, writable=[repository_cache, *writable])
@@ -146,11 +146,14 @@ def _output_root(context: StepContext) -> Path:
 
 
 def _path(context: StepContext) -> str:
-    return context.plain_path or context.env["PATH"]  # Bazel's sandbox would keep ccache from writing
+    return context.plain_path or context.env["PATH"]  # ccache cannot write in Bazel's sandbox
 
 
 def _compiler(context: StepContext) -> str:
-    """Bazel sends the compiler to its own directory for a linker, where a cross compiler finds the host's."""
+    """The value of CC for Bazel. A cross compiler gets a wrapper that selects the target's linker.
+
+    Bazel makes the compiler look for a linker in the compiler's directory, where it would find the host's.
+    """
     env = context.env
     path = shutil.which(env["CC"], path=_path(context))
     if env["ARCH"] == env["HOST_ARCH"] or not path:
@@ -162,10 +165,10 @@ def _compiler(context: StepContext) -> str:
     return str(wrapper)
 
 
-def _marked_dir(context: StepContext) -> Path:
-    """Carries the mark by which kitbuild finds the actions that a hard kill left running.
+def _marked_tmpdir(context: StepContext) -> Path:
+    """A TMPDIR whose name contains the process mark, to find actions that survive a SIGKILL.
 
-    They have sessions of their own, and TMPDIR is the one variable that reaches them but no cache key.
+    Actions run in their own sessions. TMPDIR is the only variable that reaches them and is in no cache key.
     """
     directory = context.scratch / f"{process.MARK}={context.mark}"
     directory.mkdir(exist_ok=True)
@@ -177,14 +180,14 @@ def _job_options(bazel: Bazel, context: StepContext) -> list[str]:
     memory = facts.memory_gb()
     if bazel.memory_per_job_gb * jobs > memory:
         local = max(1, int(memory / bazel.memory_per_job_gb))
-        context.say(f"Jobs on this host: {local}, not {jobs}, since it has {memory:.0f} GB of memory.")
+        context.log_line(f"Jobs on this host: {local}, not {jobs}, because it has {memory:.0f} GB of memory.")
     if bazel.remote_executor and not context.offline:
         return [f"--jobs={jobs}", f"--local_cpu_resources={local}"]
     return [f"--jobs={local}"]
 
 
 def _cache_options(bazel: Bazel, context: StepContext, disk_cache: Path) -> list[str]:
-    """An empty value switches off what the workspace's .bazelrc may have set."""
+    """The cache and remote execution flags. An empty value overrides the workspace's .bazelrc."""
     options = [f"--disk_cache={disk_cache if context.compiler_caches else ''}"]
     if context.offline:
         return [*options, "--remote_cache=", "--remote_executor="]
@@ -197,7 +200,7 @@ def _cache_options(bazel: Bazel, context: StepContext, disk_cache: Path) -> list
 
 def _compiler_options(context: StepContext) -> list[str]:
     env = context.env
-    # Bazel's caches know the compiler by its path alone, and would serve the old objects after an upgrade.
+    # Bazel's caches identify the compiler only by its path, and would return stale objects after an upgrade.
     identity = f"KITBUILD_COMPILER={_compiler_identity(context)}"
     options = [f"--action_env={identity}", f"--host_action_env={identity}"]
     options += [f"--copt={flag}" for flag in preprocessor_flags(env)]
@@ -213,17 +216,17 @@ def _compiler_identity(context: StepContext) -> str:
     compiler = shutil.which(env["CC"], path=env["PATH"])
     if not compiler:
         return "none"
-    said = process.capture([compiler, "--version"], env=env, timeout=60).text
-    return key_of(said, sha256_file(compiler))[:16]
+    version = process.capture([compiler, "--version"], env=env, timeout=60).text
+    return key_of(version, sha256_file(compiler))[:16]
 
 
-def _trust_options() -> list[str]:
+def _trust_store_options() -> list[str]:
     stores = [store for store in _TRUST_STORES if os.access(store, os.R_OK)]
     return [f"--host_jvm_args=-Djavax.net.ssl.trustStore={store}" for store in stores[:1]]
 
 
 def _mirror_options(mirrors: Sequence[tuple[str, str]], file: Path) -> list[str]:
-    """Bazel tries the result of every rule that matches an address without its scheme, in order."""
+    """The flags for mirrors. Bazel tries, in order, every rule that matches a URL without its scheme."""
     if not mirrors:
         return []
     lines = []

@@ -15,7 +15,7 @@ _GENERATORS = {"ninja": "Ninja", "make": "Unix Makefiles"}
 
 
 class CMakeKind(StepKind[CMakeStep]):
-    """Configures, builds and perhaps installs a CMake project.
+    """Configures, builds and optionally installs a CMake project.
 
     Example: {cmake: {source: src, install: true}}
     """
@@ -30,19 +30,19 @@ class CMakeKind(StepKind[CMakeStep]):
         ]
 
     def survives_kill(self, step: CMakeStep) -> bool:
-        # Ninja logs each output once it is whole; make would trust a half-written one by its date.
+        # Ninja logs each output once it is complete; make would trust a half-written one by its timestamp.
         return step.cmake.generator == "ninja"
 
     def run(self, step: CMakeStep, context: StepContext) -> ExitStatus:
         cmake, env = step.cmake, context.env
         source, build = Path(env["WORK"], cmake.source), Path(env["WORK"], cmake.build)
-        # A cache would keep the old value of a default that a patch or an edit has changed. Objects stay.
+        # CMake's cache would keep the old value of a default that a patch or edit changed. Objects are kept.
         (build / "CMakeCache.txt").unlink(missing_ok=True)
         defines = {**_defaults(env), **cmake.defines}
         flags = {name: f"{env['CPPFLAGS']} {env[name]}".strip() for name in ("CFLAGS", "CXXFLAGS")}
 
         def call(*arguments: str) -> ExitStatus:
-            context.say(f"$ {shlex.join(['cmake', *arguments])}")
+            context.log_line(f"$ {shlex.join(['cmake', *arguments])}")
             return context.run(["cmake", *arguments], env=flags)
 
         configure = ["-S", str(source), "-B", str(build), "-G", _GENERATORS[cmake.generator]]

@@ -27,10 +27,10 @@ class DefineKind(StepKind[DefineStep]):
     def extend_env(self, step: DefineStep, env: dict[str, str]) -> None:
         flags = _flags(step)
         if any(shlex.quote(flag) != flag for flag in flags):
-            # No spelling of a quote or a space survives both `$CPPFLAGS` in bash and `$(CPPFLAGS)` in make.
+            # No escaping of quotes or spaces works for both `$CPPFLAGS` in bash and `$(CPPFLAGS)` in make.
             file = _response_file(step, env)
             flags = [f"@{file}"]
-            if len(str(file).split()) > 1:  # nor does this path, but a header is found by its name alone
+            if len(str(file).split()) > 1:  # the path has a space too, so use a header found through CPATH
                 flags = ["-include", f"{file.name}.h"]
                 env["CPATH"] = os.pathsep.join(filter(None, [str(file.parent), env.get("CPATH")]))
         env["CPPFLAGS"] = " ".join([env["CPPFLAGS"], *flags]).strip()
@@ -41,10 +41,10 @@ class DefineKind(StepKind[DefineStep]):
         file = _response_file(step, context.env)
         file.write_bytes(os.fsencode("".join(f'"{flag}"\n' for flag in quoted)))
         header = file.with_suffix(".h")
-        if not header.exists():  # its name holds its content, and a new date would recompile everything
+        if not header.exists():  # named by its checksum; a new timestamp would recompile everything
             lines = (f"#define {name} {value or 1}\n" for name, value in step.define.items())
             write_atomically(header, os.fsencode("".join(lines)))
-        context.say(shlex.join(flags))
+        context.log_line(shlex.join(flags))
         return ExitStatus(0)
 
 

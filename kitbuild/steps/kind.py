@@ -17,22 +17,22 @@ S = TypeVar("S", bound=Step)
 
 
 class Prefetcher(ABC, Generic[S]):
-    """For a step whose tool downloads files by itself: gets those files ahead of time, for a bundle."""
+    """Downloads in advance, for a bundle, the files that a step's tool would download by itself."""
 
     tool: ClassVar[str]  # its name in messages
-    file_names: ClassVar[str]  # a regular expression for the paths that a bundle may hold
-    offline_hint: ClassVar[str]  # for downloads that the tool does not keep
+    file_names: ClassVar[str]  # a regular expression for the paths that a bundle may contain
+    offline_hint: ClassVar[str]  # for downloads that the tool does not cache
 
     @abstractmethod
     def key(self, step: S) -> str:
-        """Names the step's downloads. Bundles store it, so it must be the same on every host."""
+        """The cache key of the step's downloads. Bundles store it, so it must be the same on every host."""
 
     @abstractmethod
     def directory(self, cache: Cache) -> Path:
         """Where a build looks for the files."""
 
     def count(self, files: Iterable[str]) -> int:
-        """How many downloads these files hold."""
+        """The number of downloads among these files."""
         return len(list(files))
 
     @abstractmethod
@@ -41,16 +41,16 @@ class Prefetcher(ABC, Generic[S]):
 
 
 class StepKind(CommandKind[S], ABC):
-    """How one kind of step runs."""
+    """The implementation of one kind of step."""
 
     prefetcher: Prefetcher[S] | None = None
     reads_work_dir: ClassVar[bool] = True
 
     def preflight(self, step: S, work: Path) -> None:
-        """Raises, before any step runs, if this one could not run in the work directory."""
+        """Called before any step runs. Raises an error if this step cannot run in the work directory."""
 
     def survives_kill(self, step: S) -> bool:
-        """Whether it can resume from whatever a hard kill left."""
+        """Whether the step can safely resume from the files left after a SIGKILL."""
         return False
 
     def extend_env(self, step: S, env: dict[str, str]) -> None:

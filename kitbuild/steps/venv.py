@@ -18,7 +18,7 @@ _RECORD = "kitbuild.json"
 
 
 class VenvKind(StepKind[VenvStep]):
-    """Makes a Python environment in ${WORK}/venv, first on PATH for the later steps.
+    """Creates a virtual environment in ${WORK}/venv, and puts it first on PATH for later steps.
 
     Example: {venv: {install: demo-lib}}
     """
@@ -30,7 +30,7 @@ class VenvKind(StepKind[VenvStep]):
         return PythonEnv(step.venv.python, step.venv.install, needs_packages=bool(step.venv.install))
 
     def survives_kill(self, step: VenvStep) -> bool:
-        return True  # an environment that was not recorded as whole is made again
+        return True  # an environment that was not recorded as complete is recreated
 
     def extend_env(self, step: VenvStep, env: dict[str, str]) -> None:
         env.update(venvs.activated(_venv_dir(env), env))
@@ -40,16 +40,17 @@ class VenvKind(StepKind[VenvStep]):
         record = directory / _RECORD
         if not record.exists() and any(directory.glob("[!.]*")):
             raise RecipeError(
-                f"the venv step needs {directory}, which is taken", "Name that source or directory otherwise."
+                f"the venv step needs {directory}, which is already in use",
+                "Rename that source or directory.",
             )
         environment = venvs.Environment(directory, step.venv.python, context)
         version = environment.interpreter.version
         wanted = [str(context.cwd / entry) if is_wheel_file(entry) else entry for entry in step.venv.install]
         before = read_cached_json(record) or {}
-        # Those of earlier venv steps, which do not run again when this one is resumed.
+        # The package lists of earlier venv steps, which do not run again when this one is resumed.
         lists: list[list[str]] = before["lists"] if before.get("python") == version else []
         if wanted in lists and before["whole"] and not any(map(is_wheel_file, wanted)):
-            context.say("The environment is up to date.")  # and its headers keep their dates
+            context.log_line("The environment is up to date.")  # so its headers keep their timestamps
             return ExitStatus(0)
 
         write_json(record, {"python": version, "lists": lists, "whole": False})

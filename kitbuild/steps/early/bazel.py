@@ -1,4 +1,4 @@
-"""Builds the objects of patched files first under Bazel, which has no order of its own to set."""
+"""Compiles patched files first in a Bazel build. Bazel has no way to set the order, so it runs twice."""
 
 from __future__ import annotations
 
@@ -12,12 +12,15 @@ from kitbuild.runtime.context import StepContext
 from kitbuild.steps.early.trial import compile_first, patched_code
 
 _REPOSITORY = "kitbuild_patched"
-# With these, the build may leave out the targets' own files.
+# With these flags, Bazel may not build the targets' default outputs.
 _OTHER_OUTPUTS = ("--output_groups", "--compile_one_dependency")
 
 
 def compile_patched(context: StepContext, build: Callable[..., ExitStatus]) -> ExitStatus:
-    """Ends well unless the whole build is certain to fail. `build` runs Bazel with more options."""
+    """Compiles the patched files, and fails only if the full build is certain to fail too.
+
+    `build` runs Bazel with extra options.
+    """
     patched: dict[str, list[str]] = {}
     for path in patched_code(context):
         patched.setdefault(os.path.basename(path), []).append(path)
@@ -35,11 +38,11 @@ def compile_patched(context: StepContext, build: Callable[..., ExitStatus]) -> E
         "--output_groups=patched",
         f"--build_event_json_file={events}",
     ]
-    return compile_first(context, lambda: build(*options), is_final=lambda: _is_final(events, options))
+    return compile_first(context, lambda: build(*options), is_fatal=lambda: _is_fatal(events, options))
 
 
-def _is_final(file: Path, own_options: list[str]) -> bool:
-    """Whether an action failed that the build needs. Any other failure may be the aspect's own."""
+def _is_fatal(file: Path, own_options: list[str]) -> bool:
+    """Whether an action that the full build needs has failed. The aspect may cause any other failure."""
     lines = file.read_bytes().splitlines() if file.exists() else []
     # Bazel reports only the actions that fail.
     if not any(line.startswith(b'{"id":{"actionCompleted"') for line in lines):

@@ -13,23 +13,25 @@ from kitbuild.core import process
 from kitbuild.runtime.context import StepContext
 from kitbuild.steps.early.trial import HEADERS, compile_first, patched_code
 
-_WORD = r"""((?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\])+)"""  # of a shell
+_WORD = r"""((?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\])+)"""  # one shell word
 _OBJECT, _SOURCE = re.compile(rf" -o {_WORD}"), re.compile(rf" -c {_WORD}")
-_WRITES = re.compile(rf" -MD\b| -(?:o|MT|MF) {_WORD}")
+_OUTPUT_FLAGS = re.compile(rf" -MD\b| -(?:o|MT|MF) {_WORD}")
 _CUSTOM_COMMAND = re.compile(r"(?:^|&& )cd ")  # as CMake writes them
 _INCLUDE = re.compile(rb'^\s*#\s*include\s*["<](?:[^">]*/)?([^">/]+)', re.MULTILINE)
 _MANIFEST = "patched-first.ninja"
 
 
 class _Compilation(NamedTuple):
-    source: str  # a real path
+    """One compiler command and its source file."""
+
+    source: str  # with symlinks resolved
     command: str
 
 
 def patched_first(build: Path, targets: Sequence[str], context: StepContext) -> list[str]:
-    """The last arguments of `cmake --build` that put the patched files first, where that is safe.
+    """Extra arguments for `cmake --build` that compile the patched files first, where that is safe.
 
-    It stays one run of Ninja: a second one would run the project's custom targets twice.
+    Ninja still runs only once: a second run would run the project's custom targets twice.
     """
     patched = [os.path.realpath(Path(context.env["WORK"], path)) for path in patched_code(context)]
     commands = _commands(build, targets, context) if patched else []
@@ -38,25 +40,27 @@ def patched_first(build: Path, targets: Sequence[str], context: StepContext) -> 
     if not objects:
         return []
     needed, manifest = _commands(build, objects, context), os.fsdecode((build / "build.ninja").read_bytes())
-    # A project may count on a custom command to write a header in time, without declaring that. And the
+    # A project may rely on a custom command to write a header in time, without declaring that. And the
     # order of Fortran's and C++'s modules is known only during the build.
     if any(map(_CUSTOM_COMMAND.search, set(commands) - set(needed))) or "\n  dyndep = " in manifest:
-        _try_aside([compilations[name] for name in objects if not (build / name).exists()], build, context)
+        _trial_compile(
+            [compilations[name] for name in objects if not (build / name).exists()], build, context
+        )
         return []
     later = compilations.keys() - _compilations(needed, build).keys()
     (build / _MANIFEST).write_bytes(os.fsencode(_ordered(manifest, objects, later)))
-    context.say("Compiling the patched files first.")
+    context.log_line("Compiling the patched files first.")
     return ["--", "-f", _MANIFEST]
 
 
 def _commands(build: Path, targets: Sequence[str], context: StepContext) -> list[str]:
-    """All that the targets need, whether up to date or not."""
+    """All commands that the targets need, whether they are up to date or not."""
     listed = process.capture(["ninja", "-C", build, "-t", "commands", *targets], env=context.env)
     return [] if listed.status else os.fsdecode(listed.stdout).splitlines()
 
 
 def _compilations(commands: Sequence[str], build: Path) -> dict[str, _Compilation]:
-    """By object, as Ninja names it."""
+    """The compiler commands, keyed by Ninja's name for the object file."""
     found = {}
     for command in commands:
         made, source = _OBJECT.search(command), _SOURCE.search(command)
@@ -67,7 +71,7 @@ def _compilations(commands: Sequence[str], build: Path) -> dict[str, _Compilatio
 
 
 def _objects_of(patched: Collection[str], compilations: Mapping[str, _Compilation]) -> list[str]:
-    """Those of patched sources, and for each patched header one whose source includes it."""
+    """The objects of patched sources and, for each patched header, one object whose source includes it."""
     objects = [name for name, each in compilations.items() if each.source in patched]
     headers = {os.fsencode(os.path.basename(path)) for path in patched if path.endswith(HEADERS)}
     for name in dict.fromkeys([*objects, *compilations]):
@@ -81,7 +85,7 @@ def _objects_of(patched: Collection[str], compilations: Mapping[str, _Compilatio
 
 
 def _ordered(manifest: str, first: Sequence[str], later: Collection[str]) -> str:
-    """Makes the `later` objects wait. An order-only input, after `||`, never causes a recompilation."""
+    """Makes the `later` objects wait for `first`. An order-only input (after `||`) causes no rebuild."""
     waiting = {f"build {_escaped(name)}" for name in later}
     lines = [
         f"{line} patched-first" if " || " in line and line.partition(": ")[0] in waiting else line
@@ -94,14 +98,14 @@ def _escaped(path: str) -> str:
     return re.sub("[$ :]", r"$\g<0>", path)
 
 
-def _try_aside(compilations: Sequence[_Compilation], build: Path, context: StepContext) -> None:
-    """Compiles for the warning alone. Neither the build directory nor ccache keeps anything of it."""
+def _trial_compile(compilations: Sequence[_Compilation], build: Path, context: StepContext) -> None:
+    """Compiles only to warn about errors early. Nothing is written to the build directory or to ccache."""
     if not compilations:
         return
     edges = ["rule try\n  command = $line\n  description = Trying a patched file\n"]
     for number, each in enumerate(compilations):
-        line = f"cd {shlex.quote(str(build))} && {_WRITES.sub('', each.command)} -o {os.devnull}"
+        line = f"cd {shlex.quote(str(build))} && {_OUTPUT_FLAGS.sub('', each.command)} -o {os.devnull}"
         edges.append(f"build {number}: try\n  line = {line.replace('$', '$$')}\n")
     (context.scratch / "build.ninja").write_bytes(os.fsencode("".join(edges)))
     command = ["ninja", "-C", str(context.scratch), "-j", context.env["JOBS"], "-k", "0"]
-    compile_first(context, lambda: context.run(command, env={"CCACHE_DISABLE": "1"}), is_final=lambda: False)
+    compile_first(context, lambda: context.run(command, env={"CCACHE_DISABLE": "1"}), is_fatal=lambda: False)

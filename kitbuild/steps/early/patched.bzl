@@ -14,7 +14,7 @@ def _stem(file):
     return file.basename.partition(".")[0]
 
 def _own_objects(target, ctx):
-    """Those of the target's patched sources. For a header with no source of its name, all of them."""
+    """The objects of the target's patched sources, or all its objects for a header without a source."""
     files = [file for name in ("srcs", "hdrs", "textual_hdrs") for file in getattr(ctx.rule.files, name, [])]
     stems = {_stem(file): None for file in files if _is_patched(file)}
     if not stems:

@@ -1,4 +1,4 @@
-"""The early compilation as a trial, whose failure ends the step only when it is certain."""
+"""Runs the trial compilation of patched files. It fails the step only if the full build would fail."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from kitbuild.runtime.context import StepContext
 
 HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl")
 _SOURCES = (".c", ".cc", ".cpp", ".cxx", ".C", ".cu", ".s", ".S", ".f", ".F", ".f90", ".F90")
-# Not a fatal one: that is a missing header, which the build may yet generate.
+# Does not match "fatal error": that is a missing header, which the build may still generate.
 _COMPILER_ERROR = re.compile(rb"^.*:\d+: error: .*", re.MULTILINE)
 
 
@@ -21,20 +21,20 @@ def patched_code(context: StepContext) -> list[str]:
 
 
 def compile_first(
-    context: StepContext, run: Callable[[], ExitStatus], *, is_final: Callable[[], bool]
+    context: StepContext, run: Callable[[], ExitStatus], *, is_fatal: Callable[[], bool]
 ) -> ExitStatus:
-    """Runs the early compilation. A failure counts when `is_final`: the whole build would meet it too."""
-    context.say("Trying the patched files first.")
+    """Runs the trial compilation. A failure is ignored unless it is a timeout or `is_fatal` says so."""
+    context.log_line("Trying the patched files first.")
     start = context.log.stat().st_size
     ended = run()
-    if ended.ok or ended.timed_out or is_final():
+    if ended.ok or ended.timed_out or is_fatal():
         return ended
-    # In the step's log, this output would pass for the cause of a later failure.
-    output, aside = context.log.read_bytes()[start:], context.log.with_suffix(".early")
-    aside.write_bytes(output)
+    # In the step's log, this output would look like the cause of a later failure.
+    output, trial_log = context.log.read_bytes()[start:], context.log.with_suffix(".early")
+    trial_log.write_bytes(output)
     os.truncate(context.log, start)
-    context.say(f"That did not work, see {aside}; building in the usual order.")
+    context.log_line(f"The trial compilation failed (see {trial_log}). Building in the usual order.")
     if error := _COMPILER_ERROR.search(output):
-        said = error[0].decode(errors="replace").strip()
-        context.task.warn(f"a patched file does not compile yet, so the build may fail later: {said}")
+        message = error[0].decode(errors="replace").strip()
+        context.task.warn(f"a patched file does not compile yet, so the build may fail later: {message}")
     return ExitStatus(0)
