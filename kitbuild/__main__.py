@@ -11,7 +11,9 @@ def main() -> None:
 
         program.main()
     except KeyboardInterrupt as interruption:  # outside the program's own handler
-        raise SystemExit(128 + getattr(interruption, "number", 2)) from None
+        from kitbuild.core.errors import exit_code_of
+
+        raise SystemExit(exit_code_of(interruption)) from None
     finally:
         gc.freeze()
 

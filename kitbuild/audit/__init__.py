@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from kitbuild.audit import run_paths
-from kitbuild.audit.rule import Rule, Subject
+from kitbuild.audit.rule import AuditedKit, Rule
 
 RULES: dict[str, Rule] = {
     "run-paths": run_paths.RunPathsRule(),
 }
 
 
-def problems(subject: Subject) -> list[str]:
+def problems(subject: AuditedKit) -> list[str]:
     return [problem for rule in RULES.values() for problem in rule.problems(subject)]

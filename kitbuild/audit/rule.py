@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kitbuild.audit.binaries import KitBinary
 
 
-class Subject(NamedTuple):
+class AuditedKit(NamedTuple):
     """The kit under audit. Its binaries are read once, for all rules."""
 
     kit: Path
@@ -22,5 +22,5 @@ class Rule(ABC):
     """A condition that every kit must meet. A subclass's docstring ends with a step that violates it."""
 
     @abstractmethod
-    def problems(self, subject: Subject) -> Iterable[str]:
+    def problems(self, subject: AuditedKit) -> Iterable[str]:
         """One sentence for each violation. Each starts with the name of a file in the kit."""

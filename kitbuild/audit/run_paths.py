@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from kitbuild.audit.rule import Rule, Subject
+from kitbuild.audit.rule import AuditedKit, Rule
 
 
 class RunPathsRule(Rule):
@@ -15,7 +15,7 @@ class RunPathsRule(Rule):
     Example: {run: $CC src/main.c -Xlinker -rpath=$WORK -o $OUT/main}
     """
 
-    def problems(self, subject: Subject) -> Iterator[str]:
+    def problems(self, subject: AuditedKit) -> Iterator[str]:
         for name, binary, _ in subject.binaries:
             fields = {
                 "RPATH": binary.rpath,

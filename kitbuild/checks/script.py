@@ -14,7 +14,7 @@ from kitbuild.runtime.context import StepContext
 class ScriptKind(program.ProgramKind[RunCheck]):
     """Runs a bash script.
 
-    Example: {run: $OUT/tests/main, expect: "42", calls: {function: answer, library: libanswer}}
+    Example: {run: '"$OUT"/tests/main', expect: "42", calls: {function: answer, library: libanswer}}
     """
 
     def title(self, check: RunCheck) -> str:

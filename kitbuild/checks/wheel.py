@@ -80,7 +80,7 @@ def _inspect(wanted: Wheel, path: Path, context: StepContext, findings: Findings
             declared = {tag for text in wheels.fields(wheel, "WHEEL", "Tag") for tag in parse_tag(text)}
         except ValueError as error:
             raise wheels.BadWheel(path, error) from None
-        faults = wheels.record_faults(wheel)
+        faults = wheels.record_errors(wheel)
         binaries = _unpack_binaries(wheel, unpacked)
     findings.details["tags"] = sorted(map(str, tags))
     problems = _tag_problems(wanted, tags, arch, has_binaries=bool(binaries))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Optional
 
 import typer
 
-from kitbuild.core.errors import HostError, KitbuildError, UsageError
+from kitbuild.core.errors import HostError, KitbuildError, UsageError, exit_code_of
 from kitbuild.core.events import Reporter
 from kitbuild.core.redaction import redact
 from kitbuild.core.report import Report, failed, finished
@@ -80,10 +80,9 @@ class Interrupted(KitbuildError):
 
 
 def project_of(context: typer.Context, directory: Optional[Path] = None) -> Path:
-    project = directory or context.ensure_object(Invocation).project
-    if not project.is_dir():
-        raise UsageError(f"the project directory {project} does not exist", "Check -C.")
-    return project
+    from kitbuild.engine.request import require_project
+
+    return require_project(directory or context.ensure_object(Invocation).project)
 
 
 def pairs(flag: str, given: Optional[list[str]]) -> dict[str, str]:
@@ -136,7 +135,7 @@ def report(as_json: bool, work: Callable[[Reporter], Report], show: Callable[[Re
 
 def interrupted(interruption: KeyboardInterrupt) -> Interrupted:
     error = Interrupted("interrupted")
-    error.exit_code = 128 + getattr(interruption, "number", 2)
+    error.exit_code = exit_code_of(interruption)
     return error
 
 

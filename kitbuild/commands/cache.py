@@ -8,8 +8,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from kitbuild.core.cache import AREAS, Cache
-from kitbuild.core.files import Busy, locked, remove
+from kitbuild.core.cache import AREAS, WHOLE_AREAS, Cache
+from kitbuild.core.files import LockBusy, locked, remove
 from kitbuild.engine.workdir import WorkDir
 
 # Their own tools manage the contents of these areas, so each is deleted as one entry.
@@ -31,7 +31,7 @@ def prune(cache: Cache, *, older_than_days: float, dry_run: bool = False) -> dic
         pass  # rejects a directory that is not a cache
     with ExitStack() as stack:
         exclusive = False
-        with suppress(Busy):
+        with suppress(LockBusy):
             stack.enter_context(locked(cache.lock_file("cache"), wait=False))
             exclusive = True
         for area in AREAS:
@@ -43,7 +43,7 @@ def prune(cache: Cache, *, older_than_days: float, dry_run: bool = False) -> dic
                 try:
                     _delete(cache, area, entry, exclusive=exclusive, dry_run=dry_run)
                     removed.append(record)
-                except Busy:
+                except LockBusy:
                     in_use.append(record)
     return {
         "removed": removed,
@@ -58,7 +58,7 @@ def _delete(cache: Cache, area: str, entry: Path, *, exclusive: bool, dry_run: b
         if area == "work":
             stack.enter_context(WorkDir(cache, entry.name).locked(wait=False, touch=False))
         elif not exclusive:
-            raise Busy
+            raise LockBusy
         if not dry_run:
             # Moved first, so that an interrupted deletion leaves no partial entry.
             with cache.scratch() as scratch:

@@ -10,10 +10,10 @@ from pathlib import Path
 from kitbuild import patching
 from kitbuild.core import process
 from kitbuild.core.arch import ARCHES
-from kitbuild.core.errors import KitbuildError, RecipeError, nearest
+from kitbuild.core.errors import KitbuildError, RecipeError, spelling_hint
 from kitbuild.recipe import catalog, loader
 from kitbuild.recipe.document import YamlNode
-from kitbuild.recipe.loader import Loaded
+from kitbuild.recipe.loader import LoadedRecipe
 from kitbuild.recipe.model import Copy, PatchFile, PathSource, Series
 from kitbuild.recipe.plan import Plan, resolve
 
@@ -43,7 +43,7 @@ def lint(file: Path, project: Path) -> list[str]:
     return list(dict.fromkeys(warnings))
 
 
-def _combinations(loaded: Loaded) -> Iterator[dict[str, str]]:
+def _combinations(loaded: LoadedRecipe) -> Iterator[dict[str, str]]:
     """Yields every combination of option choices, or each choice once if there are too many."""
     options = loaded.recipe.options
     choices = {name: list(option.choices) for name, option in options.items() if option.choices}
@@ -73,7 +73,7 @@ def _check_plan(plan: Plan, project: Path) -> list[str]:
             top = entry.directory.partition("/")[0]
             if top and top not in top_dirs:
                 raise RecipeError(
-                    f"{file}: patches apply in '{top}', which is not a source", nearest(top, top_dirs)
+                    f"{file}: patches apply in '{top}', which is not a source", spelling_hint(top, top_dirs)
                 )
     warnings = [
         f"the source '{name}' is {source.path}, which is not beside the recipe"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from kitbuild.core.errors import UsageError, nearest
+from kitbuild.core.errors import UsageError, spelling_hint
 from kitbuild.core.report import Report
 from kitbuild.engine.job import Job
 from kitbuild.engine.logs import slug
@@ -42,5 +42,5 @@ def _named_log(files: list[Path], step: str) -> Path:
         (file for file in files if f"{file.stem}-".startswith(numbered)), None
     )
     if found is None:
-        raise UsageError(f"there is no log of '{step}'", nearest(step, names))
+        raise UsageError(f"there is no log of '{step}'", spelling_hint(step, names))
     return found

@@ -12,7 +12,7 @@ from kitbuild.core.errors import KitbuildError, UsageError
 from kitbuild.recipe import catalog, loader
 from kitbuild.recipe.plan import resolve
 from kitbuild.recipe.reader import to_data
-from kitbuild.recipe.variables import shown
+from kitbuild.recipe.variables import for_display
 
 _STARTER = Path(catalog.__file__).with_name("starter")
 _SHARED_PATH = re.compile(r"\bpath: *\.\./(\w[\w./+-]*)")
@@ -40,7 +40,7 @@ def show(name: str, project: Path, given: Mapping[str, str], arch: str, host_arc
         if option.default is None and not option.find
     }
     plan = resolve(loaded, {**required, **given}, arch=arch, host_arch=host_arch)
-    resolved = shown(to_data(plan.with_recipe(options={}).recipe))
+    resolved = for_display(to_data(plan.with_recipe(options={}).recipe))
     return {
         "name": plan.recipe.name,
         "version": plan.recipe.version,
@@ -48,7 +48,9 @@ def show(name: str, project: Path, given: Mapping[str, str], arch: str, host_arc
         "file": str(loaded.file),
         "options": {
             name: {
-                "value": shown(plan.options.get(name)) if name in given or name not in required else None,
+                "value": for_display(plan.options.get(name))
+                if name in given or name not in required
+                else None,
                 "default": option.default,
                 "choices": list(option.choices or ()),
                 "find": option.find,

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from kitbuild.commands.logs import used_work_dir
 from kitbuild.core import process
-from kitbuild.core.errors import UsageError, nearest
+from kitbuild.core.errors import UsageError, spelling_hint
 from kitbuild.core.events import Reporter, Task
 from kitbuild.engine import worktree
 from kitbuild.engine.hostinfo import inspect_host
@@ -33,7 +33,7 @@ def shell(request: Request, reporter: Reporter, step: str | None, command: str |
             work_dir.work / chosen.directory if (work_dir.work / chosen.directory).is_dir() else work_dir.work
         )
         context = runner.launcher.context(
-            chosen, cwd, work_dir.live / "shell.log", Task("", reporter.listener)
+            chosen, cwd, work_dir.build_root / "shell.log", Task("", reporter.listener)
         )
         if command is None:
             reporter.note(f"step '{runner.names[index]}', in {cwd}")
@@ -62,4 +62,4 @@ def _step_index(names: list[str], step: str) -> int:
         return names.index(step)
     if step.isdecimal() and 1 <= int(step) <= len(names):
         return int(step) - 1
-    raise UsageError(f"there is no step '{step}'", nearest(step, names))
+    raise UsageError(f"there is no step '{step}'", spelling_hint(step, names))

@@ -59,7 +59,7 @@ def _run_checks(
 ) -> list[CheckResult]:
     plan = kit.manifest.verification.with_scripts(kit.plan(request.options), scratch / "recipe")
     # Build-only dependencies may be missing here. That is not an error, but may explain a failed check.
-    toolchain = Toolchain(plan._replace(unfound=[]))
+    toolchain = Toolchain(plan._replace(missing_paths=[]))
     causes = [f"{each.script} could not be sourced: {why}." for each, why in toolchain.failed_activations]
     toolchain.failed_activations.clear()
     causes += [

@@ -24,6 +24,8 @@ AREAS = {
     "digests": "saved file checksums",
     "scratch": "temporary directories",
 }
+# Other tools manage the contents of these, so each counts as a single entry.
+WHOLE_AREAS = ("ccache", "bazel")
 
 
 class Cache(NamedTuple):

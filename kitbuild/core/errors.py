@@ -94,7 +94,12 @@ class VerifyError(KitbuildError):
     kind = "verify"
 
 
-def nearest(name: str, valid: Iterable[str]) -> str:
+def exit_code_of(interruption: KeyboardInterrupt) -> int:
+    """128 plus the signal's number. kitbuild's signal handler sets `number`; Python's own does not."""
+    return 128 + int(getattr(interruption, "number", 2))
+
+
+def spelling_hint(name: str, valid: Iterable[str]) -> str:
     """A hint for a misspelled name: the closest valid name, or else all of them."""
     names = sorted(valid)
     close = difflib.get_close_matches(name, names, n=1)

@@ -40,7 +40,7 @@ def replacing(path: Path, *, large: bool = False) -> Iterator[Path]:
         stack.callback(partial.unlink, missing_ok=True)
         if large:
             for leftover in (each for each in path.parent.iterdir() if each.name.startswith(prefix)):
-                with suppress(Busy, OSError), locked(leftover, wait=False):
+                with suppress(LockBusy, OSError), locked(leftover, wait=False):
                     leftover.unlink()
             stack.enter_context(locked(partial))
         yield partial
@@ -103,7 +103,7 @@ def unwritable_part(directory: Path) -> Path | None:
     return None if existing.is_dir() and os.access(existing, os.W_OK | os.X_OK) else existing
 
 
-class Busy(Exception):
+class LockBusy(Exception):
     """Another process holds the lock."""
 
 
@@ -119,7 +119,7 @@ def locked(
             fcntl.flock(file, mode | fcntl.LOCK_NB)
         except BlockingIOError:
             if not wait:
-                raise Busy(path) from None
+                raise LockBusy(path) from None
             if on_wait:
                 on_wait()
             fcntl.flock(file, mode)

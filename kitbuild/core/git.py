@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from kitbuild.core.errors import HostError
-from kitbuild.core.process import Cancelled, Captured
+from kitbuild.core.process import Cancelled, CommandResult
 
 if TYPE_CHECKING:
     from git import Repo
@@ -57,12 +57,12 @@ def run(
     stdin: bytes = b"",
     env: Mapping[str, str] | None = None,
     cancel: threading.Event | None = None,
-    silence: float | None = None,
+    idle_timeout: float | None = None,
     on_stderr: Callable[[bytes], None] | None = None,
-) -> Captured:
+) -> CommandResult:
     """Runs git in English and with no prompts; the caller checks the exit status.
 
-    `env` is added to the current environment. Git is killed if it prints nothing for `silence` seconds.
+    `env` is added to the current environment. Git is killed if it prints nothing for `idle_timeout` seconds.
     """
     with _spawn(arguments, cwd, env) as child:
         assert child.stdout and child.stderr
@@ -70,7 +70,7 @@ def run(
         stderr: list[bytes] = []
         readers = [_in_thread(_collect, child.stdout, stdout), _in_thread(_collect, child.stderr, stderr)]
         _in_thread(_feed, child.stdin, stdin)
-        chunk_count, shown, last_output = 0, 0, time.monotonic()
+        chunk_count, shown, last_output, timed_out = 0, 0, time.monotonic(), False
         while readers[0].is_alive():
             readers[0].join(_POLL_SECONDS)
             if cancel and cancel.is_set():
@@ -80,13 +80,14 @@ def run(
                 on_stderr(stderr[shown - 1])
             if len(stdout) + len(stderr) > chunk_count:
                 chunk_count, last_output = len(stdout) + len(stderr), time.monotonic()
-            elif silence and time.monotonic() - last_output > silence:
-                stderr.append(b"\nfatal: timed out after %g s without a response\n" % silence)
+            elif idle_timeout and time.monotonic() - last_output > idle_timeout:
+                stderr.append(b"\nfatal: timed out after %g s without a response\n" % idle_timeout)
+                timed_out = True
                 _kill(child)
                 break
         status = child.wait()
         readers[1].join(1)  # ssh's connection sharing can keep this stream open
-    return Captured(status, b"".join(stdout), b"".join(stderr))
+    return CommandResult(status, b"".join(stdout), b"".join(stderr), timed_out)
 
 
 @contextmanager

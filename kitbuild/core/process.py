@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import select
 import shutil
@@ -27,12 +28,17 @@ class Cancelled(Exception):
     """Another thread asked this work to stop."""
 
 
-class Captured(NamedTuple):
+class CommandResult(NamedTuple):
     """The exit status and output of a finished command."""
 
     status: int
     stdout: bytes
     stderr: bytes
+    timed_out: bool = False
+
+    @property
+    def disk_full(self) -> bool:
+        return any(os.strerror(code) in self.text for code in (errno.ENOSPC, errno.EDQUOT))
 
     @property
     def text(self) -> str:
@@ -66,7 +72,7 @@ def capture(
     stdin: bytes = b"",
     timeout: float | None = None,
     cancel: threading.Event | None = None,
-) -> Captured:
+) -> CommandResult:
     """Runs a command and returns its output, which must fit in memory.
 
     Without `env`, it gets the current environment with the C locale.
@@ -100,7 +106,9 @@ def capture(
             finished.set()
     if cancel and cancel.is_set():
         raise Cancelled
-    return Captured(child.returncode, stdout, stderr)
+    return CommandResult(
+        child.returncode, stdout, stderr, child.returncode < 0 and time.monotonic() > deadline
+    )
 
 
 def interact(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> int:
@@ -159,12 +167,12 @@ def run_logged(
                     output.pump(_POLL_SECONDS)
                 status = child.process.is_alive()[1]
         finally:
-            end_marked(mark, child.pid if child is not None else 0)
+            terminate_marked(mark, child.pid if child is not None else 0)
         output.drain()
     return ExitStatus(-signal.SIGTERM, timed_out=True) if status is None else ExitStatus(status)
 
 
-def end_marked(mark: str, session: int = 0) -> None:
+def terminate_marked(mark: str, session: int = 0) -> None:
     """Ends the processes that a logged command started, with SIGTERM and then SIGKILL."""
     for number in (signal.SIGTERM, signal.SIGKILL):
         deadline = time.monotonic() + _GRACE_SECONDS

@@ -12,7 +12,7 @@ from kitbuild.engine.prepare import renamed
 from kitbuild.engine.workdir import WorkDir
 from kitbuild.kit.manifest import DOCUMENTS
 from kitbuild.recipe.model import Copy
-from kitbuild.recipe.variables import bind, shown
+from kitbuild.recipe.variables import bind, for_display
 from kitbuild.trees.disk import DirSnapshot, select
 from kitbuild.trees.index import EMPTY_DIR, LINK, join
 from kitbuild.trees.patterns import Pattern
@@ -47,7 +47,7 @@ def collect(artifacts: Iterable[Copy], work_dir: WorkDir) -> None:
     for artifact in artifacts:
         matches = _matches(artifact, work_dir)
         if not matches.index():
-            message = f"the artifact {shown(artifact.copy)} matches no file in {work_dir.work}"
+            message = f"the artifact {for_display(artifact.copy)} matches no file in {work_dir.work}"
             raise BuildError(message, "Correct the pattern, or the step that should create the file.")
         for name, path in renamed({path: path for path in matches.index()}, artifact, BuildError).items():
             add(join(artifact.to, name), matches, path)
@@ -62,7 +62,9 @@ def delete_built(artifacts: Iterable[Copy], work_dir: WorkDir, prepared: Collect
         for path, entry in matches.index().items():
             parent, name = os.path.split(f"{matches.root}/{path}")
             real = Path(os.path.realpath(parent), name)
-            is_built = work_dir.live in real.parents and os.path.relpath(real, work_dir.work) not in prepared
+            is_built = (
+                work_dir.build_root in real.parents and os.path.relpath(real, work_dir.work) not in prepared
+            )
             if is_built and entry.mode != EMPTY_DIR and os.access(real.parent, os.W_OK):
                 to_delete.append(real)
     for real in to_delete:

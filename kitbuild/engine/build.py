@@ -11,7 +11,7 @@ import msgspec
 
 from kitbuild import steps
 from kitbuild._version import __version__
-from kitbuild.core.files import Busy, fresh_dir, key_of, locked, remove
+from kitbuild.core.files import LockBusy, fresh_dir, key_of, locked, remove
 from kitbuild.core.redaction import redact_data, redacted
 from kitbuild.core.report import Report
 from kitbuild.engine import keys
@@ -97,7 +97,7 @@ class Build:
                 return self._report(Decision("restore", ["the cache has this kit"]), restored)
             work_dir = self._choose_work_dir(inputs)
             if work_dir.root != job.work_dir.root:
-                with suppress(Busy), work_dir.locked(wait=False):
+                with suppress(LockBusy), work_dir.locked(wait=False):
                     if self._can_reuse(work_dir, inputs):
                         return self._build_in(work_dir, inputs)
             with job.work_dir.locked(on_wait=self._note_wait):
@@ -135,7 +135,7 @@ class Build:
         state = work_dir.load()
         if state and state.complete and state.exact and state.inputs.build_key == inputs.build_key:
             return True
-        same_project = self.job.owner in work_dir.root.name
+        same_project = self.job.project_id in work_dir.root.name
         same_target = state is not None and state.inputs.target == inputs.target
         return self._request.resume and same_project and same_target
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from kitbuild.core.errors import UsageError
-from kitbuild.engine.keys import Inputs, changes, tree_changes
+from kitbuild.engine.keys import Inputs, changes, describe_change, tree_changes
 from kitbuild.engine.request import Request
 from kitbuild.engine.workdir import State
 
@@ -81,9 +81,8 @@ def _edited_steps(state: State, inputs: Inputs) -> list[int]:
 
 
 def _describe_step(index: int, old: Inputs, new: Inputs) -> str:
-    if index >= len(new.steps):
-        return f"{old.steps[index].label} is gone"
-    return f"{new.steps[index].label} {'changed' if index < len(old.steps) else 'is new'}"
+    before, after = (each.steps[index] if index < len(each.steps) else None for each in (old, new))
+    return f"{(after or old.steps[index]).label} {describe_change(before, after)}"
 
 
 def _after_steps(old: Inputs, new: Inputs) -> list[str]:

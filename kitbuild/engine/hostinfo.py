@@ -15,7 +15,7 @@ from kitbuild.engine.keys import Input
 from kitbuild.host import requirements, tools
 from kitbuild.host.toolchain import Toolchain
 from kitbuild.kit.manifest import ToolRecord
-from kitbuild.recipe.model import Patching, Requirement, ToolRequirement
+from kitbuild.recipe.model import PatchEntry, Requirement, ToolRequirement
 from kitbuild.sources.kinds import KINDS as SOURCE_KINDS
 from kitbuild.trees.hashing import hash_cache
 
@@ -95,7 +95,7 @@ def inspect_host(job: Job, also_waive: Collection[str] = ()) -> HostInfo:
 def check_host(job: Job) -> HostInfo:
     """Raises unless this host can build the job. Fetches nothing."""
     # A build that has started already occupies the disk space that it requires.
-    started = job.work_dir.live.exists() or job.out.is_dir()
+    started = job.work_dir.build_root.exists() or job.out.is_dir()
     host = inspect_host(job, ["disk_gb"] if started else [])
     requirements.require_all(host.findings, job.plan.recipe.name)
     for step in job.plan.recipe.build:
@@ -107,7 +107,7 @@ def build_requirements(toolchain: Toolchain, *, sandbox: bool = False) -> list[R
     """Returns the recipe's requirements, then those that its sources, patches, steps and checks imply."""
     recipe = toolchain.plan.recipe
     internal = [tool for source in recipe.sources.values() for tool in SOURCE_KINDS[type(source)].tools]
-    internal += ["git", "patch"] if any(isinstance(entry, Patching) for entry in recipe.prepare) else []
+    internal += ["git", "patch"] if any(isinstance(entry, PatchEntry) for entry in recipe.prepare) else []
     internal += ["bwrap"] if sandbox else []
     internal += [tool for check in recipe.verify for tool in checks.kind_of(check).build_tools(check)]
     implied = [need for step in recipe.build for need in steps.kind_of(step).required_tools(step)]

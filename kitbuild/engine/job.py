@@ -10,11 +10,10 @@ from pathlib import Path
 
 from kitbuild.core import arch
 from kitbuild.core.cache import Cache
-from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import key_of
 from kitbuild.core.redaction import is_secret_name
-from kitbuild.engine.request import Request
+from kitbuild.engine.request import Request, require_project
 from kitbuild.engine.workdir import WorkDir
 from kitbuild.recipe import catalog, loader
 from kitbuild.recipe.model import PathSource
@@ -44,9 +43,8 @@ class Job:
     @classmethod
     def resolve(cls, request: Request, reporter: Reporter | None = None, *, host_arch: str = "") -> Job:
         """`host_arch` is the build host's architecture, if another machine will run the build."""
-        reporter, cache, project = reporter or Reporter(), Cache.default(), request.project.resolve()
-        if not project.is_dir():
-            raise UsageError(f"the project directory {request.project} does not exist", "Check -C.")
+        reporter, cache = reporter or Reporter(), Cache.default()
+        project = require_project(request.project).resolve()
         loaded = loader.load(catalog.find_recipe(request.recipe, project))
         target = arch.target_arch(request.target)
         plan = resolve(loaded, request.options, arch=target, host_arch=host_arch or arch.host_arch())
@@ -85,13 +83,13 @@ class Job:
         return _kit_name(self.plan)
 
     @property
-    def owner(self) -> str:
+    def project_id(self) -> str:
         """A hash of the project and recipe paths. It is part of the names of their work directories."""
         return _owner(self.project, self.plan)
 
     def work_dirs(self, *, any_project: bool = False) -> list[WorkDir]:
         """This recipe's work directories, for all options, most recently used first."""
-        pattern = f"{self.plan.recipe.name}-{'?' * 8 if any_project else self.owner}-{'?' * 8}"
+        pattern = f"{self.plan.recipe.name}-{'?' * 8 if any_project else self.project_id}-{'?' * 8}"
         found = [WorkDir(self.cache, path.name) for path in self.cache.area("work").glob(pattern)]
         return sorted(found, key=WorkDir.last_used, reverse=True)
 

@@ -78,12 +78,12 @@ def command_key(plan: Plan, command: Command) -> str:
     return key_of(key_fields(command), plan.variables_of(command))
 
 
-def differing(old: Mapping[N, T], new: Mapping[N, T]) -> Iterator[tuple[N, T | None, T | None]]:
+def diff_mappings(old: Mapping[N, T], new: Mapping[N, T]) -> Iterator[tuple[N, T | None, T | None]]:
     """Each name whose value differs, with both values."""
     return ((name, old.get(name), new.get(name)) for name in {**new, **old} if old.get(name) != new.get(name))
 
 
-def what_happened(old: object, new: object) -> str:
+def describe_change(old: object, new: object) -> str:
     return "is new" if old is None else "is gone" if new is None else "changed"
 
 
@@ -92,8 +92,8 @@ def changes(old: Sequence[Input], new: Sequence[Input]) -> list[str]:
     return [
         f"{each.label} has no pin, so it may have changed"
         if before and after == ""
-        else f"{each.label} {what_happened(before, after)}"
-        for each, before, after in differing(_by_name(old), _by_name(new))
+        else f"{each.label} {describe_change(before, after)}"
+        for each, before, after in diff_mappings(_by_name(old), _by_name(new))
     ]
 
 

@@ -95,7 +95,7 @@ class HostLauncher(Launcher):
             offline=self._request.offline,
             compiler_caches=self._request.ccache,
             mark=self._mark,
-            plain_path=os.pathsep.join(each for each in path if each != str(self._wrappers)),
+            path_without_ccache=os.pathsep.join(each for each in path if each != str(self._wrappers)),
             on_output=progress_reader(task),
         )
 

@@ -44,7 +44,9 @@ def progress_reader(task: Task) -> Callable[[bytes], None]:
         if time.monotonic() >= due and (found := _PROGRESS.findall(chunk[-4096:])):
             due = time.monotonic() + 0.1
             done, total, text = found[-1]
-            task.progress(int(done.replace(b",", b"")), int(total.replace(b",", b"") or 100), readable(text))
+            task.progress(
+                int(done.replace(b",", b"")), int(total.replace(b",", b"") or 100), clean_line(text)
+            )
 
     return observe
 
@@ -67,10 +69,10 @@ def tail(log: Path, count: int) -> list[str]:
         return _lines(file.read().split(b"\n"))[-count:]
 
 
-def readable(line: bytes) -> str:
+def clean_line(line: bytes) -> str:
     text = _COLOUR.sub("", line.rstrip().rpartition(b"\r")[2].decode(errors="replace"))
     return text if len(text) <= _WIDTH else f"{text[: _WIDTH // 2]} ... {text[-_WIDTH // 2 :]}"
 
 
 def _lines(lines: list[bytes]) -> list[str]:
-    return [text for text in map(readable, lines) if text.strip()]
+    return [text for text in map(clean_line, lines) if text.strip()]

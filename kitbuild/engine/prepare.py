@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from kitbuild import patching
-from kitbuild.core.errors import KitbuildError, PatchError, nearest
+from kitbuild.core.errors import KitbuildError, PatchError, spelling_hint
 from kitbuild.core.files import key_of
 from kitbuild.engine.job import Job
 from kitbuild.engine.keys import Input, key_fields
@@ -16,7 +16,7 @@ from kitbuild.kit.manifest import PatchRecord
 from kitbuild.patching import Patch
 from kitbuild.recipe import catalog
 from kitbuild.recipe.model import AnyPreparation, Copy, PatchFile, Series
-from kitbuild.recipe.variables import in_work, shown
+from kitbuild.recipe.variables import for_display, strip_work_prefix
 from kitbuild.trees import disk
 from kitbuild.trees.copying import select_nodes
 from kitbuild.trees.hashing import hash_cache
@@ -51,7 +51,7 @@ class Preparer:
         """Returns the host files that a copy selects, or None if it copies from the tree."""
         if not os.path.isabs(entry.copy):
             return None
-        pattern = Pattern(shown(entry.copy), entry.exclude)
+        pattern = Pattern(for_display(entry.copy), entry.exclude)
         with hash_cache(self.job.cache, f"copy {entry.copy}", file_blob_id) as hasher:
             return disk.select(Path(pattern.base), pattern, hasher)
 
@@ -102,7 +102,7 @@ class Preparer:
             return operation.patch
         entry = operation.entry
         assert isinstance(entry, PatchFile)
-        name = in_work(entry.patch)
+        name = strip_work_prefix(entry.patch)
         path = tree.resolve(name)
         if path is None or path not in tree.nodes or tree.is_dir(path):
             raise PatchError(
@@ -123,14 +123,14 @@ class Preparer:
         elif file := self._host_patch(entry):
             patches = [Patch(file.name, file.read_bytes(), entry.strip, entry.fuzz, entry.keep_modes, file)]
         else:
-            return [Operation(entry, Input("patch", shown(entry.patch), key_of(key_fields(entry))))]
+            return [Operation(entry, Input("patch", for_display(entry.patch), key_of(key_fields(entry))))]
         return [
             Operation(entry, Input("patch", each.name, _patch_key(entry.directory, each)), each)
             for each in patches
         ]
 
     def _host_patch(self, entry: PatchFile) -> Path | None:
-        name = in_work(entry.patch)
+        name = strip_work_prefix(entry.patch)
         if name != entry.patch or name.partition("/")[0] in self.job.plan.recipe.sources:
             return None
         places = (entry.base / name, self.job.project / name)
@@ -139,10 +139,10 @@ class Preparer:
     def _copy_operation(self, entry: Copy) -> Operation:
         files = self.host_files(entry)
         data = {**key_fields(entry), "copy": files.index() if files else entry.copy}
-        return Operation(entry, Input("copy", shown(entry.copy), key_of(data)), host_files=files)
+        return Operation(entry, Input("copy", for_display(entry.copy), key_of(data)), host_files=files)
 
     def _copy(self, tree: Tree, entry: Copy, host_files: disk.DirSnapshot | None) -> None:
-        text = in_work(entry.copy)
+        text = strip_work_prefix(entry.copy)
         if host_files:
             nodes = {path: Node(each, host_files, path) for path, each in host_files.index().items()}
         else:
@@ -165,11 +165,13 @@ class Preparer:
 def renamed(matches: dict[str, T], entry: Copy, error: type[KitbuildError]) -> dict[str, T]:
     if not entry.rename:
         return matches
-    pattern = Pattern(shown(entry.copy))
+    pattern = Pattern(for_display(entry.copy))
     # What the pattern itself matched: each file, or the directory that contains it.
     roots = {next(filter(pattern.selects, [*reversed([*parents(name)]), name]), name) for name in matches}
     if len(roots) > 1:
-        raise error(f"cannot rename {shown(entry.copy)}: it has {len(roots)} matches", "Narrow the pattern.")
+        raise error(
+            f"cannot rename {for_display(entry.copy)}: it has {len(roots)} matches", "Narrow the pattern."
+        )
     [root] = roots
     return {entry.rename + name[len(root) :]: match for name, match in matches.items()}
 
@@ -189,6 +191,6 @@ def _hint(tree: Tree, path: str) -> str:
         if not tree.is_dir(join(done, part)):
             names = {name.partition("/")[0] for name in tree.below(done)}
             where = f"'{done}' has no '{part}'." if done else "Paths start with a source's name."
-            return f"{where} {nearest(part, names)}"[:400]
+            return f"{where} {spelling_hint(part, names)}"[:400]
         done = join(done, part)
     return "Check the path."

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kitbuild.core.errors import UsageError, nearest
+from kitbuild.core.errors import UsageError, spelling_hint
 from kitbuild.core.redaction import redact, redact_data
 from kitbuild.recipe.model import Requirement, kinds_of
 
@@ -44,7 +44,7 @@ class Request:
         kinds = [each.kind for each in kinds_of(Requirement)]
         for kind in self.waive:
             if kind not in kinds:
-                raise UsageError(f"cannot waive '{kind}'", nearest(kind, kinds))
+                raise UsageError(f"cannot waive '{kind}'", spelling_hint(kind, kinds))
 
     @property
     def wants_exact(self) -> bool:
@@ -73,3 +73,9 @@ class Request:
             words += [f"--{switch}" for switch in ("offline", "locked", "sandbox") if getattr(self, switch)]
             words += [] if self.ccache else ["--no-ccache"]
         return shlex.join(words)
+
+
+def require_project(directory: Path) -> Path:
+    if not directory.is_dir():
+        raise UsageError(f"the project directory {directory} does not exist", "Check -C.")
+    return directory

@@ -36,7 +36,7 @@ class StepRunner:
     def __init__(self, job: Job, host: HostInfo, work_dir: WorkDir) -> None:
         self._job, self._work_dir = job, work_dir
         self.launcher = HostLauncher(
-            host, job.request, work_dir.live, out=work_dir.out, work=work_dir.work, mark=work_dir.mark
+            host, job.request, work_dir.build_root, out=work_dir.out, work=work_dir.work, mark=work_dir.mark
         )
         self.steps = [bind(step, self.launcher.values) for step in job.plan.recipe.build]
         self.names = steps.names(job.plan.recipe.build)
@@ -76,7 +76,7 @@ class StepRunner:
             hint = f"Its `timeout` is {step.timeout:g} s."
         elif _was_killed(status):
             hint = "Memory may have run out; use -j to run fewer jobs."
-        raise BuildError(f"step '{name}' {status}", hint, **self.evidence(index, context))
+        raise BuildError(f"step '{name}' {status}", hint, **self.failure_details(index, context))
 
     def run_remaining(self, state: State) -> list[StepResult]:
         """Runs the steps from `state.done` on."""
@@ -92,7 +92,7 @@ class StepRunner:
             raise
         return results
 
-    def evidence(self, index: int, context: StepContext) -> dict[str, Any]:
+    def failure_details(self, index: int, context: StepContext) -> dict[str, Any]:
         """The details for an error about a step that failed."""
         return {"step": self.names[index], "log": str(context.log), "excerpt": first_error(context.log)}
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from kitbuild import audit, checks
 from kitbuild.audit.binaries import KitBinary, binaries_in
 from kitbuild.audit.host_libraries import HostLibrary, host_libraries
-from kitbuild.audit.rule import Subject
+from kitbuild.audit.rule import AuditedKit
 from kitbuild.checks.outcome import CheckResult
 from kitbuild.core.events import Reporter, Task
 from kitbuild.core.report import abbreviated
@@ -46,7 +46,7 @@ class Verifier:
         before = self._stamps()
         results = self._runner.run_all()
         build_dirs = [self._launcher.cache.area(area) for area in _BUILD_AREAS]
-        problems = audit.problems(Subject(self._kit, self._binaries, build_dirs))
+        problems = audit.problems(AuditedKit(self._kit, self._binaries, build_dirs))
         if touched := sorted({path for path, _ in before.items() ^ self._stamps().items()}):
             problems.append(f"a check wrote into the kit ({abbreviated(touched)}); use its current directory")
         return self._runner.require_passed(results, hint, problems)

@@ -54,9 +54,9 @@ class WorkDir:
 
     def __init__(self, cache: Cache, name: str) -> None:
         self.root = cache.area("work") / name
-        self.live = self.root / "live"
-        self.work = self.live / "work"
-        self.out = self.live / "out"
+        self.build_root = self.root / "live"
+        self.work = self.build_root / "work"
+        self.out = self.build_root / "out"
         self.logs = self.root / "logs"
         self.kit = self.root / "kit"
         self.tree_record = self.root / "tree.json"
@@ -78,9 +78,9 @@ class WorkDir:
         """Locks the directory. After a killed build, also ends its processes and restores the hidden tree."""
         with locked(self._lock, wait=wait, on_wait=on_wait):
             with suppress(FileNotFoundError):
-                process.end_marked(self._mark.read_text(errors="replace") or "none")
-            if self._hidden.exists() and not self.live.exists():
-                self._hidden.rename(self.live)
+                process.terminate_marked(self._mark.read_text(errors="replace") or "none")
+            if self._hidden.exists() and not self.build_root.exists():
+                self._hidden.rename(self.build_root)
             if touch:
                 self.mark = os.urandom(8).hex()
                 write_atomically(self._mark, self.mark.encode())
@@ -92,12 +92,12 @@ class WorkDir:
     @contextmanager
     def hidden(self) -> Iterator[None]:
         """Hides the build tree while checks run, so that they cannot pass by using files in it."""
-        self.live.rename(self._hidden)
+        self.build_root.rename(self._hidden)
         try:
             yield
         finally:
-            remove(self.live)  # a check may have recreated it
-            self._hidden.rename(self.live)
+            remove(self.build_root)  # a check may have recreated it
+            self._hidden.rename(self.build_root)
 
     def load(self) -> State | None:
         """Returns the saved state, or None if the state or the tree is missing or damaged."""
@@ -111,7 +111,7 @@ class WorkDir:
         write_atomically(self._state, json.dumps(msgspec.to_builtins(state)).encode())
 
     def empty(self) -> None:
-        for path in (self._state, self.tree_record, self.live, self._hidden, self.logs, self.kit):
+        for path in (self._state, self.tree_record, self.build_root, self._hidden, self.logs, self.kit):
             remove(path)
         for directory in (self.work, self.out, self.logs):
             directory.mkdir(parents=True)

@@ -53,7 +53,7 @@ def fields(wheel: ZipFile, file: str, name: str) -> list[str]:
     return [" ".join(value.split()) for value in headers.get_all(name, [])]
 
 
-def record_faults(wheel: ZipFile) -> list[str]:
+def record_errors(wheel: ZipFile) -> list[str]:
     import csv
 
     record = _info_file(wheel, "RECORD")

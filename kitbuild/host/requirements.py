@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from kitbuild.core.arch import DEBIAN_NAMES
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import HostError
 from kitbuild.core.files import sha256_file
@@ -67,7 +68,7 @@ def check(
 
 def _missing_paths(toolchain: Toolchain) -> Iterator[tuple[Requirement, ProbeResult]]:
     """Failed requirements for `find` options without a match and for setup scripts that failed."""
-    for option, places, hint in toolchain.plan.unfound:
+    for option, places, hint in toolchain.plan.missing_paths:
         hint = f"{hint.rstrip('.')}. If" if hint else "If"
         unfound = model.FileRequirement(
             file=places[0], hint=f"{hint} it is in another location, pass -o {option}=PATH."
@@ -82,7 +83,7 @@ def _for_target(need: Requirement, toolchain: Toolchain) -> Requirement:
     """In a cross build, selects a library's packages for the target. Only apt can install them."""
     if not (toolchain.is_cross and isinstance(need, model.LibraryRequirement)):
         return need
-    arch = {"aarch64": "arm64", "x86_64": "amd64"}[toolchain.plan.arch]
+    arch = DEBIAN_NAMES[toolchain.plan.arch]
     return replace(need, dnf=[], apt=[f"{name}:{arch}" for name in need.apt])
 
 

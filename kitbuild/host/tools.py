@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from kitbuild.core import process
+from kitbuild.core.arch import ARCHES
 from kitbuild.recipe.model import ToolRequirement
 
 _VERSION = re.compile(r"(?<![\d.])\d+(?:\.\d+)+")
@@ -27,14 +28,14 @@ _PACKAGES = {
     "bwrap": ("bubblewrap", "bubblewrap"),
     **{
         f"{arch}-linux-gnu-{tool}": (f"{dnf}-{arch}-linux-gnu", f"{apt}-{arch.replace('_', '-')}-linux-gnu")
-        for arch in ("aarch64", "x86_64")
+        for arch in ARCHES
         for tool, dnf, apt in (
             ("gcc", "gcc", "gcc"),
             ("g++", "gcc-c++", "g++"),
             ("ar", "binutils", "binutils"),
         )
     },
-    **{f"qemu-{arch}-static": ("qemu-user-static", "qemu-user-static") for arch in ("aarch64", "x86_64")},
+    **{f"qemu-{arch}-static": ("qemu-user-static", "qemu-user-static") for arch in ARCHES},
 }
 
 

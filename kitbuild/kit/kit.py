@@ -63,7 +63,7 @@ class Kit(NamedTuple):
     def require_intact(self) -> None:
         if found := self.modifications():
             raise VerifyError(
-                f"{self.path} differs from its manifest: {summarise(found, 10)}",
+                f"{self.path} differs from its manifest: {format_modifications(found, 10)}",
                 "Copy the kit again with `cp -a` or tar, or build it again.",
                 files=found,
             )
@@ -112,5 +112,5 @@ class Kit(NamedTuple):
         (self.path / SUMS).write_bytes(manifests.checksum_list({**manifest.files, **hashes}))
 
 
-def summarise(modifications: Mapping[str, str], most: int = 5) -> str:
+def format_modifications(modifications: Mapping[str, str], most: int = 5) -> str:
     return abbreviated([f"{path} ({how})" for path, how in modifications.items()], most)

@@ -118,7 +118,7 @@ def read(kit: Path) -> Manifest:
         data = json.loads(file.read_bytes())
         if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
             raise UsageError(
-                f"{file} has format {data['format']}, from a newer kitbuild", "Upgrade kitbuild."
+                f"{file} has format {data['format']}, from a newer version of kitbuild", "Upgrade kitbuild."
             )
         return msgspec.convert(data, Manifest)
     except OSError as error:

@@ -16,7 +16,7 @@ from kitbuild.core.files import (
     remove,
     unwritable_part,
 )
-from kitbuild.kit.kit import Kit, summarise
+from kitbuild.kit.kit import Kit, format_modifications
 from kitbuild.kit.manifest import MANIFEST, NotAKit
 
 # Temporary names for the new kit while it is copied, and while it is moved into place.
@@ -52,7 +52,7 @@ class OutputDir:
         found = kit.modifications(self._cache)
         found = {path: how for path, how in found.items() if not path.startswith(_STAGING)}
         if found and not (self._is_default and set(found.values()) == {"missing"}):
-            raise UsageError(f"the kit {directory} was modified: {summarise(found)}", hint)
+            raise UsageError(f"the kit {directory} was modified: {format_modifications(found)}", hint)
         return None if found else kit
 
     def require_writable(self) -> None:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from kitbuild.patching.patch import Applied, Patch
+from kitbuild.patching.patch import Patch, PatchResult
 from kitbuild.patching.series import read_series
 
 if TYPE_CHECKING:
     from kitbuild.trees.tree import Tree
 
-__all__ = ["Applied", "Patch", "apply", "read_series"]
+__all__ = ["Patch", "PatchResult", "apply", "read_series"]
 
 
-def apply(tree: Tree, directory: str, patch: Patch) -> Applied:
+def apply(tree: Tree, directory: str, patch: Patch) -> PatchResult:
     """Applies `patch` in `directory` of the tree, or raises PatchError and leaves the tree as it was."""
     from kitbuild.patching.application import apply_atomically
 

@@ -4,31 +4,31 @@ from __future__ import annotations
 
 from typing import Any
 
-from kitbuild.core.errors import PatchError, nearest
+from kitbuild.core.errors import PatchError, spelling_hint
 from kitbuild.patching import diagnosis
 from kitbuild.patching.attempt import attempted
 from kitbuild.patching.diff import SUBMODULE, Change, parse
 from kitbuild.patching.edits import Edit
 from kitbuild.patching.hunks import MalformedPatch, split_lines
 from kitbuild.patching.matching import contains_result, find_matches
-from kitbuild.patching.patch import Applied, Patch
+from kitbuild.patching.patch import Patch, PatchResult
 from kitbuild.patching.tools import Placement
 from kitbuild.trees.index import IndexEntry, join
 from kitbuild.trees.tree import Tree
 
 
-def apply_atomically(tree: Tree, directory: str, patch: Patch) -> Applied:
+def apply_atomically(tree: Tree, directory: str, patch: Patch) -> PatchResult:
     return _apply(tree, directory, patch, keep=True)[0]
 
 
-def preview(tree: Tree, directory: str, patch: Patch) -> tuple[Applied, dict[str, IndexEntry | None]]:
+def preview(tree: Tree, directory: str, patch: Patch) -> tuple[PatchResult, dict[str, IndexEntry | None]]:
     """A dry run. Also returns the index entries that would change; None for a deleted file."""
     return _apply(tree, directory, patch, keep=False)
 
 
 def _apply(
     tree: Tree, directory: str, patch: Patch, keep: bool
-) -> tuple[Applied, dict[str, IndexEntry | None]]:
+) -> tuple[PatchResult, dict[str, IndexEntry | None]]:
     directory = _real_dir(tree, directory, patch)
     changes, submodules = _read(patch)
     _reject_ambiguous_strip(tree, directory, patch, changes)
@@ -41,7 +41,7 @@ def _apply(
         raise diagnosis.explain(tree, directory, patch, changes, attempt.edits)
     hunks = tuple(hunk for edit in attempt.edits for hunk in _inexact_hunks(edit))
     paths = {edit.target for edit in attempt.edits} | {edit.source for edit in attempt.edits if edit.removes}
-    applied = Applied(
+    applied = PatchResult(
         sorted(paths - {""}),
         offset=any(hunk["offset"] for hunk in hunks),
         fuzz=max((hunk["fuzz"] for hunk in hunks), default=0),
@@ -61,7 +61,7 @@ def _real_dir(tree: Tree, directory: str, patch: Patch) -> str:
         siblings = {join(parent, path.split("/")[0]) for path in tree.below(parent) if "/" in path}
         raise PatchError(
             f"{patch.name} applies in '{directory}', which is not a directory of the prepared tree",
-            nearest(directory, siblings),
+            spelling_hint(directory, siblings),
             patch=patch.name,
             file=None,
             hunk=None,

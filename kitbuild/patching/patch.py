@@ -17,7 +17,7 @@ class Patch(NamedTuple):
     path: Path | None = None
 
 
-class Applied(NamedTuple):
+class PatchResult(NamedTuple):
     """The result of applying a patch."""
 
     files: list[str]  # paths in the tree, including deleted files

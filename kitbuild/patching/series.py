@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from kitbuild.core.errors import RecipeError, nearest
+from kitbuild.core.errors import RecipeError, spelling_hint
 from kitbuild.patching.patch import Patch
 from kitbuild.trees.index import inside
 
@@ -76,7 +76,7 @@ def _content(directory: Path, line: SeriesLine) -> bytes:
     except OSError as error:
         present = {str(path.relative_to(directory)) for path in directory.rglob("*") if path.is_file()}
         others = present - {"series", line.name}
-        hint = nearest(line.name, others) if others else "Add the file, or remove the line."
+        hint = spelling_hint(line.name, others) if others else "Add the file, or remove the line."
         raise _error(directory, line.number, f"cannot read '{line.name}': {error.strerror}", hint) from None
 
 

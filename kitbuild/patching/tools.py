@@ -80,7 +80,7 @@ def git_apply_binary(directory: Path, files: Mapping[str, Change]) -> str:
     return (ran.text or "git apply failed") if ran.status or "error:" in ran.text else ""
 
 
-def _git_apply(directory: Path, text: bytes, *flags: str) -> process.Captured:
+def _git_apply(directory: Path, text: bytes, *flags: str) -> process.CommandResult:
     env = {**NO_GIT_CONFIG_ENV, "GIT_DIR": os.devnull}  # so that it looks for no repository
     return git.run(["apply", "--whitespace=nowarn", *flags], directory, stdin=text, env=env)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from kitbuild.core.errors import RecipeError, UsageError, nearest
+from kitbuild.core.errors import RecipeError, UsageError, spelling_hint
 
 PACKAGE = Path(__file__).resolve().parent.parent
 # In a wheel, recipes/ and patches/ are inside the package. In a checkout, they are next to it.
@@ -34,7 +34,9 @@ def find_recipe(name: str, project: Path) -> Path:
                 return file.resolve()
     if (project / "recipes" / name / "recipe.yml").is_file():
         raise UsageError(f"recipes/{name} has recipe.yml, not recipe.yaml", "Rename the file.")
-    raise UsageError(f"no recipe named '{name}'", f"{nearest(name, known)} `kitbuild list` shows them all.")
+    raise UsageError(
+        f"no recipe named '{name}'", f"{spelling_hint(name, known)} `kitbuild list` shows them all."
+    )
 
 
 def find_series(name: str, project: Path, recipe_dir: Path) -> Path:
@@ -45,5 +47,5 @@ def find_series(name: str, project: Path, recipe_dir: Path) -> Path:
         if (root / name / "series").is_file():
             return root / name
     known = {file.parent.name for root in roots for file in root.glob("*/series")}
-    hint = f"{nearest(name, known)} `kitbuild patch edit RECIPE --dir DIR` creates a new series."
+    hint = f"{spelling_hint(name, known)} `kitbuild patch edit RECIPE --dir DIR` creates a new series."
     raise RecipeError(f"no series named '{name}': there is no patches/{name}/series", hint)

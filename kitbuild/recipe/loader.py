@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kitbuild.core.arch import ARCHES
-from kitbuild.core.errors import nearest
+from kitbuild.core.errors import spelling_hint
 from kitbuild.recipe import document
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.model import FORMAT, Condition, Option, Recipe
@@ -27,7 +27,7 @@ _RESERVED_ENV_NAMES = (
 )
 
 
-class Loaded(NamedTuple):
+class LoadedRecipe(NamedTuple):
     """A parsed and validated recipe whose options are not resolved yet."""
 
     file: Path
@@ -41,11 +41,11 @@ class Loaded(NamedTuple):
         return mapping(self.root)
 
 
-def load(file: Path) -> Loaded:
+def load(file: Path) -> LoadedRecipe:
     return from_node(document.load(file), file)
 
 
-def from_node(root: YamlNode, file: Path) -> Loaded:
+def from_node(root: YamlNode, file: Path) -> LoadedRecipe:
     sections = mapping(root)
     if "format" not in sections:
         raise root.error(
@@ -56,7 +56,7 @@ def from_node(root: YamlNode, file: Path) -> Loaded:
         raise sections["format"].error(message, "Correct it, or upgrade kitbuild.")
     definitions = _definitions(sections)
     scope = _NameCheck(definitions)
-    return Loaded(file, root, read(root, Recipe, scope), definitions, scope.scripts)
+    return LoadedRecipe(file, root, read(root, Recipe, scope), definitions, scope.scripts)
 
 
 def _definitions(sections: dict[str, YamlNode]) -> dict[str, Definition]:
@@ -98,7 +98,7 @@ def _check_option(node: YamlNode, option: Option) -> None:
     default = option.default
     if option.choices and default is not None and "${" not in default and default not in option.choices:
         raise node.error(
-            f"the default '{default}' is not among the choices", nearest(default, option.choices)
+            f"the default '{default}' is not among the choices", spelling_hint(default, option.choices)
         )
 
 
@@ -136,9 +136,11 @@ class _NameCheck(Scope):
             choices = ARCHES if name in EARLY_BUILTINS else option.choices if option else None
             for value in values:
                 if choices and "${" not in value and value not in choices:
-                    raise nodes[name].error(f"'{name}' is never '{value}'", nearest(value, choices))
+                    raise nodes[name].error(f"'{name}' is never '{value}'", spelling_hint(value, choices))
 
     @staticmethod
     def _require(node: YamlNode, name: str, known: list[str]) -> None:
         if name not in known:
-            raise node.error(f"unknown variable '{name}'", f"{nearest(name, known)} ($${{ is a literal ${{.)")
+            raise node.error(
+                f"unknown variable '{name}'", f"{spelling_hint(name, known)} ($${{ is a literal ${{.)"
+            )

@@ -219,14 +219,14 @@ class GitSource(Source, frozen=True, kw_only=True):
     submodules: bool = False
 
 
-class Archived(Source, frozen=True, kw_only=True):
+class DownloadedSource(Source, frozen=True, kw_only=True):
     """The base class of downloaded sources, which have a checksum."""
 
     sha256: Sha256 = ""
     only: list[str] = []
 
 
-class UrlSource(Archived, frozen=True, kw_only=True):
+class UrlSource(DownloadedSource, frozen=True, kw_only=True):
     """An archive or single file that is downloaded from a URL."""
 
     kind = "url"
@@ -237,7 +237,7 @@ class UrlSource(Archived, frozen=True, kw_only=True):
     executable: bool = False
 
 
-class PypiSource(Archived, frozen=True, kw_only=True):
+class PypiSource(DownloadedSource, frozen=True, kw_only=True):
     """A wheel from a Python package index."""
 
     kind = "pypi"
@@ -261,7 +261,7 @@ class Preparation(Entry, frozen=True, kw_only=True):
     name: str = ""
 
 
-class Patching(Preparation, frozen=True, kw_only=True):
+class PatchEntry(Preparation, frozen=True, kw_only=True):
     """The base class of the `prepare` entries that apply patches."""
 
     directory: RelativePath = field(default="", name="in")
@@ -270,14 +270,14 @@ class Patching(Preparation, frozen=True, kw_only=True):
     keep_modes: bool = False  # executable files stay executable
 
 
-class Series(Patching, frozen=True, kw_only=True):
+class Series(PatchEntry, frozen=True, kw_only=True):
     """Applies a patch series."""
 
     kind = "series"
     series: Text
 
 
-class PatchFile(Patching, frozen=True, kw_only=True):
+class PatchFile(PatchEntry, frozen=True, kw_only=True):
     """Applies one patch file."""
 
     kind = "patch"

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from kitbuild.core.errors import UsageError, nearest
+from kitbuild.core.errors import UsageError, spelling_hint
 from kitbuild.core.files import key_of
 from kitbuild.recipe.document import YamlNode
-from kitbuild.recipe.loader import Loaded
+from kitbuild.recipe.loader import LoadedRecipe
 from kitbuild.recipe.model import Command, Condition, Recipe
 from kitbuild.recipe.reader import Scope, fields_of, mapping, read, scripts_in
 from kitbuild.recipe.variables import LATE_BUILTINS, Variables, placeholder, placeholders_in
@@ -39,14 +39,14 @@ class MissingPath(NamedTuple):
 class Plan(NamedTuple):
     """A recipe that is resolved for one target architecture and one set of options."""
 
-    loaded: Loaded
+    loaded: LoadedRecipe
     recipe: Recipe
     arch: str
     options: dict[str, str]  # every option that has a value
     given: dict[str, str]
     chosen: dict[str, str]  # the given options that differ from their default
     build_options: dict[str, str]  # the options that the sources or the steps depend on
-    unfound: list[MissingPath]
+    missing_paths: list[MissingPath]
     script_variables: dict[str, dict[str, str]]  # by script
 
     def with_recipe(self, **sections: Any) -> Plan:
@@ -63,12 +63,12 @@ class Plan(NamedTuple):
         return {name: key_of(node.plain()) for name, node in mapping(sources).items()} if sources else {}
 
 
-def resolve(loaded: Loaded, given: Mapping[str, str], *, arch: str, host_arch: str) -> Plan:
+def resolve(loaded: LoadedRecipe, given: Mapping[str, str], *, arch: str, host_arch: str) -> Plan:
     options = loaded.recipe.options
     for name in given:
         if name not in options:
             raise UsageError(
-                f"the recipe {loaded.recipe.name} has no option '{name}'", nearest(name, options)
+                f"the recipe {loaded.recipe.name} has no option '{name}'", spelling_hint(name, options)
             )
         if "\0" in given[name]:
             raise UsageError(f"the value of '{name}' contains the character NUL", "Remove it.")
@@ -113,7 +113,7 @@ def resolve(loaded: Loaded, given: Mapping[str, str], *, arch: str, host_arch: s
         given=given,
         chosen={name: given[name] for name in options if name in given and not is_default(name)},
         build_options={name: value for name, value in resolved.items() if name in used_by_build},
-        unfound=[
+        missing_paths=[
             MissingPath(name, places, variables.expand(loaded.definitions[name].node, options[name].hint))
             for name, places in list(variables.not_found.items())
             if name in used

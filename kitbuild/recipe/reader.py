@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import FieldInfo, fields
 
-from kitbuild.core.errors import nearest
+from kitbuild.core.errors import spelling_hint
 from kitbuild.recipe.document import YamlNode, load
 from kitbuild.recipe.model import Entry, Part, Script, kinds_of
 from kitbuild.trees.index import inside
@@ -183,7 +183,7 @@ def _read_part(node: YamlNode, kind: type[Part], scope: Scope) -> Part:
 def _reject_unknown_keys(keys: dict[str, YamlNode], known: set[str]) -> None:
     for key, item in keys.items():
         if key not in known:
-            raise item.error(f"unknown key '{key}'", nearest(key, known), at_key=True)
+            raise item.error(f"unknown key '{key}'", spelling_hint(key, known), at_key=True)
 
 
 def _read_scalar(node: YamlNode, written: str, kind: Any, meta: Meta | None, scope: Scope) -> Any:
@@ -203,7 +203,7 @@ def _convert(node: YamlNode, text: str, kind: Any, meta: Meta | None, scope: Sco
 
     if get_origin(kind) is Literal:
         if text not in get_args(kind):
-            raise invalid(" or ".join(get_args(kind)), nearest(text, get_args(kind)))
+            raise invalid(" or ".join(get_args(kind)), spelling_hint(text, get_args(kind)))
     elif kind is bool:
         if text.lower() not in TRUE + FALSE:
             raise invalid("true or false")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from kitbuild.core.errors import UsageError, nearest
+from kitbuild.core.errors import UsageError, spelling_hint
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.model import Option
 
@@ -55,14 +55,14 @@ def bind(value: T, values: Mapping[str, str]) -> T:
     return cast(T, bound)
 
 
-def shown(value: T) -> T:
+def for_display(value: T) -> T:
     """`value` with its placeholders written as `${NAME}`, for display."""
     return bind(value, {name: f"${{{name}}}" for name in LATE_BUILTINS})
 
 
-def in_work(path: str) -> str:
+def strip_work_prefix(path: str) -> str:
     """A path in `prepare` without its leading ${WORK}/, since such paths are relative to it anyway."""
-    return shown(path.removeprefix(placeholder("WORK") + "/"))
+    return for_display(path.removeprefix(placeholder("WORK") + "/"))
 
 
 def substitute(node: YamlNode, text: str, lookup: Callable[[str], str]) -> str:
@@ -179,6 +179,6 @@ class Variables:
         value = self.expand(node, str(option.default)) if given is None else given
         if option.choices and value not in option.choices:
             message = f"'{value}' is not a choice of the option '{name}' ({', '.join(option.choices)})"
-            hint = nearest(value, option.choices)
+            hint = spelling_hint(value, option.choices)
             raise node.error(message, hint) if given is None else UsageError(message, hint)
         return value

@@ -57,7 +57,7 @@ class StepContext:
     offline: bool = False
     compiler_caches: bool = True
     mark: str = ""  # identifies the processes that it starts
-    plain_path: str = ""  # PATH with the compilers themselves, not the wrappers that add ccache
+    path_without_ccache: str = ""  # PATH with the compilers themselves, not the wrappers that add ccache
     patched: Sequence[str] = ()  # the files that patches changed, by their paths in the work directory
     kit_installed: bool = False  # the kit and its wheels are already installed, as in an image
 

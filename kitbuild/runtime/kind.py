@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from kitbuild.recipe.model import Command, ToolRequirement
-from kitbuild.recipe.variables import shown
+from kitbuild.recipe.variables import for_display
 
 C = TypeVar("C", bound=Command)
 
@@ -37,5 +37,5 @@ class CommandKind(Generic[C]):
 
 def distinct_names(titles: Sequence[str]) -> list[str]:
     """The names of a recipe's steps or checks. Duplicate names get their position as a suffix."""
-    names = shown(list(titles))
+    names = for_display(list(titles))
     return [name if names.count(name) == 1 else f"{name} {number}" for number, name in enumerate(names, 1)]

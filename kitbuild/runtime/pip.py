@@ -44,7 +44,9 @@ def run(
     )
     if not done.status:
         return
-    if os.strerror(errno.ENOSPC) in done.text:
+    if done.disk_full:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch))
-    lines = redact(done.text).splitlines()[-8:] if done.status > 0 else ["pip timed out"]
+    lines = redact(done.text).splitlines()[-8:]
+    if done.status < 0:
+        lines = ["pip timed out" if done.timed_out else f"pip was killed by signal {-done.status}"]
     raise PipError("".join(f"\n  {line[:300]}" for line in lines))

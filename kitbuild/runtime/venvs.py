@@ -99,12 +99,12 @@ class Environment:
         listed = self._wheelhouse(entries)
         complete = self._wheelhouse([*entries, *(name for file in files for name in dependencies(file))])
         # A bundle is created before the wheel files exist, so it has only the listed packages. Try those.
-        if listed != complete and not complete.is_whole() and listed.is_whole():
+        if listed != complete and not complete.is_complete() and listed.is_complete():
             ended = self._install_from(listed.directory, [*names, *files])
             if ended.ok or ended.timed_out:
                 return ended
         context = self._context
-        directory = complete.fill(offline=context.offline, own_pip=self._pip, timeout=context.time_left)
+        directory = complete.download(offline=context.offline, own_pip=self._pip, timeout=context.time_left)
         return self._install_from(directory, [*names, *files])
 
     @property

@@ -70,7 +70,7 @@ class Wheelhouse(NamedTuple):
     def directory(self) -> Path:
         return self.cache.area("wheels") / f"{self.python}-{self.arch}-{key_of(self.requirements)[:16]}"
 
-    def is_whole(self) -> bool:
+    def is_complete(self) -> bool:
         """Whether all files are present and intact. If so, marks it as used, so that pruning keeps it."""
         contents = read_cached_json(self.directory / _CONTENTS)
         if not isinstance(contents, dict) or contents.get("files") != _checksums(self.directory):
@@ -78,7 +78,7 @@ class Wheelhouse(NamedTuple):
         os.utime(self.directory)
         return True
 
-    def fill(
+    def download(
         self, *, offline: bool = False, own_pip: Sequence[str] = (), timeout: float | None = None
     ) -> Path:
         """Downloads the wheels unless they are cached, and returns their directory.
@@ -87,7 +87,7 @@ class Wheelhouse(NamedTuple):
         """
         names = [without_url(requirement) for requirement in self.requirements]
         with locked(self.cache.lock_file(f"wheels-{self.directory.name}")):
-            if self.is_whole():
+            if self.is_complete():
                 return self.directory
             if offline and names:
                 raise SourceError(

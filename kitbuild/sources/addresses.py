@@ -19,7 +19,7 @@ def local_path(address: str) -> str | None:
     return None if _REMOTE.match(address) else address
 
 
-def anchored(address: str, base: Path) -> str:
+def resolve_address(address: str, base: Path) -> str:
     """Resolves a relative local path against `base`. Remote addresses are returned unchanged."""
     return address if _REMOTE.match(address) else os.path.join(base, os.path.expanduser(address))
 
@@ -33,7 +33,7 @@ def is_archive_name(name: str) -> bool:
     return _ARCHIVE.search(name) is not None
 
 
-def of_submodule(parent: str, written: str) -> str:
+def submodule_url(parent: str, written: str) -> str:
     """Resolves a submodule URL from `.gitmodules`. `./x` and `../x` are relative to the parent's URL."""
     if not written.startswith(("./", "../")):
         return written

@@ -17,7 +17,7 @@ from functools import partial
 from typing import IO, NamedTuple
 
 from kitbuild.sources.fetching import BadArchive, DamagedArchive
-from kitbuild.trees.index import EMPTY_DIR, EXECUTABLE, FILE, LINK
+from kitbuild.trees.index import EMPTY_DIR, LINK, file_mode
 
 _UTF8_NAMES = 0x800
 
@@ -88,7 +88,7 @@ def _tar_members(file: IO[bytes], start: bytes, check_size: Callable[[int], None
                 yield Member(info.name, EMPTY_DIR, 0, 0, io.BytesIO)
             elif info.isreg() or info.islnk():
                 hard_link_to = info.linkname if info.islnk() else ""
-                yield Member(info.name, _file_mode(info.mode), size, int(info.mtime), content, hard_link_to)
+                yield Member(info.name, file_mode(info.mode), size, int(info.mtime), content, hard_link_to)
             else:
                 yield Member(info.name, 0, 0, 0, io.BytesIO)
         # The checksum of the compressed stream is verified only when it is read to the end.
@@ -110,11 +110,7 @@ def _zip_members(file: IO[bytes], check_size: Callable[[int], None]) -> Iterator
             if not info.flag_bits & _UTF8_NAMES and name == info.orig_filename:
                 name = os.fsdecode(name.encode("cp437"))
             unix = info.external_attr >> 16
-            mode = EMPTY_DIR if name.endswith("/") else LINK if stat.S_ISLNK(unix) else _file_mode(unix)
+            mode = EMPTY_DIR if name.endswith("/") else LINK if stat.S_ISLNK(unix) else file_mode(unix)
             year, month, *rest = info.date_time
             mtime = calendar.timegm((year, min(max(month, 1), 12), *rest))
             yield Member(name, mode, info.file_size, mtime, partial(archive.open, info))
-
-
-def _file_mode(mode: int) -> int:
-    return EXECUTABLE if mode & stat.S_IXUSR else FILE

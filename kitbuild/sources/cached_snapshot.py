@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from kitbuild.sources.fetching import Fetch
 from kitbuild.trees.disk import parent_dirs
-from kitbuild.trees.index import EMPTY_DIR, LINK, Index, IndexEntry, blob_id
+from kitbuild.trees.index import EMPTY_DIR, LINK, Index, IndexEntry, blob_hasher, blob_id
 
 CHUNK = 1 << 20
 _BATCH = 5000
@@ -92,7 +91,7 @@ def write_checked(
             raise DamagedCacheEntry(target)
         os.symlink(content, os.fsencode(target))
         return
-    digest = hashlib.sha1(b"blob %d\0" % size)
+    digest = blob_hasher(size)
     # A file object would cost three more system calls for each of tens of thousands of files.
     file = os.open(target, _NEW_FILE, 0o600)
     try:

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from kitbuild.core import git
-from kitbuild.sources.addresses import local_path, of_submodule
+from kitbuild.sources.addresses import local_path, submodule_url
 from kitbuild.sources.cached_snapshot import (
     CachedSnapshot,
     DamagedCacheEntry,
@@ -109,7 +109,7 @@ def _submodules(parent: Module, fetch: Fetch, depth: int = 1) -> Iterator[Module
             continue
         if settings.get("update") == "none":
             continue
-        address = of_submodule(parent.repository.address, settings["url"])
+        address = submodule_url(parent.repository.address, settings["url"])
         parent_dir = local_path(parent.repository.address)
         if local_path(address) and not parent_dir:
             raise fetch.error(
@@ -122,8 +122,8 @@ def _submodules(parent: Module, fetch: Fetch, depth: int = 1) -> Iterator[Module
                 "Choose another commit.",
             )
         checkout = parent_dir and f"{parent_dir}/{path}"
-        nearby = checkout if checkout and os.path.exists(f"{checkout}/.git") else ""
-        module = _module(full_path, Repository(address, fetch, nearby), commit, "", fetch)
+        local_copy = checkout if checkout and os.path.exists(f"{checkout}/.git") else ""
+        module = _module(full_path, Repository(address, fetch, local_copy), commit, "", fetch)
         yield module
         yield from _submodules(module, fetch, depth + 1)
 

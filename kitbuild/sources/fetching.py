@@ -16,7 +16,7 @@ from kitbuild.core import http
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import HostError, KitbuildError, SourceError
 from kitbuild.core.events import Reporter, Task
-from kitbuild.core.files import Busy, locked
+from kitbuild.core.files import LockBusy, locked
 from kitbuild.core.process import Cancelled
 from kitbuild.core.redaction import redact, secrets_in
 from kitbuild.runtime.config import config_path, load_config
@@ -106,7 +106,7 @@ class Fetch:
         """Locks a cache entry, so that other threads and processes cannot write it."""
         with ExitStack() as held:
             while True:
-                with suppress(Busy):
+                with suppress(LockBusy):
                     lock = self.cache.lock_file(f"{entry.parent.name}-{entry.name}")
                     held.enter_context(locked(lock, wait=False))
                     break

@@ -10,7 +10,7 @@ from kitbuild.core.errors import UsageError
 from kitbuild.core.files import key_of
 from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import GitSource
-from kitbuild.sources.addresses import anchored
+from kitbuild.sources.addresses import resolve_address
 from kitbuild.sources.fetching import Fetch
 from kitbuild.sources.lock import Pin
 from kitbuild.sources.origin import Origin, Target
@@ -38,7 +38,7 @@ class GitOrigin(Origin):
             )
         self.address, self.ref = source.git, source.ref
         self._source = source
-        self.location = anchored(source.git, source.base)
+        self.location = resolve_address(source.git, source.base)
         self._ref, self._commit = source.ref, source.commit.lower()
         if re.fullmatch(r"[0-9a-fA-F]{40}", source.ref):
             if self._commit not in ("", source.ref.lower()):
@@ -57,7 +57,7 @@ class GitOrigin(Origin):
         }
         self._loaded: CommitSnapshot | None = None
 
-    def stated(self) -> Pin | None:
+    def declared_pin(self) -> Pin | None:
         return Pin(commit=self._commit) if self._commit and not self._source.submodules else None
 
     def resolve(self, fetch: Fetch) -> Pin:

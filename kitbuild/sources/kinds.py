@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from kitbuild.core.errors import FlagError
 from kitbuild.core.redaction import redact
-from kitbuild.recipe.model import Archived, GitSource, PathSource, PypiSource, Source, UrlSource
-from kitbuild.sources.addresses import anchored, file_name, is_archive_name, local_path
+from kitbuild.recipe.model import DownloadedSource, GitSource, PathSource, PypiSource, Source, UrlSource
+from kitbuild.sources.addresses import file_name, is_archive_name, local_path, resolve_address
 from kitbuild.sources.git import GitOrigin
 from kitbuild.sources.layout import Layout
 from kitbuild.sources.origin import Origin, Target
@@ -37,7 +37,7 @@ def override_origin(name: str, source: Source, address: str, ref: str, target: T
         return _git(name, source, source.git, ref, target)
     if not address and isinstance(source, PathSource):
         address = str(source.locate(source.path))
-    local = local_path(anchored(address, source.base)) if address else None
+    local = local_path(resolve_address(address, source.base)) if address else None
     if local and not os.path.exists(local):
         return PathOrigin(name, PathSource(path=address), target, local)  # reports the missing path
     if address and (_is_local_git(address, local, ref) if local else _is_remote_git(address, source, ref)):
@@ -100,4 +100,4 @@ def _layout(source: Source, address: str, local: str | None) -> Layout:
             return Layout(original.name, executable)
         if not is_archive_name(name) or is_archive_name(original.name):
             return Layout(name or "download", executable)
-    return Layout.archive(name, None, source.only if isinstance(source, Archived) else [])
+    return Layout.archive(name, None, source.only if isinstance(source, DownloadedSource) else [])

@@ -16,7 +16,7 @@ from kitbuild.core.files import key_of, locked, write_json
 
 FORMAT = 1
 
-Request = dict[str, Union[str, bool, list[str]]]
+PinKey = dict[str, Union[str, bool, list[str]]]
 _Commit = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}\Z")]
 
 
@@ -33,7 +33,7 @@ class Pin(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
 class _Entry(Struct, frozen=True, forbid_unknown_fields=True):
     """One pin in the lock file, with the request that it answers."""
 
-    request: Request
+    request: PinKey
     pin: Pin
     definition: str  # a checksum of the source's definition, to detect edits
 
@@ -66,10 +66,14 @@ class Lock:
     def _entries(self) -> dict[str, list[_Entry]]:
         return self._read().recipes.get(self.recipe, {})
 
-    def pin(self, name: str, request: Request) -> Optional[Pin]:
+    def pin(self, name: str, request: PinKey) -> Optional[Pin]:
         return next((entry.pin for entry in self._entries.get(name, []) if entry.request == request), None)
 
-    def save(self, pins: Mapping[str, tuple[Request, Pin]], overwrite: Collection[str] = ()) -> None:
+    def has_pin(self, name: str, pin: Pin) -> bool:
+        """Whether the source has this pin, for any request."""
+        return any(entry.pin == pin for entry in self._entries.get(name, []))
+
+    def save(self, pins: Mapping[str, tuple[PinKey, Pin]], overwrite: Collection[str] = ()) -> None:
         """Adds pins. A pin that another process wrote first is kept, unless it is named in `overwrite`."""
         if self._merged(self._entries, pins, overwrite) == self._entries:
             return
@@ -92,7 +96,7 @@ class Lock:
     def _merged(
         self,
         before: Mapping[str, list[_Entry]],
-        pins: Mapping[str, tuple[Request, Pin]],
+        pins: Mapping[str, tuple[PinKey, Pin]],
         overwrite: Collection[str],
     ) -> dict[str, list[_Entry]]:
         after = {name: entries for name, entries in before.items() if name in self.definitions}

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import msgspec
 
 from kitbuild.sources.fetching import Fetch
-from kitbuild.sources.lock import Pin, Request
+from kitbuild.sources.lock import Pin, PinKey
 from kitbuild.trees.index import Snapshot
 
 
@@ -44,7 +44,7 @@ class Origin(ABC):
     tools: ClassVar[Sequence[str]] = ()  # the host programs that fetching runs
     address: str  # as written, for display; may contain credentials
     location: str = ""  # the URL or absolute path that it is read from, if it has one
-    request: Request | None = None  # the key of its pin in the lock file; None for local files
+    request: PinKey | None = None  # the key of its pin in the lock file; None for local files
     ref: str = ""
     file: str = ""  # the name of its file, if the pin has none
 
@@ -52,7 +52,7 @@ class Origin(ABC):
     def __init__(self, name: str, source: Any, target: Target) -> None:
         """Validates the source's definition. It uses neither the network nor the cache."""
 
-    def stated(self) -> Pin | None:
+    def declared_pin(self) -> Pin | None:
         """The pin that the recipe itself gives, if that is enough to compute `id`."""
         return None
 

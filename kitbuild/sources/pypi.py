@@ -42,7 +42,7 @@ class PypiOrigin(Origin):
             {key: value for key, value in (("python", source.python), ("sha256", self._sha256)) if value}
         )
 
-    def stated(self) -> Pin | None:
+    def declared_pin(self) -> Pin | None:
         return Pin(sha256=self._sha256) if self._sha256 else None
 
     def resolve(self, fetch: Fetch) -> Pin:

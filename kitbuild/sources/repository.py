@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from kitbuild.core import git
 from kitbuild.core.files import key_of, read_cached_json, remove, write_json
-from kitbuild.core.process import Captured
+from kitbuild.core.process import CommandResult
 from kitbuild.core.redaction import redact
 from kitbuild.sources.addresses import local_path
 from kitbuild.sources.fetching import Fetch, FetchError, mark_used
@@ -43,13 +43,13 @@ _PROGRESS = re.compile(rb"([A-Z][a-z]+ [a-z]+): +\d+% \((\d+)/(\d+)\)")
 class Repository:
     """The cache's bare repository for one git address.
 
-    `nearby` is a local repository that may have the same commits. It is tried first.
+    `local_copy` is a local repository that may have the same commits. It is tried first.
     """
 
-    def __init__(self, address: str, fetch: Fetch, nearby: str = "") -> None:
+    def __init__(self, address: str, fetch: Fetch, local_copy: str = "") -> None:
         self.address = address
         self._fetch = fetch
-        self._local_copy = nearby
+        self._local_copy = local_copy
         self._known_intact = False  # git fsck passed, so retries need not run it again
         plain = redact(local_path(address) or address).rstrip("/").removesuffix(".git")
         label = re.sub(r"[^A-Za-z0-9_-]", "", plain.rpartition("/")[2])[:40]
@@ -165,7 +165,7 @@ class Repository:
             stderr = done.stderr.decode(errors="replace")
             if done.status and not _UNSUPPORTED_REQUEST.search(stderr):
                 error = self._fetch_error(address, done)
-                if _PERMANENT_ERROR.search(stderr) or _TRANSIENT_ERROR.search(stderr):
+                if done.timed_out or _PERMANENT_ERROR.search(stderr) or _TRANSIENT_ERROR.search(stderr):
                     raise error
         self._download_history(address)
         if not self._create_pin_ref(commit):
@@ -185,7 +185,7 @@ class Repository:
         if done.status:
             raise self._fetch_error(address, done)
 
-    def _download(self, address: str, *arguments: str) -> Captured:
+    def _download(self, address: str, *arguments: str) -> CommandResult:
         options = ["--progress", "--no-tags", "--no-recurse-submodules"]
         # Git prints nothing while it checks a large pack, so wait longer. It detects HTTP stalls itself.
         done = self._run_remote(address, self.command("fetch", *options, *arguments), timeout_factor=10)
@@ -230,10 +230,10 @@ class Repository:
             with self._fetch.cache.scratch() as scratch:
                 self.directory.rename(scratch / "repository")
 
-    def _run(self, *arguments: str) -> Captured:
+    def _run(self, *arguments: str) -> CommandResult:
         return git.run(["-c", _SETTINGS[0], *self.command(*arguments)], cancel=self._fetch.cancel)
 
-    def _run_remote(self, address: str, arguments: Sequence[str], timeout_factor: int) -> Captured:
+    def _run_remote(self, address: str, arguments: Sequence[str], timeout_factor: int) -> CommandResult:
         timeout = self._fetch.config().timeout
         settings = [*_SETTINGS, f"http.lowSpeedTime={max(1, round(timeout))}"]
         return git.run(
@@ -241,7 +241,7 @@ class Repository:
             ["-C", "/", *(part for setting in settings for part in ("-c", setting)), *arguments],
             env={"GIT_ALLOW_PROTOCOL": "file"} if self._fetch.offline else None,
             cancel=self._fetch.cancel,
-            silence=None if local_path(address) else timeout * timeout_factor,
+            idle_timeout=None if local_path(address) else timeout * timeout_factor,
             on_stderr=self._report_progress,
         )
 
@@ -249,9 +249,9 @@ class Repository:
         for text, done, total in _PROGRESS.findall(stderr)[-1:]:
             self._fetch.progress(int(done), int(total), text.decode().lower())
 
-    def _fetch_error(self, address: str, done: Captured) -> FetchError:
+    def _fetch_error(self, address: str, done: CommandResult) -> FetchError:
         stderr = done.stderr.decode(errors="replace")
-        if "No space left on device" in stderr or "Disk quota exceeded" in stderr:
+        if done.disk_full:
             raise self._fetch.disk_full()
         if foreign := re.search(r"dubious ownership in repository at '(.*)'", stderr):
             return _ownership_error(foreign[1])

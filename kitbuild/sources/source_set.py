@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from kitbuild.core.cache import Cache
-from kitbuild.core.errors import FlagError, HostError, SourceError, nearest
+from kitbuild.core.errors import FlagError, HostError, SourceError, spelling_hint
 from kitbuild.core.events import Reporter
 from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import Source
 from kitbuild.sources.fetching import Fetch, concurrently
 from kitbuild.sources.kinds import origin_of, override_origin
-from kitbuild.sources.lock import Lock, Pin, Request
+from kitbuild.sources.lock import Lock, Pin, PinKey
 from kitbuild.sources.origin import Origin, SourceRecord, Target
 from kitbuild.trees.index import Snapshot
 
@@ -51,7 +51,7 @@ class SourceSet:
         self, origins: Mapping[str, Origin], lock: Lock, options: SourceOptions, pins: Mapping[str, Pin]
     ) -> None:
         self.origins, self.lock, self.options = origins, lock, options
-        self._requests: dict[str, Request] = {
+        self._requests: dict[str, PinKey] = {
             name: origin.request
             for name, origin in origins.items()
             if origin.request and not options.overrides(name)
@@ -97,7 +97,7 @@ class SourceSet:
             if name not in self._pins and origin.request is None:
                 with suppress(SourceError), self._fetches[name].running():
                     self._resolve(self._fetches[name])
-            pin = self._pins.get(name) or origin.stated()
+            pin = self._pins.get(name) or origin.declared_pin()
             known[name] = origin.id(pin) if pin else None
         return known
 
@@ -189,7 +189,11 @@ class SourceSet:
 
     def _load_locked_pins(self) -> None:
         for name, request in self._requests.items():
-            if pin := self.lock.pin(name, request):
+            pin, declared = self.lock.pin(name, request), self.origins[name].declared_pin()
+            # A recipe may come to name the commit that its tag was pinned to. The old pin still fits.
+            if not pin and declared and self.lock.has_pin(name, declared):
+                pin = declared
+            if pin:
                 self._pins.setdefault(name, pin)
 
     def _resolve(self, fetch: Fetch) -> None:
@@ -222,7 +226,7 @@ class SourceSet:
         for name in names:
             if name not in known:
                 problem = f"recipe {self.lock.recipe} has no source '{redact(name)}'"
-                raise FlagError(flag, problem, nearest(name, known))
+                raise FlagError(flag, problem, spelling_hint(name, known))
             if name not in self.origins:
                 self.options.reporter.warn(f"{flag}: source {name} is not used with these options")
         return [name for name in names if name in self.origins]

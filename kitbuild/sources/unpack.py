@@ -23,7 +23,7 @@ from kitbuild.sources.cached_snapshot import (
 )
 from kitbuild.sources.fetching import BadArchive, DamagedArchive, Fetch, NothingSelected, mark_used
 from kitbuild.trees.disk import parent_dirs
-from kitbuild.trees.index import EMPTY_DIR, LINK, IndexEntry
+from kitbuild.trees.index import EMPTY_DIR, LINK, IndexEntry, blob_hasher
 from kitbuild.trees.patterns import Pattern
 
 if TYPE_CHECKING:
@@ -192,7 +192,7 @@ def _store(member: Member, contents: IO[bytes], limits: _UnpackLimits, fetch: Fe
             size = reader.seek(0, os.SEEK_END)
             limits.count(size)
             reader.seek(0)
-        digest = hashlib.sha1(b"blob %d\0" % size)
+        digest = blob_hasher(size)
         while chunk := reader.read(CHUNK):
             if member.mode == LINK and (b"\0" in chunk or size >= _MAX_PATH_LENGTH):
                 break

@@ -8,7 +8,7 @@ from kitbuild.core.files import key_of, sha256_file
 from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import UrlSource
 from kitbuild.sources import downloads
-from kitbuild.sources.addresses import anchored, file_name
+from kitbuild.sources.addresses import file_name, resolve_address
 from kitbuild.sources.fetching import ARCHIVE_HINT, BadArchive, DamagedArchive, Fetch, FetchError, mark_used
 from kitbuild.sources.layout import Layout
 from kitbuild.sources.lock import Pin
@@ -26,13 +26,13 @@ class UrlOrigin(Origin):
 
     def __init__(self, name: str, source: UrlSource, target: Target, layout: Layout | None = None) -> None:
         self.address = source.url
-        self.location = anchored(source.url, source.base)
+        self.location = resolve_address(source.url, source.base)
         self._sha256 = source.sha256.lower()
         self._layout = layout or Layout.of(source)
         self.file = file_name(source.file or source.url)
         self.request = {"url": redact(source.url), **({"sha256": self._sha256} if self._sha256 else {})}
 
-    def stated(self) -> Pin | None:
+    def declared_pin(self) -> Pin | None:
         return Pin(sha256=self._sha256) if self._sha256 else None
 
     def resolve(self, fetch: Fetch) -> Pin:

@@ -17,7 +17,7 @@ from kitbuild.core.process import ExitStatus
 from kitbuild.core.redaction import redact_data
 from kitbuild.host import environment, facts, tools
 from kitbuild.recipe.model import Bazel, BazelStep, ToolRequirement
-from kitbuild.recipe.variables import shown
+from kitbuild.recipe.variables import for_display
 from kitbuild.runtime.config import load_config
 from kitbuild.runtime.context import StepContext
 from kitbuild.steps.define import preprocessor_flags
@@ -42,7 +42,7 @@ class _RepositoryPrefetcher(Prefetcher[BazelStep]):
 
     def key(self, step: BazelStep) -> str:
         # `args` is left out: it contains host paths more often than it affects the downloads.
-        return key_of(redact_data(shown([step.directory, step.bazel.targets, step.bazel.defines])))
+        return key_of(redact_data(for_display([step.directory, step.bazel.targets, step.bazel.defines])))
 
     def directory(self, cache: Cache) -> Path:
         return cache.area("bazel") / "repository"
@@ -69,7 +69,7 @@ class BazelKind(StepKind[BazelStep]):
         return f"bazel {' '.join(step.bazel.targets[:1])}".strip()
 
     def required_tools(self, step: BazelStep) -> list[ToolRequirement]:
-        program = shown(step.bazel.program)
+        program = for_display(step.bazel.program)
         if os.sep in program and not os.path.isabs(program):  # the build itself provides Bazel
             return [ToolRequirement(tool="$CC")]
         hint = "Get Bazel from https://github.com/bazelbuild/bazel/releases and put it on PATH."
@@ -146,7 +146,7 @@ def _output_root(context: StepContext) -> Path:
 
 
 def _path(context: StepContext) -> str:
-    return context.plain_path or context.env["PATH"]  # ccache cannot write in Bazel's sandbox
+    return context.path_without_ccache or context.env["PATH"]  # ccache cannot write in Bazel's sandbox
 
 
 def _compiler(context: StepContext) -> str:

@@ -12,13 +12,12 @@ from pathlib import Path
 from kitbuild.trees.hashing import Hasher
 from kitbuild.trees.index import (
     EMPTY_DIR,
-    EXECUTABLE,
-    FILE,
     LINK,
     Index,
     IndexEntry,
     blob_id,
     file_blob_id,
+    file_mode,
     inside,
     join,
     parents,
@@ -95,7 +94,7 @@ def select(
                 if real not in ancestors:
                     visit(path, (*ancestors, real))
             elif os.path.isfile(item.path) and wanted(path):
-                index[path] = IndexEntry(_file_mode(item.stat().st_mode), hasher(item.path))
+                index[path] = IndexEntry(file_mode(item.stat().st_mode), hasher(item.path))
 
     def kept_link(path: str, link: str, ancestors: tuple[str, ...]) -> str | None:
         written = os.readlink(link)
@@ -135,14 +134,10 @@ def entry_at(path: str, hasher: Hasher = file_blob_id) -> IndexEntry:
         return IndexEntry(LINK, blob_id(os.fsencode(os.readlink(path))))
     if stat.S_ISDIR(mode):
         return IndexEntry(EMPTY_DIR, "")
-    return IndexEntry(_file_mode(mode), hasher(path) if stat.S_ISREG(mode) else "special")
+    return IndexEntry(file_mode(mode), hasher(path) if stat.S_ISREG(mode) else "special")
 
 
 def parent_dirs(paths: Iterable[str]) -> set[str]:
     """Every directory that holds one of `paths`, at any depth."""
     direct = {path.rpartition("/")[0] for path in paths} - {""}
     return direct.union(*map(parents, direct))
-
-
-def _file_mode(mode: int) -> int:
-    return EXECUTABLE if mode & stat.S_IXUSR else FILE

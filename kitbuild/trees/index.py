@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import posixpath
+import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -37,13 +38,25 @@ class Snapshot(Protocol):
         """
 
 
+def file_mode(mode: int) -> int:
+    """Git's mode for a regular file with these permissions."""
+    return EXECUTABLE if mode & stat.S_IXUSR else FILE
+
+
+def blob_hasher(size: int) -> hashlib._Hash:
+    """Gives git's blob id once it has been updated with `size` bytes."""
+    return hashlib.sha1(b"blob %d\0" % size)
+
+
 def blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
+    digest = blob_hasher(len(content))
+    digest.update(content)
+    return digest.hexdigest()
 
 
 def file_blob_id(path: str) -> str:
     with open(path, "rb", 0) as file:
-        digest = hashlib.sha1(b"blob %d\0" % os.fstat(file.fileno()).st_size)
+        digest = blob_hasher(os.fstat(file.fileno()).st_size)
         while chunk := file.read(1 << 18):
             digest.update(chunk)
     return digest.hexdigest()

@@ -98,7 +98,9 @@ def test_what_bazel_does_not_keep_is_reported_on_the_connected_machine(
         # Bazel itself refuses plain HTTP without a checksum.
         file = write(tmp_path, {"dep.tar.gz": tar(DEPENDENCY)}) / "dep.tar.gz"
         workspace("http.bzl", "http_archive", f'url = "{file.as_uri()}"')
-    with pytest.raises(SourceError, match="'compile' fetches something that a bundle cannot hold") as failure:
+    with pytest.raises(
+        SourceError, match="'compile' fetches something that a bundle cannot contain"
+    ) as failure:
         connected.pack()
     assert "dep" in "".join(failure.value.details["excerpt"]) and "--partial" in failure.value.hint
     assert not connected.file.exists()

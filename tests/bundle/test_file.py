@@ -86,7 +86,7 @@ def test_another_length_is_refused_at_once(apart, bundle):
     whole = bundle.read_bytes()
     for length in [*range(30, len(whole), 211), len(whole) - 1]:
         bundle.write_bytes(whole[:length])
-        with pytest.raises(SourceError, match="is damaged: it is cut short"):
+        with pytest.raises(SourceError, match="is damaged: it is truncated"):
             apart.build(bundle)
     bundle.write_bytes(whole + b"\n")
     with pytest.raises(SourceError, match="and was written with"):
@@ -115,7 +115,7 @@ def test_a_damaged_file_never_reaches_the_cache_and_a_good_copy_then_builds(apar
     whole = bundle.read_bytes()
     bundle.write_bytes(whole.replace(b"the download", b"The download", 1))
     error = apart.run("build", "demo", "--offline", "--bundle", bundle, "--json", status=4).json["error"]
-    assert "differs from its checksum" in error["message"] and "Copy it again" in error["hint"]
+    assert "does not match its checksum" in error["message"] and "Copy it again" in error["hint"]
     assert not [*apart.cache.glob("downloads/*"), *apart.cache.glob("scratch/*")] and not apart.lock.exists()
     bundle.write_bytes(whole)
     assert text_in(apart.build(bundle), "data") == DATA.decode()

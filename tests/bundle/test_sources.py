@@ -93,7 +93,7 @@ def test_a_lock_that_disagrees_is_refused_and_kept(connected, apart, upstream):
     apart.run("lock", "demo")
     before = apart.lock.read_text()
     with pytest.raises(
-        SourceError, match=f"source app: .*kitbuild.lock pins {new}, and the bundle .* holds {old}"
+        SourceError, match=f"source app: .*kitbuild.lock pins {new}, and the bundle .* contains {old}"
     ):
         apart.build(connected.file)
     assert apart.lock.read_text() == before
@@ -115,7 +115,7 @@ def test_only_what_is_needed_is_unpacked(connected, apart, upstream):
     apart.build(connected.file)
     assert apart.unpacked() == "1 files"
     apart.build(connected.file, clean=True)
-    assert apart.unpacked() == "the cache has all of it"
+    assert apart.unpacked() == "all files are already in the cache"
     remove(apart.cache)
     assert apart.build(connected.file)["action"] == "nothing"
     assert apart.unpacked() is None and not (apart.cache / "git").exists()
@@ -222,7 +222,7 @@ def test_another_architecture_gets_its_own_tools_and_needs_nothing_here(connecte
     assert [name for name, _ in server.requests] == [f"tool-{FOREIGN}"]
     assert report["host_sources"] == {"sdk": "/opt/not-on-this-machine"}
     assert "step 'download'" in report["gaps"][0]
-    with pytest.raises(UsageError, match=f"made for the target {FOREIGN}, not {HOST}"):
+    with pytest.raises(UsageError, match=f"created for the target {FOREIGN}, not {HOST}"):
         apart.build(connected.file)
     with pytest.raises(
         UsageError, match=f"a build on {FOREIGN}, and this host is {HOST}; it lacks source tool"
@@ -242,10 +242,10 @@ def test_a_bundle_for_something_else_says_for_what(connected, apart, both, serve
     both(body)
     both(body, "other")
     connected.pack(options={"v": "b"})
-    with pytest.raises(UsageError, match="made for the recipe demo, not other"):
+    with pytest.raises(UsageError, match="created for the recipe demo, not other"):
         apart.build(connected.file, "other")
     with pytest.raises(
-        UsageError, match="made with -o v=b, and this build has the default options; it lacks source app"
+        UsageError, match="created with -o v=b, and this build has the default options; it lacks source app"
     ):
         apart.build(connected.file)
     assert text_in(apart.build(connected.file, options={"v": "b", "flags": "y"}), "b") == "b"

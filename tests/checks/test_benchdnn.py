@@ -113,7 +113,7 @@ def test_the_implementation_must_have_run_a_passed_case(harness):
         + case("ref:any\nCPU reference oneDNN implementation: kdnn:c\nSKIPPED: oneDNN implementation: kdnn:d")
         + "tests:3 passed:1 skipped:1 mistrusted:1 failed:0\n"
     )
-    harness.fails(replay(harness, text, implementation="kdnn"), "these did: ref:any")
+    harness.fails(replay(harness, text, implementation="kdnn"), "the passed cases used: ref:any")
     assert harness.passes(replay(harness, text, implementation="^ref")).details["implementations"] == {
         "ref:any": 1
     }

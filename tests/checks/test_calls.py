@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from kitbuild.checks.calls import PROBE
-from kitbuild.checks.script import RunKind
+from kitbuild.checks.script import ScriptKind
 from kitbuild.core.errors import BuildError
 from kitbuild.recipe.model import Call, RunCheck
 from tests.support.check_harness import CheckHarness
@@ -39,7 +39,7 @@ def test_calls_are_counted_and_binding_is_not(any_harness, flags):
     any_harness.compile("tests/main", CALLER, f"{flags} -lblas")
     assert any_harness.passes(calling("a b c", least=3)).summary == "gemm of libblas.so called 3 times"
     assert any_harness.log.read_text() == ""
-    any_harness.fails(calling("a b", least=3), "called 2 times, not at least 3")
+    any_harness.fails(calling("a b", least=3), "called 2 times; expected at least 3")
     any_harness.fails(calling(), "gemm of libblas was never called: libblas.so was only loaded")
 
 
@@ -161,14 +161,14 @@ def test_a_moved_kit_with_an_awkward_path_needs_no_compiler(tmp_path, emulated):
     built = CheckHarness(tmp_path, emulated)
     built.compile("lib/libblas.so", BLAS)
     built.compile("tests/main", CALLER, "-lblas")
-    RunKind().add_to_kit(calling(), built.kit, built.context())
+    ScriptKind().add_to_kit(calling(), built.kit, built.context())
     moved = CheckHarness(tmp_path, emulated, kit="my kit, 套件")
     shutil.copytree(built.kit, moved.kit, dirs_exist_ok=True)
     moved.env["CC"] = "false"
-    assert RunKind().run(calling("a"), moved.kit, moved.context()).passed
+    assert ScriptKind().run(calling("a"), moved.kit, moved.context()).passed
     assert moved.log.read_text() == ""
     (moved.kit / PROBE).unlink()
-    assert PROBE in RunKind().run(calling("a"), moved.kit, moved.context()).summary
+    assert PROBE in ScriptKind().run(calling("a"), moved.kit, moved.context()).summary
 
 
 def test_the_recipes_own_preload_stays_in_force(harness):
@@ -181,7 +181,7 @@ def test_the_recipes_own_preload_stays_in_force(harness):
 def test_the_probe_is_the_same_wherever_it_is_built(tmp_path):
     benches = [CheckHarness(tmp_path / name) for name in ("one", "another")]
     for harness in benches:
-        RunKind().add_to_kit(calling(), harness.kit, harness.context())
+        ScriptKind().add_to_kit(calling(), harness.kit, harness.context())
     assert len({(harness.kit / PROBE).read_bytes() for harness in benches}) == 1
 
 

@@ -106,7 +106,7 @@ def test_files_that_are_no_binaries(harness):
 
 def test_a_link_out_of_the_kit_proves_nothing(harness):
     (harness.kit / "lib/libdemo.so").symlink_to(harness.compile(harness.work / "libdemo.so", BLAS))
-    harness.fails(elf(), "is a link to no file of the kit")
+    harness.fails(elf(), "is a link that does not point to a file in the kit")
 
 
 @pytest.mark.parametrize(

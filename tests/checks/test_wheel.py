@@ -160,7 +160,7 @@ def test_offline_from_the_wheelhouse_of_its_install_list(harness, index):
     make_wheel(harness.kit, requires=["dependency>=1"])
     check = wheel(install=["dependency==1.0"], run="python -c 'import demo, dependency'")
     harness.fails(check, "offline, and the cache has no wheels", offline=True)
-    Wheelhouse.of(Cache(harness.root / "cache"), PYTHON, HOST, check.wheel.install).fill()
+    Wheelhouse.of(Cache(harness.root / "cache"), PYTHON, HOST, check.wheel.install).download()
     shutil.rmtree(index)
     harness.passes(check, offline=True)
 
@@ -170,20 +170,20 @@ def test_a_wheelhouse_for_another_python_and_machine(tmp_path, index):
     for tag in (f"manylinux_2_28_{FOREIGN}", f"manylinux_2_28_{HOST}", f"manylinux_2_39_{FOREIGN}"):
         make_wheel(index, "old", tag=f"cp38-cp38-{tag}")
     cache = Cache(tmp_path / "cache")
-    directory = Wheelhouse.of(cache, "3.8", FOREIGN, ["top"]).fill()
+    directory = Wheelhouse.of(cache, "3.8", FOREIGN, ["top"]).download()
     expected = [f"old-1.0-cp38-cp38-manylinux_2_28_{FOREIGN}.whl", "top-1.0-py3-none-any.whl"]
     assert sorted(path.name for path in directory.glob("*.whl")) == expected
-    assert Wheelhouse.of(cache, "3.8.18", FOREIGN, ["top"]).fill(offline=True) == directory
+    assert Wheelhouse.of(cache, "3.8.18", FOREIGN, ["top"]).download(offline=True) == directory
 
     write(directory, {expected[1]: b"damaged"})
-    Wheelhouse.of(cache, "3.8", FOREIGN, ["top"]).fill()
+    Wheelhouse.of(cache, "3.8", FOREIGN, ["top"]).download()
     assert (directory / expected[1]).read_bytes() == (index / expected[1]).read_bytes()
 
 
 def test_wheels_in_use_count_as_recent(tmp_path):
     wheels = Wheelhouse.of(Cache(tmp_path), PYTHON, HOST, [])
-    directory, long_ago = wheels.fill(), time.time() - 40 * 86400
+    directory, long_ago = wheels.download(), time.time() - 40 * 86400
     for path in (directory, *directory.iterdir()):
         os.utime(path, (long_ago, long_ago))
-    wheels.fill(offline=True)
+    wheels.download(offline=True)
     assert directory.stat().st_mtime > time.time() - 3600  # what `cache prune` goes by

@@ -50,7 +50,7 @@ def test_a_run_path_into_the_work_directory_fails_without_being_asked(demo):
         ("[{copy: a/x}, {copy: b/x, to: x}]", "x is not a directory"),
         ("[{copy: a/x, rename: manifest.json}]", "cannot be named manifest.json"),
         ("[{copy: '*/x', rename: y}]", "it has 2 matches"),
-        ("[{copy: dangling}]", "link to nothing"),
+        ("[{copy: dangling}]", "broken symlink"),
     ],
 )
 def test_bad_artifacts(demo, artifacts, cause):

@@ -68,7 +68,7 @@ def test_a_patch_may_lie_beside_the_recipe(demo, vendor):
         ("{series: demos, in: app}", 2, "Did you mean 'demo'"),
         ("{patch: app/none.patch, in: app}", 5, "'app' has no 'none.patch'"),
         ("{copy: app/text, to: app/text}", 5, "app/text is not a directory"),
-        ("{copy: ../x, to: app}", 5, "stays in the work directory"),
+        ("{copy: ../x, to: app}", 5, "must stay in the work directory"),
         ("{copy: app/text, to: ../outside}", 2, "stays in its directory"),
         ("{copy: app/text, to: /tmp}", 2, "stays in its directory"),
         ("{copy: app/text, to: app/escape}", 5, "leads out of the work directory"),

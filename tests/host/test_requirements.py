@@ -100,7 +100,7 @@ def test_a_library_must_be_one_and_for_the_target(project, tmp_path, name, conte
     write(tmp_path, {f"lib/{name}": content or Path("/bin/sh").read_bytes()})
     project.recipe(f"env: {{LD_LIBRARY_PATH: {tmp_path}/lib}}\nrequires: [{{library: {name}}}]")
     [found] = kitbuild.doctor("demo", project=project.root, target=target)["requirements"]
-    assert (found["status"] == "ok", f"is no library for {target}" in found["found"]) == (ok, not ok)
+    assert (found["status"] == "ok", f"is not a library for {target}" in found["found"]) == (ok, not ok)
 
 
 def test_the_api_takes_options_that_are_not_text(project):

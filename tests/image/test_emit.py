@@ -55,7 +55,7 @@ def test_kunpeng_builds_are_native_on_openeuler(project):
     assert f"ARG BASE={KUNPENG_BASE}\n" in text
     assert '"$(uname -m)" = aarch64' in text
     assert "aarch64-linux-gnu" not in text and "qemu" not in text
-    assert "without --rpms, the base must have /usr/local/kml/include/kblas.h" in "".join(warnings)
+    assert "without --rpms, the base image must have /usr/local/kml/include/kblas.h" in "".join(warnings)
     assert f"ARG BASE={OTHER_BASE}\n" in containerfile(
         emit(project, "eigen-kblas", options={"blas": "openblas"})
     )
@@ -189,7 +189,7 @@ def test_only_an_untouched_context_is_replaced(starter):
     starter.write({"context/settings/ca.crt": "mine", "notes/a.txt": "mine", "file": "mine"})
     for directory, problem in {
         "context": "was changed",
-        "notes": "holds files",
+        "notes": "is not empty",
         "file/x": "not a directory",
     }.items():
         present = describe_files(starter.root)
@@ -208,16 +208,16 @@ def test_a_context_inside_a_path_source_does_not_hold_itself(project):
 @pytest.mark.parametrize(
     ("order", "problem"),
     [
-        ({}, "nothing was asked for"),
-        ({"tag": "Upper:1"}, "not an image's name"),
-        ({"tag": ""}, "not an image's name"),
-        ({"tag": "a", "base": "b\nRUN false"}, "not an image's name"),
-        ({"tag": "a", "base": "--privileged"}, "not an image's name"),
+        ({}, "no output was requested"),
+        ({"tag": "Upper:1"}, "not a valid image name"),
+        ({"tag": ""}, "not a valid image name"),
+        ({"tag": "a", "base": "b\nRUN false"}, "not a valid image name"),
+        ({"tag": "a", "base": "--privileged"}, "not a valid image name"),
         ({"push": True}, "--push needs --tag"),
         ({"tag": "team/a:1", "push": True}, "names no registry"),
         ({"tag": "a", "engine": "podmen"}, "--engine: 'podmen' is not a valid"),
         ({"tag": "a", "pull": "sometimes"}, "--pull: 'sometimes' is not a valid"),
-        ({"tag": "a", "rpms": ROOT / "docs"}, "holds no .rpm file"),
+        ({"tag": "a", "rpms": ROOT / "docs"}, "contains no .rpm file"),
         ({"tag": "a", "rpms": ROOT / "LICENSE"}, "is not a directory"),
         ({"oci": ROOT / "LICENSE"}, "is not an OCI archive"),
         ({"oci": ROOT / "LICENSE/a.tar"}, "cannot write"),
@@ -231,7 +231,7 @@ def test_a_bad_order_is_refused(order, problem):
 @pytest.mark.parametrize("text", ["requires: [{tool: a, apt: 'b; false'}]", "image: {base: 'a b'}"])
 def test_a_name_that_is_none_is_refused(project, text):
     project.recipe(text)
-    with pytest.raises((RecipeError, UsageError), match=r"is not an? (package|image)'s name"):
+    with pytest.raises((RecipeError, UsageError), match=r"is not a valid (package|image) name"):
         emit(project)
     assert not (project.root / "context").exists()
 
@@ -244,7 +244,7 @@ def test_a_kit_is_packed_only_when_it_is_what_was_asked_for(starter, tmp_path, m
     for request, problem in [
         (Request("demo", starter.root, {"answer": "7"}), "the option answer of this kit is 42, not 7"),
         (Request("sgemm", starter.root), "the recipe of this kit is demo, not sgemm"),
-        (Request("", refs={"app": "v2"}), "are for a build"),
+        (Request("", refs={"app": "v2"}), "cannot be used with --kit"),
     ]:
         with pytest.raises(UsageError, match=problem):
             from_kit(kit, order, Reporter(), request)
@@ -275,4 +275,4 @@ def test_an_incremental_kit_is_refused(project):
 def test_the_command(starter):
     report = starter.run("image", "demo", "--emit", "a b", "--base", "own:1", "--json").json
     assert (report["context"], report["base"]) == (str(starter.root / "a b"), "own:1")
-    assert "no recipe and no kit" in starter.run("image", "--emit", "c", status=2).stderr
+    assert "no recipe or kit" in starter.run("image", "--emit", "c", status=2).stderr

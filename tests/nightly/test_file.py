@@ -79,7 +79,7 @@ def test_a_build_overrides_the_files_slurm(harness):
         ("builds: [{recipe: demo, waive: ach}]", 2, "Did you mean 'arch'"),
         ("builds: [{recipe: demo, target: z80}]", 2, "unknown target"),
         ("builds: [{recipe: demo, name: ../x}]", 2, "expected a name"),
-        ("builds:\n  - demo\n  - {recipe: demo, track: {app: main}}", 4, "also made on line 3"),
+        ("builds:\n  - demo\n  - {recipe: demo, track: {app: main}}", 4, "defined on line 3"),
         ("builds: [{recipe: demo, image: 'a:${day}'}]", 2, "${date}"),
         ("builds: [{recipe: demo, image: 'a:1', matrix: {flavour: [plain, sour]}}]", 2, "Put ${build}"),
         ("builds: [{recipe: demo, image: {tag: 'a:1', push: true}}]", 2, "names no registry"),

@@ -37,14 +37,14 @@ def test_the_users_files_stay(harness):
     second = harness.build()
     assert (second["status"], second["action"]) == ("built", "restore")
     assert (harness.report / "kits/demo/latest/share/text.txt").read_text() == "one\nTWO\nthree\n"
-    assert "yours to delete" in harness.warnings[0]
+    assert "was not deleted" in harness.warnings[0]
     assert [(harness.report / name).read_text() for name in mine] == ["mine"] * 5
 
 
 @pytest.mark.parametrize("name", ["index.html", "report.json", "junit.xml", "history.json"])
 def test_a_foreign_file_is_not_replaced(harness, name):
     write(harness.report, {name: "{}"})
-    with pytest.raises(UsageError, match="did not make"):
+    with pytest.raises(UsageError, match="did not create"):
         harness.night()
     assert [(path.name, path.read_text()) for path in harness.report.iterdir()] == [(name, "{}")]
 
@@ -81,6 +81,6 @@ def test_a_damaged_history_is_put_aside(harness, damage):
 def test_a_later_history_is_left_alone(harness):
     later = json.dumps({"format": 2, "nights": 1, "builds": 2})
     write(harness.report, {"history.json": later})
-    with pytest.raises(UsageError, match="later kitbuild"):
+    with pytest.raises(UsageError, match="newer version of kitbuild"):
         harness.night()
     assert (harness.report / "history.json").read_text() == later

@@ -144,7 +144,7 @@ def test_commits_that_cannot_be_listed_leave_old_and_new(harness, monkeypatch, h
 
 def test_a_long_list_of_commits_is_cut_and_counted(harness, monkeypatch):
     git(harness.upstream, "config", "uploadpack.allowFilter", "true")
-    monkeypatch.setattr(upstream, "MOST_LISTED", 2)
+    monkeypatch.setattr(upstream, "MAX_LISTED", 2)
     harness.build()
     ids = [harness.commit({}) for _ in range(3)]
     (change,) = harness.build()["changes"]

@@ -4,7 +4,7 @@ import pytest
 
 from kitbuild import api
 from kitbuild.commands.nightly.history import BuildHistory, Measurement, Result
-from kitbuild.commands.nightly.speeds import judge, regressions
+from kitbuild.commands.nightly.speeds import find_regression, regressions
 
 
 @pytest.mark.parametrize(
@@ -24,15 +24,15 @@ from kitbuild.commands.nightly.speeds import judge, regressions
     ],
 )
 def test_a_drop_must_pass_the_threshold_and_the_noise(earlier, value, drop):
-    found = judge("gflops", "tonight", value, earlier, 10)
+    found = find_regression("gflops", "tonight", value, earlier, 10)
     assert (found and found.drop_percent) == drop
 
 
 def test_noise_alone_seldom_raises_an_alarm_and_a_real_drop_does():
     draw = random.Random(1).gauss
     series = [[draw(100, 8) for _ in range(11)] for _ in range(1000)]
-    false_alarms = sum(bool(judge("", "", each[-1], each[:-1], 5)) for each in series)
-    found = sum(bool(judge("", "", each[-1] / 2, each[:-1], 5)) for each in series)
+    false_alarms = sum(bool(find_regression("", "", each[-1], each[:-1], 5)) for each in series)
+    found = sum(bool(find_regression("", "", each[-1] / 2, each[:-1], 5)) for each in series)
     assert false_alarms < 30  # the threshold alone would raise about 280
     assert found > 950
 

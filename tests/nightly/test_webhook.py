@@ -62,4 +62,4 @@ def test_news_that_did_not_arrive_is_sent_the_next_night(harness, server, status
 def test_a_missing_address_is_told_before_it_matters(harness, server, monkeypatch):
     monkeypatch.delenv("HOOK")
     harness.night()
-    assert harness.warnings == ["the webhook was not called: $HOOK does not hold an http or https address"]
+    assert harness.warnings == ["the webhook was not called: $HOOK does not contain an http or https URL"]

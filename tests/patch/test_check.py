@@ -61,4 +61,4 @@ def test_copies_and_patches_that_earlier_steps_bring_are_checked(harness):
     harness.recipe(steps, more="  sdk: {path: sdk}\n  vendor: {path: vendor}\n")
     assert harness.verdicts() == ["applies", "applies"]
     harness.recipe(steps, more="  sdk: {path: nowhere}\n  vendor: {path: vendor}\n")
-    assert "could not be judged without sdk/*.h" in harness.check()["patches"][1]["hint"]
+    assert "could not be checked without sdk/*.h" in harness.check()["patches"][1]["hint"]

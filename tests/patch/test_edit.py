@@ -137,7 +137,7 @@ def test_every_kind_of_change_survives_attributes_and_user_settings(harness, tmp
     [
         (lambda harness: write(harness.dir, {"f": "work\n"}), "uncommitted changes.*: f"),
         (lambda harness: write(harness.dir, {"new.c": "work\n"}), "uncommitted changes.*: new.c"),
-        (lambda harness: git(harness.dir, "checkout", "-q", "HEAD~2"), "on no branch"),
+        (lambda harness: git(harness.dir, "checkout", "-q", "HEAD~2"), "detached HEAD"),
         (lambda harness: git(harness.dir, "rebase", "-q", "--root", "--force-rebase"), "upstream commit"),
         (
             lambda harness: write(harness.series, {"one.patch": "by hand\n" + PATCHES["one.patch"]}),
@@ -145,7 +145,7 @@ def test_every_kind_of_change_survives_attributes_and_user_settings(harness, tmp
         ),
         (lambda harness: write(harness.series, {"series": "one.patch\n"}), "changed.*series"),
         (lambda harness: write(harness.dir, {".git/kitbuild/series.json": "{"}), "damaged"),
-        (lambda harness: shutil.rmtree(harness.dir / ".git/kitbuild"), "not made by"),
+        (lambda harness: shutil.rmtree(harness.dir / ".git/kitbuild"), "not created by"),
     ],
 )
 def test_save_refuses_rather_than_lose_work(harness, trouble, said):
@@ -268,6 +268,6 @@ def test_the_callers_repository_is_left_alone(harness, tmp_path, monkeypatch):
     for name, place in {**places, "OBJECT_DIRECTORY": ".git/objects"}.items():
         monkeypatch.setenv(f"GIT_{name}", str(theirs / place))
     harness.edit()
-    assert [patch["status"] for patch in harness.save()["patches"]] == ["unchanged"] * 3
+    assert list(harness.save().values()) == ["unchanged"] * 3
     assert "ten" in (harness.dir / "f").read_text()
     assert scan(theirs).index() == before

@@ -80,7 +80,7 @@ def test_follows_a_file_that_left_the_recipes_only_list(harness):
     old = harness.archive("old.tar.gz", {f"inc/{name}": text for name, text in UPSTREAM.items()})
     new = harness.archive("new.tar.gz", {"inc/xla/f": TEXT, "inc/g": TEXT, "inc/h": TEXT, "other": "x"})
     harness.recipe("[{series: demo, in: app/inc}]", f'{{url: "file://{old}", only: [inc/f, inc/g, inc/h]}}')
-    assert "There is xla/f" in harness.check(sources={"app": str(new)})["patches"][0]["hint"]
+    assert "may have moved to xla/f" in harness.check(sources={"app": str(new)})["patches"][0]["hint"]
     assert "only: inc/f" in harness.warnings
     rebase(harness.request(sources={"app": str(new)}), harness.reporter, harness.dir)
     assert b"+++ b/xla/f\n" in harness.saved()["one.patch"]

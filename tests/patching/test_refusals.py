@@ -164,7 +164,7 @@ def test_invisible_differences_are_named(harness):
         (FIX + "diff --git a/g b/g\nindex 1234567..89abcde 100644\n", "truncated"),
         (FIX + "diff --git a/g b/g\nnew file mode 100644\nindex 0000000..89abcde\n", "truncated"),
         (FIX + create("b/g").rstrip(), "truncated"),
-        (FIX.replace("+B\n", "+B\n\\ No newline\n"), "goes on after"),
+        (FIX.replace("+B\n", "+B\n\\ No newline\n"), "continues after"),
         (FIX + "+forgotten\n", "more lines"),
         (FIX.replace("+B\n", "+B\n+C\n"), "counts"),
         (FIX + "remark\n@@ -9 +9 @@\n-x\n+y\n", "no file header"),

@@ -10,7 +10,7 @@ from kitbuild.recipe import catalog, loader
 from kitbuild.recipe.model import Recipe
 from kitbuild.recipe.plan import resolve
 from kitbuild.recipe.schema import schema
-from kitbuild.recipe.variables import bind, shown
+from kitbuild.recipe.variables import bind, for_display
 from tests.support import ROOT
 
 HEAD = "format: 1\nname: demo\n"
@@ -182,8 +182,8 @@ build:
 def test_find_takes_the_first_that_exists_and_only_when_used(plan, tmp_path):
     text = f"options:\n  use: no\n  lib: {{find: [{tmp_path}/a, {tmp_path}/b*, {tmp_path}/c]}}\n"
     text += "build: [{run: echo $lib, when: {use: yes}}]"
-    assert (plan(text).unfound, "lib" in plan(text).options) == ([], False)
-    assert [each.option for each in plan(text, use="yes").unfound] == ["lib"]
+    assert (plan(text).missing_paths, "lib" in plan(text).options) == ([], False)
+    assert [each.option for each in plan(text, use="yes").missing_paths] == ["lib"]
     for name in ("c", "b1"):
         (tmp_path / name).mkdir()
         assert plan(text, use="yes").options["lib"] == str(tmp_path / name)
@@ -226,7 +226,7 @@ def test_a_mangled_recipe_loads_or_is_refused_and_never_crashes(plan, file):
             [b"", lines[at] * 2, lines[at][:cut] + b"\n", lines[at][:cut] + insert + lines[at][cut:]]
         )
         try:
-            shown(plan(b"".join(lines)).recipe)
+            for_display(plan(b"".join(lines)).recipe)
         except KitbuildError as error:
             refused += 1
             assert (error.exit_code, bool(error.hint)) == (2, True)

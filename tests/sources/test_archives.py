@@ -103,8 +103,8 @@ REFUSED = {
     "cut in a header": (PLAIN[:1100], "damaged"),
     "bad header": (PLAIN[:1024] + b"?" + PLAIN[1025:], "damaged"),
     "no gzip checksum": (tar({"a": "x"})[:-6], "damaged"),
-    "no bytes": (b"", "not a whole zip or tar"),
-    "no members": (zipped({}), "holds no files"),
+    "no bytes": (b"", "not a complete zip or tar"),
+    "no members": (zipped({}), "contains no files"),
 }
 
 

@@ -9,7 +9,7 @@ from kitbuild.core import git as runner
 from kitbuild.core.errors import HostError, SourceError, UsageError
 from kitbuild.core.files import remove
 from kitbuild.recipe.model import GitSource
-from kitbuild.sources.addresses import of_submodule
+from kitbuild.sources.addresses import submodule_url
 from tests.support import commit, git, write
 from tests.support.source_harness import link_submodule, publish
 
@@ -84,7 +84,7 @@ def test_a_pinned_commit_that_upstream_lost(harness, upstream):
 
 def test_ref_and_commit_must_agree(harness, upstream):
     first, second = git(upstream, "rev-parse", "v1", "main").split()
-    with pytest.raises(SourceError, match=f"v1 is commit {first}, and the recipe says {second}"):
+    with pytest.raises(SourceError, match=f"v1 is commit {first}, but the recipe says {second}"):
         harness.set(source(upstream, ref="v1", commit=second)).ids()
     assert not harness.lock.exists()
     assert harness.files(source(upstream, ref="v1", commit=first)) == {"f": "one"}
@@ -191,7 +191,7 @@ def test_submodules_at_every_depth_are_pinned(harness, upstream, tmp_path):
 
 def test_a_remote_repository_cannot_pull_in_a_local_one(harness, upstream, server, tmp_path):
     link_submodule(upstream, "lib", tmp_path / "private", commit(tmp_path / "private", {"key": "x"}))
-    with pytest.raises(SourceError, match="points at this host"):
+    with pytest.raises(SourceError, match="points to the local path"):
         harness.set(GitSource(git=publish(server, upstream, "app.git"), submodules=True)).ids()
 
 
@@ -207,7 +207,7 @@ def test_a_remote_repository_cannot_pull_in_a_local_one(harness, upstream, serve
     ],
 )
 def test_relative_submodule_addresses(parent, written, address):
-    assert of_submodule(parent, written) == address
+    assert submodule_url(parent, written) == address
 
 
 def test_mirrors_serve_repositories_and_submodules(harness, upstream, server, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 from kitbuild.core.errors import SourceError, UsageError
 from kitbuild.recipe.model import GitSource, PathSource, PypiSource, UrlSource
-from kitbuild.trees.hashing import settled
+from kitbuild.trees.hashing import stamp_is_reliable
 from tests.support import commit, git, write
 from tests.support.source_harness import tar, wheel
 
@@ -81,7 +81,7 @@ def test_ref_leaves_the_lock_alone_and_is_recorded(harness, checkout):
     harness.set(app).ids()
     before = harness.lock.read_bytes()
     (record,) = harness.set(app, refs={"app": "main"}).records()
-    assert (record["ref"], record["commit"], record["replaced"]) == (
+    assert (record.ref, record.commit, record.replaced) == (
         "main",
         git(checkout, "rev-parse", "main"),
         True,
@@ -118,7 +118,7 @@ def test_a_replacement_takes_the_recipes_layout(harness, tmp_path):
 
 def test_a_local_archive_is_read_once(harness, tmp_path, monkeypatch):
     options = {"replaced": {"app": str(write(tmp_path, {"a.tgz": tar({"f": "1"})}) / "a.tgz")}}
-    while not settled((tmp_path / "a.tgz").stat()):  # one written within the last tick is not remembered
+    while not stamp_is_reliable((tmp_path / "a.tgz").stat()):  # a just-written file's checksum is not cached
         time.sleep(0.01)
     harness.files(KINDS["git"], **options)
     harness.events.clear()

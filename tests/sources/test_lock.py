@@ -156,3 +156,12 @@ print(json.dumps([ids, sorted(heavy)]))
     )
     assert json.loads(done.stdout) == [ids, []]
     assert not harness.cache.root.exists()
+
+
+def test_a_tags_pin_still_fits_a_recipe_that_now_names_its_commit(harness, tmp_path):
+    repo = tmp_path / "tagged"
+    first, second = commit(repo, {"f": "one"}, tag="v1"), commit(repo, {"f": "two"})
+    harness.set(GitSource(git=str(repo), ref="v1")).ids()
+    assert harness.files(GitSource(git=str(repo), commit=first), locked=True) == {"f": "one"}
+    with pytest.raises(SourceError, match="no pin"):
+        harness.set(GitSource(git=str(repo), commit=second), locked=True).ids()

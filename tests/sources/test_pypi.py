@@ -40,7 +40,7 @@ def test_a_wheel_that_differs_from_its_pin(harness, wheels):
     harness.set(PypiSource(pypi="demo-lib")).ids()
     harness.empty_cache()
     wheel(wheels, "1.0", text="swapped")
-    with pytest.raises(SourceError, match="the lock says"):
+    with pytest.raises(SourceError, match="the lock file says"):
         harness.files(PypiSource(pypi="demo-lib"))
 
 

@@ -42,7 +42,7 @@ def test_single_files(harness, server):
 
 
 def test_a_wrong_checksum_names_both(harness, server, app):
-    with pytest.raises(SourceError, match=f"{sha256(ARCHIVE)}, and the recipe says {'0' * 64}"):
+    with pytest.raises(SourceError, match=f"{sha256(ARCHIVE)}, but the recipe says {'0' * 64}"):
         harness.set(UrlSource(url=app.url, sha256="0" * 64)).ids()
     assert len(server.requests) == 2
     assert not harness.lock.exists()
@@ -52,7 +52,7 @@ def test_a_file_that_changed_since_it_was_pinned(harness, server, app):
     harness.set(app).ids()
     harness.empty_cache()
     server.put("app.tar.gz", tar({"f": "two"}))
-    with pytest.raises(SourceError, match="the lock says"):
+    with pytest.raises(SourceError, match="the lock file says"):
         harness.files(app)
     assert harness.set(app).update()[0]["old"] == sha256(ARCHIVE)
     assert harness.files(app) == {"f": "two"}
@@ -73,7 +73,7 @@ def test_half_a_file_is_never_pinned(harness, server):
     harness.configure(retries=1)
     tool = UrlSource(url=server.put("tool", b"0123456789"))
     server.faults = ["drop"] * 2
-    with pytest.raises(SourceError, match="broke off"):
+    with pytest.raises(SourceError, match="was interrupted"):
         harness.set(tool).ids()
     assert not harness.lock.exists()
     assert harness.files(tool) == {"tool": "0123456789"}
@@ -179,7 +179,10 @@ def test_use_renews_an_entry(harness, app):
 
 
 def test_a_full_disk(harness, app, monkeypatch):
-    monkeypatch.setattr("kitbuild.sources.unpack.open", lambda *_: open("/dev/full", "wb"), raising=False)  # noqa: SIM115
+    def on_a_full_disk(path, mode):
+        return open("/dev/full" if "w" in mode else path, mode)
+
+    monkeypatch.setattr("kitbuild.sources.unpack.open", on_a_full_disk, raising=False)
     with pytest.raises(HostError, match="no space left"):
         harness.set(app).ids()
     monkeypatch.delattr("kitbuild.sources.unpack.open")

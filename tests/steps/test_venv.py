@@ -90,6 +90,6 @@ def test_bad_input(harness, index, no_ensurepip):
 
 def test_a_source_named_venv_is_not_deleted(harness):
     write(harness.work, {"venv/main.c": ""})
-    with pytest.raises(RecipeError, match="is taken"):
+    with pytest.raises(RecipeError, match="is already in use"):
         run(harness, [])
     assert (harness.work / "venv/main.c").exists()

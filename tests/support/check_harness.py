@@ -16,7 +16,7 @@ from pathlib import Path
 from kitbuild import audit, checks
 from kitbuild.audit.binaries import binaries_in
 from kitbuild.audit.host_libraries import host_libraries
-from kitbuild.audit.rule import Subject
+from kitbuild.audit.rule import AuditedKit
 from kitbuild.core.cache import Cache
 from kitbuild.core.events import Task
 from kitbuild.runtime.context import StepContext
@@ -119,7 +119,7 @@ class CheckHarness:
         return outcome
 
     def audit(self):
-        return audit.problems(Subject(self.kit, list(binaries_in(self.kit)), [self.work]))
+        return audit.problems(AuditedKit(self.kit, list(binaries_in(self.kit)), [self.work]))
 
     def host_libraries(self):
         sysroots = self.env["RUNNER"].split()[2:]

@@ -13,7 +13,7 @@ from kitbuild.core import git
 from kitbuild.core.errors import SourceError
 from kitbuild.core.files import write_atomically
 from kitbuild.core.redaction import redact
-from kitbuild.sources.addresses import of_submodule
+from kitbuild.sources.addresses import submodule_url
 from kitbuild.sources.commits import CommitSnapshot, Module, declared_submodules
 from kitbuild.sources.fetching import Fetch
 from kitbuild.sources.repository import Repository
@@ -35,7 +35,7 @@ def pack(snapshot: CommitSnapshot, writer: BundleWriter, scratch: Path, fetch: F
 
 def unpack(bundle: BundleReader, commit: PackedCommit, source_address: str, fetch: Fetch) -> bool:
     """Unpacks a commit into the cache if needed, and returns whether it did. `fetch` is offline."""
-    address = reduce(of_submodule, commit.route, source_address)
+    address = reduce(submodule_url, commit.route, source_address)
     cached = Repository(address, fetch)
     if cached.has(commit.id):
         with suppress(SourceError):
@@ -44,7 +44,7 @@ def unpack(bundle: BundleReader, commit: PackedCommit, source_address: str, fetc
     with fetch.cache.scratch() as scratch:
         _write_repository(bundle, commit, scratch, fetch)
         # An ordinary fetch: it takes the repository's lock, and git checks that the commit is complete.
-        Repository(address, fetch, nearby=str(scratch)).repair(commit.id)
+        Repository(address, fetch, local_copy=str(scratch)).repair(commit.id)
     return True
 
 
@@ -68,7 +68,7 @@ def _write_repository(bundle: BundleReader, commit: PackedCommit, directory: Pat
     for name in ("shallow", "refs/heads/bundled"):
         write_atomically(directory / name, f"{commit.id}\n".encode())
     done = git.run([f"--git-dir={directory}", "index-pack", file])
-    if "No space left on device" in done.text:
+    if done.disk_full:
         raise fetch.disk_full()
     if done.status:
         raise bundle.damaged(f"git cannot read commit {commit.id}: {done.text}")

@@ -76,8 +76,10 @@ def _missing(contents: Contents, job: Job, wanted: Collection[str]) -> list[str]
 def _has_source(contents: Contents, job: Job, name: str) -> bool:
     if name in contents.replaced:
         return contents.replaced[name].definition == dependencies.definition(job.plan.recipe.sources[name])
-    return name in contents.pinned and contents.pinned[name].request == dependencies.source_request(
-        job.plan, name
+    pinned = contents.pinned.get(name)
+    return pinned is not None and (
+        pinned.request == dependencies.source_request(job.plan, name)
+        or pinned.pin == job.sources.origins[name].declared_pin()
     )
 
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from kitbuild import steps
-from kitbuild.sources.lock import Pin, Request
+from kitbuild.sources.lock import Pin, PinKey
 
 FORMAT = 1
 
@@ -40,7 +40,7 @@ class PackedCommit(_Record, frozen=True):
 class Pinned(_Record, frozen=True):
     """A source that was not overridden, with its pin and its download or commits."""
 
-    request: Request
+    request: PinKey
     pin: Pin
     download: Optional[Blob] = None
     commits: list[PackedCommit] = []

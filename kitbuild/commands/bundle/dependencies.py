@@ -10,10 +10,10 @@ from kitbuild.core.redaction import redact_data
 from kitbuild.engine.keys import key_fields
 from kitbuild.recipe.model import PathSource, Source
 from kitbuild.recipe.plan import Plan
-from kitbuild.recipe.variables import placeholders_in, shown
+from kitbuild.recipe.variables import for_display, placeholders_in
 from kitbuild.runtime.wheelhouse import is_wheel_file, minor_version
 from kitbuild.sources.kinds import origin_of
-from kitbuild.sources.lock import Request
+from kitbuild.sources.lock import PinKey
 from kitbuild.sources.origin import Target
 
 
@@ -36,7 +36,7 @@ class Installation(NamedTuple):
 
     @property
     def key(self) -> str:
-        return key_of(self.python, redact_data(sorted(shown(self.install))))
+        return key_of(self.python, redact_data(sorted(for_display(self.install))))
 
 
 def installations(plan: Plan) -> list[Installation]:
@@ -64,7 +64,7 @@ def prefetching_steps(plan: Plan, kind: str) -> dict[str, str]:
     return {prefetcher.key(step): name for name, step in zip(steps.names(build), build) if step.kind == kind}
 
 
-def source_request(plan: Plan, name: str) -> Request | None:
+def source_request(plan: Plan, name: str) -> PinKey | None:
     """The key of a source's pin, ignoring any override. None for a `path` source."""
     return origin_of(name, plan.recipe.sources[name], Target(plan.arch)).request
 

@@ -20,7 +20,7 @@ from kitbuild.engine.prepare import Preparer
 from kitbuild.formats import wheels
 from kitbuild.host import tools
 from kitbuild.host.toolchain import Toolchain
-from kitbuild.recipe.variables import bind, placeholder, placeholders_in, shown
+from kitbuild.recipe.variables import bind, for_display, placeholder, placeholders_in
 from kitbuild.runtime.pip import OWN_PIP
 from kitbuild.runtime.wheelhouse import Wheelhouse, is_wheel_file, minor_version
 from kitbuild.trees.tree import Tree
@@ -63,12 +63,12 @@ class PackageCollector:
 
     def _fill(self, wheelhouse: Wheelhouse) -> Path:
         try:
-            return wheelhouse.fill()
+            return wheelhouse.download()
         except SourceError as error:
             # A package with no wheel can be built, though only by the same Python on the same architecture.
             interpreter = self._toolchain.find(f"python{wheelhouse.python}")
             if interpreter and self._host == host_arch():
-                return wheelhouse.fill(own_pip=[*OWN_PIP, "--python", interpreter.path])
+                return wheelhouse.download(own_pip=[*OWN_PIP, "--python", interpreter.path])
             error.hint += (
                 f" A package that has no wheel can be bundled only on {self._host}, "
                 f"with python{wheelhouse.python} on PATH."
@@ -87,7 +87,9 @@ class PackageCollector:
             if file:
                 names += wheels.dependencies(file)
             else:
-                self.gaps.append(f"{need.label}: what {shown(entry)} depends on, unless `install` lists it")
+                self.gaps.append(
+                    f"{need.label}: what {for_display(entry)} depends on, unless `install` lists it"
+                )
         return names
 
     def _wheel_file(self, path: str, entry: str) -> Path | None:
@@ -128,7 +130,7 @@ def require_same_python(bundle: BundleReader, job: Job) -> None:
         if need.python or not job.request.offline or not (need.requirements or packages.dependencies):
             continue
         python = _default_python(Toolchain(job.plan))
-        if python != packages.python and not _wheelhouse(job, need, packages, python).is_whole():
+        if python != packages.python and not _wheelhouse(job, need, packages, python).is_complete():
             raise UsageError(
                 f"the bundle {bundle.path} has the packages of {need.label} for Python {packages.python}, "
                 f"and this host's python3 is {python}",
@@ -145,7 +147,7 @@ def unpack(bundle: BundleReader, job: Job) -> int:
             locked(job.cache.lock_file(f"wheels-{wheelhouse.directory.name}")),
             job.cache.scratch() as scratch,
         ):
-            if wheelhouse.is_whole():
+            if wheelhouse.is_complete():
                 continue
             for name, blob in packages.files.items():
                 bundle.extract(blob, scratch / name)

@@ -54,7 +54,7 @@ class Collector:
         # This one is kept for the next bundle.
         key = key_of(self._planned.sources.ids(), self._keys)
         downloads = self._prefetcher.directory(job.cache).with_name("bundles") / key[:16]
-        work_dir = WorkDir(job.cache, f"{job.plan.recipe.name}-bundle-{job.owner}")
+        work_dir = WorkDir(job.cache, f"{job.plan.recipe.name}-bundle-{job.project_id}")
         with self._tolerating_failure(), work_dir.locked(on_wait=self._note_wait):
             work_dir.empty()
             self._prepare(work_dir)
@@ -175,7 +175,7 @@ class Collector:
             if not status.ok:
                 message = f"{self._tool} cannot fetch what step '{name}' needs: it {status}"
                 raise SourceError(
-                    message, "Fix the cause, or add a mirror.", **runner.evidence(index, context)
+                    message, "Fix the cause, or add a mirror.", **runner.failure_details(index, context)
                 )
 
     def _try_offline(self, runner: StepRunner, index: int, downloads: Path) -> None:
@@ -189,7 +189,9 @@ class Collector:
             offline = replace(context, offline=True, launch=without_network)
             if not self._prefetcher.fetch(runner.steps[index], offline, downloads).ok:
                 message = f"step '{name}' fetches something that a bundle cannot contain"
-                raise SourceError(message, self._prefetcher.offline_hint, **runner.evidence(index, context))
+                raise SourceError(
+                    message, self._prefetcher.offline_hint, **runner.failure_details(index, context)
+                )
         if not prefix:
             self.gaps.append(
                 f"step '{name}': what {self._tool}'s rules fetch with git or pip, if any; "

@@ -13,12 +13,12 @@ from typing import Any
 
 from kitbuild.commands.image.options import ENGINES, ImageOptions, is_oci_archive
 from kitbuild.core import errors, process
-from kitbuild.core.arch import host_arch, normal_arch
+from kitbuild.core.arch import DEBIAN_NAMES, host_arch, normal_arch
 from kitbuild.core.errors import BuildError, HostError, KitbuildError, SourceError
 from kitbuild.core.events import Reporter, Task
-from kitbuild.engine.logs import readable, slug, tail
+from kitbuild.engine.logs import clean_line, slug, tail
 
-_PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
+_PLATFORMS = {arch: f"linux/{name}" for arch, name in DEBIAN_NAMES.items()}
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy", "all_proxy")
 _STEP = re.compile(rb"^(?:(?:\[\d+/\d+\] )?STEP|Step) (\d+)/(\d+) ?: (.*)", re.MULTILINE)
 # How podman, BuildKit and Docker's older builder report a failed RUN
@@ -194,6 +194,6 @@ class ContainerEngine:
 def _step_reader(task: Task) -> Callable[[bytes], None]:
     def observe(chunk: bytes) -> None:
         for number, total, text in _STEP.findall(chunk)[-1:]:
-            task.progress(int(number), int(total), readable(text)[:80])
+            task.progress(int(number), int(total), clean_line(text)[:80])
 
     return observe

@@ -15,7 +15,7 @@ from kitbuild.core.redaction import is_secret_name, redact
 from kitbuild.engine.job import Job
 from kitbuild.engine.prepare import Operation, Preparer
 from kitbuild.recipe import model
-from kitbuild.recipe.variables import shown
+from kitbuild.recipe.variables import for_display
 from kitbuild.sources.addresses import local_path
 from kitbuild.sources.origin import SourceRecord
 from kitbuild.trees import disk as directories
@@ -57,7 +57,7 @@ class ContextInputs:
     @property
     def floating(self) -> list[str]:
         """The sources that have no commit or checksum in either the lock file or the recipe."""
-        return [name for name in self.unpinned if not self._sources.origins[name].stated()]
+        return [name for name in self.unpinned if not self._sources.origins[name].declared_pin()]
 
     def records(self) -> list[SourceRecord]:
         """The source records, with the details that are known before the build."""
@@ -131,7 +131,7 @@ class ContextInputs:
             ):
                 files = self._preparer.host_files(copy)
                 if files and files.index():
-                    _export(files, _in_context(context, Pattern(shown(copy.copy), copy.exclude).base))
+                    _export(files, _in_context(context, Pattern(for_display(copy.copy), copy.exclude).base))
         for need in recipe.requires:
             if isinstance(need, model.FileRequirement):
                 self._copy_host_path(context, need.file, need.base)
@@ -170,7 +170,7 @@ class ContextInputs:
             _copy_file(root / entry.patch, _in_context(context, posixpath.join(destination, entry.patch)))
 
     def _copy_host_path(self, context: Path, written: str, base: Path) -> None:
-        path = base / os.path.expanduser(shown(written))
+        path = base / os.path.expanduser(for_display(written))
         if self._is_installed(written):
             return
         # The builder stage runs as root, so ~ is /root.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kitbuild.core.errors import FlagError, UsageError, nearest
+from kitbuild.core.errors import FlagError, UsageError, spelling_hint
 from kitbuild.core.files import unwritable_part
 from kitbuild.core.redaction import redact
 
@@ -51,7 +51,7 @@ class ImageOptions:
             raise FlagError("--push", f"the tag {self.tag} names no registry", hint)
         for flag, value, valid in (("--engine", self.engine, ENGINES), ("--pull", self.pull, PULL_POLICIES)):
             if value is not None and value not in valid:
-                raise FlagError(flag, f"'{value}' is not a valid value", nearest(value, valid))
+                raise FlagError(flag, f"'{value}' is not a valid value", spelling_hint(value, valid))
         if self.oci:
             _require_replaceable(self.oci)
         self.rpm_files()

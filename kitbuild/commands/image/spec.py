@@ -21,7 +21,7 @@ from kitbuild.recipe import model
 from kitbuild.recipe.model import Requirement, ToolRequirement
 from kitbuild.recipe.plan import Plan
 from kitbuild.recipe.reader import scripts_in
-from kitbuild.recipe.variables import placeholder, placeholders_in, shown
+from kitbuild.recipe.variables import for_display, placeholder, placeholders_in
 from kitbuild.runtime import venvs
 from kitbuild.runtime.wheelhouse import is_wheel_file
 from kitbuild.sources.origin import SourceRecord
@@ -147,7 +147,7 @@ class ImageSpec:
             "org.opencontainers.image.source": upstream.get("address", ""),
             "org.opencontainers.image.revision": upstream.get("commit", ""),
             "kitbuild.version": __version__,
-            "kitbuild.options": json.dumps(redact_data(shown(self.plan.options)), ensure_ascii=False),
+            "kitbuild.options": json.dumps(redact_data(for_display(self.plan.options)), ensure_ascii=False),
             "kitbuild.sources": json.dumps(listed, ensure_ascii=False),
         }
         return {name: value for name, value in labels.items() if value}

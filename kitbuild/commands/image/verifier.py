@@ -27,7 +27,7 @@ from kitbuild.engine.check_runner import CheckRunner
 from kitbuild.engine.launcher import Launcher
 from kitbuild.host import environment, facts
 from kitbuild.host.buildenv import DEFAULT_PROGRAMS
-from kitbuild.kit.kit import Kit, summarise
+from kitbuild.kit.kit import Kit, format_modifications
 from kitbuild.recipe.model import Command
 from kitbuild.recipe.plan import Plan
 from kitbuild.recipe.variables import bind, placeholder
@@ -137,7 +137,7 @@ class ImageVerifier:
             for directory, _, _ in os.walk(copy / "tests"):
                 os.chmod(directory, 0o755)
             if found := Kit(copy, manifest).modifications():
-                message = f"{KIT} in the image differs from the kit: {summarise(found, 10)}"
+                message = f"{KIT} in the image differs from the kit: {format_modifications(found, 10)}"
                 raise VerifyError(message, f"Choose a base image that has no files in {KIT}.", files=found)
             task.outcome = counted(len(manifest.files) - len(tests), "file")
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from kitbuild.commands.nightly import webhook
 from kitbuild.commands.nightly.model import FORMAT, BuildEntry, ImageEntry, Nightly, Slurm
-from kitbuild.core.errors import FlagError, RecipeError, UsageError, nearest
+from kitbuild.core.errors import FlagError, RecipeError, UsageError, spelling_hint
 from kitbuild.core.files import key_of
 from kitbuild.core.redaction import is_secret_name
 from kitbuild.engine.job import Job
@@ -25,7 +25,7 @@ from kitbuild.engine.request import Request
 from kitbuild.recipe import document
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.reader import Scope, mapping, read
-from kitbuild.sources.addresses import anchored
+from kitbuild.sources.addresses import resolve_address
 
 MAX_BUILDS = 1000
 _MAX_NAME_BYTES = 120
@@ -134,10 +134,10 @@ def _combinations(entry: BuildEntry, node: YamlNode) -> list[dict[str, str]]:
         raise node.error(f"the matrix has more than {MAX_BUILDS} builds", "Remove some values.")
     for name, values in (pair for rule in entry.exclude for pair in rule.items()):
         if name not in entry.matrix:
-            raise node.error(f"exclude: the matrix has no '{name}'", nearest(name, entry.matrix))
+            raise node.error(f"exclude: the matrix has no '{name}'", spelling_hint(name, entry.matrix))
         for value in values:
             if value not in entry.matrix[name]:
-                hint = nearest(value, entry.matrix[name])
+                hint = spelling_hint(value, entry.matrix[name])
                 raise node.error(f"exclude: the matrix has no {name} '{value}'", hint)
     every = (dict(zip(entry.matrix, values)) for values in itertools.product(*entry.matrix.values()))
     kept = [
@@ -154,7 +154,7 @@ def _combinations(entry: BuildEntry, node: YamlNode) -> list[dict[str, str]]:
 
 def _variant(matrix: Matrix, entry: BuildEntry, chosen: dict[str, str]) -> Variant:
     directory, image = matrix.file.parent, entry.image
-    beside = anchored(entry.recipe, directory)
+    beside = resolve_address(entry.recipe, directory)
     own = {key: value for key, value in msgspec.structs.asdict(entry.slurm).items() if value is not None}
     return Variant(
         name=_name(entry, chosen),
@@ -162,12 +162,12 @@ def _variant(matrix: Matrix, entry: BuildEntry, chosen: dict[str, str]) -> Varia
         recipe=os.path.normpath(beside) if "/" in entry.recipe and os.path.exists(beside) else entry.recipe,
         options={**entry.options, **chosen},
         track=entry.track,
-        sources={name: anchored(where, directory) for name, where in entry.sources.items()},
+        sources={name: resolve_address(where, directory) for name, where in entry.sources.items()},
         target=entry.target,
         waive=entry.waive,
         jobs=entry.jobs,
         sandbox=entry.sandbox,
-        image=replace(image, rpms=anchored(image.rpms, directory)) if image and image.rpms else image,
+        image=replace(image, rpms=resolve_address(image.rpms, directory)) if image and image.rpms else image,
         slurm=replace(matrix.settings.slurm, **own),
     )
 
@@ -202,7 +202,7 @@ def _validated(variant: Variant, directory: Path, node: YamlNode) -> Variant:
             return replace(
                 variant,
                 options={
-                    name: anchored(value, directory) if value and name in paths else value
+                    name: resolve_address(value, directory) if value and name in paths else value
                     for name, value in variant.options.items()
                 },
                 # Drop the sources that only other builds of the matrix use.

@@ -15,7 +15,7 @@ from kitbuild.commands.nightly.one_build import BuildSpec
 from kitbuild.commands.nightly.report_dir import JUNIT, PAGE, REPORT, ReportDir, kit_path
 from kitbuild.commands.nightly.slurm import Cluster
 from kitbuild.commands.nightly.upstream import Upstreams
-from kitbuild.core.errors import BuildError
+from kitbuild.core.errors import BuildError, exit_code_of
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import write_atomically, write_json
 from kitbuild.core.redaction import redacted
@@ -62,7 +62,7 @@ class _Run:
                     one_build.run(spec, self._results[spec.variant.name], self._reporter)
                     self._finish_build(spec.variant)
         except KeyboardInterrupt as interruption:
-            self._write_reports({"exit_code": 128 + getattr(interruption, "number", 2)})
+            self._write_reports({"exit_code": exit_code_of(interruption)})
             raise
         settings = self._matrix.settings
         self._dir.prune(self._history, settings.keep)

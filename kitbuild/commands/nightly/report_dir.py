@@ -20,8 +20,8 @@ from kitbuild.commands.nightly.model import Keep
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
-from kitbuild.core.files import Busy, locked, read_cached_json, remove, unwritable_part, write_json
-from kitbuild.kit.kit import Kit, summarise
+from kitbuild.core.files import LockBusy, locked, read_cached_json, remove, unwritable_part, write_json
+from kitbuild.kit.kit import Kit, format_modifications
 
 PAGE, REPORT, JUNIT, HISTORY = "index.html", "report.json", "junit.xml", "history.json"
 _SAFE_NAME = re.compile(r"\w[\w.+-]*|\+[\w.+-]*")
@@ -50,7 +50,7 @@ class ReportDir:
         with ExitStack() as stack:
             try:
                 stack.enter_context(locked(self._state_dir / "lock", wait=False))
-            except Busy:
+            except LockBusy:
                 raise UsageError(
                     f"another nightly build is still running in {self.root}",
                     "Wait for it to end, or choose another directory with --report.",
@@ -113,7 +113,7 @@ class ReportDir:
     def _delete_kit(self, kit: Path) -> None:
         try:
             found = Kit.open(kit).modifications()
-            changes = summarise({path: how for path, how in found.items() if how != "missing"})
+            changes = format_modifications({path: how for path, how in found.items() if how != "missing"})
         except UsageError:
             changes = "it has no manifest"
         if changes or kit.is_symlink():

@@ -13,7 +13,7 @@ from typing import Any
 from kitbuild.commands.nightly.matrix import Matrix
 from kitbuild.core import templates
 from kitbuild.core.cache import Cache
-from kitbuild.core.errors import UsageError, nearest
+from kitbuild.core.errors import UsageError, spelling_hint
 from kitbuild.core.files import key_of, write_atomically
 from kitbuild.core.redaction import redact
 
@@ -23,7 +23,7 @@ KINDS = ("systemd", "github", "gitlab")
 
 def emit(kind: str, matrix: Matrix, directory: Path, *, slurm: bool, to: Path | None) -> dict[str, Any]:
     if kind not in KINDS:
-        raise UsageError(f"--emit takes {', '.join(KINDS)}, not '{kind}'", nearest(kind, KINDS))
+        raise UsageError(f"--emit takes {', '.join(KINDS)}, not '{kind}'", spelling_hint(kind, KINDS))
     settings = matrix.settings
     hour, minute = map(int, settings.schedule.at.split(":"))
     plain = re.sub(r"[^A-Za-z0-9_-]+", "-", matrix.name)[:60].strip("-") or key_of(matrix.name)[:8]

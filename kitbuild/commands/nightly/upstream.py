@@ -11,6 +11,7 @@ from kitbuild.commands.nightly.matrix import Variant
 from kitbuild.core import git
 from kitbuild.core.errors import KitbuildError
 from kitbuild.core.process import Cancelled
+from kitbuild.core.report import counted
 from kitbuild.engine.job import Job
 from kitbuild.runtime.config import load_config
 
@@ -53,7 +54,7 @@ class Upstreams:
                     self._logs[query] = _log(scratch, *query)
             if commits := self._logs[query]:
                 change.commits, change.commit_count = commits[:MAX_LISTED], len(commits)
-                change.text += f" ({len(commits)} commit{'s' if len(commits) > 1 else ''})"
+                change.text += f" ({counted(len(commits), 'commit')})"
 
 
 def _log(repository: Path, address: str, old: str, new: str) -> list[UpstreamCommit]:
@@ -67,7 +68,7 @@ def _log(repository: Path, address: str, old: str, new: str) -> list[UpstreamCom
 
     def run_git(*arguments: str) -> str | None:
         command = ["-c", "core.hooksPath=/dev/null", "-c", "gc.auto=0", "--git-dir=.", *arguments]
-        done = git.run(command, repository, cancel=timed_out, silence=config.timeout)
+        done = git.run(command, repository, cancel=timed_out, idle_timeout=config.timeout)
         return None if done.status else done.stdout.decode(errors="replace")
 
     timer.start()

@@ -13,7 +13,7 @@ from kitbuild.core.events import Reporter
 from kitbuild.engine.prepare import Operation, Preparer
 from kitbuild.engine.request import Request
 from kitbuild.recipe.model import Copy, PatchFile, Series
-from kitbuild.recipe.variables import shown
+from kitbuild.recipe.variables import for_display
 from kitbuild.trees.index import join
 from kitbuild.trees.tree import Tree
 
@@ -53,7 +53,7 @@ def _verdict(
 ) -> dict[str, Any]:
     """A patch that needs fuzz is applied with it, so that later patches are checked against its result."""
     about: dict[str, Any] = {
-        "name": operation.patch.name if operation.patch else shown(getattr(step, "patch", "")),
+        "name": operation.patch.name if operation.patch else for_display(getattr(step, "patch", "")),
         "verdict": "conflicts",
         "series": step.series if isinstance(step, Series) else None,
         "in": step.directory,
@@ -87,7 +87,7 @@ def _verdict(
     }
 
 
-def _apply_with_least_fuzz(tree: Tree, directory: str, patch: patching.Patch) -> patching.Applied:
+def _apply_with_least_fuzz(tree: Tree, directory: str, patch: patching.Patch) -> patching.PatchResult:
     try:
         return patching.apply(tree, directory, patch._replace(fuzz=0))
     except PatchError as exact:
@@ -114,7 +114,7 @@ def _with_likely_causes(
         paths = _files(verdict) or {join(verdict["in"], "")}
         if any(f"{path}/".startswith(join(copy.to, "") + "/") or copy.to.startswith(path) for path in paths):
             verdict["hint"] = (
-                f"It could not be checked without {shown(copy.copy)}, which is not on this host."
+                f"It could not be checked without {for_display(copy.copy)}, which is not on this host."
             )
     return {**verdict, "after": after}
 

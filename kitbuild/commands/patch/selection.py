@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kitbuild.commands.patch.upstream import Upstream
-from kitbuild.core.errors import RecipeError, UsageError, nearest
+from kitbuild.core.errors import RecipeError, UsageError, spelling_hint
 from kitbuild.patching import Patch, read_series
 from kitbuild.recipe import catalog
 from kitbuild.recipe.model import AnyPreparation, Copy, Series
@@ -55,7 +55,7 @@ def select_series(upstream: Upstream, name: str | None, directory: str | None) -
     elif name in names or (names and not name):
         places = {step.directory for step in listed.values() if name in (None, step.series)}
         raise UsageError(
-            f"--in {directory}: the series does not apply there", nearest(directory or "", places)
+            f"--in {directory}: the series does not apply there", spelling_hint(directory or "", places)
         )
     else:
         step = Series(

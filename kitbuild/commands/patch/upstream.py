@@ -16,7 +16,7 @@ from kitbuild.engine.job import Job
 from kitbuild.engine.prepare import Preparer
 from kitbuild.engine.request import Request
 from kitbuild.recipe.model import AnyPreparation, Copy, PatchFile
-from kitbuild.recipe.variables import in_work, shown
+from kitbuild.recipe.variables import for_display, strip_work_prefix
 from kitbuild.sources.fetching import OnlyMatchesNothing
 from kitbuild.trees.tree import Tree
 
@@ -72,13 +72,18 @@ class Upstream:
                 continue
             if isinstance(step, Copy) and self._lacks(step):
                 self.left_out.append(step)
-                self.job.reporter.warn(f"continuing without {shown(step.copy)}, which is not on this host")
+                self.job.reporter.warn(
+                    f"continuing without {for_display(step.copy)}, which is not on this host"
+                )
                 continue
             kept.insert(0, step)
             if isinstance(step, Copy):
                 wanted.append(_origin(step))
             else:
-                wanted += [step.directory, *([in_work(step.patch)] if isinstance(step, PatchFile) else [])]
+                wanted += [
+                    step.directory,
+                    *([strip_work_prefix(step.patch)] if isinstance(step, PatchFile) else []),
+                ]
         return kept, wanted
 
     def _lacks(self, step: Copy) -> bool:
@@ -90,7 +95,7 @@ class Upstream:
 
 def _origin(step: Copy) -> str:
     """The path that a copy reads from, up to its first wildcard."""
-    return re.sub(r"/?[^/]*[*?[].*", "", in_work(step.copy))
+    return re.sub(r"/?[^/]*[*?[].*", "", strip_work_prefix(step.copy))
 
 
 def _overlap(one: str, other: str) -> bool:

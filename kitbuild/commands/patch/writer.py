@@ -93,7 +93,7 @@ class PatchWriter:
             self._reporter.warn(f"{name} clears an executable bit, which the recipe's keep_modes will keep")
         return result(preamble + diff, "changed" if known else "new")
 
-    def _outcome(self, patch: Patch, changes: Changes) -> patching.Applied | None:
+    def _outcome(self, patch: Patch, changes: Changes) -> patching.PatchResult | None:
         """The result of a dry run; None unless the patch makes exactly `changes`."""
         try:
             applied, made = preview(self._tree, "", patch)
