@@ -12,23 +12,29 @@ from kitbuild.cli.main import application
 INTRODUCTION = """\
 # Commands
 
-`make docs` writes this page from the program. `kitbuild -C DIR COMMAND` runs any command in another
-project, and `kitbuild --install-completion` sets up completion for your shell.
+`make docs` generates this page from the program. `kitbuild -C DIR COMMAND` runs any command in another
+project. `kitbuild --install-completion` sets up completion for your shell.
 
-Progress and errors go to stderr: live on a terminal, as plain lines in a pipe. With `--json`, stdout gets
-one document, also on failure; [api.md](api.md) describes it.
+Progress and errors are printed to stderr. With `--json`, stdout gets one [JSON document](api.md), even if
+the command fails.
 
-| exit | meaning | exit | meaning |
-|---|---|---|---|
-| 0 | done, or already up to date | 4 | a source is unreachable or differs from its pin |
-| 1 | a build step failed, or an artifact is missing | 5 | a patch or copy does not apply |
-| 2 | bad usage or bad recipe | 6 | verification failed |
-| 3 | the host lacks a requirement, or room on a disk | 129, 130, 143 | SIGHUP, Ctrl-C, SIGTERM |
+| exit code | meaning |
+|---|---|
+| 0 | The command succeeded, or the kit was already up to date. |
+| 1 | A build step failed, or an artifact is missing. |
+| 2 | The command line or the recipe is invalid. |
+| 3 | The host does not meet a requirement, or a disk is full. |
+| 4 | A source cannot be fetched, or does not match its pin. |
+| 5 | A patch or copy cannot be applied. |
+| 6 | Verification failed. |
+| 129, 130, 143 | The command was stopped by SIGHUP, Ctrl-C or SIGTERM. |
+
+[Troubleshooting](../troubleshooting.md) lists the causes and fixes for each code.
 
 | variable | meaning |
 |---|---|
-| `KITBUILD_HOME` | The cache; default `~/.cache/kitbuild`. |
-| `KITBUILD_CONFIG` | The [configuration file](sources.md); default `~/.config/kitbuild/config.yaml`. |
+| `KITBUILD_HOME` | The cache directory. The default is `~/.cache/kitbuild`. |
+| `KITBUILD_CONFIG` | The [configuration file](sources.md). The default is `~/.config/kitbuild/config.yaml`. |
 """
 
 

@@ -12,9 +12,6 @@ from kitbuild.core.cache import AREAS, WHOLE_AREAS, Cache
 from kitbuild.core.files import LockBusy, locked, remove
 from kitbuild.engine.workdir import WorkDir
 
-# Their own tools manage the contents of these areas, so each is deleted as one entry.
-_SINGLE_ENTRY_AREAS = ("ccache", "bazel")
-
 
 def usage(cache: Cache) -> dict[str, Any]:
     areas = []
@@ -72,7 +69,7 @@ def _entries(cache: Cache, area: str) -> list[Path]:
     # KITBUILD_HOME may be a directory with the user's own `work` or `git` subdirectory.
     if not directory.is_dir() or not cache.tag.exists():
         return []
-    return [directory] if area in _SINGLE_ENTRY_AREAS else sorted(directory.iterdir())
+    return [directory] if area in WHOLE_AREAS else sorted(directory.iterdir())
 
 
 def _measure(entry: Path) -> tuple[int, float]:
