@@ -19,7 +19,10 @@ class AuditedKit(NamedTuple):
 
 
 class Rule(ABC):
-    """A condition that every kit must meet. A subclass's docstring ends with a step that violates it."""
+    """A condition that every kit must meet. A subclass's docstring ends with a step that violates it.
+
+    Links are not a rule's concern: collecting the artifacts rejects broken ones and copies outside targets.
+    """
 
     @abstractmethod
     def problems(self, subject: AuditedKit) -> Iterable[str]:

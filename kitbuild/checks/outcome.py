@@ -42,7 +42,7 @@ class Findings:
     figures: dict[str, float] = field(default_factory=dict)
 
     def outcome(self) -> Outcome:
-        summary = self.problems[0] if self.problems else "; ".join(self.proved) or "exited with status 0"
+        summary = self.problems[0] if self.problems else "; ".join(self.proved) or "passed"
         return Outcome(not self.problems, summary, self.problems, self.details, self.figures)
 
 

@@ -23,7 +23,7 @@ class Output(NamedTuple):
     start: int
 
     @classmethod
-    def upcoming(cls, log: Path) -> Output:
+    def from_end(cls, log: Path) -> Output:
         """The output that is appended to `log` after this call."""
         return cls(log, log.stat().st_size if log.exists() else 0)
 

@@ -23,7 +23,7 @@ from kitbuild.runtime.context import StepContext
 P = TypeVar("P", bound=ProgramCheck)
 
 _SHELL_SIGNAL = 128
-_LONGEST_QUOTE = 200
+_MAX_QUOTE_LENGTH = 200
 
 
 class ProgramKind(CheckKind[P], ABC):
@@ -51,7 +51,7 @@ def run(
     env: Mapping[str, str] | None = None,
 ) -> Output:
     """Runs `argv` and adds the results to `findings`. `subject` is the program's name in messages."""
-    output = Output.upcoming(context.log)
+    output = Output.from_end(context.log)
     with calls.CallCounter(check.calls, kit, context) as counter:
         ended = context.run(argv, cwd=cwd, env={**(env or {}), **counter.env}, writable=counter.writable)
         findings.details["status"] = ended.status
@@ -101,10 +101,10 @@ def _read_figures(figures: Mapping[str, str], output: Output, findings: Findings
 
 
 def _line_of(match: re.Match[str]) -> str:
-    before = match.string[max(match.start() - _LONGEST_QUOTE // 2, 0) : match.start()]
-    rest = match.string[match.start() : match.start() + _LONGEST_QUOTE]
+    before = match.string[max(match.start() - _MAX_QUOTE_LENGTH // 2, 0) : match.start()]
+    rest = match.string[match.start() : match.start() + _MAX_QUOTE_LENGTH]
     return _quote(before.rpartition("\n")[2] + rest.partition("\n")[0])
 
 
 def _quote(text: str) -> str:
-    return redact(" ".join(text.split()))[:_LONGEST_QUOTE]
+    return redact(" ".join(text.split()))[:_MAX_QUOTE_LENGTH]

@@ -163,7 +163,7 @@ def _install_and_run(
             f"a wheel for {arch} cannot be installed or run here: this Python is for {interpreter.arch}"
         )
         return
-    output = Output.upcoming(context.log)
+    output = Output.from_end(context.log)
     ended = environment.create(with_pip=False)
     if ended.ok:
         ended = environment.install([str(path), *check.wheel.install], kit)

@@ -25,7 +25,7 @@ def lock(
         with job.cache.in_use():
             updated = {each["name"]: each for each in job.sources.update(only)} if update or only else {}
             for record in job.sources.records():
-                if job.sources.origins[record.name].request:
+                if job.sources.origins[record.name].pin_key:
                     pin = record.commit or record.sha256
                     unchanged = {
                         "name": record.name,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from kitbuild import steps
+from kitbuild import audit, steps
 from kitbuild._version import __version__
 from kitbuild.core.files import LockBusy, fresh_dir, key_of, locked, remove
 from kitbuild.core.redaction import redact_data, redacted
@@ -58,7 +58,9 @@ class Build:
                 for name, step in zip(steps.names(recipe.build), recipe.build)
             ],
             artifacts=key_of([keys.key_fields(each) for each in recipe.artifacts], from_host),
-            checks=key_of([keys.command_key(plan, check) for check in recipe.verify], for_checks),
+            checks=key_of(
+                [keys.command_key(plan, check) for check in recipe.verify], for_checks, sorted(audit.RULES)
+            ),
         )
 
     def explain(self) -> Report:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from kitbuild import checks, steps
 from kitbuild.core.cache import Cache
@@ -106,11 +106,12 @@ def check_host(job: Job) -> HostInfo:
 def build_requirements(toolchain: Toolchain, *, sandbox: bool = False) -> list[Requirement]:
     """Returns the recipe's requirements, then those that its sources, patches, steps and checks imply."""
     recipe = toolchain.plan.recipe
-    internal = [tool for source in recipe.sources.values() for tool in SOURCE_KINDS[type(source)].tools]
-    internal += ["git", "patch"] if any(isinstance(entry, PatchEntry) for entry in recipe.prepare) else []
+    fetching = [need for each in recipe.sources.values() for need in SOURCE_KINDS[type(each)].required_tools]
+    internal = ["git", "patch"] if any(isinstance(entry, PatchEntry) for entry in recipe.prepare) else []
     internal += ["bwrap"] if sandbox else []
     internal += [tool for check in recipe.verify for tool in checks.kind_of(check).build_tools(check)]
     implied = [need for step in recipe.build for need in steps.kind_of(step).required_tools(step)]
+    implied += [_InternalTool(**asdict(need)) for need in fetching]
     implied += [_InternalTool(tool=name) for name in internal]
     return _with_implied(toolchain, recipe.requires, [*implied, *_needed_by_checks(toolchain)])
 

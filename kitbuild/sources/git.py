@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from kitbuild.core.errors import UsageError
 from kitbuild.core.files import key_of
 from kitbuild.core.redaction import redact
-from kitbuild.recipe.model import GitSource
+from kitbuild.recipe.model import GitSource, ToolRequirement
 from kitbuild.sources.addresses import resolve_address
 from kitbuild.sources.fetching import Fetch
 from kitbuild.sources.lock import Pin
@@ -28,7 +28,7 @@ class GitOrigin(Origin):
     """
 
     kind = "git"
-    tools = ("git",)
+    required_tools = (ToolRequirement(tool="git"),)
 
     def __init__(self, name: str, source: GitSource, target: Target) -> None:
         if _INVALID_REF.search(source.ref):
@@ -51,7 +51,7 @@ class GitOrigin(Origin):
             "commit": self._commit,
             "submodules": source.submodules,
         }
-        self.request = {
+        self.pin_key = {
             "git": redact(source.git),
             **{key: value for key, value in requested.items() if value},
         }

@@ -42,7 +42,10 @@ class Layout(NamedTuple):
         return key_of("file", sha256, *self)
 
     def snapshot(self, sha256: str, content: Callable[[], Path], fetch: Fetch) -> Snapshot:
-        """The file's tree. Raises BadArchive if it cannot be unpacked."""
+        """The file's tree. Raises BadArchive if it cannot be unpacked.
+
+        The snapshot keeps `content`, and calls it again whenever it must repair the cache.
+        """
         if self.file:
             return FileSnapshot(content(), self.file, self.executable, fetch)
         from kitbuild.sources.unpack import UnpackedSnapshot

@@ -26,7 +26,7 @@ class Pin(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     commit: _Commit = ""
     submodules: dict[str, _Commit] = {}  # by path, at every depth
     sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")] = ""
-    file: Annotated[str, Meta(pattern=r"^[^/]+\.whl\Z")] = ""
+    file: Annotated[str, Meta(pattern=r"^(?!\.\.?\Z)[^/\x00]+\Z")] = ""
     version: str = ""
 
 
@@ -42,7 +42,7 @@ class _Entry(Struct, frozen=True, forbid_unknown_fields=True):
         value = getattr(self.pin, field)
         if not value or self.request.get(field, value) != value:
             raise ValueError(f"the pin's {field} is missing, or is not the one requested")
-        if "pypi" in self.request and not self.pin.file:
+        if "pypi" in self.request and not self.pin.file.endswith(".whl"):
             raise ValueError("the pin has no wheel file name")
 
 

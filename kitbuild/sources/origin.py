@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
+from kitbuild.recipe.model import ToolRequirement
 from kitbuild.sources.fetching import Fetch
 from kitbuild.sources.lock import Pin, PinKey
 from kitbuild.trees.index import Snapshot
@@ -38,13 +39,16 @@ class Target(NamedTuple):
 
 
 class Origin(ABC):
-    """Resolves and fetches one source. A subclass's docstring ends with an example."""
+    """Resolves and fetches one source. A subclass's docstring ends with an example, which the tests run.
+
+    Lock files and bundles can pin two things: a git commit, or one file in `downloads` by its sha256.
+    """
 
     kind: str
-    tools: ClassVar[Sequence[str]] = ()  # the host programs that fetching runs
+    required_tools: ClassVar[Sequence[ToolRequirement]] = ()  # the host tools that fetching runs
     address: str  # as written, for display; may contain credentials
     location: str = ""  # the URL or absolute path that it is read from, if it has one
-    request: PinKey | None = None  # the key of its pin in the lock file; None for local files
+    pin_key: PinKey | None = None  # identifies its entry in the lock file; None for local files
     ref: str = ""
     file: str = ""  # the name of its file, if the pin has none
 

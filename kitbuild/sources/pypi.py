@@ -36,9 +36,9 @@ class PypiOrigin(Origin):
         self._source, self._arch = source, arch
         self._sha256 = source.sha256.lower()
         self._layout = Layout.archive(".whl", None, source.only)
-        self.request = {"pypi": redact(source.pypi)}
-        self.request.update({"platform": source.platform} if source.platform else {"arch": arch})
-        self.request.update(
+        self.pin_key = {"pypi": redact(source.pypi)}
+        self.pin_key.update({"platform": source.platform} if source.platform else {"arch": arch})
+        self.pin_key.update(
             {key: value for key, value in (("python", source.python), ("sha256", self._sha256)) if value}
         )
 

@@ -52,9 +52,9 @@ class SourceSet:
     ) -> None:
         self.origins, self.lock, self.options = origins, lock, options
         self._requests: dict[str, PinKey] = {
-            name: origin.request
+            name: origin.pin_key
             for name, origin in origins.items()
-            if origin.request and not options.overrides(name)
+            if origin.pin_key and not options.overrides(name)
         }
         self._fetches = {
             name: Fetch(name, options.cache, options.reporter, offline=options.offline) for name in origins
@@ -94,7 +94,7 @@ class SourceSet:
         self._load_locked_pins()
         known: dict[str, str | None] = {}
         for name, origin in self.origins.items():
-            if name not in self._pins and origin.request is None:
+            if name not in self._pins and origin.pin_key is None:
                 with suppress(SourceError), self._fetches[name].running():
                     self._resolve(self._fetches[name])
             pin = self._pins.get(name) or origin.declared_pin()
@@ -117,7 +117,7 @@ class SourceSet:
             try:
                 # Local sources come first, so that a mistyped path is reported before any download.
                 for name in unresolved:
-                    if self.origins[name].request is None:
+                    if self.origins[name].pin_key is None:
                         with self._fetches[name].running():
                             self._resolve(self._fetches[name])
                 self._for_each([name for name in unresolved if name not in self._pins], self._resolve)
@@ -132,6 +132,11 @@ class SourceSet:
                     raise
             self._ids = {name: origin.id(self._pins[name]) for name, origin in self.origins.items()}
         return dict(self._ids)
+
+    def pin(self, name: str) -> Pin:
+        """The pin that this run uses. Fetches the sources that have none."""
+        self.ids()
+        return self._pins[name]
 
     def records(self) -> list[SourceRecord]:
         return [

@@ -30,31 +30,32 @@ class UrlOrigin(Origin):
         self._sha256 = source.sha256.lower()
         self._layout = layout or Layout.of(source)
         self.file = file_name(source.file or source.url)
-        self.request = {"url": redact(source.url), **({"sha256": self._sha256} if self._sha256 else {})}
+        self.pin_key = {"url": redact(source.url), **({"sha256": self._sha256} if self._sha256 else {})}
 
     def declared_pin(self) -> Pin | None:
         return Pin(sha256=self._sha256) if self._sha256 else None
 
     def resolve(self, fetch: Fetch) -> Pin:
-        return Pin(sha256=self._ensure_downloaded(self._sha256, fetch).parent.name)
+        return Pin(sha256=self.download(self._sha256, fetch).parent.name)
 
     def id(self, pin: Pin) -> str:
         return self._layout.id(pin.sha256)
 
     def snapshot(self, pin: Pin, fetch: Fetch) -> Snapshot:
         mark_used(downloads.entry_path(pin.sha256, fetch))
-        return self._layout.snapshot(pin.sha256, lambda: self._ensure_downloaded(pin.sha256, fetch), fetch)
+        return self._layout.snapshot(pin.sha256, lambda: self.download(pin.sha256, fetch), fetch)
 
     def cache_entries(self, pin: Pin, fetch: Fetch) -> list[Path]:
-        return [self._ensure_downloaded(pin.sha256, fetch).parent]
+        return [self.download(pin.sha256, fetch).parent]
 
-    def _ensure_downloaded(self, expected: str, fetch: Fetch) -> Path:
+    def download(self, expected: str, fetch: Fetch) -> Path:
+        """The file in the cache, fetched if necessary. `expected` is its sha256, or empty for any content."""
         if expected and (file := downloads.cached(expected, fetch)):
             return file
         with fetch.lock_entry(downloads.entry_path(f"from-{key_of(expected or self.location)}", fetch)):
-            return (expected and downloads.cached(expected, fetch)) or self._download(expected, fetch)
+            return (expected and downloads.cached(expected, fetch)) or self._transfer(expected, fetch)
 
-    def _download(self, expected: str, fetch: Fetch) -> Path:
+    def _transfer(self, expected: str, fetch: Fetch) -> Path:
         from kitbuild.sources.transfer import Transfer
 
         transfers: dict[str, Transfer] = {}

@@ -61,6 +61,8 @@ class BazelKind(StepKind[BazelStep]):
     """Builds Bazel targets, with kitbuild's caches and without a server.
 
     Example: {bazel: {targets: "//:main"}, in: src}
+    Effect: src/bazel-bin/main
+    Failure: {bazel: {targets: "//:missing"}, in: src}
     """
 
     prefetcher: Prefetcher[BazelStep] = _RepositoryPrefetcher()

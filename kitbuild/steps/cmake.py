@@ -18,6 +18,8 @@ class CMakeKind(StepKind[CMakeStep]):
     """Configures, builds and optionally installs a CMake project.
 
     Example: {cmake: {source: src, install: true}}
+    Effect: $OUT/bin/main
+    Failure: {cmake: {source: src, targets: missing}}
     """
 
     def title(self, step: CMakeStep) -> str:

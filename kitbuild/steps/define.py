@@ -17,6 +17,7 @@ class DefineKind(StepKind[DefineStep]):
     """Defines preprocessor macros for the later steps.
 
     Example: {define: {ANSWER: 42}}
+    Effect: echo ANSWER | $CC $CPPFLAGS -E - | grep -x 42
     """
 
     reads_work_dir = False

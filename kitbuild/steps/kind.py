@@ -41,10 +41,14 @@ class Prefetcher(ABC, Generic[S]):
 
 
 class StepKind(CommandKind[S], ABC):
-    """The implementation of one kind of step."""
+    """The implementation of one kind of step.
+
+    After its `Example:`, a subclass's docstring has `Effect:`, a script that succeeds only after the example
+    has run, and `Failure:`, a step of this kind that must fail.
+    """
 
     prefetcher: Prefetcher[S] | None = None
-    reads_work_dir: ClassVar[bool] = True
+    reads_work_dir: ClassVar[bool] = True  # if not, a bundle can run it without the steps before it
 
     def preflight(self, step: S, work: Path) -> None:
         """Called before any step runs. Raises an error if this step cannot run in the work directory."""

@@ -13,6 +13,8 @@ class RunKind(StepKind[RunStep]):
     """Runs a bash script.
 
     Example: {run: $CC $CFLAGS src/main.c -o "$OUT/main"}
+    Effect: $OUT/main
+    Failure: {run: $CC src/missing.c}
     """
 
     def required_tools(self, step: RunStep) -> list[ToolRequirement]:

@@ -21,6 +21,8 @@ class VenvKind(StepKind[VenvStep]):
     """Creates a virtual environment in ${WORK}/venv, and puts it first on PATH for later steps.
 
     Example: {venv: {install: demo-lib}}
+    Effect: python -c "import demo_lib"
+    Failure: {venv: {install: missing}}
     """
 
     def required_tools(self, step: VenvStep) -> list[ToolRequirement]:

@@ -4,6 +4,8 @@ import shutil
 from kitbuild.sources import kinds
 from tests.support.kind_examples import each, example, publish_upstreams, write_recipe
 
+LOCAL = {"path"}  # every other kind must be pinned
+
 
 def use(project, kind):
     write_recipe(project, sources={"app": example(kind)}, artifacts=[{"copy": "app/f"}])
@@ -43,17 +45,16 @@ def test_its_content_is_recorded_and_keyed(project, index, kind):
 def test_a_pinned_one_builds_from_the_cache_and_any_other_is_read_again(project, index, kind):
     use(project, kind)
     project.build()
-    is_pinned = (project.root / "kitbuild.lock").exists()
     publish_upstreams(project, index, "second")
     project.build("--clean", "--offline")
-    assert content(project) == ("first" if is_pinned else "second")
+    assert content(project) == ("second" if kind.kind in LOCAL else "first")
 
 
 @each(kinds.KINDS)
 def test_a_bundle_or_the_project_holds_it(project, index, kind, tmp_path):
     use(project, kind)
     project.run("bundle", "demo", "--to", tmp_path / "bundle.tar")
-    if (project.root / "kitbuild.lock").exists():
+    if kind.kind not in LOCAL:
         remove_upstreams(project, index)
     shutil.rmtree(tmp_path / "cache")
     project.build("--offline", "--bundle", tmp_path / "bundle.tar")
@@ -74,3 +75,26 @@ def test_a_directory_can_replace_it(project, kind):
     project.write({"mine/f": "mine"})
     project.build("--source", "app=mine")
     assert content(project) == "mine"
+
+
+@each({struct: kind for struct, kind in kinds.KINDS.items() if kind.kind not in LOCAL})
+def test_a_changed_upstream_never_passes_for_the_pinned_one(project, index, kind, tmp_path):
+    use(project, kind)
+    project.build()
+    publish_upstreams(project, index, "second")
+    shutil.rmtree(tmp_path / "cache")
+    process = project.start("build", "demo", "--locked", "--clean")
+    process.communicate()
+    assert process.returncode in (0, 4) and content(project) == "first"
+
+
+@each(kinds.KINDS)
+def test_a_damaged_cache_is_repaired(project, kind, tmp_path):
+    use(project, kind)
+    project.build()
+    for pattern in ("unpacked/*/contents", "downloads/*/*", "git/*/objects/pack/*.pack"):
+        for file in (tmp_path / "cache").glob(pattern):
+            file.chmod(0o644)
+            file.write_bytes(bytes(file.stat().st_size))
+    project.build("--clean")
+    assert content(project) == "first"

@@ -3,10 +3,7 @@ import json
 import pytest
 
 from kitbuild import steps
-from kitbuild.core.events import Reporter
-from kitbuild.engine.job import Job
-from kitbuild.engine.request import Request
-from tests.support.kind_examples import each, example, write_recipe
+from tests.support.kind_examples import documented, each, example, write_recipe
 
 FINISH = {"name": "finish", "run": 'touch "$OUT/done"'}
 
@@ -43,13 +40,19 @@ def test_a_resumed_build_skips_it_and_keeps_its_environment(project, kind, tmp_p
     assert (tmp_path / "seen").read_text() == seen * 2
 
 
-@each(steps.KINDS)
-def test_doctor_reports_the_tools_that_it_declares(project, kind):
-    write_recipe(project, build=[example(kind), FINISH])
-    [step, _] = Job.resolve(Request("demo", project=project.root), Reporter()).plan.recipe.build
-    assert steps.kind_of(step) is kind
+@each(steps.KINDS, full=["bazel"])
+def test_it_has_its_effect(project, kind):
+    effect = {"name": "effect", "run": documented(kind)["Effect"]}
+    write_recipe(project, build=[effect, FINISH])
+    assert project.build(status=1)["error"]["step"] == "effect"
+    write_recipe(project, build=[example(kind), effect, FINISH])
+    project.build()
 
-    declared = kind.required_tools(step)
-    process = project.start("doctor", "demo", "--json")  # its status depends on this host
-    listed = json.loads(process.communicate()[0])["requirements"]
-    assert [need["kind"] for need in listed] == ["tool"] * len(declared)
+
+@each({struct: kind for struct, kind in steps.KINDS.items() if kind.reads_work_dir}, full=["bazel"])
+def test_its_own_settings_are_keyed_and_its_failure_fails_the_build(project, kind):
+    write_recipe(project, build=[example(kind), FINISH])
+    project.build()
+    write_recipe(project, build=[documented(kind)["Failure"], FINISH])
+    process = project.start("build", "demo", "--json")
+    assert json.loads(process.communicate()[0])["error"]["kind"] in ("build", "source")

@@ -348,7 +348,7 @@ def test_fetch_fills_a_cache_that_is_enough_offline(host_bazel, tmp_path, server
     assert "download is disabled" in apart.log.read_text()
     assert not server.asked
 
-    assert bazel.BazelKind.prefetcher.fetch(COPY, connected, apart.home.area("bazel") / "repository").ok, (
+    assert bazel.BazelKind.prefetcher.fetch(COPY, connected, apart.cache.area("bazel") / "repository").ok, (
         connected.log.read_text()
     )
     assert not list(connected.cwd.glob("bazel-*"))

@@ -1,5 +1,6 @@
 """The example that ends each kind's docstring, and a small project in which those examples work."""
 
+import inspect
 import json
 
 import pytest
@@ -34,10 +35,15 @@ KIT = {
 }
 
 
+def documented(kind):
+    """The end of the kind's docstring, from `Example:` on, which is YAML."""
+    _, start, rest = inspect.getdoc(kind).partition("Example:")
+    assert start, "the docstring must end with `Example: {...}`"
+    return yaml.safe_load(start + rest)
+
+
 def example(kind):
-    _, found, text = kind.__doc__.partition("Example:")
-    assert found, "the docstring must end with `Example: {...}`"
-    return yaml.safe_load(text)
+    return documented(kind)["Example"]
 
 
 def each(table, full=()):

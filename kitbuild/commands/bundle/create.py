@@ -85,7 +85,7 @@ def _sources(job: Job, writer: BundleWriter, scratch: Path) -> tuple[dict[str, P
         name = record.name
         snapshot, request = snapshots[name], dependencies.source_request(job.plan, name)
         fetch, directory = offline_fetch(job, name), fresh_dir(scratch / name)
-        pin = Pin(record.commit, record.submodules, record.sha256)
+        pin = job.sources.pin(name)
         with job.reporter.task(f"pack {name}"), fetch.running():
             if record.replaced or request is None:
                 replaced[name] = Replaced(
@@ -93,14 +93,12 @@ def _sources(job: Job, writer: BundleWriter, scratch: Path) -> tuple[dict[str, P
                     given_ref=job.request.refs.get(name, ""),
                     definition=dependencies.definition(job.plan.recipe.sources[name]),
                     **{key: getattr(record, key) for key in ("kind", "address", "ref", "file", "id")},
-                    pin=pin,
+                    pin=Pin(pin.commit, pin.submodules, pin.sha256),
                     tree=writer.add(overrides.write_tree(snapshot, directory)) if snapshot.index() else None,
                 )
             elif isinstance(snapshot, CommitSnapshot):
                 pinned[name] = Pinned(request, pin, commits=commits.pack(snapshot, writer, directory, fetch))
             elif file := downloads.cached(pin.sha256, fetch):
-                if record.version:  # a wheel, whose file name carries its metadata
-                    pin = msgspec.structs.replace(pin, file=record.file, version=record.version)
                 pinned[name] = Pinned(request, pin, download=writer.add(file))
             else:
                 raise fetch.error(

@@ -66,7 +66,7 @@ def prefetching_steps(plan: Plan, kind: str) -> dict[str, str]:
 
 def source_request(plan: Plan, name: str) -> PinKey | None:
     """The key of a source's pin, ignoring any override. None for a `path` source."""
-    return origin_of(name, plan.recipe.sources[name], Target(plan.arch)).request
+    return origin_of(name, plan.recipe.sources[name], Target(plan.arch)).pin_key
 
 
 def definition(source: Source) -> str:

@@ -39,7 +39,7 @@ class ContextInputs:
         self._remote = [
             name
             for name, origin in job.sources.origins.items()
-            if name not in self._copied and origin.request
+            if name not in self._copied and origin.pin_key
         ]
         local = job.sources.subset(self._copied, write_lock=False)
         self._snapshots = local.snapshots()

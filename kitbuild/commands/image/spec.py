@@ -139,7 +139,7 @@ class ImageSpec:
     def labels(self, sources: Sequence[SourceRecord]) -> dict[str, str]:
         """All labels except kitbuild.key, which the Containerfile adds."""
         listed = [_source_label(redacted(record)) for record in sources]
-        upstream = next((each for each in listed if each["kind"] in ("git", "url")), {})
+        upstream = next((each for each in listed if "commit" in each or "://" in each.get("address", "")), {})
         labels = {
             "org.opencontainers.image.title": self.recipe.name,
             "org.opencontainers.image.version": self.recipe.version,

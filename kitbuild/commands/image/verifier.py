@@ -143,7 +143,7 @@ class ImageVerifier:
 
     def _check_libraries(self, context: StepContext) -> Outcome:
         """Runs ldd in the image on all programs and libraries, including those that no check runs."""
-        findings, output = Findings(), Output.upcoming(context.log)
+        findings, output = Findings(), Output.from_end(context.log)
         ended = context.run(context.script(_LIST_LIBRARIES))
         if not ended.ok:
             findings.problems.append(f"bash and ldd must run in the image, and the container {ended}")
