@@ -3,7 +3,10 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PYTEST := PATH="$(BIN):$$PATH" "$(BIN)/python" -m pytest -n auto --maxprocesses 8 --dist loadfile
 
-.PHONY: demo test test-quick test-full lint bench docs
+INTEGRATION := tests/recipes/test_tensorflow_kdnn.py tests/recipes/test_onednn_kdnn.py \
+	tests/steps tests/bundle/test_bazel.py tests/contracts tests/checks/test_calls.py tests/image/test_containers.py
+
+.PHONY: demo test test-quick test-integration test-full lint bench docs
 
 demo: $(VENV)/.installed
 	"$(BIN)/kitbuild" build eigen-kblas -o blas=openblas
@@ -13,6 +16,10 @@ test: $(VENV)/.installed-test
 
 test-quick: $(VENV)/.installed-test
 	$(PYTEST) -m "not full and not real"
+
+test-integration: $(VENV)/.installed-test
+	scripts/install-test-tools
+	$(PYTEST) -m full $(INTEGRATION)
 
 test-full: $(VENV)/.installed-test
 	scripts/install-test-tools

@@ -6,7 +6,10 @@ import pytest
 from kitbuild.runtime import venvs
 from tests.support import Project, real_bazel
 from tests.support.check_harness import local_index
+from tests.support.containers import base, podman, registry
 from tests.support.source_harness import Server
+
+__all__ = ["base", "podman", "registry"]
 
 
 @pytest.fixture(autouse=True)

@@ -4,6 +4,7 @@ import importlib
 import os
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 from types import FrameType
@@ -119,6 +120,16 @@ def _raise_on_signals() -> None:
             ignore_until = time.monotonic() + _CLEAN_UP_SECONDS
             raise Terminated(number)
 
+    def send_again(lost: "sys.UnraisableHookArgs") -> None:
+        """Python discards an exception that is raised inside a fork hook or a finalizer."""
+        nonlocal ignore_until
+        if isinstance(lost.exc_value, Terminated):
+            ignore_until = 0.0
+            threading.Timer(0.05, os.kill, [os.getpid(), lost.exc_value.number]).start()
+        else:
+            sys.__unraisablehook__(lost)
+
+    sys.unraisablehook = send_again
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # keep ignoring what nohup ignores
             signal.signal(number, terminate)

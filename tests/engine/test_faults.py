@@ -262,3 +262,14 @@ def test_random_kills(demo, tmp_path, seed):
             p.name: p.read_text() for p in (upstream / "data").iterdir()
         }
         assert os.listdir(demo.kit.parent) == ["demo"]
+
+
+def test_a_signal_inside_a_fork_hook_is_not_lost(project, tmp_path):
+    """logging has such a hook, and Python discards the exceptions raised there."""
+    hook = (
+        "import os; os.register_at_fork(after_in_parent=lambda: [os.kill(os.getpid(), 15), sum(range(99))])"
+    )
+    write(tmp_path / "site", {"sitecustomize.py": hook})
+    project.recipe("build: [{run: sleep 20; touch $OUT/late}]")
+    path = os.pathsep.join(filter(None, [str(tmp_path / "site"), os.environ.get("PYTHONPATH")]))
+    assert "Traceback" not in project.run("build", "demo", env={"PYTHONPATH": path}, status=143).stderr

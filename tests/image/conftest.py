@@ -1,9 +1,6 @@
 import pytest
 
 from kitbuild.commands import recipes
-from tests.support.containers import base, podman, registry
-
-__all__ = ["base", "podman", "registry"]
 
 
 @pytest.fixture

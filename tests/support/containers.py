@@ -1,6 +1,5 @@
 """Real podman with a store of its own, base images made on this host, and a registry on loopback.
 
-Import the fixtures that a test file uses, with those they stand on (`podman` for `base`).
 Nothing here pulls from a registry.
 """
 

@@ -146,7 +146,9 @@ def toolset(root):
         (root / "lib64" / name).symlink_to(prefix / "lib" / name)
     # conda-forge's own specs add a run path, and leave the sysroot to a linker that has it built in.
     specs = next(prefix.glob("lib/gcc/*/*/specs")).read_text()
-    specs = specs.replace(f"-rpath {prefix}/lib", f"--sysroot={next(prefix.glob('*/sysroot'))}")
+    # With a sysroot, which the real toolset lacks, ld cannot follow a library's run path to its dependencies.
+    sysroot = f"--sysroot={next(prefix.glob('*/sysroot'))} --allow-shlib-undefined"
+    specs = specs.replace(f"-rpath {prefix}/lib", sysroot)
     write(root, {"specs": specs})
     for name in ("gcc", "g++"):
         real = str(driver).removesuffix("g++") + name
