@@ -25,7 +25,9 @@ def shell(request: Request, reporter: Reporter, step: str | None, command: str |
         state = work_dir.load()
         runner = StepRunner(job, inspect_host(job), work_dir)
         if state is None or not runner.steps:
-            raise UsageError("there is no step to open a shell for", f"Run: {request.command()}")
+            raise UsageError(
+                "there is no earlier build with a step to open a shell for", f"Run: {request.command()}"
+            )
         index = min(state.done, len(runner.steps) - 1) if step is None else _step_index(runner.names, step)
         runner.advance_to(index)
         chosen = runner.steps[index]

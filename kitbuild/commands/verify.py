@@ -16,7 +16,7 @@ from kitbuild.core.errors import VerifyError
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import remove
 from kitbuild.core.redaction import MASK
-from kitbuild.core.report import Report
+from kitbuild.core.report import Report, counted
 from kitbuild.engine.hostinfo import HostInfo, verify_requirements
 from kitbuild.engine.launcher import HostLauncher
 from kitbuild.engine.request import Request
@@ -37,12 +37,14 @@ def verify(path: Path, reporter: Reporter, options: Mapping[str, str], waive: Se
         raise
     manifest = kit.manifest
     with reporter.task("compare the files with the manifest") as task:
-        task.outcome = f"{len(manifest.files)} files"
+        task.outcome = counted(len(manifest.files), "file")
         kit.require_intact()
     with _temporary_dirs() as (scratch, logs):
         results = _run_checks(
             kit, Request(manifest.name, options=options, waive=waive), scratch, logs, reporter
         )
+    if manifest.verification.without_masked_figures() != manifest.verification.recipe:
+        reporter.warn("a figure was skipped, because kitbuild 0.1.0 masked it; build the kit again to get it")
     for caveat in manifest.caveats():
         reporter.warn(caveat)
     return {
@@ -62,6 +64,10 @@ def _run_checks(
     toolchain = Toolchain(plan._replace(missing_paths=[]))
     causes = [f"{each.script} could not be sourced: {why}." for each, why in toolchain.failed_activations]
     toolchain.failed_activations.clear()
+    causes += [
+        f"The option {option} was not found at {' or '.join(places)}; give its path with -o."
+        for option, places, _ in plan.missing_paths
+    ]
     causes += [
         f"The manifest does not store the option {name}; give it with -o."
         for name, value in plan.options.items()

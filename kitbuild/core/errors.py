@@ -105,4 +105,4 @@ def spelling_hint(name: str, valid: Iterable[str]) -> str:
     close = difflib.get_close_matches(name, names, n=1)
     if close:
         return f"Did you mean '{close[0]}'?"
-    return f"Valid names: {', '.join(names)}." if names else "There are no valid names here."
+    return f"Valid names: {', '.join(names)}." if names else "None are defined."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -15,7 +16,8 @@ from kitbuild.engine.keys import Input
 from kitbuild.host import requirements, tools
 from kitbuild.host.toolchain import Toolchain
 from kitbuild.kit.manifest import ToolRecord
-from kitbuild.recipe.model import PatchEntry, Requirement, ToolRequirement
+from kitbuild.recipe.model import FileRequirement, PatchEntry, Requirement, ToolRequirement
+from kitbuild.recipe.plan import Plan
 from kitbuild.sources.kinds import KINDS as SOURCE_KINDS
 from kitbuild.trees.hashing import hash_cache
 
@@ -77,7 +79,9 @@ class HostInfo:
         return list(records.values())
 
     def _compilers(self) -> dict[str, _Compiler]:
-        found = self.toolchain.compilers
+        named = [name for step in self.plan.recipe.build for name in steps.kind_of(step).compilers(step)]
+        found = {name: tool for name in named if (tool := self.toolchain.find(name))}
+        found.update(self.toolchain.compilers)
         with hash_cache(self.cache, f"compilers {list(found.values())}", sha256_file) as digest:
             return {
                 name: _Compiler(digest(tool.path), self.toolchain.version_text(tool).partition("\n")[0])
@@ -113,7 +117,18 @@ def build_requirements(toolchain: Toolchain, *, sandbox: bool = False) -> list[R
     implied = [need for step in recipe.build for need in steps.kind_of(step).required_tools(step)]
     implied += [_InternalTool(**asdict(need)) for need in fetching]
     implied += [_InternalTool(tool=name) for name in internal]
-    return _with_implied(toolchain, recipe.requires, [*implied, *_needed_by_checks(toolchain)])
+    stated = [*recipe.requires, *_found_files(toolchain.plan)]
+    return _with_implied(toolchain, stated, [*implied, *_needed_by_checks(toolchain)])
+
+
+def _found_files(plan: Plan) -> list[FileRequirement]:
+    """The files that `find` options chose for the build, so that their contents are in the cache key."""
+    required = {need.file for need in plan.recipe.requires if isinstance(need, FileRequirement)}
+    return [
+        FileRequirement(file=path)
+        for name, path in plan.build_options.items()
+        if plan.recipe.options[name].find and path not in required and os.path.isfile(path)
+    ]
 
 
 def verify_requirements(toolchain: Toolchain) -> list[Requirement]:

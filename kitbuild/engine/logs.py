@@ -16,6 +16,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 # Second: build systems' summaries, and git's harmless error when a build asks it for a version.
 _CAUSES = (
     rb"\berror(?:\[\w+\])?: |fatal: (?!not a git repository)|undefined reference to|: cannot find |"
+    rb"\bld(?:\.\w+)?: cannot |multiple definition of|"
     rb"CMake Error|command not found|unbound variable|No space left on device|Killed signal|"
     rb"^\w*(?:Error|Exception): |: not found$",
     rb"^ERROR\b|^FAILED: |fatal: |\*\*\* |No such file or directory|Permission denied|Read-only file system",

@@ -79,7 +79,8 @@ class Kit(NamedTuple):
         if another path is given.
         """
         manifest, file = self.manifest, self.path / MANIFEST
-        loaded = loader.from_node(document.from_plain(manifest.verification.recipe, str(file)), file)
+        stored = manifest.verification.without_masked_figures()
+        loaded = loader.from_node(document.from_plain(stored, str(file)), file)
         options = loaded.recipe.options
         moved = any(option.is_path for name, option in options.items() if name in given)
         found = {

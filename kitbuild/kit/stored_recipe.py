@@ -51,6 +51,21 @@ class StoredRecipe(msgspec.Struct, frozen=True, omit_defaults=True):
         }
         return cls(*redact_data([recipe, given, scripts], by_name=False))
 
+    def without_masked_figures(self) -> dict[str, Any]:
+        """The recipe. Release 0.1.0 stored the mask as the expression of a figure named like a secret."""
+
+        def repaired(check: Any) -> Any:
+            figures = check.get("figures") if isinstance(check, dict) else None
+            if not isinstance(figures, dict):
+                return check
+            return {**check, "figures": {name: text for name, text in figures.items() if text != MASK}}
+
+        checks = self.recipe.get("verify")
+        if not checks:
+            return self.recipe
+        fixed = list(map(repaired, checks)) if isinstance(checks, list) else repaired(checks)
+        return {**self.recipe, "verify": fixed}
+
     def with_scripts(self, plan: Plan, directory: Path) -> Plan:
         """Writes the stored scripts into `directory`, and returns a plan that uses them."""
         activate = list(plan.recipe.activate)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from pathlib import Path
 
 from kitbuild.core.process import ExitStatus
 from kitbuild.recipe.model import CMakeStep, ToolRequirement
+from kitbuild.recipe.variables import placeholders_in
 from kitbuild.runtime.context import StepContext
 from kitbuild.steps.early import ninja
 from kitbuild.steps.kind import StepKind
 
 _GENERATORS = {"ninja": "Ninja", "make": "Unix Makefiles"}
+_COMPILER = re.compile(r"CMAKE_\w+_COMPILER")
 
 
 class CMakeKind(StepKind[CMakeStep]):
@@ -30,6 +33,10 @@ class CMakeKind(StepKind[CMakeStep]):
             ToolRequirement(tool="cmake", version=">=3.15"),
             *(ToolRequirement(tool=tool) for tool in (step.cmake.generator, "$CC", "$CXX")),
         ]
+
+    def compilers(self, step: CMakeStep) -> list[str]:
+        chosen = (value for name, value in step.cmake.defines.items() if _COMPILER.fullmatch(name))
+        return [value.partition(";")[0] for value in chosen if value and not placeholders_in(value)]
 
     def survives_kill(self, step: CMakeStep) -> bool:
         # Ninja logs each output once it is complete; make would trust a half-written one by its timestamp.

@@ -273,3 +273,8 @@ def test_a_signal_inside_a_fork_hook_is_not_lost(project, tmp_path):
     project.recipe("build: [{run: sleep 20; touch $OUT/late}]")
     path = os.pathsep.join(filter(None, [str(tmp_path / "site"), os.environ.get("PYTHONPATH")]))
     assert "Traceback" not in project.run("build", "demo", env={"PYTHONPATH": path}, status=143).stderr
+
+
+def test_the_excerpt_starts_at_the_linkers_own_message(project):
+    project.recipe("""build: [{run: 'echo "int main(){}" | $CC -xc - -o "$OUT"'}]""")
+    assert "cannot open output file" in project.build(status=1)["error"]["excerpt"][0]

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -252,3 +253,22 @@ def test_options_that_read_alike_get_directories_of_their_own(project):
     given = [{"a": "x-b-y"}, {"a": "x", "b": "y"}, {"a": "x-y"}]
     names = [Path(kitbuild.build("demo", project=project.root, options=each)["kit"]).name for each in given]
     assert names[1:] == ["demo-a-x-b-y", "demo-a-x-y"] and names[0] not in names[1:]
+
+
+def test_a_file_that_an_option_finds_is_keyed(project, tmp_path):
+    project.recipe(f"options: {{v: {{find: ['{tmp_path}/v*.h']}}}}\nbuild: [{{run: cp $v $OUT/made}}]")
+    for release in ("one", "two"):
+        write(tmp_path, {"vendor.h": release})
+        assert Path(project.build()["kit"], "made").read_text() == release
+
+
+def test_a_compiler_in_cmakes_defines_is_keyed(project, tmp_path):
+    lists = "cmake_minimum_required(VERSION 3.15)\nproject(m C)\nadd_executable(m m.c)\ninstall(TARGETS m)\n"
+    write(tmp_path / "app", {"CMakeLists.txt": lists, "m.c": "int main(void) { return V; }\n"})
+    project.recipe(f"""
+        sources: {{app: {{path: {tmp_path}/app}}}}
+        build: [{{cmake: {{source: app, install: true, defines: {{CMAKE_C_COMPILER: {tmp_path}/mycc}}}}}}]
+    """)
+    for release in (1, 2):
+        write(tmp_path, {"mycc": f'#!/bin/sh\nexec cc -DV={release} "$@"\n'})
+        assert subprocess.run([Path(project.build()["kit"], "bin/m")]).returncode == release

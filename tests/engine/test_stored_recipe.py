@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+from kitbuild.kit.kit import Kit
 from tests.support import write
 
 MAKES = "build: [{run: touch $OUT/file}]\n"
@@ -64,3 +65,26 @@ verify: [{{run: cat "$lib/name", expect: .+}}]
     assert (used(), used("-o", f"root={tmp_path}/third")) == ("second", "third")
     shutil.rmtree(tmp_path / "second")
     assert used() == "first"
+
+
+def test_a_figure_that_release_0_1_0_masked_is_skipped(project):
+    project.recipe("""
+        build: [{run: touch $OUT/f}]
+        verify: {run: echo 3 4, figures: {ms_per_token: (3), speed: (4)}}
+    """)
+    kit = Kit.open(Path(project.build()["kit"]))
+    kit.manifest.verification.recipe["verify"]["figures"]["ms_per_token"] = "***"
+    kit.write_documents()
+    done = project.run("verify", kit.path, "--json")
+    assert done.json["checks"][0]["figures"] == {"speed": 4}
+    assert "a figure was skipped" in done.stderr
+
+
+def test_a_failed_check_names_the_option_whose_path_is_missing(project, tmp_path):
+    project.recipe(f"""
+        options: {{v: {{find: [{tmp_path}]}}}}
+        build: [{{run: touch $OUT/f}}]
+        verify: {{run: test -d $v}}
+    """)
+    error = project.run("verify", project.build()["kit"], "-o", "v=/nope", "--json", status=6).json["error"]
+    assert "option v was not found at /nope" in error["hint"]

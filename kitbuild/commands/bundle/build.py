@@ -13,7 +13,7 @@ from kitbuild.commands.bundle.contents import Blob, Pinned, Replaced
 from kitbuild.core.cache import Cache
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import remove, sha256_file
-from kitbuild.core.report import Report
+from kitbuild.core.report import Report, counted
 from kitbuild.engine.build import Build
 from kitbuild.engine.job import Job
 from kitbuild.recipe.model import PathSource
@@ -93,7 +93,7 @@ def _unpack(
             with fetch.running():
                 count += _unpack_source(bundle, job, source, fetch)
         count += packages.unpack(bundle, job) + _unpack_prefetched(bundle, job.cache)
-        task.outcome = f"{count} files" if count else "all files are already in the cache"
+        task.outcome = counted(count, "file") if count else "all files are already in the cache"
 
 
 def _unpack_source(bundle: BundleReader, job: Job, source: Pinned | Replaced, fetch: Fetch) -> int:
