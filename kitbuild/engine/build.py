@@ -58,9 +58,8 @@ class Build:
                 for name, step in zip(steps.names(recipe.build), recipe.build)
             ],
             artifacts=key_of([keys.key_fields(each) for each in recipe.artifacts], from_host),
-            checks=key_of(
-                [keys.command_key(plan, check) for check in recipe.verify], for_checks, sorted(audit.RULES)
-            ),
+            checks=key_of([keys.command_key(plan, check) for check in recipe.verify], for_checks),
+            audit=key_of(sorted(audit.RULES)),
         )
 
     def explain(self) -> Report:

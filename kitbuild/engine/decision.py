@@ -88,4 +88,5 @@ def _describe_step(index: int, old: Inputs, new: Inputs) -> str:
 def _after_steps(old: Inputs, new: Inputs) -> list[str]:
     reasons = ["the artifacts changed"] if old.artifacts != new.artifacts else []
     reasons += ["the checks changed"] if old.checks != new.checks else []
+    reasons += ["the audit's rules changed"] if old.audit != new.audit else []
     return reasons or ["the steps are done, and there is no verified kit"]

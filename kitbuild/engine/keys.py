@@ -47,6 +47,7 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
     steps: list[Input]
     artifacts: str
     checks: str
+    audit: str  # so that a new rule also reaches the kits that are already built
 
     @property
     def target(self) -> str:
@@ -66,7 +67,7 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def kit_key(self) -> str:
-        return key_of(self.build_key, self.artifacts, self.checks)
+        return key_of(self.build_key, self.artifacts, self.checks, self.audit)
 
 
 def key_fields(entry: Part) -> dict[str, Any]:

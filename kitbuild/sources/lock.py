@@ -26,7 +26,7 @@ class Pin(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     commit: _Commit = ""
     submodules: dict[str, _Commit] = {}  # by path, at every depth
     sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")] = ""
-    file: Annotated[str, Meta(pattern=r"^(?!\.\.?\Z)[^/\x00]+\Z")] = ""
+    file: Annotated[str, Meta(pattern=r"^(?!\.\.?\Z)[^/\x00-\x1f]+\Z")] = ""
     version: str = ""
 
 

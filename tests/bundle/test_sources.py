@@ -113,7 +113,7 @@ def test_only_what_is_needed_is_unpacked(connected, apart, upstream):
     connected.pack()
     remove(upstream)
     apart.build(connected.file)
-    assert apart.unpacked() == "1 files"
+    assert apart.unpacked() == "1 file"
     apart.build(connected.file, clean=True)
     assert apart.unpacked() == "all files are already in the cache"
     remove(apart.cache)

@@ -222,6 +222,7 @@ def real_inputs(project):
         inputs,
         host=[each._replace(key="") if each.kind in varying else each for each in inputs.host],
         checks="",
+        audit="",
     )
 
 
@@ -232,7 +233,7 @@ def test_keys_do_not_drift_between_releases(project):
     assert kinds == {
         *["target", "environment", "sandbox", "compiler", "file", "tool", "source", "patch", "copy", "step"]
     }
-    assert inputs.kit_key[:16] == "0ab039ffa46303a6"
+    assert inputs.kit_key[:16] == "2883c4eb09bd4bc1"
 
 
 def test_rewording_a_label_changes_no_key(project, monkeypatch):
