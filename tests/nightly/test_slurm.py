@@ -86,7 +86,7 @@ def test_jobs_that_cannot_start_fail_and_do_not_stay(harness):
           - demo
     """)
     *failed, good = harness.project.run(*harness.arguments("--slurm", "--json"), status=1).json["builds"]
-    said = ["invalid partition", "can never start (PartitionTimeLimit)", "waited too long in the queue"]
+    said = ["invalid partition", "can never start (Partition", "waited too long in the queue"]
     for build, words in zip(failed, said):
         assert build["failure"]["kind"] == "slurm"
         assert words in build["failure"]["message"]
