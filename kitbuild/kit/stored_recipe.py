@@ -22,6 +22,7 @@ _SECTIONS = (
     "path",
     "activate",
     "verify",
+    "audit",
     "image",
 )
 

@@ -390,6 +390,7 @@ class Call(Part, frozen=True, kw_only=True):
     function: Text
     library: Text
     min: Positive = 1
+    origin: Literal["anywhere", "kit"] = field(default="anywhere", name="from")
 
 
 class ProgramCheck(Check, frozen=True, kw_only=True):
@@ -465,6 +466,12 @@ class Image(Part, frozen=True, kw_only=True):
     base: str = ""
 
 
+class Audit(Part, frozen=True, kw_only=True):
+    """The `audit` section."""
+
+    allow: list[str] = []  # the rules to turn off
+
+
 class Recipe(Part, frozen=True, kw_only=True):
     """A whole recipe file."""
 
@@ -484,4 +491,5 @@ class Recipe(Part, frozen=True, kw_only=True):
     build: list[Step] = []
     artifacts: list[Copy] = []
     verify: list[Check] = []
+    audit: Audit = Audit()
     image: Image = Image()
