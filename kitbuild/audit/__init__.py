@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from kitbuild.audit import run_paths
-from kitbuild.audit.rule import AuditedKit, Rule
+from kitbuild.audit import architecture, floor, identity, loading, paths, wheels
+from kitbuild.audit.rule import Rule
 
+# Repairs run in this order. `wheels` adds libraries, and `loading` then makes them reachable.
 RULES: dict[str, Rule] = {
-    "run-paths": run_paths.RunPathsRule(),
+    "paths": paths.PathsRule(),
+    "wheels": wheels.WheelsRule(),
+    "loading": loading.LoadingRule(),
+    "identity": identity.IdentityRule(),
+    "architecture": architecture.ArchitectureRule(),
+    "floor": floor.FloorRule(),
 }
-
-
-def problems(subject: AuditedKit) -> list[str]:
-    return [problem for rule in RULES.values() for problem in rule.problems(subject)]

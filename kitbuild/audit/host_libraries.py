@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Optional
 
 import msgspec
 
-from kitbuild.audit.binaries import KitBinary, read_elf
+from kitbuild.audit.contents import Contents
+from kitbuild.audit.loader import Loader, expand_origin
 from kitbuild.core.files import sha256_file
 from kitbuild.formats import elf
-from kitbuild.host.libraries import LibrarySearch
-
-_ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 
 
 class HostLibrary(msgspec.Struct, frozen=True):
@@ -27,31 +23,24 @@ class HostLibrary(msgspec.Struct, frozen=True):
     sha256: Optional[str]
 
 
-def host_libraries(
-    kit: Path, binaries: Sequence[KitBinary], library_path: str, sysroots: Sequence[str]
-) -> list[HostLibrary]:
-    """The libraries outside the kit that its ELF files need, directly or indirectly."""
-    kit = kit.resolve()
-    loader = _Loader(sysroots)
-    own_names = {os.path.basename(found.name) for found in binaries}
-    wheel_names = {os.path.basename(found.name) for found in binaries if found.in_wheel}
+def host_libraries(parts: Sequence[Contents], loader: Loader) -> list[HostLibrary]:
+    """The libraries outside a kit and its wheels that their ELF files need, directly or indirectly."""
     libraries: set[tuple[str, str]] = set()
-    waiting: list[tuple[KitBinary, list[str]]] = [(found, []) for found in binaries]
+    waiting: list[tuple[Path, elf.Binary, list[str]]] = [
+        (part.root / name, binary, []) for part in parts for name, binary in part.dynamic()
+    ]
     while waiting:
-        (user, binary, in_wheel), inherited = waiting.pop()
-        rpath = [*_expand_origin(binary.rpath, kit / user), *inherited]
-        directories = [*([] if binary.runpath else rpath), *filter(None, library_path.split(":"))]
-        directories += _expand_origin(binary.runpath, kit / user)
+        file, binary, inherited = waiting.pop()
         for name in binary.needed:
-            if in_wheel and name in wheel_names:
-                continue
-            path, library = loader.find(name, directories, binary.archs)
-            if library is None:
-                if name not in own_names:
+            found = loader.find_in_checks(name, file, binary, inherited)
+            if found is None:
+                if not any(part.libraries_named(name, binary.archs) for part in parts):
                     libraries.add((name, ""))
-            elif not Path(os.path.realpath(path)).is_relative_to(kit) and (name, path) not in libraries:
-                libraries.add((name, path))
-                waiting.append((KitBinary(path, library), rpath))
+            elif not any(part.name_of(found.path) for part in parts) and (name, found.path) not in libraries:
+                libraries.add((name, found.path))
+                waiting.append(
+                    (Path(found.path), found.binary, [*expand_origin(binary.rpath, file), *inherited])
+                )
     # The loader loads each library once, so it is not missing if any file that needs it can find it.
     resolved = {name for name, path in libraries if path}
     files = {
@@ -60,25 +49,3 @@ def host_libraries(
     return [
         HostLibrary(name, path or None, sha256_file(path) if path else None) for name, path in sorted(files)
     ]
-
-
-class _Loader:
-    """Finds and reads the libraries that a check's programs would load."""
-
-    def __init__(self, sysroots: Sequence[str]) -> None:
-        self._search = functools.cache(lambda arch: LibrarySearch(arch, sysroots))
-        self._known: dict[str, elf.Binary | None] = {}
-
-    def find(self, name: str, directories: list[str], archs: frozenset[str]) -> tuple[str, elf.Binary | None]:
-        for path in self._search(min(archs)).candidates(name, directories):
-            if path not in self._known:
-                self._known[path] = read_elf(path)
-            library = self._known[path]
-            if library and library.archs == archs:
-                return path, library
-        return "", None
-
-
-def _expand_origin(entries: Sequence[str], file: Path) -> list[str]:
-    directories = (_ORIGIN.sub(lambda _: str(file.parent), entry) for entry in entries)
-    return [directory for directory in directories if os.path.isabs(directory)]

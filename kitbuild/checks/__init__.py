@@ -7,7 +7,9 @@ from typing import Any
 
 from kitbuild.checks import benchdnn, elf, script, wheel
 from kitbuild.checks.kind import CheckKind
+from kitbuild.core.arch import host_arch
 from kitbuild.recipe import model
+from kitbuild.recipe.plan import Plan, resolve
 from kitbuild.runtime.kind import distinct_names
 
 KINDS: dict[type[model.Check], CheckKind[Any]] = {
@@ -24,3 +26,14 @@ def kind_of(check: model.Check) -> CheckKind[Any]:
 
 def names(checks: Iterable[model.Check]) -> list[str]:
     return distinct_names([check.name or kind_of(check).title(check) for check in checks])
+
+
+def left_out(plan: Plan) -> list[str]:
+    """The names of the checks that a cross build skips, because they need a host like the target."""
+    if plan.arch == host_arch():
+        return []
+    native = resolve(plan.loaded, plan.given, arch=plan.arch, host_arch=plan.arch).recipe.verify
+    here = [(each.name, each.when, each.unless) for each in plan.recipe.verify]
+    return [
+        name for name, each in zip(names(native), native) if (each.name, each.when, each.unless) not in here
+    ]

@@ -13,13 +13,16 @@ from kitbuild.checks.outcome import Findings
 from kitbuild.core.errors import BuildError
 from kitbuild.core.files import remove
 from kitbuild.core.report import counted
+from kitbuild.formats import wheels
 from kitbuild.recipe.model import Call
 from kitbuild.runtime.context import StepContext
+from kitbuild.trees.index import inside
 
 PROBE = "tests/kitbuild/probe.so"
 COUNTS_VARIABLE = "KITBUILD_CALLS"  # names the file that the probe counts in
 _WATCH = struct.Struct("=qQ1024s256s256s256s")  # struct watch of probe.c
-_STARTED, _LOADED, _EXPORTED, _CROWDED = 1, 2, 4, 8  # flags of probe.c; CROWDED: it ran out of slots
+# The flags of probe.c. CROWDED: it ran out of slots. SEVERAL: more than one library has the function.
+_STARTED, _LOADED, _EXPORTED, _CROWDED, _SEVERAL = 1, 2, 4, 8, 16
 # Counting stops here, so that threads do not contend for the counter while a speed is measured.
 _MAX_COUNT = 10_000
 _LIST_SEPARATORS = re.compile(r"[\s:,$]")  # LD_PRELOAD and QEMU_SET_ENV have no way to quote these
@@ -48,7 +51,7 @@ class CallCounter:
     def __init__(self, calls: Sequence[Call], kit: Path, context: StepContext) -> None:
         self.env: dict[str, str] = {}
         self.writable: list[Path] = []
-        self._calls, self._probe, self._context = calls, kit / PROBE, context
+        self._calls, self._kit, self._probe, self._context = calls, kit, kit / PROBE, context
         self._file = context.scratch / ".calls"
         self._link_dir: Path | None = None
 
@@ -93,16 +96,48 @@ class CallCounter:
         findings.details["calls"] = []
         for call, watch in zip(self._calls, _WATCH.iter_unpack(self._file.read_bytes())):
             remaining, seen = watch[:2]
-            loaded, other_library = (name.partition(b"\0")[0].decode(errors="replace") for name in watch[-2:])
+            path, other_library = (name.partition(b"\0")[0].decode(errors="replace") for name in watch[-2:])
+            loaded, path = os.path.basename(path), self._shown(path)
             count = _limit(call) - max(remaining, 0)
             findings.details["calls"].append(
-                {"function": call.function, "library": call.library, "file": loaded or None, "count": count}
+                {
+                    "function": call.function,
+                    "library": call.library,
+                    "file": loaded or None,
+                    "path": path or None,
+                    "count": count,
+                }
             )
-            if count >= call.min:
-                times = ("at least " if remaining <= 0 else "") + counted(count, "time")
-                findings.proved.append(f"{call.function} of {loaded} called {times}")
-            else:
+            if count < call.min:
                 findings.problems.append(_explain_too_few_calls(call, count, seen, loaded, other_library))
+            elif call.origin == "kit" and not self._is_in_kit(path):
+                findings.problems.append(
+                    f"{call.function} was called in {path}, which is not the kit's library"
+                )
+            elif call.origin == "kit" and seen & _SEVERAL:
+                findings.problems.append(
+                    f"{call.function} was counted in {path} and in another {call.library}"
+                )
+            else:
+                times = ("at least " if remaining <= 0 else "") + counted(count, "time")
+                findings.proved.append(f"{call.function} of {loaded} called {times} ({path})")
+
+    def _shown(self, path: str) -> str:
+        """A path in the kit starts with $OUT, because the kit is moved after its checks."""
+        if "/" not in path:  # the probe of a kit from release 0.1.0 records only the name
+            return path
+        kit = self._context.env["OUT"]
+        name = inside(os.path.relpath(path, kit)) or inside(os.path.relpath(os.path.realpath(path), kit))
+        return f"$OUT/{name}" if name else os.path.normpath(path)
+
+    def _is_in_kit(self, path: str) -> bool:
+        """Also true for a library that was installed from one of the kit's wheels."""
+        _, is_installed, name = path.partition("-packages/")
+        for file in self._kit.rglob("*.whl") if is_installed else ():
+            with wheels.opened(file) as wheel:
+                if name in map(wheels.installed_path, wheel.namelist()):
+                    return True
+        return path.startswith("$OUT/")
 
 
 def _limit(call: Call) -> int:

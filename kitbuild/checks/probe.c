@@ -20,14 +20,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { STARTED = 1, LOADED = 2, EXPORTED = 4, CROWDED = 8 };
+enum { STARTED = 1, LOADED = 2, EXPORTED = 4, CROWDED = 8, SEVERAL = 16 };
 
 /* One entry of `calls`, in a file that all processes of the check map. */
 struct watch {
     int64_t remaining; /* counted down to zero */
     uint64_t seen;
     char function[1024], library[256]; /* wildcards */
-    char loaded[256], rival[256];      /* file names: the library, and another with such a function */
+    char loaded[256], rival[256];      /* the library's path; the name of another with such a function */
 };
 
 /* What one trampoline reads. */
@@ -153,15 +153,23 @@ static const char *file_name(const char *path) {
     return slash ? slash + 1 : path;
 }
 
+static int is_same_file(const char *one, const char *other) {
+    char first[PATH_MAX], second[PATH_MAX];
+    return realpath(one, first) && realpath(other, second) && !strcmp(first, second);
+}
+
 static void divert_symbols(const object *o) {
     char resolved[PATH_MAX];
     const char *file = file_name(o->dlpi_name), *names = dynamic_table(o, DT_STRTAB);
     const char *real_file = realpath(o->dlpi_name, resolved) ? file_name(resolved) : file;
+    const char *path = *o->dlpi_name == '/' || real_file == file ? o->dlpi_name : resolved;
+    if (strlen(path) >= sizeof watches->loaded) path = real_file != file ? resolved : file;
+    if (strlen(path) >= sizeof watches->loaded) path = file;
     Elf64_Sym *symbols = dynamic_table(o, DT_SYMTAB), *end = symbols + symbol_count(o);
     for (struct watch *w = watches; w < watches + watch_count; w++) {
         int chosen = *file && (!fnmatch(w->library, file, 0) || !fnmatch(w->library, real_file, 0));
         int literal = !strpbrk(w->function, "*?[");
-        if (chosen && !(w->seen & EXPORTED)) strncpy(w->loaded, file, sizeof w->loaded - 1);
+        if (chosen && !(w->seen & EXPORTED)) strncpy(w->loaded, path, sizeof w->loaded - 1);
         if (chosen) note(w, LOADED);
         for (Elf64_Sym *s = symbols; s < end; s++) {
             int type = ELF64_ST_TYPE(s->st_info);
@@ -172,6 +180,7 @@ static void divert_symbols(const object *o) {
                 strncpy(w->rival, *file ? file : "the program itself", sizeof w->rival - 1);
                 break;
             }
+            if (strcmp(w->loaded, path) && !is_same_file(w->loaded, path)) note(w, SEVERAL);
             note(w, EXPORTED);
             divert(o, s, name, w);
         }

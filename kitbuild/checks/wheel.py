@@ -180,6 +180,9 @@ def _install_and_run(
     findings.proved = [f"{path.name} installs on Python {interpreter.version}"]
     if check.wheel.run:
         env = venvs.activated(environment.directory, context.env)
+        # A user who installs the wheel does not have the kit's libraries.
+        directories = context.env.get("LD_LIBRARY_PATH", "").split(":")
+        env["LD_LIBRARY_PATH"] = ":".join(each for each in directories if not Path(each).is_relative_to(kit))
         program.run(
             check, kit, context, context.script(check.wheel.run), findings, subject="the script", env=env
         )

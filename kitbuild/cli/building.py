@@ -223,6 +223,17 @@ def verify(
 
 
 @app.command()
+def audit(
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A kit, another directory, or a wheel.")],
+    as_json: AsJson = False,
+) -> None:
+    """Report what would keep these files from working on another host. Nothing is changed or run."""
+    from kitbuild.commands.audit import audit
+
+    common.report(as_json, lambda reporter: audit(path), reports.audit)
+
+
+@app.command()
 def lock(
     context: typer.Context,
     recipes: Annotated[

@@ -42,7 +42,10 @@ def build(report: Report) -> None:
         return
     print(f"\nkit: {kit}")
     _artifacts(report["artifacts"])
-    _checks(report["checks"])
+    checked = report["checked"]
+    _checks(
+        report, "" if checked["now"] else f" (not run now; they passed on {checked['on']} at {checked['at']})"
+    )
     if report["steps"]:
         print("steps:")
         table(([step["name"], duration(step["seconds"])] for step in report["steps"]), "  ")
@@ -53,9 +56,25 @@ def build(report: Report) -> None:
 
 
 def verified(report: Report) -> None:
-    _checks(report["checks"])
+    _checks(report)
     files, checks = counted(report["files"], "file"), counted(len(report["checks"]), "check")
     print(f"{short_path(report['kit'])}: {files} intact, {checks} passed")
+
+
+def audit(report: Report) -> None:
+    for each in report["findings"]:
+        print(f"{each['level']}: {each['file']} {each['message']} [{each['rule']}]")
+    floor = {**report["floor"], "processor": (report["floor"]["processor"] or {}).get("name")}
+    if needs := [f"{name} {value}" for name, value in floor.items() if value]:
+        print(f"needs at least: {', '.join(needs)}")
+    if report["allowed"]:
+        print(f"rules that the recipe turned off: {', '.join(report['allowed'])}")
+    levels = Counter(each["level"] for each in report["findings"])
+    counts = [
+        counted(report["files"], "file"),
+        *(counted(levels[name], name) for name in ("error", "warning")),
+    ]
+    print(f"{short_path(report['path'])}: {', '.join(counts)}")
 
 
 def dry_run(report: Report) -> None:
@@ -162,12 +181,14 @@ def _artifacts(paths: list[str]) -> None:
         print("\n".join(f"  {line}" for line in listed or [f"{top}/ ({count} files)"]))
 
 
-def _checks(checks: list[Report]) -> None:
-    if checks:
-        print("checks:")
-    for check in checks:
+def _checks(report: Report, remark: str = "") -> None:
+    if report["checks"] or report["checks_not_run"]:
+        print(f"checks{remark}:")
+    for check in report["checks"]:
         print(f"  ok  {check['name']} ({duration(check['seconds'])}): {check['summary']}")
         table(([name, f"{value:g}"] for name, value in check["figures"].items()), "        ")
+    for name in report["checks_not_run"]:
+        print(f"  not run  {name}: run `kitbuild verify` on a host of the kit's architecture")
 
 
 def _option_help(option: Report) -> str:

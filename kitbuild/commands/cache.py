@@ -58,10 +58,10 @@ def _delete(cache: Cache, area: str, entry: Path, *, exclusive: bool, dry_run: b
             raise LockBusy
         if not dry_run:
             # Moved first, so that an interrupted deletion leaves no partial entry.
-            with cache.scratch() as scratch:
-                with suppress(FileNotFoundError):
-                    entry.rename(scratch / "entry")
-                remove(scratch / "entry")
+            with suppress(OSError):  # a full disk may refuse even this
+                cache.area("scratch").mkdir(exist_ok=True)
+                entry = entry.rename(cache.area("scratch") / os.urandom(8).hex())
+            remove(entry)
 
 
 def _entries(cache: Cache, area: str) -> list[Path]:

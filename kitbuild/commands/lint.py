@@ -11,6 +11,7 @@ from kitbuild import patching
 from kitbuild.core import process
 from kitbuild.core.arch import ARCHES
 from kitbuild.core.errors import KitbuildError, RecipeError, spelling_hint
+from kitbuild.engine.hostinfo import check_allowed_rules
 from kitbuild.recipe import catalog, loader
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.loader import LoadedRecipe
@@ -63,6 +64,7 @@ def _check_syntax(script: YamlNode) -> None:
 
 def _check_plan(plan: Plan, project: Path) -> list[str]:
     recipe, file = plan.recipe, plan.loaded.file
+    check_allowed_rules(plan)
     top_dirs = set(recipe.sources)
     for entry in recipe.prepare:
         if isinstance(entry, Series):

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import time
 from dataclasses import replace
 
 from kitbuild.commands.logs import used_work_dir
 from kitbuild.core import process
 from kitbuild.core.errors import UsageError, spelling_hint
 from kitbuild.core.events import Reporter, Task
-from kitbuild.engine import worktree
+from kitbuild.engine import tree_history
 from kitbuild.engine.hostinfo import inspect_host
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
@@ -22,7 +21,7 @@ def shell(request: Request, reporter: Reporter, step: str | None, command: str |
     job = Job.resolve(request, reporter)
     work_dir = used_work_dir(job, exact=True)
     with job.cache.in_use(), work_dir.locked(on_wait=lambda: reporter.note("waiting for a running build")):
-        state = work_dir.load()
+        state = tree_history.review(work_dir)
         runner = StepRunner(job, inspect_host(job), work_dir)
         if state is None or not runner.steps:
             raise UsageError(
@@ -39,23 +38,27 @@ def shell(request: Request, reporter: Reporter, step: str | None, command: str |
         )
         if command is None:
             reporter.note(f"step '{runner.names[index]}', in {cwd}")
-        started = time.time_ns()
+        if not state.edited:  # so that the shell's changes are not taken for those of a killed step
+            state.known_until = work_dir.now()
+            work_dir.save(state)
         options = bind(job.plan.options, runner.launcher.values)
         context = replace(context, variables={**options, **context.variables})
         env = {
             **context.env,
             **context.variables,
             "TERM": os.environ.get("TERM", "dumb"),
+            "HISTFILE": "",
             "PS1": r"(kitbuild) \W\$ ",
         }
         argv = ["bash", "--norc", "-i"] if command is None else context.script(command)
         code = process.interact(argv, cwd=cwd, env=env)
-        if worktree.was_edited(work_dir.work, worktree.load_record(work_dir.tree_record) or {}, started):
-            state.edited = True
-            work_dir.save(state)
+        after = tree_history.review(work_dir)
+        if after and after.edited:
             reporter.warn(
                 "you changed prepared files: --resume builds them into a forced kit, --clean discards them"
             )
+        elif after and after.caveats != state.caveats:
+            reporter.warn("you changed the work directory, so a kit from it is not exact")
         return code if code >= 0 else 128 - code
 
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from kitbuild.checks.outcome import CheckResult
+from kitbuild import checks
+from kitbuild.audit.auditor import AuditRecord
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import VerifyError
 from kitbuild.core.events import Reporter
@@ -25,6 +26,7 @@ from kitbuild.host import requirements
 from kitbuild.host.toolchain import Toolchain
 from kitbuild.kit.kit import Kit
 from kitbuild.kit.manifest import SBOM, NotAKit
+from kitbuild.recipe.model import Cpu, CpuRequirement
 
 
 def verify(path: Path, reporter: Reporter, options: Mapping[str, str], waive: Sequence[str] = ()) -> Report:
@@ -40,7 +42,7 @@ def verify(path: Path, reporter: Reporter, options: Mapping[str, str], waive: Se
         task.outcome = counted(len(manifest.files), "file")
         kit.require_intact()
     with _temporary_dirs() as (scratch, logs):
-        results = _run_checks(
+        outcome = _run_checks(
             kit, Request(manifest.name, options=options, waive=waive), scratch, logs, reporter
         )
     if manifest.verification.without_masked_figures() != manifest.verification.recipe:
@@ -52,13 +54,12 @@ def verify(path: Path, reporter: Reporter, options: Mapping[str, str], waive: Se
         "name": manifest.name,
         "key": manifest.key,
         "files": len(manifest.files),
-        "checks": msgspec.to_builtins(results),
+        "exact": manifest.exact,
+        **msgspec.to_builtins(outcome),
     }
 
 
-def _run_checks(
-    kit: Kit, request: Request, scratch: Path, logs: Path, reporter: Reporter
-) -> list[CheckResult]:
+def _run_checks(kit: Kit, request: Request, scratch: Path, logs: Path, reporter: Reporter) -> Report:
     plan = kit.manifest.verification.with_scripts(kit.plan(request.options), scratch / "recipe")
     # Build-only dependencies may be missing here. That is not an error, but may explain a failed check.
     toolchain = Toolchain(plan._replace(missing_paths=[]))
@@ -78,10 +79,27 @@ def _run_checks(
     if not os.access(cache.tag, os.W_OK):
         cache = Cache(scratch / "cache")
     with cache.in_use():
-        host = HostInfo(toolchain, cache, verify_requirements(toolchain), request.waive)
+        needs, allowed, tuning = (
+            verify_requirements(toolchain),
+            plan.recipe.audit.allow,
+            kit.manifest.floor.processor,
+        )
+        if tuning and "floor" not in allowed:
+            why = (
+                f"The kit was tuned to another processor: {tuning.name}. --waive cpu runs the checks anyway."
+            )
+            needs.append(CpuRequirement(cpu=Cpu(flags=tuning.flags), hint=why))
+        host = HostInfo(toolchain, cache, needs, request.waive)
         requirements.require_all(host.findings, f"the kit {kit.manifest.name}")
         launcher = HostLauncher(host, request, scratch, out=kit.path, work=None)
-        return Verifier(launcher, kit.path, logs, reporter).run(hint)
+        verifier = Verifier(launcher, kit.path, logs, reporter)
+        if not toolchain.is_cross and "library" not in request.waive:  # an emulator may have other libraries
+            verifier.require_floor()
+        return {
+            "checks": verifier.run(hint),
+            "checks_not_run": checks.left_out(plan),
+            "audit": AuditRecord(allowed, verifier.findings),
+        }
 
 
 @contextmanager

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from kitbuild.core.errors import HostError, UsageError
-from kitbuild.core.files import locked, remove, write_atomically
+from kitbuild.core.files import locked, nearest_existing, remove, supports_locks, write_atomically
 
 # Each area holds entries that can be deleted one by one, and recreated.
 AREAS = {
@@ -40,13 +40,33 @@ class Cache(NamedTuple):
             import platformdirs
 
             chosen = platformdirs.user_cache_dir("kitbuild")
+        if os.path.expanduser(chosen).startswith("~"):
+            raise HostError("this user has no home directory for the cache", "Set KITBUILD_HOME or HOME.")
         root = os.path.realpath(os.path.expanduser(chosen))
         if os.pathsep in root:
             raise UsageError(
                 f"the cache directory {root} contains a colon, so it cannot be used in PATH",
                 "Set KITBUILD_HOME to a path without a colon.",
             )
-        return cls(Path(root))
+        return cls(Path(root))._own_part()
+
+    def _own_part(self) -> Cache:
+        """Returns a subdirectory if this cache is another user's, or if locks cannot keep hosts apart."""
+        parts = []
+        with suppress(OSError):  # `in_use` reports a directory that cannot be used
+            if self.tag.exists() and self.tag.stat().st_uid != os.geteuid():
+                parts.append(f"user-{os.geteuid()}")
+            with self._any_file() as file:
+                if not supports_locks(file):
+                    parts = [f"user-{os.geteuid()}", os.uname().nodename]
+        return Cache(self.root / "-".join(parts))
+
+    def _any_file(self) -> IO[bytes]:
+        if self.tag.exists():
+            return open(self.tag, "rb")
+        import tempfile
+
+        return tempfile.TemporaryFile(dir=nearest_existing(self.root))
 
     def area(self, name: str) -> Path:
         assert name in AREAS

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import hashlib
 import json
 import os
 import shutil
 import stat
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)  # as NFS and Lustre answer, by their mount options
 
 
 def sha256_file(path: str | Path) -> str:
@@ -103,6 +107,25 @@ def unwritable_part(directory: Path) -> Path | None:
     return None if existing.is_dir() and os.access(existing, os.W_OK | os.X_OK) else existing
 
 
+def private_tmp_dir(name: str) -> Path:
+    """A directory in /tmp that only this user can write to."""
+    own = Path(f"/tmp/kitbuild-{os.geteuid()}")
+    own.mkdir(mode=0o700, exist_ok=True)
+    if own.lstat().st_uid != os.geteuid():
+        raise PermissionError(errno.EACCES, "It belongs to another user", str(own))
+    (own / name).mkdir(exist_ok=True)
+    return own / name
+
+
+def supports_locks(file: IO[bytes]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(file, fcntl.LOCK_UN)
+    except OSError as error:
+        return error.errno not in _NO_LOCKS
+    return True
+
+
 class LockBusy(Exception):
     """Another process holds the lock."""
 
@@ -111,16 +134,34 @@ class LockBusy(Exception):
 def locked(
     path: Path, *, shared: bool = False, wait: bool = True, on_wait: Callable[[], None] | None = None
 ) -> Iterator[None]:
-    """Holds a file lock. The kernel releases it when the process ends, even if it is killed."""
+    """Holds a file lock. The kernel releases it when the process ends, even if it is killed.
+
+    On a file system without locks, it excludes only this user's processes on this host.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-    with open(path, "a+b") as file:
+    with ExitStack() as stack:
+        file = stack.enter_context(open(path, "a+b"))
+
+        def acquire(block: bool) -> None:
+            try:
+                fcntl.flock(
+                    file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if block else fcntl.LOCK_NB)
+                )
+            except OSError as error:
+                if error.errno not in _NO_LOCKS:
+                    raise
+                local = stack.enter_context(
+                    open(private_tmp_dir("locks") / key_of(str(path.resolve())), "a+b")
+                )
+                whole_file = struct.pack("hhqqi4x", fcntl.F_RDLCK if shared else fcntl.F_WRLCK, 0, 0, 0, 0)
+                fcntl.fcntl(local, fcntl.F_OFD_SETLKW if block else fcntl.F_OFD_SETLK, whole_file)
+
         try:
-            fcntl.flock(file, mode | fcntl.LOCK_NB)
+            acquire(block=False)
         except BlockingIOError:
             if not wait:
                 raise LockBusy(path) from None
             if on_wait:
                 on_wait()
-            fcntl.flock(file, mode)
+            acquire(block=True)
         yield

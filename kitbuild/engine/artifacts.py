@@ -13,14 +13,19 @@ from kitbuild.engine.workdir import WorkDir
 from kitbuild.kit.manifest import DOCUMENTS
 from kitbuild.recipe.model import Copy
 from kitbuild.recipe.variables import bind, for_display
-from kitbuild.trees.disk import DirSnapshot, select
-from kitbuild.trees.index import EMPTY_DIR, LINK, join
+from kitbuild.trees.disk import DirSnapshot, parent_dirs, select, walk
+from kitbuild.trees.index import EMPTY_DIR, LINK, join, parents
 from kitbuild.trees.patterns import Pattern
 from kitbuild.trees.tree import Node, Tree
 
 
-def collect(artifacts: Iterable[Copy], work_dir: WorkDir) -> None:
-    """Fills `work_dir.kit` with what the steps left in ${OUT}, and with the artifacts."""
+def collect(
+    artifacts: Iterable[Copy], from_host: Iterable[DirSnapshot | None], work_dir: WorkDir
+) -> dict[str, str]:
+    """Fills `work_dir.kit` with what the steps left in ${OUT}, and with the artifacts.
+
+    `from_host` has the files of each artifact that is not in the work directory. Returns each file's origin.
+    """
     kit = Tree(work_dir.root)
     origins: dict[str, str] = {}
 
@@ -44,14 +49,23 @@ def collect(artifacts: Iterable[Copy], work_dir: WorkDir) -> None:
     installed = select(work_dir.out, hasher=_no_digest)
     for path in installed.index():
         add(path, installed, path)
-    for artifact in artifacts:
-        matches = _matches(artifact, work_dir)
+    for artifact, host_files in zip(artifacts, from_host):
+        matches = host_files or _matches(artifact, work_dir)
         if not matches.index():
             message = f"the artifact {for_display(artifact.copy)} matches no file in {work_dir.work}"
             raise BuildError(message, "Correct the pattern, or the step that should create the file.")
         for name, path in renamed({path: path for path in matches.index()}, artifact, BuildError).items():
             add(join(artifact.to, name), matches, path)
     kit.write(kit.nodes, fresh_dir(work_dir.kit))
+    return origins
+
+
+def delete_leftovers(work_dir: WorkDir, keep: Collection[str]) -> None:
+    """Deletes what an unfinished step put into ${OUT}, before another step takes its place."""
+    kept = {"", *keep, *parent_dirs(keep)}
+    for path in list(walk(str(work_dir.out))):
+        if added := [each for each in (path, *parents(path)) if each not in kept]:
+            remove(work_dir.out / added[-1])
 
 
 def delete_built(artifacts: Iterable[Copy], work_dir: WorkDir, prepared: Collection[str]) -> None:

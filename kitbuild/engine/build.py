@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from kitbuild import audit, steps
+from kitbuild import audit, checks, steps
 from kitbuild._version import __version__
 from kitbuild.core.files import LockBusy, fresh_dir, key_of, locked, remove
 from kitbuild.core.redaction import redact_data, redacted
@@ -21,11 +22,14 @@ from kitbuild.engine.job import Job
 from kitbuild.engine.keys import Input, Inputs
 from kitbuild.engine.prepare import Preparer
 from kitbuild.engine.workdir import State, WorkDir
+from kitbuild.host import facts
 from kitbuild.kit.kit import Kit
 from kitbuild.kit.manifest import Description, Manifest, Overrides, describe_files
 from kitbuild.kit.output import OutputDir
 from kitbuild.kit.store import LocalStore, Store
 from kitbuild.kit.stored_recipe import StoredRecipe
+from kitbuild.recipe.model import Copy
+from kitbuild.trees.disk import DirSnapshot
 
 if TYPE_CHECKING:
     from kitbuild.engine.step_runner import StepResult
@@ -48,18 +52,19 @@ class Build:
             Input("source", name, key_of(name, known) if known else "")
             for name, known in sorted(source_ids.items())
         ]
-        from_host = [files.index() for each in recipe.artifacts if (files := self._preparer.host_files(each))]
         for_checks = {f"{kind} {name}": key for kind, name, key in self.host.required_inputs("verify")}
         return Inputs(
             host=[*self.host.build_inputs(), Input("sandbox", "", str(self._request.sandbox))],
             tree=[*sources, *(operation.input for operation in self._preparer.operations)],
             steps=[
-                Input("step", name, keys.command_key(plan, step))
-                for name, step in zip(steps.names(recipe.build), recipe.build)
+                Input("step", name, key_of(keys.command_key(plan, step), self.host.step_inputs(index)))
+                for index, (name, step) in enumerate(zip(steps.names(recipe.build), recipe.build))
             ],
-            artifacts=key_of([keys.key_fields(each) for each in recipe.artifacts], from_host),
+            programs=self.host.program_inputs(),
+            processor=facts.tuning().key,
+            artifacts=_artifacts_key(recipe.artifacts, map(self._preparer.host_files, recipe.artifacts)),
             checks=key_of([keys.command_key(plan, check) for check in recipe.verify], for_checks),
-            audit=key_of(sorted(audit.RULES)),
+            audit=key_of(sorted(audit.RULES.keys() - set(recipe.audit.allow)), self.host.audit_inputs()),
         )
 
     def explain(self) -> Report:
@@ -67,10 +72,10 @@ class Build:
         inputs = self.inputs(self.job.sources.known_ids())
         if self._is_usable(self._output.inspect(), inputs):
             decision = Decision("nothing", ["the kit is up to date"], len(inputs.steps))
-        elif self._is_usable(self._store.find(inputs.kit_key), inputs):
+        elif any(self._is_usable(self._store.find(key), inputs) for key in inputs.kit_keys):
             decision = Decision("restore", ["the cache has this kit"], len(inputs.steps))
         else:
-            decision = self._decide(self._choose_work_dir(inputs).load(), inputs)
+            decision = self._decide(_review(self._choose_work_dir(inputs)), inputs)
         return {
             "recipe": self.job.plan.recipe.name,
             "kit": str(self.job.out),
@@ -105,23 +110,23 @@ class Build:
                 return self._build_in(job.work_dir, inputs)
 
     def _is_usable(self, kit: Kit | None, inputs: Inputs) -> bool:
-        if kit is None or self._request.clean or kit.manifest.key != inputs.kit_key:
+        if kit is None or self._request.clean or kit.manifest.key not in inputs.kit_keys:
             return False
-        if self._request.resume and (state := self.job.work_dir.load()) and state.edited:
+        if self._request.resume and (state := _review(self.job.work_dir)) and state.edited:
             return False
         return kit.manifest.exact or not self._request.wants_exact
 
     def _restore(self, inputs: Inputs) -> Kit | None:
         with self._store.locked(inputs.kit_key):
-            stored = self._store.find(inputs.kit_key)
-            if not stored or not self._is_usable(stored, inputs):
-                return None
-            kit = self._with_description(stored)
-            self._output.publish(kit)
-            return kit
+            for stored in map(self._store.find, inputs.kit_keys):
+                if stored and self._is_usable(stored, inputs):
+                    kit = self._with_description(stored)
+                    self._output.publish(kit)
+                    return kit
+        return None
 
     def _decide(self, state: State | None, inputs: Inputs) -> Decision:
-        return decide(state, inputs, self._request, incremental=self.job.plan.recipe.incremental)
+        return decide(state, inputs, self._request, self.job.plan.recipe)
 
     def _choose_work_dir(self, inputs: Inputs) -> WorkDir:
         """Returns the job's own work directory, unless reusing another one avoids a clean build."""
@@ -134,8 +139,10 @@ class Build:
     def _can_reuse(self, work_dir: WorkDir, inputs: Inputs) -> bool:
         """Accepts any project's finished build with the same key; with --resume, also this project's."""
         state = work_dir.load()
-        if state and state.complete and state.exact and state.inputs.build_key == inputs.build_key:
-            return True
+        if state and state.complete and state.inputs.build_key == inputs.build_key:
+            state = _review(work_dir)
+            if state and state.exact and not (state.tuned and state.inputs.processor != inputs.processor):
+                return True
         same_project = self.job.project_id in work_dir.root.name
         same_target = state is not None and state.inputs.target == inputs.target
         return self._request.resume and same_project and same_target
@@ -146,12 +153,15 @@ class Build:
 
         if self._request.sandbox and (bwrap := self.host.toolchain.find("bwrap")):
             sandbox.require_working(bwrap.path)
-        old = work_dir.load()
+        old = None if self._request.clean else _review(work_dir)
         decision = self._decide(old, inputs)
         state, decision = worktree.bring_up_to_date(self.job, self._preparer, work_dir, old, inputs, decision)
         ran = [] if state.complete else StepRunner(self.job, self.host, work_dir).run_remaining(state)
+        if ran and (changed := self.host.changes()):
+            state.caveats += [f"{each} during the build" for each in changed]
+            work_dir.save(state)
         kit = self._make_kit(work_dir, state)
-        if kit.manifest.forced:  # its cache key does not cover all its inputs, so it must not be cached
+        if kit.manifest.forced or kit.manifest.inexact:  # its key does not cover all that went into it
             self._output.publish(kit)
         else:
             with self._store.locked(inputs.kit_key):
@@ -160,12 +170,18 @@ class Build:
 
     def _make_kit(self, work_dir: WorkDir, state: State) -> Kit:
         """Collects the artifacts, verifies them and writes their manifest."""
+        from kitbuild.audit.auditor import AuditRecord
+        from kitbuild.audit.build_paths import BuildPaths
         from kitbuild.engine import artifacts
         from kitbuild.engine.launcher import HostLauncher
         from kitbuild.engine.verifier import Verifier
 
+        plan, is_tuned = self.job.plan, work_dir.tuned_mark.exists()
+        wanted = plan.recipe.artifacts
         with self._reporter.task("collect the artifacts"):
-            artifacts.collect(self.job.plan.recipe.artifacts, work_dir)
+            from_host = list(map(self._preparer.host_files, wanted))  # they may have changed by now
+            inputs = msgspec.structs.replace(state.inputs, artifacts=_artifacts_key(wanted, from_host))
+            origins = artifacts.collect(wanted, from_host, work_dir)
         scratch = fresh_dir(work_dir.root / "checks")
         launcher = HostLauncher(
             self.host, self._request, scratch, out=work_dir.kit, work=None, mark=work_dir.mark
@@ -173,7 +189,7 @@ class Build:
         verifier = Verifier(launcher, work_dir.kit, work_dir.logs, self._reporter)
         try:
             with work_dir.hidden():
-                verifier.add_to_kit()
+                verifier.complete_kit(BuildPaths(self.job.cache, work_dir.out, origins))
                 results = verifier.run(f"The rejected kit is in {work_dir.kit}.")
                 libraries = verifier.host_libraries()
         finally:
@@ -181,16 +197,21 @@ class Build:
         manifest = Manifest(
             **msgspec.structs.asdict(self._description()),
             kitbuild=__version__,
-            key=state.inputs.kit_key,
+            key=inputs.tuned_kit_key if is_tuned else inputs.kit_key,
             arch=self.job.plan.arch,
             created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
             mode=state.mode,
             forced=state.forced,
+            inexact=list(dict.fromkeys(state.caveats)),
             sandbox=self._request.sandbox,
             patches=state.patches,
             tools=self.host.tool_records(),
             host_libraries=libraries,
+            floor=verifier.floor(facts.tuning() if is_tuned and not self.host.toolchain.is_cross else None),
+            audit=AuditRecord(plan.recipe.audit.allow, verifier.findings),
             checks=results,
+            checked_on=os.uname().nodename,
+            checks_not_run=checks.left_out(plan),
             files=describe_files(work_dir.kit),
         )
         kit = Kit(work_dir.kit, manifest)
@@ -226,11 +247,29 @@ class Build:
             "action": decision.action,
             "reasons": decision.reasons,
             "mode": manifest.mode,
+            "exact": manifest.exact,
             "steps": msgspec.to_builtins(list(ran)),
             "artifacts": list(manifest.files),
             "checks": msgspec.to_builtins(manifest.checks),
+            "checked": {
+                "now": decision.action not in ("nothing", "restore"),
+                "on": manifest.checked_on,
+                "at": manifest.created,
+            },
+            "checks_not_run": manifest.checks_not_run,
+            "audit": msgspec.to_builtins(manifest.audit),
             "seconds": round(time.monotonic() - self._start, 3),
         }
 
     def _note_wait(self) -> None:
         self._reporter.note(f"waiting for another build of {self.job.kit_name}")
+
+
+def _artifacts_key(artifacts: Iterable[Copy], from_host: Iterable[DirSnapshot | None]) -> str:
+    return key_of([keys.key_fields(each) for each in artifacts], [each.index() for each in from_host if each])
+
+
+def _review(work_dir: WorkDir) -> State | None:
+    from kitbuild.engine.tree_history import review
+
+    return review(work_dir)

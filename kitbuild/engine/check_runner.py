@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,11 +15,13 @@ from kitbuild import checks
 from kitbuild.checks.outcome import CheckResult, Outcome, failure
 from kitbuild.core.errors import VerifyError
 from kitbuild.core.events import Reporter
+from kitbuild.core.files import fresh_dir
 from kitbuild.core.redaction import redacted
 from kitbuild.engine.launcher import Launcher
 from kitbuild.engine.logs import log_path, tail
 from kitbuild.recipe.model import Command
 from kitbuild.recipe.variables import bind
+from kitbuild.runtime import loads
 from kitbuild.runtime.context import StepContext
 
 _MAX_PROBLEMS_SHOWN = 20  # per check
@@ -30,6 +33,7 @@ class CheckRunner:
     def __init__(self, launcher: Launcher, kit: Path, logs: Path, reporter: Reporter) -> None:
         self._launcher, self._kit, self._logs, self._reporter = launcher, kit, logs, reporter
         self.checks = [bind(check, launcher.values) for check in launcher.plan.recipe.verify]
+        self.loads: list[loads.Load] = []  # by the checks that have run
         for old in logs.glob("check-*.log"):
             old.unlink()
 
@@ -51,6 +55,10 @@ class CheckRunner:
             context = launcher.context(command, cwd, log, task)
             if command.directory and not cwd.is_dir():
                 outcome = failure(f"the kit has no directory '{command.directory}'")
+            elif launcher.traces_loads:
+                trace = fresh_dir(launcher.directory / "loads")
+                outcome = action(replace(context, env={**context.env, **loads.trace_env(trace)}))
+                self.loads += sorted(set(loads.read_trace(trace, name, self._kit, launcher.directory)))
             else:
                 outcome = action(context)
             task.outcome, task.failed = outcome.summary, not outcome.passed

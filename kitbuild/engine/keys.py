@@ -16,7 +16,7 @@ N = TypeVar("N")
 T = TypeVar("T")
 
 # Increase it when the same inputs would produce a different kit.
-KEY_FORMAT = 2
+KEY_FORMAT = 3
 _LABELS = {
     "target": "the target",
     "environment": "the environment",
@@ -42,9 +42,11 @@ class Input(NamedTuple):
 class Inputs(msgspec.Struct, frozen=True, kw_only=True):
     """All the inputs of one build."""
 
-    host: list[Input]  # the target, the environment, compilers, tools and host files
+    host: list[Input]  # the target, the environment, the compilers and the requirements
     tree: list[Input]  # sources, patches and copies, in order
     steps: list[Input]
+    programs: list[Input]  # those that only some steps run; the keys of these steps include them
+    processor: str  # counts only for a build that turns out to be tuned to it
     artifacts: str
     checks: str
     audit: str  # so that a new rule also reaches the kits that are already built
@@ -68,6 +70,15 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def kit_key(self) -> str:
         return key_of(self.build_key, self.artifacts, self.checks, self.audit)
+
+    @property
+    def tuned_kit_key(self) -> str:
+        return key_of(self.kit_key, self.processor)
+
+    @property
+    def kit_keys(self) -> tuple[str, str]:
+        """The keys of the kits that are right for this host."""
+        return self.kit_key, self.tuned_kit_key
 
 
 def key_fields(entry: Part) -> dict[str, Any]:

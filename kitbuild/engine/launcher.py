@@ -20,7 +20,7 @@ from kitbuild.engine import sandbox
 from kitbuild.engine.hostinfo import HostInfo
 from kitbuild.engine.logs import progress_reader
 from kitbuild.engine.request import Request
-from kitbuild.host import tools
+from kitbuild.host import facts, tools
 from kitbuild.host.buildenv import BuildEnv
 from kitbuild.recipe.model import Command, OpenFilesRequirement
 from kitbuild.recipe.plan import Plan
@@ -32,6 +32,7 @@ class Launcher(ABC):
     """Runs a plan's commands on a host or in a container, and provides their environment."""
 
     place: ClassVar[str] = ""  # for messages, such as " in the image"
+    traces_loads: ClassVar[bool] = False  # its commands can write the loader's trace to `directory`
 
     def __init__(self, plan: Plan, cache: Cache, directory: Path, values: Mapping[str, str]) -> None:
         """`directory` is private to the launcher. `values` are those of the placeholders, such as OUT."""
@@ -68,6 +69,8 @@ class Launcher(ABC):
 class HostLauncher(Launcher):
     """Runs commands on this host, in a sandbox if asked. Checks have no `work` directory."""
 
+    traces_loads = True
+
     def __init__(
         self,
         host: HostInfo,
@@ -83,9 +86,8 @@ class HostLauncher(Launcher):
         self.host, self._request, self._work, self._mark = host, request, work, mark
         self.env, self._wrappers = build_env.env, build_env.wrappers
         for name, tool in build_env.compilers.items() if work else ():
-            tools.write_wrapper(
-                self._wrappers / name, tool, self._ccache_prefix(tool), self._prefix_map_flags(tool)
-            )
+            before, flags = self._ccache_prefix(tool), self._prefix_map_flags(tool)
+            tools.write_wrapper(self._wrappers / name, tool, before, flags, directory / tools.TUNED_MARK)
 
     def context(self, command: Command, cwd: Path, log: Path, task: Task) -> StepContext:
         context = super().context(command, cwd, log, task)
@@ -137,10 +139,16 @@ class HostLauncher(Launcher):
         ccache = self.host.toolchain.find("ccache") if self._request.ccache else None
         if not ccache:
             return []
-        identity = key_of(self.host.compilers, self.host.toolchain.version_text(compiler))
+        # ccache does not know what -march=native means here, or which compilers a script starts.
+        toolchain = self.host.toolchain
+        compilers = [self.host.programs[name] for name in toolchain.compilers]
+        identity = key_of(compilers, toolchain.version_text(compiler), facts.tuning().key)
         settings = [
             f"CCACHE_DIR={self.cache.area('ccache')}",
             f"CCACHE_COMPILERCHECK=string:{identity}",
+            # Only the preprocessor notices a new header that comes before an old one on the include path.
+            "CCACHE_NODIRECT=1",
+            "CCACHE_NODEPEND=1",
         ]
         return ["/usr/bin/env", *settings, f"CCACHE_TEMPDIR={self.directory / 'tmp'}", ccache.path]
 

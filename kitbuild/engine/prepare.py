@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import os
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -41,7 +42,7 @@ class Preparer:
 
     def __init__(self, job: Job) -> None:
         self.job = job
-        self.patched: set[str] = set()  # the files that `apply` has patched
+        self.patched: dict[str, str] = {}  # the files that `apply` has patched, each with its last patch
         self.operations = [each for entry in job.plan.recipe.prepare for each in self._operations(entry)]
 
     def series_dir(self, entry: Series) -> Path:
@@ -69,12 +70,13 @@ class Preparer:
 
     def apply(self, tree: Tree, operation: Operation) -> PatchRecord | None:
         entry = operation.entry
+        tree.generation += 1
         if isinstance(entry, Copy):
             self._copy(tree, entry, operation.host_files)
             return None
         patch = self.patch_of(tree, operation)
         applied = patching.apply(tree, self.patch_dir(tree, entry), patch)
-        self.patched.update(applied.files)
+        self.patched.update(dict.fromkeys(applied.files, patch.name))
         for note in applied.notes if applied.fuzz else ():
             self.job.reporter.warn(f"{patch.name}: {note}")
         return PatchRecord(
@@ -149,17 +151,28 @@ class Preparer:
             nodes = select_nodes(tree, Pattern(text, entry.exclude))
         if not nodes:
             raise PatchError(f"nothing to copy: {text} matches no file", _hint(tree, text))
-        for name, node in renamed(nodes, entry, PatchError).items():
-            parent, _, last = join(entry.to, name).rpartition("/")
-            target = tree.resolve(parent)
-            try:
-                if target is None:
-                    raise NotADirectoryError(f"{parent} leads out of the work directory through a link")
-                tree.put(join(target, last), node)
-            except OSError as error:
-                raise PatchError(
-                    f"cannot copy {text} to '{entry.to}': {error}", "Choose another `to`."
-                ) from None
+        # The copies keep their order in time, so that a copy of a patched file is still the newer one.
+        ages = {tree.nodes[path]: age for path, age in tree.changed_in.items() if path in tree.nodes}
+        copies = sorted(renamed(nodes, entry, PatchError).items(), key=lambda each: ages.get(each[1], 0))
+        for _, group in itertools.groupby(copies, key=lambda each: ages.get(each[1], 0)):
+            tree.generation += 1
+            for name, node in group:
+                self._put(tree, join(entry.to, name), node, entry)
+
+    def _put(self, tree: Tree, name: str, node: Node, entry: Copy) -> None:
+        text, (parent, _, last) = strip_work_prefix(entry.copy), name.rpartition("/")
+        directory = tree.resolve(parent)
+        try:
+            if directory is None:
+                raise NotADirectoryError(f"{parent} leads out of the work directory through a link")
+            path = join(directory, last)
+            if path in self.patched and path in tree.nodes and tree.nodes[path].entry != node.entry:
+                self.job.reporter.warn(
+                    f"the copy of {text} replaces {path}, and undoes {self.patched[path]} there"
+                )
+            tree.put(path, node)
+        except OSError as error:
+            raise PatchError(f"cannot copy {text} to '{entry.to}': {error}", "Choose another `to`.") from None
 
 
 def renamed(matches: dict[str, T], entry: Copy, error: type[KitbuildError]) -> dict[str, T]:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,13 +17,19 @@ import msgspec
 from kitbuild import steps
 from kitbuild.core.errors import BuildError
 from kitbuild.core.process import ExitStatus
+from kitbuild.engine import tree_history
 from kitbuild.engine.hostinfo import HostInfo
 from kitbuild.engine.job import Job
+from kitbuild.engine.keys import key_fields
 from kitbuild.engine.launcher import HostLauncher
 from kitbuild.engine.logs import first_error, log_path
 from kitbuild.engine.workdir import State, WorkDir
+from kitbuild.host.named_programs import texts_of
+from kitbuild.host.tools import TUNING_FLAG
+from kitbuild.recipe.model import Step
 from kitbuild.recipe.variables import bind
 from kitbuild.runtime.context import StepContext
+from kitbuild.trees.disk import walk
 
 
 class StepResult(msgspec.Struct, frozen=True):
@@ -97,20 +107,52 @@ class StepRunner:
         return {"step": self.names[index], "log": str(context.log), "excerpt": first_error(context.log)}
 
     def _run_and_save_state(self, index: int, context: StepContext, state: State) -> ExitStatus:
-        step, killed = self.steps[index], False
-        kind = steps.kind_of(step)
-        state.dirty = not kind.survives_kill(step)
-        self._work_dir.save(state)
+        step, label, work_dir = self.steps[index], f"step '{self.names[index]}'", self._work_dir
+        kind, status = steps.kind_of(step), None
+        is_fragile, killed = (
+            not kind.survives_kill(step),
+            f"{label} was killed and may have left half-written files",
+        )
+        if not state.partial:
+            state.out_before = list(walk(str(work_dir.out)))
+        if _asks_for_tuning(step, context):
+            work_dir.tuned_mark.touch()
+        state.running, state.damaged = True, killed if is_fragile else ""  # in case kitbuild is killed too
+        work_dir.save(state)
         try:
             status = kind.run(step, context)
-            killed = _was_killed(status)
-            if status.ok:
-                state.done = index + 1
-                state.reached = max(state.reached, state.done)
+            return status
         finally:
-            state.dirty = state.dirty and killed
-            self._work_dir.save(state)
-        return status
+            state.running, state.damaged = False, ""
+            disk_was_full = _disk_was_full(context.log)
+            if status is not None and status.ok:
+                state.done, state.partial = index + 1, False
+                state.reached = max(state.reached, state.done)
+                state.caveats += [f"a disk was full during {label}"] if disk_was_full else []
+            elif any(tree_history.changes_since(work_dir, state.known_until)):
+                state.partial = True
+                if is_fragile and status is not None and _was_killed(status):
+                    state.damaged = killed
+                elif is_fragile and disk_was_full:
+                    state.damaged = f"{label} found the disk full and may have left half-written files"
+                elif is_fragile:
+                    state.caveats.append(f"{label} wrote files in a run that did not finish")
+            state.known_until = work_dir.now()
+            work_dir.save(state)
+
+
+def _asks_for_tuning(step: Step, context: StepContext) -> bool:
+    """The compilers' wrappers see the flags of a project's own files. Not every compiler runs through one."""
+    return any(TUNING_FLAG in text for text in texts_of([key_fields(step), context.env, context.variables]))
+
+
+def _disk_was_full(log: Path) -> bool:
+    space = os.statvfs(log)
+    if (space.f_blocks and not space.f_bfree) or (space.f_files and not space.f_ffree):
+        return True
+    causes = [os.strerror(code).encode() for code in (errno.ENOSPC, errno.EDQUOT)]
+    with open(log, "rb") as file:
+        return any(cause in chunk for chunk in iter(partial(file.read, 1 << 20), b"") for cause in causes)
 
 
 def _was_killed(status: ExitStatus) -> bool:

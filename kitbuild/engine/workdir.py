@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -18,10 +19,11 @@ from kitbuild.core import process
 from kitbuild.core.cache import Cache
 from kitbuild.core.files import locked, read_cached_json, remove, write_atomically
 from kitbuild.engine.keys import Inputs
+from kitbuild.host.tools import TUNED_MARK
 from kitbuild.kit.manifest import PatchRecord
 from kitbuild.recipe.model import Copy
 
-_FORMAT = 2
+_FORMAT = 3
 
 
 class State(msgspec.Struct, kw_only=True):
@@ -34,8 +36,14 @@ class State(msgspec.Struct, kw_only=True):
     prepared: bool = False  # the tree matches `inputs`
     done: int = 0  # steps finished since the tree last changed
     reached: int = 0  # steps that ever finished in this tree
-    dirty: bool = False  # a step that cannot survive a kill has started and not ended
-    edited: bool = False  # by hand, in `kitbuild shell`, since the steps last ran
+    running: bool = False  # a step has started, and kitbuild has not seen it end
+    partial: bool = False  # the unfinished step has written files
+    out_before: list[str] = []  # the files in ${OUT} before the unfinished step first ran
+    damaged: str = ""  # why files may be half-written and yet look up to date
+    known_until: int = 0  # by `WorkDir.now`; kitbuild did not make a later change, unless a step is running
+    caveats: list[str] = []  # why a clean build may give other files
+    edited: list[str] = []  # prepared files that were edited by hand after `known_until`
+    tuned: bool = False  # to the processor in `inputs`
     patches: list[PatchRecord] = []
     patched: list[str] = []  # the files that they changed
     artifacts: list[Copy] = []
@@ -46,7 +54,7 @@ class State(msgspec.Struct, kw_only=True):
 
     @property
     def exact(self) -> bool:
-        return self.mode != "incremental" and not self.forced and not self.edited
+        return self.mode != "incremental" and not self.forced and not self.caveats
 
 
 class WorkDir:
@@ -60,6 +68,7 @@ class WorkDir:
         self.logs = self.root / "logs"
         self.kit = self.root / "kit"
         self.tree_record = self.root / "tree.json"
+        self.tuned_mark = self.build_root / TUNED_MARK
         self.mark = ""  # identifies the processes that the lock's holder starts
         self._hidden = self.root / "hidden"
         self._state = self.root / "state.json"
@@ -104,8 +113,24 @@ class WorkDir:
         with suppress(msgspec.ValidationError):
             state = msgspec.convert(read_cached_json(self._state), State)
             if state.format == _FORMAT and (self.work.is_dir() or self._hidden.is_dir()):
+                state.tuned = self.tuned_mark.exists()
                 return state
         return None
+
+    def now(self) -> int:
+        """Waits for the next tick of the file system's clock, which may not be this host's.
+
+        Every earlier change has a lower timestamp than the result, and no later one does.
+        """
+
+        def read_clock() -> int:
+            os.utime(self._mark)
+            return self._mark.stat().st_ctime_ns
+
+        before = read_clock()
+        while (after := read_clock()) == before:
+            time.sleep(0.001)
+        return after
 
     def save(self, state: State) -> None:
         write_atomically(self._state, json.dumps(msgspec.to_builtins(state)).encode())

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from kitbuild.core.files import read_cached_json, remove, write_atomically
 from kitbuild.core.report import counted
-from kitbuild.engine import artifacts
+from kitbuild.engine import artifacts, file_times
 from kitbuild.engine.decision import Decision
 from kitbuild.engine.job import Job
 from kitbuild.engine.keys import Inputs
@@ -36,7 +36,8 @@ def bring_up_to_date(
     """
     record = None
     keeps_tree = old is not None and decision.action != "clean"
-    if old and keeps_tree and not (old.prepared and old.inputs.tree_key == inputs.tree_key):
+    is_same = old is not None and old.prepared and old.inputs.tree_key == inputs.tree_key
+    if keeps_tree and (not is_same or decision.action == "incremental"):
         record = load_record(work_dir.tree_record)
         if record is None:
             keeps_tree, decision = False, Decision("clean", ["the record of the work directory is damaged"])
@@ -53,7 +54,7 @@ def bring_up_to_date(
             with job.reporter.task("prepare the tree") as task:
                 # Every patch is known to apply before the earlier tree is touched.
                 state.patches = preparer.apply_all(tree)
-                state.patched = sorted(preparer.patched & tree.nodes.keys())
+                state.patched = sorted(preparer.patched.keys() & tree.nodes.keys())
                 if record is None:
                     work_dir.empty()
                     touched = write_tree(tree, work_dir.work, work_dir.tree_record)
@@ -63,14 +64,22 @@ def bring_up_to_date(
                     f"{counted(len(state.patches), 'patch', 'patches')}, {counted(touched, 'file')} touched"
                 )
         state.prepared, state.artifacts = True, wanted
+    elif old and old.partial and not state.partial:
+        artifacts.delete_leftovers(work_dir, keep=old.out_before)
+    state.known_until = work_dir.now()
     work_dir.save(state)
     return state, decision
 
 
 def _continued_state(old: State, inputs: Inputs, decision: Decision, wanted: list[Copy]) -> State:
     mode = {"resume": "resumed", "incremental": "incremental"}.get(decision.action, old.mode)
+    step = slice(old.done, old.done + 1)
+    is_same_step = decision.first_step == old.done and old.inputs.step_keys[step] == inputs.step_keys[step]
     return State(
         inputs=inputs,
+        partial=old.partial and is_same_step,
+        out_before=old.out_before,
+        caveats=list(dict.fromkeys([*old.caveats, *decision.caveats])),
         mode="incremental" if old.mode == "incremental" else mode,
         forced=old.forced or decision.forced,
         prepared=old.prepared,
@@ -85,7 +94,7 @@ def _continued_state(old: State, inputs: Inputs, decision: Decision, wanted: lis
 def _update(tree: Tree, work_dir: WorkDir, state: State, record: TreeRecord, decision: Decision) -> int:
     state.prepared = False
     work_dir.save(state)
-    touched = update_tree(tree, work_dir.work, work_dir.tree_record, record, keep_edits=decision.forced)
+    touched = _update_tree(tree, work_dir, record, keep_edits=decision.forced)
     artifacts.delete_built(state.artifacts, work_dir, tree.nodes)
     return touched
 
@@ -99,15 +108,17 @@ def load_record(file: Path) -> TreeRecord | None:
 def write_tree(tree: Tree, work: Path, file: Path) -> int:
     """Writes the tree into an empty directory. Returns the number of files."""
     _write(tree, tree.nodes, work)
+    file_times.set_for_clean_build(tree, work)
     _save(file, {path: _line(node.entry, os.lstat(f"{work}/{path}")) for path, node in tree.nodes.items()})
     return len(tree.nodes)
 
 
-def update_tree(tree: Tree, work: Path, file: Path, old: TreeRecord, *, keep_edits: bool = False) -> int:
+def _update_tree(tree: Tree, work_dir: WorkDir, old: TreeRecord, *, keep_edits: bool) -> int:
     """Writes the files that differ, and returns how many it touched.
 
     Also restores the files that a build step changed, unless `keep_edits` is set.
     """
+    work, file = work_dir.work, work_dir.tree_record
     recorded_at = file.stat().st_mtime_ns
     if added := tree.nodes.keys() - old.keys():
         # Record new paths first, so that the next update can clean them up after an interruption.
@@ -123,7 +134,7 @@ def update_tree(tree: Tree, work: Path, file: Path, old: TreeRecord, *, keep_edi
         _delete(work, path, is_dir=old[path].startswith(f"{EMPTY_DIR} "))
 
     new: TreeRecord = {}
-    stale = []
+    stale, kept = [], set()
     for path, (entry, _, _) in tree.nodes.items():
         try:
             status = os.lstat(f"{work}/{path}")
@@ -132,33 +143,37 @@ def update_tree(tree: Tree, work: Path, file: Path, old: TreeRecord, *, keep_edi
             continue
         line, before = _line(entry, status), old.get(path, "")
         # A write within the clock tick in which the record was made would not show in the stamp.
-        if (line == before and status.st_ctime_ns < recorded_at) or _file_matches(
-            f"{work}/{path}", status, entry
-        ):
+        is_untouched = line == before and status.st_ctime_ns < recorded_at
+        # After an interrupted update, a file may have its new contents but not yet its new time.
+        if is_untouched or (_is_recorded(entry, before) and _file_matches(f"{work}/{path}", status, entry)):
             new[path] = line
-        elif keep_edits and before.startswith(f"{entry.mode} {entry.digest} "):
+        elif keep_edits and _is_recorded(entry, before):
             new[path] = before
+            kept.add(path)
         else:
             remove(f"{work}/{path}")
             stale.append(path)
     _write(tree, stale, work)
-    for path in stale:
-        os.utime(f"{work}/{path}", follow_symlinks=False)
+    new_paths = [path for path in stale if not old.get(path)]  # also those of an interrupted update
+    restored = any(_is_recorded(tree.nodes[path].entry, old.get(path, "")) for path in stale)
+    timed = file_times.set_for_update(
+        tree, work, work_dir.now(), written=stale, added=new_paths, restored=restored
+    )
+    for path in timed - kept:
         new[path] = _line(tree.nodes[path].entry, os.lstat(f"{work}/{path}"))
-    _touch_relinked(tree, work, stale)
     _save(file, new)
     return len(stale) + len(gone)
 
 
-def was_edited(work: Path, record: TreeRecord, since_ns: int) -> bool:
-    try:
-        return any(
-            os.lstat(f"{work}/{path}").st_ctime_ns > since_ns
-            for path, line in record.items()
-            if not line.startswith(f"{EMPTY_DIR} ")
-        )
-    except OSError:
-        return True
+def edited_files(work: Path, record: TreeRecord, written: Collection[str]) -> list[str]:
+    """The prepared files that differ from the record, among the `written` files and directories."""
+
+    def is_edited(path: str, line: str) -> bool:
+        if path in written and not line.startswith(f"{EMPTY_DIR} "):
+            return not _is_recorded(entry_at(path), line)
+        return os.path.dirname(path) in written and not os.path.lexists(path)
+
+    return [name for name, line in record.items() if is_edited(f"{work}/{name}", line)]
 
 
 def _write(tree: Tree, paths: Collection[str], work: Path) -> None:
@@ -167,16 +182,6 @@ def _write(tree: Tree, paths: Collection[str], work: Path) -> None:
     # Use a fixed mode: a step that archives these directories would otherwise record the caller's umask.
     for directory in ("", *parent_dirs(paths), *empty):
         os.chmod(f"{work}/{directory}", 0o755)
-
-
-def _touch_relinked(tree: Tree, work: Path, written: list[str]) -> None:
-    """Touches the targets of changed symlinks, because build systems use the target's timestamp."""
-    for path in written:
-        target = tree.resolve(path) if os.path.islink(f"{work}/{path}") else None
-        if target:
-            below = [f"{target}/{name}" for name in tree.below(target)]
-            for each in [target] if target in tree.nodes else below:
-                os.utime(f"{work}/{each}", follow_symlinks=False)
 
 
 def _file_matches(path: str, status: os.stat_result, entry: IndexEntry) -> bool:
@@ -196,6 +201,10 @@ def _delete(work: Path, path: str, *, is_dir: bool) -> None:
 
 def _line(entry: IndexEntry, status: os.stat_result) -> str:
     return f"{entry.mode} {entry.digest} {stamp(status)}"
+
+
+def _is_recorded(entry: IndexEntry, line: str) -> bool:
+    return line.startswith(f"{entry.mode} {entry.digest} ")
 
 
 def _save(file: Path, record: TreeRecord) -> None:

@@ -1,1 +1,1 @@
-"""Readers of binary file formats."""
+"""What kitbuild knows about file formats: ELF files, wheels and source files."""

@@ -8,8 +8,12 @@ from __future__ import annotations
 import io
 import os
 import struct
-from collections.abc import Iterator
-from typing import IO, NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import IO, TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from elftools.elf.elffile import ELFFile
 
 ELF_MAGIC = b"\x7fELF"
 ARCHIVE_MAGIC = b"!<arch>\n"
@@ -21,6 +25,7 @@ _LAYOUTS = {1: ("16xH14xI12xH", "4xI8xIII12x", "I8xBBH"), 2: ("16xH22xQ12xH", "4
 _RELOCATABLE, _SYMTAB, _DYNSYM = 1, 2, 11
 _LOCAL, _UNDEFINED = 0, 0
 _HIDDEN = (1, 2)  # STV_INTERNAL, STV_HIDDEN
+_EXECUTE = 1  # PF_X
 
 
 class NotElf(Exception):
@@ -35,8 +40,21 @@ class Binary(NamedTuple):
     rpath: tuple[str, ...] = ()
     runpath: tuple[str, ...] = ()
     interpreter: str = ""
+    soname: str = ""
+    is_dynamic: bool = False  # a shared library, or a program that uses one
+    alignment: int = 0  # the largest page size with which it can be loaded
+    executable_stack: bool = False
+    needed_versions: Mapping[str, tuple[str, ...]] = {}  # symbol versions, by library
+    defined_versions: tuple[str, ...] = ()
     exports: frozenset[str] = frozenset()
     imports: frozenset[str] = frozenset()
+
+
+def read_if_binary(path: str) -> Binary | None:
+    """Returns None for any other file, including a damaged or unreadable one."""
+    with suppress(OSError, NotElf), open(path, "rb") as file:
+        return read(file)
+    return None
 
 
 def read(file: IO[bytes], *, symbols: bool = False) -> Binary:
@@ -96,9 +114,11 @@ def _linkage(file: IO[bytes]) -> Binary:
 
     size = file.seek(0, os.SEEK_END)
     elf = ELFFile(file)
-    found: dict[str, list[str]] = {"needed": [], "rpath": [], "runpath": []}
-    interpreter = ""
-    for segment in elf.iter_segments():
+    arch = str(elf["e_machine"]).removeprefix("EM_").lower()
+    tags: dict[str, list[str]] = {"needed": [], "rpath": [], "runpath": [], "soname": []}
+    segments = list(elf.iter_segments())
+    interpreter, is_dynamic = "", False
+    for segment in segments:
         if not segment["p_filesz"]:
             continue  # for example, in a separate debug info file
         if segment["p_offset"] + segment["p_filesz"] > size:
@@ -106,14 +126,41 @@ def _linkage(file: IO[bytes]) -> Binary:
         if isinstance(segment, InterpSegment):
             interpreter = segment.get_interp_name()
         elif isinstance(segment, DynamicSegment):
+            is_dynamic = True
             for tag in segment.iter_tags():
                 name = str(tag["d_tag"]).removeprefix("DT_").lower()
-                if name in found:
-                    found[name] += [getattr(tag, name)] if name == "needed" else getattr(tag, name).split(":")
-    arch = str(elf["e_machine"]).removeprefix("EM_").lower()
+                if name in tags and (text := getattr(tag, name)):
+                    tags[name] += text.split(":") if name.endswith("path") else [text]
+    stacks = [each["p_flags"] & _EXECUTE for each in segments if each["p_type"] == "PT_GNU_STACK"]
+    needed_versions, defined_versions = _versions(elf) if is_dynamic else ({}, ())
     return Binary(
-        frozenset([arch]), tuple(found["needed"]), tuple(found["rpath"]), tuple(found["runpath"]), interpreter
+        frozenset([arch]),
+        needed=tuple(tags["needed"]),
+        rpath=tuple(tags["rpath"]),
+        runpath=tuple(tags["runpath"]),
+        interpreter=interpreter,
+        soname="".join(tags["soname"][:1]),
+        is_dynamic=is_dynamic,
+        alignment=min((each["p_align"] for each in segments if each["p_type"] == "PT_LOAD"), default=0),
+        # Without this segment, the stack is executable on x86_64 but not on aarch64.
+        executable_stack=any(stacks) if stacks else is_dynamic and arch == "x86_64",
+        needed_versions=needed_versions,
+        defined_versions=defined_versions,
     )
+
+
+def _versions(elf: ELFFile) -> tuple[dict[str, tuple[str, ...]], tuple[str, ...]]:
+    """Returns the symbol versions that the file needs from each library, and those that it defines."""
+    from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
+
+    needed, defined = {}, []
+    for section in elf.iter_sections():
+        if isinstance(section, GNUVerNeedSection):
+            for library, versions in section.iter_versions():
+                needed[str(library.name)] = tuple(each.name for each in versions)
+        elif isinstance(section, GNUVerDefSection):
+            defined = [next(iter(names)).name for _, names in section.iter_versions()]
+    return needed, tuple(defined)
 
 
 def _symbols(file: IO[bytes]) -> tuple[set[str], set[str]]:

@@ -1,4 +1,4 @@
-"""Reads a wheel's metadata, and verifies its files against its RECORD."""
+"""Reads a wheel's metadata, verifies its files against its RECORD, and replaces files in it."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ import hashlib
 import io
 import posixpath
 import re
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from kitbuild.core.errors import BuildError
+from kitbuild.core.files import replacing
 
 if TYPE_CHECKING:
     from zipfile import ZipFile
@@ -53,12 +55,49 @@ def fields(wheel: ZipFile, file: str, name: str) -> list[str]:
     return [" ".join(value.split()) for value in headers.get_all(name, [])]
 
 
-def record_errors(wheel: ZipFile) -> list[str]:
+def installed_path(member: str) -> str:
+    """The path of a member below site-packages. Scripts and data, which go elsewhere, keep their names."""
+    return re.sub(r"^[^/]+\.data/(purelib|platlib)/", "", member)
+
+
+def replace_members(path: Path, files: Mapping[str, Path]) -> None:
+    """Replaces or adds members, and updates RECORD. The other members keep their order, times and modes."""
+    import copy
+    import csv
+    import zipfile
+
+    with opened(path) as old, replacing(path) as partial, zipfile.ZipFile(partial, "w") as new:
+        record, listed = _info_file(old, "RECORD"), _record(old)
+        members = {each.filename: each for each in old.infolist()}
+        last = members.pop(record)
+        for name, file in files.items():
+            if name not in members:
+                members[name] = zipfile.ZipInfo(name, last.date_time)
+                members[name].compress_type, members[name].external_attr = (
+                    zipfile.ZIP_DEFLATED,
+                    0o100755 << 16,
+                )
+            with open(file, "rb") as changed:
+                listed[name] = [f"sha256={_digest(changed, 'sha256')}", str(file.stat().st_size)]
+        for name, member in members.items():
+            content = open(files[name], "rb") if name in files else old.open(member)  # noqa: SIM115
+            with content, new.open(copy.copy(member), "w") as packed:
+                shutil.copyfileobj(content, packed, 1 << 20)
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows([name, *row] for name, row in listed.items())
+        new.writestr(last, text.getvalue())
+
+
+def _record(wheel: ZipFile) -> dict[str, list[str]]:
+    """The hash and size of each file in RECORD."""
     import csv
 
-    record = _info_file(wheel, "RECORD")
-    rows = csv.reader(io.StringIO(wheel.read(record).decode("utf-8-sig"), newline=""))
-    listed = {row[0]: [*row[1:], "", ""][:2] for row in rows if row and not row[0].endswith("/")}
+    rows = csv.reader(io.StringIO(wheel.read(_info_file(wheel, "RECORD")).decode("utf-8-sig"), newline=""))
+    return {row[0]: [*row[1:], "", ""][:2] for row in rows if row and not row[0].endswith("/")}
+
+
+def record_errors(wheel: ZipFile) -> list[str]:
+    record, listed = _info_file(wheel, "RECORD"), _record(wheel)
     exempt = [posixpath.join(posixpath.dirname(record), name) for name in _UNRECORDED]
     faults, seen = [], set()
     for member in wheel.infolist():
@@ -81,15 +120,17 @@ def record_errors(wheel: ZipFile) -> list[str]:
 
 
 def _has_digest(file: IO[bytes], recorded: str) -> bool:
+    algorithm, _, expected = recorded.partition("=")
+    return algorithm in _HASHES and _digest(file, algorithm) == expected.rstrip("=")
+
+
+def _digest(file: IO[bytes], algorithm: str) -> str:
     import base64
 
-    algorithm, _, expected = recorded.partition("=")
-    if algorithm not in _HASHES:
-        return False
     digest = hashlib.new(algorithm)
     while chunk := file.read(1 << 20):
         digest.update(chunk)
-    return base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=") == expected.rstrip("=")
+    return base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")
 
 
 def _info_file(wheel: ZipFile, file: str) -> str:

@@ -5,16 +5,18 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from kitbuild.core.arch import host_arch
-from kitbuild.core.files import fresh_dir
+from kitbuild.core.files import fresh_dir, key_of, private_tmp_dir
 from kitbuild.host import environment, facts, tools
 from kitbuild.host.toolchain import COMPILER_NAMES, Toolchain
 from kitbuild.recipe.model import ToolRequirement
 from kitbuild.recipe.variables import bind, placeholder
 
 DEFAULT_PROGRAMS = {"CC": "cc", "CXX": "c++", "AR": "ar"}
+_MAX_TMPDIR_LENGTH = 60  # programs create sockets there, and a socket's path has at most 107 bytes
 
 
 class BuildEnv:
@@ -49,7 +51,7 @@ class BuildEnv:
             **toolchain.env,
             **environment.passed_through(),
             "HOME": str(directory / "home"),
-            "TMPDIR": str(directory / "tmp"),
+            "TMPDIR": str(_short_path(directory / "tmp")),
             "GIT_CEILING_DIRECTORIES": str(directory),
             **self._bound(recipe.env),
             **self.values,
@@ -84,8 +86,23 @@ class BuildEnv:
             *self.env["PATH"].split(":"),
         ]
         for name, tool in found.items():
-            if shutil.which(name, path=os.pathsep.join(rest)) != tool.path:
+            if shutil.which(name, path=os.pathsep.join(rest)) != tool.path or tool.library_path:
                 kind = "plain" if name in self.compilers else "tools"
                 tools.write_wrapper(bin_dir / kind / name, tool)
         # A compiler that the build itself provides comes before the host's.
         return [f"{bin_dir}/tools", *own, str(self.wrappers), f"{bin_dir}/plain", *rest]
+
+
+def _short_path(directory: Path) -> Path:
+    """Returns the directory, or a link to it in /tmp if its path is long."""
+    if len(bytes(directory)) <= _MAX_TMPDIR_LENGTH:
+        return directory
+    with suppress(OSError):  # without a usable /tmp, the long path is still right for most programs
+        link = private_tmp_dir("links") / key_of(str(directory))[:16]
+        for old in link.parent.iterdir():
+            if not old.exists():
+                old.unlink(missing_ok=True)
+        with suppress(FileExistsError):
+            link.symlink_to(directory)
+        return link
+    return directory

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from kitbuild.core.files import nearest_existing
+import msgspec
+
+from kitbuild.core.files import key_of, nearest_existing
 
 _HISILICON = "0x48"  # Arm's own cores reuse some of these part numbers
 _KUNPENG_PARTS = {
@@ -19,6 +22,23 @@ _KUNPENG_PARTS = {
     "0xd22": "Kunpeng with matrix unit (hip11)",
     "0xd06": "Kunpeng 950 (hip12)",
 }
+
+# Linux lists many more flags for x86_64, but a compiler does not use them. On aarch64 it is the reverse.
+_X86_INSTRUCTIONS = re.compile(
+    r"s?sse|pni|avx|amx|fma|f16c|bmi|abm|adx|popcnt|movbe|v?aes|v?pclmul|sha_ni|gfni|xop"
+)
+_NOT_ARM_INSTRUCTIONS = ("evtstrm", "cpuid", "ssbs", "dit", "dcpop", "dcpodp", "paca", "pacg", "bti", "ecv")
+
+
+class Tuning(msgspec.Struct, frozen=True):
+    """What `-march=native` and similar flags can learn about a processor."""
+
+    name: str
+    flags: list[str]
+
+    @property
+    def key(self) -> str:
+        return key_of(self.name, self.flags)
 
 
 class Processor(NamedTuple):
@@ -40,6 +60,13 @@ def processor(cpuinfo: Path = Path("/proc/cpuinfo")) -> Processor:
     if implementer == _HISILICON:
         name = _KUNPENG_PARTS.get(part, f"HiSilicon part {part}")
     return Processor(name, implementer, part, frozenset(rows.get("Features", rows.get("flags", "")).split()))
+
+
+def tuning() -> Tuning:
+    here = processor()
+    if here.part:
+        return Tuning(here.name, sorted(here.flags.difference(_NOT_ARM_INSTRUCTIONS)))
+    return Tuning(here.name, sorted(filter(_X86_INSTRUCTIONS.match, here.flags)))
 
 
 def jobs() -> int:

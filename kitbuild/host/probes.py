@@ -57,11 +57,12 @@ def _cpu(need: model.CpuRequirement, host: Host) -> ProbeResult:
     cpu, here = need.cpu, facts.processor()
     parts = [f"implementer {cpu.implementer}"] if cpu.implementer else []
     parts += [f"part {' or '.join(cpu.part)}"] if cpu.part else []
-    wanted = f"a processor with {', '.join([*parts, *cpu.flags])}"
+    lacking = [flag for flag in cpu.flags if flag not in here.flags]
+    wanted = f"a processor with {', '.join([*parts, *(lacking or cpu.flags)])}"
     if host.toolchain.is_cross:
         return ProbeResult(True, wanted, "not checked, because the emulator provides the processor")
     ok = (
-        here.flags.issuperset(cpu.flags)
+        not lacking
         and cpu.implementer.lower() in ("", here.implementer)
         and (not cpu.part or here.part in map(str.lower, cpu.part))
     )

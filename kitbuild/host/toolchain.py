@@ -6,6 +6,7 @@ import functools
 import os
 import re
 import shlex
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from kitbuild.core.arch import host_arch
@@ -34,11 +35,14 @@ class Toolchain:
         self.activated: dict[str, str] = {}
         self.failed_activations: list[FailedActivation] = []
         self._base = {**environment.FIXED, "PATH": os.pathsep.join(environment.SYSTEM_PATH)}
+        if self.is_cross:  # by default, pkg-config would offer the host's packages
+            self._base["PKG_CONFIG_LIBDIR"] = os.pathsep.join(_pkg_config_dirs(plan.arch))
         for activation in plan.recipe.activate:
             self._activate(activation)
         self.path = self.env["PATH"].split(os.pathsep)
         added = [directory for directory in self.path if directory not in environment.SYSTEM_PATH]
         named = [entry.directory for entry in plan.recipe.path if os.path.isabs(entry.directory)]
+        self._step_path = [*named, *self.path]
         self._search = [*named, *added, *filter(None, os.get_exec_path()), *environment.SYSTEM_PATH]
         self.find = functools.cache(self._find)
         self._version_of = functools.cache(self._query_version)
@@ -77,12 +81,35 @@ class Toolchain:
         return self.program(tool[1:]) if tool.startswith("$") else tool
 
     @functools.cached_property
-    def compilers(self) -> dict[str, Tool]:
+    def default_compilers(self) -> dict[str, Tool]:
         # Vendors' scripts call gcc and g++ regardless of $CC.
-        names = [self.program("CC"), self.program("CXX"), "gcc", "g++"]
+        return self._found([self.program("CC"), self.program("CXX"), "gcc", "g++"])
+
+    @functools.cached_property
+    def compilers(self) -> dict[str, Tool]:
+        """The compilers that get a wrapper: the default ones, and those in a step's CC or CXX."""
         own = (step.env.get(name, "") for step in self.plan.recipe.build for name in ("CC", "CXX"))
-        names += [_program_of(value) for value in own if not placeholders_in(value)]
-        return {name: tool for name in names if name and (tool := self.find(name))}
+        return {
+            **self.default_compilers,
+            **self._found(_program_of(each) for each in own if not placeholders_in(each)),
+        }
+
+    def find_for_step(self, name: str) -> Tool | None:
+        """The readable program that a step runs by this name. It sees only a part of the user's PATH."""
+        tool = self.compilers.get(name) or tools.find(name, self._step_path)
+        return tool if tool and os.access(tool.path, os.R_OK) else None
+
+    def ignored_variables(self) -> Iterator[str]:
+        """A note for each compiler setting in the user's environment that the build does not follow."""
+        used = {**self.env, **self.plan.recipe.env, **self.programs}
+        for name in ("CC", "CXX", "CPPFLAGS", "CFLAGS", "CXXFLAGS", "LDFLAGS"):
+            given = os.environ.get(name, "").strip()
+            if (
+                given
+                and given != used[name]
+                and not (name in self.programs and self._is_same(given, used[name]))
+            ):
+                yield f"{name}={given} in your environment is ignored; set {name} under `env` in the recipe"
 
     @property
     def emulator(self) -> str:
@@ -90,9 +117,7 @@ class Toolchain:
 
     @property
     def sysroots(self) -> list[str]:
-        """Where the cross compiler keeps the target's libraries."""
-        libraries = f"/usr/{self.plan.arch}-linux-gnu"
-        return list(filter(os.path.isdir, [f"{libraries}/sys-root", libraries])) if self.is_cross else []
+        return sysroots_of(self.plan.arch)
 
     @property
     def runner(self) -> str:
@@ -109,10 +134,21 @@ class Toolchain:
         return tools.version_text(tool, {**self.env, "HOME": os.path.expanduser("~"), **own})
 
     def _find(self, name: str) -> Tool | None:
-        return tools.find(name, self._search)
+        tool = tools.find(name, self._search)
+        return tool and tools.with_libraries(tool, self.env, is_compiler=name.endswith(COMPILER_NAMES))
+
+    def _found(self, names: Iterable[str | None]) -> dict[str, Tool]:
+        return {name: tool for name in names if name and (tool := self.find(name))}
 
     def _first(self, *names: str) -> str:
-        return next((name for name in names if self.find(name)), names[0])
+        """The name that comes first on PATH. An environment module adds `gcc` there, but no `cc`."""
+        places = [os.path.abspath(each) for each in self._search]
+        found = {name: places.index(os.path.dirname(tool.path)) for name, tool in self._found(names).items()}
+        return min(found, key=found.__getitem__, default=names[0])
+
+    def _is_same(self, one: str, other: str) -> bool:
+        found = self._found([one, other]) if "\0" not in other else {}
+        return len(found) == 2 and os.path.samefile(found[one].path, found[other].path)
 
     def _activate(self, activation: Activation) -> None:
         script = activation.locate(activation.script)
@@ -123,6 +159,18 @@ class Toolchain:
             self.activated.update(environment.activate(script, activation.args, self.env))
         except HostError as error:
             self.failed_activations.append(FailedActivation(activation, error.message))
+
+
+def sysroots_of(arch: str) -> list[str]:
+    """Where the cross compiler keeps the libraries of another architecture."""
+    libraries = f"/usr/{arch}-linux-gnu"
+    return list(filter(os.path.isdir, [f"{libraries}/sys-root", libraries])) if arch != host_arch() else []
+
+
+def _pkg_config_dirs(arch: str) -> list[str]:
+    libraries = [f"/usr/lib/{arch}-linux-gnu", f"/usr/local/lib/{arch}-linux-gnu", "/usr/share"]
+    libraries += [f"{root}/{each}" for root in sysroots_of(arch) for each in ("lib", "usr/lib64", "usr/lib")]
+    return [f"{each}/pkgconfig" for each in libraries]
 
 
 def programs_named(script: str) -> set[str]:

@@ -13,8 +13,11 @@ from msgspec.structs import replace
 
 from kitbuild.core import process
 from kitbuild.core.arch import ARCHES
+from kitbuild.host.environment import SYSTEM_PATH
 from kitbuild.recipe.model import ToolRequirement
 
+TUNING_FLAG = "=native"  # the end of -march=native, -mcpu=native and -mtune=native
+TUNED_MARK = "tuned"  # a file that exists beside ${WORK} once a compiler has been given such a flag
 _VERSION = re.compile(r"(?<![\d.])\d+(?:\.\d+)+")
 # tool -> (dnf, apt), so that recipes need not list the packages of common tools
 _PACKAGES = {
@@ -44,6 +47,7 @@ class Tool(NamedTuple):
 
     path: str
     shadowed: str = ""  # the next program with the same name on PATH
+    library_path: str = ""  # the user's LD_LIBRARY_PATH, if it cannot run without that
 
 
 def is_well_known(name: str) -> bool:
@@ -74,8 +78,27 @@ def find(name: str, directories: Sequence[str]) -> Tool | None:
     return Tool(*found[:2]) if found else None
 
 
+def with_libraries(tool: Tool, env: Mapping[str, str], *, is_compiler: bool) -> Tool:
+    """A program from an environment module may run only with the LD_LIBRARY_PATH that the module set."""
+    given = os.environ.get("LD_LIBRARY_PATH")
+    if not given or os.path.dirname(tool.path) in SYSTEM_PATH:
+        return tool
+
+    def works(env: Mapping[str, str]) -> bool:
+        if is_compiler:  # the libraries are usually those of the programs that it starts
+            return not process.capture(
+                [tool.path, "-xc", "-S", os.devnull, "-o", "-"], env=env, timeout=60
+            ).status
+        return b"not found" not in process.capture(["ldd", tool.path], env=env, timeout=60).stdout
+
+    is_needed = not works(env) and works({**env, "LD_LIBRARY_PATH": given})
+    return tool._replace(library_path=given) if is_needed else tool
+
+
 def version_text(tool: Tool, env: Mapping[str, str]) -> str:
-    return process.capture([tool.path, "--version"], env={**env, **_extra_env(tool)}, timeout=60).text
+    libraries = ":".join(filter(None, [env.get("LD_LIBRARY_PATH"), tool.library_path]))
+    env = {**env, **_extra_env(tool), "LD_LIBRARY_PATH": libraries}
+    return process.capture([tool.path, "--version"], env=env, timeout=60).text
 
 
 def version_in(text: str) -> str:
@@ -84,10 +107,21 @@ def version_in(text: str) -> str:
     return match.group() if match else ""
 
 
-def write_wrapper(file: Path, tool: Tool, before: Sequence[str] = (), flags: Sequence[str] = ()) -> None:
+def write_wrapper(
+    file: Path,
+    tool: Tool,
+    before: Sequence[str] = (),
+    flags: Sequence[str] = (),
+    tuned_mark: Path | None = None,
+) -> None:
     """Writes a script that runs `tool`. A symlink would break programs that find their files by argv[0]."""
     lines = ["#!/bin/sh"]
     lines += [f"export {name}={shlex.quote(value)}" for name, value in _extra_env(tool).items()]
+    if tool.library_path:
+        libraries = shlex.quote(tool.library_path)
+        lines.append(f'export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{libraries}')
+    if tuned_mark:
+        lines.append(f'case "$*" in *{TUNING_FLAG}*) : >{shlex.quote(str(tuned_mark))} ;; esac')
     if tool.shadowed and _is_script(tool.path):
         # A shim that execs the next program on PATH would loop back to this wrapper, with the same PID.
         visit = f'"$$"{shlex.quote(tool.path)}'

@@ -18,7 +18,7 @@ from kitbuild.kit import manifest as manifests
 from kitbuild.kit.manifest import DOCUMENTS, MANIFEST, PROVENANCE, SBOM, SUMS, FileRecord, Manifest
 from kitbuild.recipe import document, loader
 from kitbuild.recipe.plan import Plan, resolve
-from kitbuild.trees.disk import scan
+from kitbuild.trees.disk import parent_dirs, scan
 from kitbuild.trees.hashing import hash_cache
 
 
@@ -95,7 +95,12 @@ class Kit(NamedTuple):
         return plan.with_recipe(version=manifest.version, summary=manifest.summary)
 
     def export(self, names: Iterable[str], directory: Path) -> None:
-        scan(self.path, lambda path: "").export({name: name for name in names}, directory)
+        """Copies files. Their modes, and those of their directories, do not depend on the umask."""
+        files = {name: name for name in names}
+        scan(self.path, lambda path: "").export(files, directory)
+        empty = (name for name in files if self.manifest.files.get(name, FileRecord()).is_directory)
+        for name in (*parent_dirs(files), *empty):
+            os.chmod(directory / name, 0o755)
 
     def write_documents(self) -> None:
         """Writes the manifest, the bill of materials, the provenance and the list of checksums."""
@@ -103,7 +108,7 @@ class Kit(NamedTuple):
 
         manifest = self.manifest
         documents = {
-            MANIFEST: {"format": manifest.format, **msgspec.to_builtins(manifest)},
+            MANIFEST: {"format": manifest.format, **msgspec.to_builtins(manifest), "exact": manifest.exact},
             SBOM: attestations.bill_of_materials(manifest),
             PROVENANCE: attestations.provenance(manifest),
         }
@@ -111,6 +116,8 @@ class Kit(NamedTuple):
             write_json(self.path / name, content)
         hashes = {name: FileRecord(sha256_file(self.path / name)) for name in documents}
         (self.path / SUMS).write_bytes(manifests.checksum_list({**manifest.files, **hashes}))
+        for name in DOCUMENTS:
+            os.chmod(self.path / name, 0o644)
 
 
 def format_modifications(modifications: Mapping[str, str], most: int = 5) -> str:

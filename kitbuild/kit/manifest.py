@@ -9,6 +9,8 @@ from typing import Optional
 
 import msgspec
 
+from kitbuild.audit.auditor import AuditRecord
+from kitbuild.audit.floor import Floor
 from kitbuild.audit.host_libraries import HostLibrary
 from kitbuild.checks.outcome import CheckResult
 from kitbuild.core.errors import UsageError
@@ -92,20 +94,32 @@ class Manifest(Description, frozen=True, kw_only=True):
     created: str
     mode: str  # clean, resumed or incremental
     forced: bool  # by --resume
+    inexact: list[str] = []  # other reasons why a clean build may give other files
     sandbox: bool
     patches: list[PatchRecord]
     tools: list[ToolRecord]
     host_libraries: list[HostLibrary]
+    floor: Floor = msgspec.field(default_factory=Floor)
+    audit: AuditRecord = msgspec.field(default_factory=AuditRecord)
     checks: list[CheckResult]
+    checked_on: str = ""  # the name of the host that ran the checks
+    checks_not_run: list[str] = []  # those that run only on a host of the kit's architecture
     files: dict[str, FileRecord]
 
     @property
     def exact(self) -> bool:
-        return self.mode != "incremental" and not self.forced
+        return self.mode != "incremental" and not self.forced and not self.inexact
 
     def caveats(self) -> list[str]:
         found = {
             "this kit was forced by --resume, so a clean build may differ": self.forced,
+            f"this kit is not exact, so a clean build may differ: {'; '.join(self.inexact)}": bool(
+                self.inexact
+            )
+            and not self.forced,
+            f"the recipe turns off rules of the audit: {', '.join(self.audit.allowed)}": bool(
+                self.audit.allowed
+            ),
             "this kit has no `verify` checks, so it is not verified": not self.checks,
             "this kit is empty: the recipe has no `artifacts`, and no step wrote to $OUT": not self.files,
         }

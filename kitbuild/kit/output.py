@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import fcntl
 import os
+import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -80,11 +82,15 @@ class OutputDir:
             os.path.ismount(directory)
             or not os.access(directory.parent, os.W_OK)
             or os.path.samefile(directory, ".")
+            or not _can_recreate(directory.stat())
         )
         staging = directory / _STAGING if cannot_rename else self._sibling_staging_dir
         with _directory_lock(directory.parent):
             try:
-                kit.export(kit.manifest.files, fresh_dir(staging))
+                fresh_dir(staging)
+                if not cannot_rename:
+                    _copy_permissions(directory, staging)
+                kit.export(kit.manifest.files, staging)
                 Kit(staging, kit.manifest).write_documents()
                 self.inspect()  # check again: the build may have taken hours
                 if cannot_rename:
@@ -93,6 +99,20 @@ class OutputDir:
                     _exchange(staging, directory)
             finally:
                 remove(staging)
+
+
+def _can_recreate(status: os.stat_result) -> bool:
+    """Whether this user can create a directory with the same owner and group."""
+    return status.st_uid == os.geteuid() and status.st_gid in (os.getegid(), *os.getgroups())
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    """The user may have made the directory for a team, with its own group, mode and access control list."""
+    if old.is_dir():
+        os.chown(new, -1, old.stat().st_gid)
+        shutil.copystat(old, new)
+    else:
+        new.chmod(0o755 | new.stat().st_mode & stat.S_ISGID)
 
 
 @contextmanager

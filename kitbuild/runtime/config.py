@@ -32,7 +32,7 @@ class Config(Part, frozen=True, kw_only=True):
 def config_path() -> Path:
     chosen = os.environ.get("KITBUILD_CONFIG")
     if chosen:
-        return Path(chosen).expanduser()
+        return Path(os.path.expanduser(chosen))
     import platformdirs
 
     return Path(platformdirs.user_config_dir("kitbuild")) / "config.yaml"

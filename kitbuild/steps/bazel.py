@@ -127,7 +127,7 @@ def _build(
         *(["--experimental_repository_disable_download"] if context.offline else []),
         *_mirror_options(mirrors, context.scratch / "downloader.cfg"),
         *options,
-        *_compiler_options(context),
+        *_compiler_options(bazel, context),
         *(f"--define={name}={value}" for name, value in bazel.defines.items()),
         *bazel.args,
         *("--", *bazel.targets),
@@ -200,10 +200,13 @@ def _cache_options(bazel: Bazel, context: StepContext, disk_cache: Path) -> list
     return [*options, f"--remote_cache={bazel.remote_cache}"] if bazel.remote_cache else options
 
 
-def _compiler_options(context: StepContext) -> list[str]:
-    env = context.env
+def _compiler_options(bazel: Bazel, context: StepContext) -> list[str]:
+    env, tuned_mark = context.env, Path(context.env["WORK"]).parent / tools.TUNED_MARK
+    if _rc_files_ask_for_tuning(bazel, context.cwd):
+        tuned_mark.touch()
     # Bazel's caches identify the compiler only by its path, and would return stale objects after an upgrade.
     identity = f"KITBUILD_COMPILER={_compiler_identity(context)}"
+    identity += f"-{facts.tuning().key[:16]}" if tuned_mark.exists() else ""
     options = [f"--action_env={identity}", f"--host_action_env={identity}"]
     options += [f"--copt={flag}" for flag in preprocessor_flags(env)]
     for name, option in _FLAG_OPTIONS.items():
@@ -211,6 +214,19 @@ def _compiler_options(context: StepContext) -> list[str]:
         if env[name] != environment.FIXED[name]:
             options += [f"{option}={flag}" for flag in shlex.split(env[name])]
     return options
+
+
+def _rc_files_ask_for_tuning(bazel: Bazel, workspace: Path) -> bool:
+    """Whether a line that applies to this build has a flag like -march=native."""
+    texts = (file.read_text(errors="replace") for file in workspace.glob("*bazelrc*") if file.is_file())
+    lines = [line.partition("#")[0].split() for text in texts for line in text.splitlines()]
+    flags, sections, done = list(bazel.args), {"common", "build"}, set[str]()
+    while sections := sections - done:
+        done |= sections
+        flags += [flag for line in lines if line and line[0] in sections for flag in line[1:]]
+        configs = re.findall(r"--config[= ](\S+)", " ".join([*flags, "--config=linux"]))
+        sections = {f"{command}:{name}" for command in ("common", "build") for name in configs}
+    return any(tools.TUNING_FLAG in flag for flag in flags)
 
 
 def _compiler_identity(context: StepContext) -> str:

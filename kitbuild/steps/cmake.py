@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
+import glob
 import shlex
 from pathlib import Path
 
 from kitbuild.core.process import ExitStatus
 from kitbuild.recipe.model import CMakeStep, ToolRequirement
-from kitbuild.recipe.variables import placeholders_in
 from kitbuild.runtime.context import StepContext
 from kitbuild.steps.early import ninja
 from kitbuild.steps.kind import StepKind
 
 _GENERATORS = {"ninja": "Ninja", "make": "Unix Makefiles"}
-_COMPILER = re.compile(r"CMAKE_\w+_COMPILER")
 
 
 class CMakeKind(StepKind[CMakeStep]):
@@ -33,10 +31,6 @@ class CMakeKind(StepKind[CMakeStep]):
             ToolRequirement(tool="cmake", version=">=3.15"),
             *(ToolRequirement(tool=tool) for tool in (step.cmake.generator, "$CC", "$CXX")),
         ]
-
-    def compilers(self, step: CMakeStep) -> list[str]:
-        chosen = (value for name, value in step.cmake.defines.items() if _COMPILER.fullmatch(name))
-        return [value.partition(";")[0] for value in chosen if value and not placeholders_in(value)]
 
     def survives_kill(self, step: CMakeStep) -> bool:
         # Ninja logs each output once it is complete; make would trust a half-written one by its timestamp.
@@ -79,4 +73,8 @@ def _defaults(env: dict[str, str]) -> dict[str, str]:
         # The cross compiler's own libraries, such as libm, for find_library.
         defaults["CMAKE_SYSTEM_LIBRARY_PATH"] = f"/usr/{env['ARCH']}-linux-gnu/lib"
         defaults["CMAKE_CROSSCOMPILING_EMULATOR"] = ";".join(shlex.split(env["RUNNER"]))
+        # On Fedora and openEuler, the host's own libraries are where CMake also looks for the target's.
+        host_dirs = ["/usr/lib64", "/lib64"] if glob.glob("/usr/lib64/libc.so*") else []
+        packages = [path for each in host_dirs for path in sorted(glob.glob(f"{each}/cmake/*"))]
+        defaults["CMAKE_SYSTEM_IGNORE_PATH"] = ";".join([*host_dirs, *packages])
     return defaults

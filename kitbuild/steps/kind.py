@@ -50,10 +50,6 @@ class StepKind(CommandKind[S], ABC):
     prefetcher: Prefetcher[S] | None = None
     reads_work_dir: ClassVar[bool] = True  # if not, a bundle can run it without the steps before it
 
-    def compilers(self, step: S) -> list[str]:
-        """The compilers that its own settings name. Those that the host has are in the cache key."""
-        return []
-
     def preflight(self, step: S, work: Path) -> None:
         """Called before any step runs. Raises an error if this step cannot run in the work directory."""
 

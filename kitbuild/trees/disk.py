@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import os
-import shutil
 import stat
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
+from kitbuild.core.errors import SourceError
 from kitbuild.trees.hashing import Hasher
 from kitbuild.trees.index import (
     EMPTY_DIR,
     LINK,
     Index,
     IndexEntry,
+    blob_hasher,
     blob_id,
     file_blob_id,
     file_mode,
@@ -39,7 +39,6 @@ class DirSnapshot:
     def export(self, files: Mapping[str, str], directory: Path) -> None:
         for parent in {name.rpartition("/")[0] for name in files}:
             os.makedirs(f"{directory}/{parent}", exist_ok=True)
-        now = time.time_ns()
         for name, origin in files.items():
             source, target, mode = f"{self.root}/{origin}", f"{directory}/{name}", self._index[origin].mode
             if mode == EMPTY_DIR:
@@ -47,12 +46,21 @@ class DirSnapshot:
             elif mode == LINK:
                 os.symlink(self._links.get(origin) or os.readlink(source), target)
             else:
-                with open(source, "rb", 0) as reader, open(target, "xb") as writer:
-                    shutil.copyfileobj(reader, writer)
-                    writer.flush()
-                    os.fchmod(writer.fileno(), stat.S_IMODE(mode))
-                    # Release archives rely on the order of mtimes, but a future mtime makes `make` loop.
-                    os.utime(writer.fileno(), ns=(now, min(now, os.fstat(reader.fileno()).st_mtime_ns)))
+                _copy_file(source, target, self._index[origin])
+
+
+def _copy_file(source: str, target: str, entry: IndexEntry) -> None:
+    """If the entry has a checksum, the copy must match it: a cache key may already include it."""
+    with open(source, "rb", 0) as reader, open(target, "xb") as writer:
+        os.fchmod(writer.fileno(), stat.S_IMODE(entry.mode))
+        digest = blob_hasher(os.fstat(reader.fileno()).st_size)
+        while chunk := reader.read(1 << 18):
+            writer.write(chunk)
+            if entry.digest:
+                digest.update(chunk)
+    if entry.digest and digest.hexdigest() != entry.digest:
+        os.unlink(target)
+        raise SourceError(f"{source} changed during this run", "Run the command again.")
 
 
 def scan(root: Path, hasher: Hasher = file_blob_id) -> DirSnapshot:

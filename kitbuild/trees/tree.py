@@ -30,6 +30,8 @@ class Tree:
 
     def __init__(self, scratch: Path) -> None:
         self.nodes: dict[str, Node] = {}
+        self.generation = 0  # increased before each patch or copy
+        self.changed_in: dict[str, int] = {}  # the generation of each file that is not as in its source
         self._dirs: dict[str, int] = {}  # how many children each has
         self._scratch = scratch
 
@@ -50,6 +52,8 @@ class Tree:
             raise IsADirectoryError(f"{path} is a directory")
         if path not in self.nodes:
             self._count_child(path.rpartition("/")[0])
+        if self.generation and (path not in self.nodes or self.nodes[path].entry.digest != node.entry.digest):
+            self.changed_in[path] = self.generation
         self.nodes[path] = node
 
     def delete(self, path: str) -> None:

@@ -13,10 +13,7 @@ import time
 import zipfile
 from pathlib import Path
 
-from kitbuild import audit, checks
-from kitbuild.audit.binaries import binaries_in
-from kitbuild.audit.host_libraries import host_libraries
-from kitbuild.audit.rule import AuditedKit
+from kitbuild import checks
 from kitbuild.core.cache import Cache
 from kitbuild.core.events import Task
 from kitbuild.runtime.context import StepContext
@@ -117,13 +114,6 @@ class CheckHarness:
         assert sorted(self.kit.rglob("*")) == before
         assert outcome.passed == (not outcome.problems)
         return outcome
-
-    def audit(self):
-        return audit.problems(AuditedKit(self.kit, list(binaries_in(self.kit)), [self.work]))
-
-    def host_libraries(self):
-        sysroots = self.env["RUNNER"].split()[2:]
-        return host_libraries(self.kit, list(binaries_in(self.kit)), self.env["LD_LIBRARY_PATH"], sysroots)
 
     def passes(self, check, **fields):
         outcome = self.run(check, **fields)

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kitbuild.core import process
+from kitbuild.formats.source_files import HEADERS
 from kitbuild.runtime.context import StepContext
-from kitbuild.steps.early.trial import HEADERS, compile_first, patched_code
+from kitbuild.steps.early.trial import compile_first, patched_code
 
 _WORD = r"""((?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\])+)"""  # one shell word
 _OBJECT, _SOURCE = re.compile(rf" -o {_WORD}"), re.compile(rf" -c {_WORD}")

@@ -7,17 +7,16 @@ import re
 from collections.abc import Callable
 
 from kitbuild.core.process import ExitStatus
+from kitbuild.formats.source_files import HEADERS, SOURCES
 from kitbuild.runtime.context import StepContext
 
-HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl")
-_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".C", ".cu", ".s", ".S", ".f", ".F", ".f90", ".F90")
 # Does not match "fatal error": that is a missing header, which the build may still generate.
 _COMPILER_ERROR = re.compile(rb"^.*:\d+: error: .*", re.MULTILINE)
 
 
 def patched_code(context: StepContext) -> list[str]:
     """The patched sources and headers, by their paths in the work directory."""
-    return [path for path in context.patched if path.endswith((*_SOURCES, *HEADERS))]
+    return [path for path in context.patched if path.endswith((*SOURCES, *HEADERS))]
 
 
 def compile_first(

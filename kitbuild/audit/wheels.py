@@ -1,0 +1,72 @@
+"""The `wheels` rule."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Iterator
+from functools import partial
+
+from kitbuild.audit import floor, manylinux
+from kitbuild.audit.contents import Contents, WheelContents
+from kitbuild.audit.loading import shipped_copy
+from kitbuild.audit.rule import Problem, Rule, Surroundings
+from kitbuild.formats import elf
+
+_MANYLINUX = re.compile(r"\b(manylinux(?:_\d+_)?\d+)_(\w+)")
+
+
+class WheelsRule(Rule):
+    """A wheel must work without the rest of the kit, and its platform tag must be true.
+
+    Example:
+      run: |
+        $CC src/caller.c -L$OUT/lib -lanswer -o caller
+        python3 -c "import sys, zipfile; zipfile.ZipFile(sys.argv[1], 'a').write('caller')" $OUT/*.whl
+    Level: repaired
+    """
+
+    def problems(self, contents: Contents, around: Surroundings) -> Iterator[Problem]:
+        if not isinstance(contents, WheelContents):
+            return
+        for name, binary in contents.dynamic():
+            outside = [each for each in binary.needed if not contents.libraries_named(each, binary.archs)]
+            for library in outside:
+                in_kit = contents.kit and shipped_copy(contents.kit, library, "", binary)
+                if in_kit and not manylinux.is_on_every_host(library):
+                    text = f"needs {library}, which is in the kit but not in the wheel"
+                    yield Problem(
+                        name, text, "add it to the wheel", repair=partial(_add, contents, in_kit, library)
+                    )
+            yield from _tag_problems(contents, name, binary, outside, around)
+
+
+def _add(contents: WheelContents, in_kit: str, library: str) -> None:
+    assert contents.kit
+    name = f"{contents.wheel.name.partition('-')[0]}.libs/{library}"  # where auditwheel puts libraries
+    (contents.root / name).parent.mkdir(exist_ok=True)
+    shutil.copyfile(contents.kit.root / in_kit, contents.root / name)
+    contents.update(name)
+
+
+def _tag_problems(
+    contents: WheelContents, name: str, binary: elf.Binary, outside: list[str], around: Surroundings
+) -> Iterator[Problem]:
+    platforms = contents.wheel.stem.rpartition("-")[2]
+    advice = f"tag the wheel linux_{min(binary.archs)}, or build it on an older host"
+    if platforms == "any" or (platforms.startswith("musllinux") and "libc.so.6" in outside):
+        yield Problem(name, f"does not run on every host that accepts the tag {platforms}", advice)
+    tags = dict(_MANYLINUX.findall(platforms))
+    tag = next((each for each in manylinux.policies() if tags.get(each) in binary.archs), None)
+    if not tag:
+        return
+    policy = manylinux.policies()[tag]
+    for library in outside:
+        if policy.has_library(library):
+            versions = binary.needed_versions.get(library, ())
+            if too_new := [each for each in versions if not policy.has_version(each, tags[tag])]:
+                text = f"needs {floor.newest(too_new)}, which is newer than the tag {tag} allows"
+                yield Problem(name, text, advice, is_error=True)
+        elif around.loader.find(library, contents.root / name, binary):  # if not, another package may have it
+            text = f"needs the host's {library}, which the tag {tag} does not promise"
+            yield Problem(name, text, "run `auditwheel repair` on the wheel")
