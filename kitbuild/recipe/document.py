@@ -9,8 +9,10 @@ from typing import Any, NamedTuple, Union
 from kitbuild.core.errors import RecipeError
 
 MAX_BYTES = 1 << 20
+# These apply with every alias expanded.
 MAX_DEPTH = 40
-MAX_NODES = 100_000  # with every alias expanded
+MAX_NODES = 100_000
+MAX_CHARACTERS = 4 << 20
 
 
 class YamlNode(NamedTuple):
@@ -20,7 +22,10 @@ class YamlNode(NamedTuple):
     file: str
     line: int
     key_line: int = 0  # for a value in a mapping
+    # The totals of this node and all nodes in it.
     size: int = 1
+    characters: int = 0
+    levels: int = 0
 
     def error(self, message: str, hint: str = "", *, at_key: bool = False) -> RecipeError:
         return error_at(self.file, (at_key and self.key_line) or self.line, message, hint)
@@ -111,6 +116,8 @@ class _Composer:
         if _is(event, "Alias"):
             if event.anchor not in self._anchors:
                 raise here.error(f"unknown alias *{event.anchor}", "Quote a value that starts with *.")
+            if depth + self._anchors[event.anchor].levels > MAX_DEPTH:
+                raise here.error(f"an alias nests more than {MAX_DEPTH} levels deep", "Use fewer aliases.")
             return self._anchors[event.anchor]
         if event.tag is not None:
             raise here.error(f"YAML tags are not allowed: {event.tag}", "Quote a value that starts with !.")
@@ -119,23 +126,25 @@ class _Composer:
         if _is(event, "Scalar"):
             if "\0" in event.value:
                 raise here.error("a value cannot contain the character NUL", "Use single quotes around \\0.")
-            node = here._replace(value=event.value)
+            node = here._replace(value=event.value, characters=len(event.value))
         else:
-            children = []
-            size = 1
-            while not _is(child := next(self._events), "SequenceEnd", "MappingEnd"):
-                children.append(self._node(child, depth + 1))
-                size += children[-1].size
-                if size > MAX_NODES:
-                    raise children[-1].error(
-                        f"more than {MAX_NODES} values after expanding aliases", "Use fewer aliases."
-                    )
-            node = here._replace(
-                value=_mapping(children) if _is(event, "MappingStart") else children, size=size
-            )
+            node = self._collection(here, depth, is_mapping=_is(event, "MappingStart"))
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
+
+    def _collection(self, here: YamlNode, depth: int, *, is_mapping: bool) -> YamlNode:
+        children = []
+        size, characters, levels = 1, 0, 0
+        while not _is(event := next(self._events), "SequenceEnd", "MappingEnd"):
+            children.append(child := self._node(event, depth + 1))
+            size, characters = size + child.size, characters + child.characters
+            levels = max(levels, child.levels + 1)
+            if size > MAX_NODES or characters > MAX_CHARACTERS:
+                limit = f"{MAX_NODES} values" if size > MAX_NODES else f"{MAX_CHARACTERS >> 20} MiB of text"
+                raise child.error(f"more than {limit} after expanding aliases", "Use fewer aliases.")
+        value = _mapping(children) if is_mapping else children
+        return here._replace(value=value, size=size, characters=characters, levels=levels)
 
 
 def _mapping(children: list[YamlNode]) -> dict[str, YamlNode]:

@@ -20,7 +20,8 @@ T = TypeVar("T")
 EARLY_BUILTINS = ("ARCH", "HOST_ARCH")
 # These depend on where and how a build runs. A plan has placeholders for them, so they are not in cache keys.
 LATE_BUILTINS = ("WORK", "OUT", "JOBS", "CC", "CXX", "AR", "RUNNER")
-MAX_CHARACTERS = 1 << 20
+MAX_CHARACTERS = 1 << 20  # in one value
+MAX_TOTAL_CHARACTERS = 32 << 20  # in all the values of one plan
 _MAX_DEPTH = 100
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)(\}?)")
@@ -28,7 +29,7 @@ _PLACEHOLDER = re.compile("\0([A-Z]+)\0")
 _SHELL_VARIABLE = re.compile(r"\$\{?#?([A-Za-z_]\w*)|-v +(\w+)")
 _SHELL_ARITHMETIC = re.compile(r"\(\((.*?)\)\)", re.DOTALL)
 _READS_ANY_VARIABLE = re.compile(
-    r"\$\{!|(?:^|[;&|({]|\b(?:then|do|else)\b)\s*(?:source|\.|eval)\s", re.MULTILINE
+    r"\$\{!|(?:^|[;&|({]|\b(?:then|do|else)\b)[^\S\n]*(?:source|\.|eval)\s", re.MULTILINE
 )
 
 
@@ -108,6 +109,7 @@ class Variables:
             **{name: (value, set()) for name, value in early.items()},
         }
         self._resolving: list[str] = []
+        self._characters = 0
 
     def expand(self, node: YamlNode, text: str) -> str:
         def lookup(name: str) -> str:
@@ -117,6 +119,7 @@ class Variables:
                 raise node.error(
                     f"'{name}' has no value with {choices}", "Set it in that choice, or add `when`."
                 )
+            self._count(node, len(value))
             return value
 
         return substitute(node, text, lookup)
@@ -144,11 +147,22 @@ class Variables:
     def for_script(self, script: str) -> dict[str, str]:
         """The variables that a script can read. It gets no others, so only these are in its cache key."""
         names = {name for match in _SHELL_VARIABLE.findall(script) for name in match}
-        names.update(re.findall(r"\w+", " ".join(_SHELL_ARITHMETIC.findall(script))))
+        arithmetic = _SHELL_ARITHMETIC.findall(script, 0, script.rfind("))") + 2)
+        names.update(re.findall(r"\w+", " ".join(arithmetic)))
         if _READS_ANY_VARIABLE.search(script):
             names.update(name for name in self.definitions if self._always_has_value(name))
         values = {name: self.value(name) for name in sorted(names & self.definitions.keys())}
+        for name, value in values.items():
+            self._count(self.definitions[name].node, len(name) + len(value or ""))
         return {name: value for name, value in values.items() if value is not None}
+
+    def _count(self, node: YamlNode, characters: int) -> None:
+        self._characters += characters
+        if self._characters > MAX_TOTAL_CHARACTERS:
+            raise node.error(
+                f"the variables expand to more than {MAX_TOTAL_CHARACTERS >> 20} MiB in all",
+                "Move long texts to separate files.",
+            )
 
     def _always_has_value(self, name: str) -> bool:
         option = self.definitions[name].option

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import json
 import math
 import os
 import re
@@ -27,7 +28,9 @@ from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.reader import Scope, mapping, read
 from kitbuild.sources.addresses import resolve_address
 
-MAX_BUILDS = 1000
+MAX_BUILDS = 1000  # in one matrix
+MAX_TOTAL_BYTES = 16 << 20  # the settings of all builds, as JSON
+_MAX_TAG_LENGTH = 512
 _MAX_NAME_BYTES = 120
 _KEYS = {"--source": "sources", "--ref": "track"}  # the nightly file's names for these flags
 
@@ -111,9 +114,16 @@ def load(file: Path, project: Path) -> Matrix:
     matrix = Matrix(Path(os.path.abspath(file.expanduser())), project.resolve(), settings, [])
     nodes = sections["builds"].value
     lines: dict[tuple[str, str], int] = {}
+    size = 0
     for entry, node in zip(settings.builds, nodes if isinstance(nodes, list) else [sections["builds"]]):
         for chosen in _combinations(entry, node):
             variant = _validated(_variant(matrix, entry, chosen), matrix.file.parent, node)
+            size += len(json.dumps(msgspec.to_builtins(variant)))
+            if size > MAX_TOTAL_BYTES:
+                raise node.error(
+                    f"the builds expand to more than {MAX_TOTAL_BYTES >> 20} MiB",
+                    "Use fewer builds or shorter values.",
+                )
             for kind, name, hint in _unique_names(variant, node):
                 if (kind, name) in lines:
                     raise node.error(
@@ -225,6 +235,8 @@ def _unique_names(variant: Variant, node: YamlNode) -> Iterator[tuple[str, str, 
 def _validated_tag(variant: Variant, node: YamlNode) -> str:
     from kitbuild.commands.image import ImageOptions
 
+    if variant.image and len(variant.image.tag) > _MAX_TAG_LENGTH:
+        raise node.error(f"the image's tag is longer than {_MAX_TAG_LENGTH} characters", "Shorten it.")
     try:
         return str(ImageOptions(**variant.image_arguments("00000000", key_of(variant.name))).tag)
     except (KeyError, ValueError) as error:
