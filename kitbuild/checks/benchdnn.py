@@ -6,16 +6,18 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 from kitbuild.checks import program
 from kitbuild.checks.outcome import Findings, Outcome, failure
+from kitbuild.checks.output import Output, Search
 from kitbuild.core.report import counted
 from kitbuild.recipe.model import Benchdnn, BenchdnnCheck
 from kitbuild.runtime.context import StepContext
 
 _SUMMARY = re.compile(r"tests:\d+ passed:\d+")
-_COUNT = re.compile(r"(\w+):(\d+)")
+_COUNT = re.compile(r"\b(\w+):(\d+)")
 _CASE = re.compile(r"\d+:([A-Z_]+)\b.*? __REPRO: ")
 _MODE = re.compile(r"(?:^|[ ,])--mode=(\w+)")
 _IMPLEMENTATION = "oneDNN implementation: "
@@ -97,24 +99,28 @@ class BenchdnnKind(program.ProgramKind[BenchdnnCheck]):
         # Use a shell, so that a program that cannot start gives an exit status and a line in the log.
         argv = ["bash", "-c", 'exec "$@"', "benchdnn", *context.runner, str(path), "-v5", *wanted.args]
         cwd = context.cwd if check.directory else path.parent  # where its inputs/ are
-        output = program.run(check, kit, context, argv, findings, subject="benchdnn", cwd=cwd)
-        parsed = BenchdnnOutput(output.lines())
-        counts, implementations = parsed.counts, parsed.implementations
-        findings.details.update(
-            counts=dict(counts), implementations=dict(implementations), failing=list(parsed.failing)
-        )
-        findings.proved.insert(
-            0, _format_counts(counts) + (f" ({', '.join(implementations)})" if implementations else "")
-        )
-        problems = _problems(wanted, parsed)
-        # Failed cases explain exit status 1. Without a summary, the exit status comes first.
-        findings.problems = problems + findings.problems if counts else findings.problems + problems
-        if findings.problems and parsed.first_error:
-            findings.problems[0] += f" ({parsed.first_error})"
+        read = partial(_evaluate, wanted, context, findings)
+        program.run(check, kit, context, argv, findings, subject="benchdnn", cwd=cwd, read=read)
         return findings.outcome()
 
 
-def _problems(wanted: Benchdnn, parsed: BenchdnnOutput) -> list[str]:
+def _evaluate(wanted: Benchdnn, context: StepContext, findings: Findings, output: Output) -> None:
+    parsed = BenchdnnOutput(output.lines(context.deadline))
+    counts, implementations = parsed.counts, parsed.implementations
+    findings.details.update(
+        counts=dict(counts), implementations=dict(implementations), failing=list(parsed.failing)
+    )
+    findings.proved.insert(
+        0, _format_counts(counts) + (f" ({', '.join(implementations)})" if implementations else "")
+    )
+    problems = _problems(wanted, parsed, context)
+    # Failed cases explain exit status 1. Without a summary, the exit status comes first.
+    findings.problems = problems + findings.problems if counts else findings.problems + problems
+    if findings.problems and parsed.first_error:
+        findings.problems[0] += f" ({parsed.first_error})"
+
+
+def _problems(wanted: Benchdnn, parsed: BenchdnnOutput, context: StepContext) -> list[str]:
     counts, failing = parsed.counts, list(parsed.failing)
     problems = []
     if not counts:
@@ -131,7 +137,7 @@ def _problems(wanted: Benchdnn, parsed: BenchdnnOutput) -> list[str]:
     if counts["passed"] < wanted.min_passed:
         return [f"at least {counted(wanted.min_passed, 'case')} must pass: {_format_counts(counts)}"]
     names = list(parsed.implementations)
-    if wanted.implementation and not any(re.search(wanted.implementation, name) for name in names):
+    if wanted.implementation and not _matches_any(wanted.implementation, names, context):
         ran = (
             f"the passed cases used: {', '.join(names)}"
             if names
@@ -139,6 +145,12 @@ def _problems(wanted: Benchdnn, parsed: BenchdnnOutput) -> list[str]:
         )
         return [f"no implementation that matches '{wanted.implementation}' ran a passed case; {ran}"]
     return []
+
+
+def _matches_any(expression: str, names: list[str], context: StepContext) -> bool:
+    with Output.temporary(context.scratch) as listed:
+        listed.path.write_text("".join(f"{name}\n" for name in names), encoding="utf-8")
+        return any(listed.search([Search(expression, "line")], context.deadline).values())
 
 
 def _format_counts(counts: Counter[str]) -> str:

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import math
-import re
 import signal
 from abc import ABC
-from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from kitbuild.checks import calls
 from kitbuild.checks.kind import CheckKind
 from kitbuild.checks.outcome import Findings
-from kitbuild.checks.output import Output
+from kitbuild.checks.output import Found, OutOfTime, Output, Search
 from kitbuild.core.process import ExitStatus
-from kitbuild.core.redaction import redact
+from kitbuild.core.redaction import Secrets
 from kitbuild.recipe.model import ProgramCheck
 from kitbuild.runtime.context import StepContext
 
@@ -49,18 +48,25 @@ def run(
     subject: str,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
-) -> Output:
-    """Runs `argv` and adds the results to `findings`. `subject` is the program's name in messages."""
-    output = Output.from_end(context.log)
-    with calls.CallCounter(check.calls, kit, context) as counter:
-        ended = context.run(argv, cwd=cwd, env={**(env or {}), **counter.env}, writable=counter.writable)
+    read: Callable[[Output], None] = lambda output: None,
+) -> None:
+    """Runs `argv` and adds the results to `findings`. `subject` is the program's name in messages.
+
+    `read` gets the program's real output, which is not masked. It may raise OutOfTime.
+    """
+    with calls.CallCounter(check.calls, kit, context) as counter, Output.temporary(context.scratch) as output:
+        ended = replace(context, unmasked_output=output.path).run(
+            argv, cwd=cwd, env={**(env or {}), **counter.env}, writable=counter.writable
+        )
         findings.details["status"] = ended.status
         if not ended.ok:
             findings.problems.append(f"{subject} {describe_exit(ended, check.timeout)}")
-        _check_output(check, output, findings)
-        _read_figures(check.figures, output, findings)
+        try:
+            _check_output(check, output, context, findings)
+            read(output)
+        except OutOfTime as doing:
+            findings.problems.append(f"the check ran past its timeout of {check.timeout:g} s while {doing}")
         counter.evaluate(findings)
-    return output
 
 
 def describe_exit(ended: ExitStatus, timeout: float | None) -> str:
@@ -72,39 +78,42 @@ def describe_exit(ended: ExitStatus, timeout: float | None) -> str:
     return str(ended)
 
 
-def _check_output(check: ProgramCheck, output: Output, findings: Findings) -> None:
+def _check_output(check: ProgramCheck, output: Output, context: StepContext, findings: Findings) -> None:
+    figures = {name: Search(expression, "last") for name, expression in check.figures.items()}
+    found = output.search([*map(Search, (*check.expect, *check.reject)), *figures.values()], context.deadline)
     for expression in check.expect:
-        if match := next(output.matches(expression), None):
-            findings.proved.append(_quote(match.group()) or f"matches '{expression}'")
+        if match := found[Search(expression)]:
+            findings.proved.append(_quote(match, context.secrets) or f"matches '{expression}'")
         else:
             findings.problems.append(f"nothing in the output matches the expected '{expression}'")
     for expression in check.reject:
-        if match := next(output.matches(expression), None):
-            findings.problems.append(f"the output matches the rejected '{expression}': {_line_of(match)}")
-
-
-def _read_figures(figures: Mapping[str, str], output: Output, findings: Findings) -> None:
-    for name, expression in figures.items():
-        last = deque(output.matches(expression), maxlen=1)
-        if not last:
-            findings.problems.append(f"the figure '{name}' was not printed: nothing matches '{expression}'")
-            continue
-        text = last[0].group(1 if last[0].re.groups else 0) or ""
-        try:
-            value = float(text)
-        except ValueError:
-            value = math.nan
-        if math.isfinite(value):
+        if match := found[Search(expression)]:
+            line = _quote(_line_of(match), context.secrets)
+            findings.problems.append(f"the output matches the rejected '{expression}': {line}")
+    for name, search in figures.items():
+        if not (match := found[search]):
+            findings.problems.append(
+                f"the figure '{name}' was not printed: nothing matches '{search.expression}'"
+            )
+        elif math.isfinite(value := _number(match.group)):
             findings.figures[name] = value
         else:
-            findings.problems.append(f"the figure '{name}' is not a number: '{_quote(text)}'")
+            start = max(match.text.find(match.group[:_MAX_QUOTE_LENGTH], match.start), match.start)
+            text = _quote(match._replace(start=start, end=start + len(match.group)), context.secrets)
+            findings.problems.append(f"the figure '{name}' is not a number: '{text}'")
 
 
-def _line_of(match: re.Match[str]) -> str:
-    before = match.string[max(match.start() - _MAX_QUOTE_LENGTH // 2, 0) : match.start()]
-    rest = match.string[match.start() : match.start() + _MAX_QUOTE_LENGTH]
-    return _quote(before.rpartition("\n")[2] + rest.partition("\n")[0])
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
 
 
-def _quote(text: str) -> str:
-    return redact(" ".join(text.split()))[:_MAX_QUOTE_LENGTH]
+def _line_of(match: Found) -> Found:
+    start = max(match.text.rfind("\n", 0, match.start) + 1, match.start - _MAX_QUOTE_LENGTH // 2)
+    return match._replace(start=start, end=f"{match.text}\n".find("\n", match.start))
+
+
+def _quote(match: Found, secrets: Secrets) -> str:
+    return " ".join(secrets.mask_part(match.text, match.start, match.end).split())[:_MAX_QUOTE_LENGTH]

@@ -13,7 +13,7 @@ import typer
 from kitbuild.core.errors import HostError, KitbuildError, UsageError, exit_code_of
 from kitbuild.core.events import Reporter
 from kitbuild.core.redaction import redact
-from kitbuild.core.report import Report, failed, finished
+from kitbuild.core.report import Report, failed, run_command
 
 if TYPE_CHECKING:
     from kitbuild.engine.request import Request
@@ -125,7 +125,7 @@ def report(as_json: bool, work: Callable[[Reporter], Report], show: Callable[[Re
 
     try:
         with display() as listener:
-            result = finished(work(Reporter(listener)))
+            result = run_command(work, listener)
     except KeyboardInterrupt as interruption:
         raise interrupted(interruption) from None
     (print_json if as_json else show)(result)

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from kitbuild.core.errors import KitbuildError, UsageError
+from kitbuild.core.redaction import MASK, is_set
 from kitbuild.recipe import catalog, loader
 from kitbuild.recipe.plan import resolve
 from kitbuild.recipe.reader import to_data
-from kitbuild.recipe.variables import for_display
+from kitbuild.recipe.variables import for_display, is_secret_option
 
 _STARTER = Path(catalog.__file__).with_name("starter")
 _SHARED_PATH = re.compile(r"\bpath: *\.\./(\w[\w./+-]*)")
@@ -40,7 +41,8 @@ def show(name: str, project: Path, given: Mapping[str, str], arch: str, host_arc
         if option.default is None and not option.find
     }
     plan = resolve(loaded, {**required, **given}, arch=arch, host_arch=host_arch)
-    resolved = for_display(to_data(plan.with_recipe(options={}).recipe))
+    resolved = for_display(plan.secrets.public(to_data(plan.with_recipe(options={}).recipe)))
+    values = for_display(plan.secrets.public_options(plan.options))
     return {
         "name": plan.recipe.name,
         "version": plan.recipe.version,
@@ -48,10 +50,10 @@ def show(name: str, project: Path, given: Mapping[str, str], arch: str, host_arc
         "file": str(loaded.file),
         "options": {
             name: {
-                "value": for_display(plan.options.get(name))
-                if name in given or name not in required
-                else None,
-                "default": option.default,
+                "value": values.get(name) if name in given or name not in required else None,
+                "default": MASK
+                if is_secret_option(name, option) and is_set(option.default or "")
+                else option.default,
                 "choices": list(option.choices or ()),
                 "find": option.find,
                 "help": option.help,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import select
 import shutil
 import signal
@@ -11,12 +12,12 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from kitbuild.core.errors import HostError
-from kitbuild.core.redaction import secrets_in
+from kitbuild.core.redaction import MASK, Secrets
 
 # Every process that a logged command starts inherits this variable, so detached daemons can be found.
 MARK = "KITBUILD_RUN"
@@ -72,10 +73,11 @@ def capture(
     stdin: bytes = b"",
     timeout: float | None = None,
     cancel: threading.Event | None = None,
+    descriptors: Sequence[int] = (),
 ) -> CommandResult:
     """Runs a command and returns its output, which must fit in memory.
 
-    Without `env`, it gets the current environment with the C locale.
+    Without `env`, it gets the current environment with the C locale. It inherits the open `descriptors`.
     """
     env = {**os.environ, "LC_ALL": "C", "LANGUAGE": ""} if env is None else env
     deadline = time.monotonic() + timeout if timeout else float("inf")
@@ -87,6 +89,7 @@ def capture(
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         start_new_session=True,
+        pass_fds=descriptors,
     ) as child:
         finished = threading.Event()
 
@@ -128,24 +131,28 @@ def run_logged(
     timeout: float | None = None,
     on_output: Callable[[bytes], None] | None = None,
     mark: str = "",
-    private: Mapping[str, str] | None = None,
+    secrets: Secrets | None = None,
+    unmasked: Path | None = None,
 ) -> ExitStatus:
     """Runs a command with no input, appending both streams to `log`. Nothing it started outlives it.
 
-    Credentials in `env`, `argv` and the values of `private` are masked in the log.
+    `secrets` and the credentials in `env` and `argv` are masked in the log. `unmasked` gets the real output.
     """
     import sh
 
     mark = mark or os.urandom(8).hex()
     arguments = [str(argument) for argument in argv]
     command = sh.Command(_find_program(argv[0], env, cwd))
-    secrets = secrets_in(
-        [*env.items(), *(private or {}).items(), *(("", argument) for argument in arguments)]
-    )
+    secrets = (secrets or Secrets()).including([*env.items(), *(("", argument) for argument in arguments)])
     deadline = time.monotonic() + timeout if timeout else float("inf")
     read_end, write_end = os.pipe()
-    with open(read_end, "rb", 0) as pipe, open(log, "ab") as file, open(os.devnull, "rb") as nothing:
-        output = _LogWriter(pipe, file, secrets, on_output)
+    with ExitStack() as files:
+        pipe, nothing = (
+            files.enter_context(open(read_end, "rb", 0)),
+            files.enter_context(open(os.devnull, "rb")),
+        )
+        file, copy = (files.enter_context(open(path, "ab")) for path in (log, unmasked or os.devnull))
+        output = _LogWriter(pipe, file, copy, secrets, on_output)
         child = None
         try:
             with open(write_end, "wb", 0) as sink:
@@ -192,9 +199,15 @@ class _LogWriter:
     """Copies a command's output to its log in constant memory, and masks secrets."""
 
     def __init__(
-        self, pipe: IO[bytes], log: IO[bytes], secrets: list[bytes], observer: Callable[[bytes], None] | None
+        self,
+        pipe: IO[bytes],
+        log: IO[bytes],
+        unmasked: IO[bytes],
+        secrets: Secrets,
+        observer: Callable[[bytes], None] | None,
     ) -> None:
-        self._pipe, self._log, self._secrets, self._observer = pipe, log, secrets, observer
+        self._pipe, self._log, self._unmasked, self._observer = pipe, log, unmasked, observer
+        self._secrets = secrets.encoded()
         self._pending = b""
 
     def pump(self, wait: float) -> bool:
@@ -204,23 +217,32 @@ class _LogWriter:
         if not chunk:
             time.sleep(0.002)  # the command closed its streams, and may still be ending
             return False
+        self._unmasked.write(chunk)
         data = self._pending + chunk
-        for secret in self._secrets:
-            data = data.replace(secret, b"***")
         # A secret may continue in the next chunk, but not across a line end.
-        cut = max(data.rfind(b"\n") + 1, len(data) - len(self._secrets[0])) if self._secrets else len(data)
-        self._pending = data[cut:]
-        self._log.write(data[:cut])
-        self._log.flush()
-        if self._observer:
-            self._observer(data[:cut])
+        longest = len(self._secrets[0]) if self._secrets else 0
+        self._write(data, max(data.rfind(b"\n") + 1, len(data) - longest))
         return True
 
     def drain(self) -> None:
         deadline = time.monotonic() + _GRACE_SECONDS
         while self.pump(0) and time.monotonic() < deadline:
             pass
-        self._log.write(self._pending)
+        self._write(self._pending, len(self._pending))
+
+    def _write(self, data: bytes, cut: int) -> None:
+        """Logs `data` up to `cut`, or to the end of a secret that starts before it. The rest has to wait."""
+        parts, position = [], 0
+        if present := [re.escape(secret) for secret in self._secrets if secret in data]:
+            for match in re.finditer(b"|".join(present), data):
+                if match.start() < cut:
+                    parts += [data[position : match.start()], MASK.encode()]
+                    position = match.end()
+        text, self._pending = b"".join([*parts, data[position:cut]]), data[max(position, cut) :]
+        self._log.write(text)
+        self._log.flush()
+        if self._observer:
+            self._observer(text)
 
 
 @contextmanager

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, cast
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from kitbuild.core.errors import KitbuildError
-from kitbuild.core.redaction import redact_data
+from kitbuild.core.events import Listener, Reporter
+from kitbuild.core.redaction import redacted
+from kitbuild.core.streams import open_closed_streams
 
 FORMAT = 1
 
 Report = dict[str, Any]
 
 
+def run_command(work: Callable[[Reporter], Report], listener: Listener | None = None) -> Report:
+    """Runs a command's work and returns its report. The run's secrets are masked in any error."""
+    open_closed_streams()
+    reporter = Reporter(listener)
+    with reporter.secrets.masking_errors():
+        return finished(work(reporter))
+
+
 def finished(result: Report) -> Report:
     """Builds the redacted report for a result. A non-zero `exit_code` marks it as a failure."""
-    return cast(
-        Report, redact_data({"format": FORMAT, "ok": not result.get("exit_code"), "exit_code": 0, **result})
-    )
+    return redacted({"format": FORMAT, "ok": not result.get("exit_code"), "exit_code": 0, **result})
 
 
 def failed(error: KitbuildError) -> Report:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kitbuild.core.errors import UsageError, spelling_hint
-from kitbuild.core.redaction import redact, redact_data
+from kitbuild.core.redaction import Secrets, is_secret_name
 from kitbuild.recipe.model import Requirement, kinds_of
 
 
@@ -56,10 +56,12 @@ class Request:
         if self.project.resolve() != Path.cwd():
             words += ["-C", str(self.project)]
         words += [name, self.recipe]
-        pairs = [("-o", self.options)]
+        secrets = Secrets()
+        secrets.add_options(self.options, is_secret_name)
+        pairs: list[tuple[str, Mapping[str, str]]] = [("-o", secrets.public_options(self.options))]
         values: list[tuple[str, object]] = [("--target", self.target)]
         if name == "build":
-            pairs += [("--source", self.sources), ("--ref", self.refs)]
+            pairs += [("--source", secrets.mask(dict(self.sources))), ("--ref", self.refs)]
             values += [
                 ("--out", None if self.internal_out else self.out),
                 ("--bundle", self.bundle),
@@ -67,8 +69,8 @@ class Request:
                 *(("--waive", kind) for kind in self.waive),
             ]
         for flag, mapping in pairs:
-            values += [(flag, f"{key}={value}") for key, value in redact_data(dict(mapping)).items()]
-        words += [word for flag, value in values if value for word in (flag, redact(str(value)))]
+            values += [(flag, f"{key}={value}") for key, value in mapping.items()]
+        words += [word for flag, value in values if value for word in (flag, secrets.public(str(value)))]
         if name == "build":
             words += [f"--{switch}" for switch in ("offline", "locked", "sandbox") if getattr(self, switch)]
             words += [] if self.ccache else ["--no-ccache"]

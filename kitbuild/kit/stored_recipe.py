@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from kitbuild.core.redaction import MASK, is_secret_name, redact_data
+from kitbuild.core.redaction import MASK
+from kitbuild.recipe.credentials import redact_written, without_credentials
 from kitbuild.recipe.plan import Plan
 
 _SECTIONS = (
@@ -36,21 +37,14 @@ class StoredRecipe(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(cls, plan: Plan) -> StoredRecipe:
-        """Redacts by name only in options. Elsewhere, a check may need a value named like EOS_TOKEN."""
-        sections, given = plan.loaded.sections, dict(plan.given)
-        recipe = {name: sections[name].plain() for name in _SECTIONS if name in sections}
-        for name, option in plan.recipe.options.items():
-            if is_secret_name(name) and not option.choices:
-                if option.default:
-                    recipe["options"][name] = {"default": MASK}
-                if given.get(name):
-                    given[name] = MASK
+        sections = without_credentials(plan.loaded)
         scripts = {
-            each.script: file.read_text(encoding="utf-8", errors="replace")
+            each.script: redact_written(file.read_text(encoding="utf-8", errors="replace"))
             for each in plan.recipe.activate
             if not each.script.startswith(("/", "~")) and (file := each.locate(each.script)).is_file()
         }
-        return cls(*redact_data([recipe, given, scripts], by_name=False))
+        recipe = {name: sections[name] for name in _SECTIONS if name in sections}
+        return cls(recipe, plan.secrets.public_options(plan.given), scripts)
 
     def without_masked_figures(self) -> dict[str, Any]:
         """The recipe. Release 0.1.0 stored the mask as the expression of a figure named like a secret."""

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from kitbuild.core.errors import UsageError, spelling_hint
+from kitbuild.core.redaction import Secrets, is_secret_name
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.model import Option
 
@@ -66,6 +67,11 @@ def strip_work_prefix(path: str) -> str:
     return for_display(path.removeprefix(placeholder("WORK") + "/"))
 
 
+def is_secret_option(name: str, option: Option) -> bool:
+    """The choices of an option are in the recipe for all to read, so they are never secret."""
+    return is_secret_name(name) and not option.choices
+
+
 def substitute(node: YamlNode, text: str, lookup: Callable[[str], str]) -> str:
     """Replaces each `${name}` once. Substituted values are not expanded again."""
     remaining = MAX_CHARACTERS
@@ -95,10 +101,17 @@ class Definition(NamedTuple):
 
 
 class Variables:
-    """Evaluates variables on demand, and records in `used` which ones were needed."""
+    """Evaluates variables on demand, and records in `used` which ones were needed.
+
+    It adds the secret options, and every value that it makes from them, to `secrets`.
+    """
 
     def __init__(
-        self, definitions: Mapping[str, Definition], given: Mapping[str, str], early: Mapping[str, str]
+        self,
+        definitions: Mapping[str, Definition],
+        given: Mapping[str, str],
+        early: Mapping[str, str],
+        secrets: Secrets | None = None,
     ) -> None:
         self.definitions = definitions
         self.used: set[str] = set()
@@ -110,6 +123,8 @@ class Variables:
         }
         self._resolving: list[str] = []
         self._characters = 0
+        self._secrets = secrets or Secrets()
+        self._secrets.add_options(given, self._is_secret)
 
     def expand(self, node: YamlNode, text: str) -> str:
         def lookup(name: str) -> str:
@@ -122,7 +137,10 @@ class Variables:
             self._count(node, len(value))
             return value
 
-        return substitute(node, text, lookup)
+        expanded = substitute(node, text, lookup)
+        masked = substitute(node, text, lambda name: self._secrets.masked_form(str(self.value(name))))
+        self._secrets.add_derived(expanded, masked)
+        return expanded
 
     def value(self, name: str) -> str | None:
         """The variable's value, or None if only choices that are not selected set it."""
@@ -164,6 +182,10 @@ class Variables:
                 "Move long texts to separate files.",
             )
 
+    def _is_secret(self, name: str) -> bool:
+        option = self.definitions[name].option
+        return option is not None and is_secret_option(name, option)
+
     def _always_has_value(self, name: str) -> bool:
         option = self.definitions[name].option
         return option is not None and (option.default is not None or name in self._given)
@@ -191,6 +213,7 @@ class Variables:
         if given is None and option.default is None:
             raise UsageError(f"the option '{name}' has no default", f"Set it with -o {name}=VALUE.")
         value = self.expand(node, str(option.default)) if given is None else given
+        self._secrets.add_options({name: value}, self._is_secret)
         if option.choices and value not in option.choices:
             message = f"'{value}' is not a choice of the option '{name}' ({', '.join(option.choices)})"
             hint = spelling_hint(value, option.choices)

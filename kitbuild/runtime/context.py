@@ -13,7 +13,7 @@ from kitbuild.core import process
 from kitbuild.core.cache import Cache
 from kitbuild.core.events import Task
 from kitbuild.core.process import ExitStatus
-from kitbuild.core.redaction import redact
+from kitbuild.core.redaction import Secrets
 
 
 class Launch(NamedTuple):
@@ -35,7 +35,8 @@ class Launch(NamedTuple):
             timeout=self.context.time_left,
             on_output=self.context.on_output,
             mark=self.context.mark,
-            private={**self.context.env, **self.context.variables},
+            secrets=self.context.log_secrets,
+            unmasked=self.context.unmasked_output,
         )
 
 
@@ -60,6 +61,13 @@ class StepContext:
     path_without_ccache: str = ""  # PATH with the compilers themselves, not the wrappers that add ccache
     patched: Sequence[str] = ()  # the files that patches changed, by their paths in the work directory
     kit_installed: bool = False  # the kit and its wheels are already installed, as in an image
+    secrets: Secrets = field(default_factory=Secrets)  # masked in results, as well as in the log
+    unmasked_output: Path | None = None  # gets a copy of what its commands really print
+
+    @property
+    def log_secrets(self) -> Secrets:
+        """The log also masks every variable with a secret name, since nothing is computed from the log."""
+        return self.secrets.including([*self.env.items(), *self.variables.items()])
 
     @property
     def runner(self) -> list[str]:
@@ -91,4 +99,4 @@ class StepContext:
     def log_line(self, line: str) -> None:
         """Writes a message from kitbuild to the log."""
         with open(self.log, "ab") as file:
-            file.write(redact(line).encode(errors="surrogateescape") + b"\n")
+            file.write(self.log_secrets.mask(line).encode(errors="surrogateescape") + b"\n")

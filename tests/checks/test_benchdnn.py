@@ -2,6 +2,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from kitbuild.recipe.model import Benchdnn, BenchdnnCheck
 from tests.support import write
@@ -143,3 +144,14 @@ def test_a_program_that_cannot_start(harness):
     harness.fails(check, "not executable")
     (harness.kit / "tests/benchdnn").chmod(0o755)
     harness.fails(check, "status 126")
+
+
+def test_the_timeout_covers_the_implementation_expression(harness):
+    check = replay(harness, case("a" * 80) + "tests:1 passed:1\n", implementation="(a+)+b")
+    harness.fails(replace(check, timeout=1), "timeout of 1 s while matching '(a+)+b'")
+
+
+def test_an_implementation_is_matched_although_the_log_masks_it(harness):
+    check = replay(harness, case("kdnn:gemm") + "tests:1 passed:1\n", implementation="^kdnn:gemm$")
+    harness.passes(check, variables={"token": "kdnn"})
+    assert "kdnn" not in harness.log.read_text()

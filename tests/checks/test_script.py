@@ -1,9 +1,14 @@
+import io
 import re
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from kitbuild.checks import output
+from kitbuild.checks import matcher
+from kitbuild.core.redaction import Secrets
 from kitbuild.recipe.model import RunCheck
 
 
@@ -78,10 +83,49 @@ def test_long_output_takes_flat_memory(harness):
 
 
 @pytest.mark.parametrize("expression", [r"^ab$", r"b\nxa", r"\Aab", r"ab\n\Z", r"\d+", r"(?<=x)ab"])
-def test_windows_do_not_change_what_matches(tmp_path, monkeypatch, expression):
-    monkeypatch.setattr(output, "WINDOW", 32)
-    monkeypatch.setattr(output, "LONGEST_MATCH", 8)
+def test_windows_do_not_change_what_matches(monkeypatch, expression):
+    monkeypatch.setattr(matcher, "WINDOW", 32)
+    monkeypatch.setattr(matcher, "LONGEST_MATCH", 8)
     text = "".join(f"ab\nxab\nabx {n * 37}\n" for n in range(100)) + "ab\n"
-    (tmp_path / "log").write_text("earlier" + text)
-    found = [match.group() for match in output.Output(tmp_path / "log", 7).matches(expression)]
+    found = [match.group() for match in matcher.matches(io.StringIO(text), expression)]
     assert found == re.findall(expression, text, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "keys", [{"expect": ["(a+)+b"]}, {"reject": ["(a+)+b"]}, {"figures": {"f": "(a+)+b"}}], ids=str
+)
+def test_the_timeout_covers_matching_also_in_a_thread(harness, keys):
+    check = RunCheck(run=f"echo {'a' * 80}", timeout=0.5, **keys)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(harness.fails, check, "timeout of 0.5 s while matching '(a+)+b'").result()
+
+
+def test_a_figure_is_found_after_a_long_line_of_dots(harness):
+    script = r"head -c 3000000 /dev/zero | tr '\0' .; echo; echo 12.5 GFLOPS"
+    check = RunCheck(run=script, figures={"f": "([0-9.]+) GFLOPS"}, reject=[".*FAILED"], timeout=300)
+    assert harness.passes(check).figures == {"f": 12.5}
+
+
+@settings(max_examples=500, deadline=None, derandomize=True, database=None)
+@given(
+    st.sampled_from(["[ab]+", "a", ".*", r"\w+?", "[^b]*", "[a(]+"]),
+    st.lists(
+        st.sampled_from(["", "a", "b", " ", "|b", "(a| )", "$", r"\b", "[|)]?"]), min_size=2, max_size=2
+    ),
+    st.sampled_from(["{}{}{}", "({}{}){}", "(({}){}){}", "({}{})?{}", "({}{}){{2}}{}", r"({}){}\1{}"]),
+    st.text("ab \n", max_size=12),
+)
+def test_skipping_a_repetition_does_not_change_what_matches(start, parts, form, text):
+    expression = form.format(start, *parts)
+    found = [(match.span(), match.groups()) for match in matcher.matches(io.StringIO(text), expression)]
+    assert found == [(match.span(), match.groups()) for match in re.finditer(expression, text, re.MULTILINE)]
+
+
+def test_expressions_see_what_the_log_masks(harness):
+    script, secrets = "echo key=open-sesame; echo 12345 ms", Secrets([("token", "open-sesame")])
+    check = RunCheck(run=script, expect=["key=open-"], reject=[r"\*"], figures={"ms": r"(\d+) ms"})
+    outcome = harness.passes(check, secrets=secrets, variables={"pad_token": "12345"})
+    assert (outcome.summary, outcome.figures) == ("key=***", {"ms": 12345})
+    assert harness.log.read_text() == "key=***\n*** ms\n"
+    rejected = harness.fails(RunCheck(run=script, reject=["ses"]), secrets=secrets)
+    assert rejected.summary == "the output matches the rejected 'ses': key=***"

@@ -23,6 +23,32 @@ verify:
     assert check["figures"] == {"ms_per_token": 12.5}
 
 
+def test_names_that_look_secret_keep_their_values_in_reports(project):
+    project.recipe(f"""{MAKES}
+options: {{stop_token: {{default: stop-here, choices: [stop-here]}}}}
+verify:
+  - {{run: echo $EOS_TOKEN 1, env: {{EOS_TOKEN: end-of-text}}, expect: .+, figures: {{ms_per_token: (1)}}}}
+""")
+    built, shown = project.build(), project.run("show", "demo", "--json").json
+    assert built["checks"][0]["summary"] == "end-of-text 1"
+    assert shown["plan"]["verify"][0]["env"] == {"EOS_TOKEN": "end-of-text"}
+    assert "***" not in f"{built}{shown}" + Path(built["kit"], "manifest.json").read_text()
+
+
+def test_a_stored_check_keeps_its_test_data_and_its_references(project):
+    project.recipe("""
+        options: {token: {}}
+        env: {INDEX: "http://me:${token}@host/?key=${token}"}
+        build: [{run: touch $OUT/file}]
+        verify:
+          - {run: 'echo "http://a:test-data@host/?key=sample"', expect: 'http://a:test-data@host/\\?key=sample'}
+          - {run: 'test "$INDEX" = "http://me:$token@host/?key=$token"; echo $INDEX', expect: "me:${token}@"}
+    """)
+    kit = project.build("-o", "token=hunter2")["kit"]
+    assert "hunter2" not in Path(kit, "manifest.json").read_text()
+    project.run("verify", kit, "-o", "token=hunter2")
+
+
 def test_secret_options_stay_out_of_the_manifest_and_verify_asks_for_them(project):
     project.recipe(f"""{MAKES}
 options: {{api_key: {{default: hunter2-default}}, token: hunter2-short, password: {{}}}}

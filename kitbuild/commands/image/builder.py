@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +22,7 @@ from kitbuild.core.cache import Cache
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import fresh_dir, key_of, locked, read_cached_json, remove, replacing, write_json
-from kitbuild.core.redaction import redact_data
+from kitbuild.core.redaction import MASK, Secrets, is_secret_name
 from kitbuild.core.report import Report
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
@@ -50,17 +50,13 @@ def from_recipe(request: Request, options: ImageOptions, reporter: Reporter) -> 
             advice = f"to pin it, first run: {job.request.command('lock')}"
             reporter.warn(f"no pin for source {', '.join(floating)}; {advice}")
         if options.emit:
-            for name in inputs.secret_options():
-                reporter.warn(
-                    f"the option {name} contains a credential: write its value to settings/option-{name}"
-                )
             context.for_recipe(builder.new_context(), spec, inputs, options.rpm_files())
-            builder.publish_context()
+            builder.publish_context([*inputs.credentials(), *spec.credentials()])
         if not engine:
             return builder.report(spec)
         directory = builder.new_context()
         context.for_recipe(directory, spec, inputs, options.rpm_files())
-        private = network.write(directory, inputs.secret_options())
+        private = network.write(directory, inputs.credentials())
         stage = engine.build("build the kit", directory, "builder", private, cache=options.cache)
         with engine.container(stage, ["true"]) as name:
             engine.copy(f"{name}:{BUILT_KIT}", builder.scratch / "kit")
@@ -93,7 +89,7 @@ def from_kit(
         if options.emit:
             directory = builder.new_context()
             context.for_kit(directory, spec, kit, options.rpm_files(), sources=manifest.sources)
-            builder.publish_context()
+            builder.publish_context(spec.credentials())
         if not engine:
             return builder.report(spec, key=manifest.key)
         return builder.pack(engine, spec, kit, manifest.sources)
@@ -117,15 +113,17 @@ class ImageBuilder:
     def new_context(self) -> Path:
         return fresh_dir(self.scratch / "context")
 
-    def publish_context(self) -> None:
+    def publish_context(self, left_out: Iterable[str]) -> None:
         assert self._options.emit
+        for name in left_out:
+            self._reporter.warn(f"the context has no credentials: add settings/{name}; see settings/README")
         context.publish(self.scratch / "context", self._options.emit.resolve())
 
     def pack(self, engine: ContainerEngine, spec: ImageSpec, kit: Kit, sources: list[SourceRecord]) -> Report:
         options, directory, tools = self._options, self.new_context(), spec.check_packages()
         needed = tools if any(tools) else None
         context.for_kit(directory, spec, kit, options.rpm_files(), sources=sources, checker=needed)
-        private = network.write(directory, {}) if spec.wheels else {}
+        private = network.write(directory, spec.credentials()) if spec.wheels else {}
         image = checker = engine.build("build the image", directory, "runtime", private, cache=options.cache)
         if needed:
             self._reporter.note(
@@ -225,9 +223,12 @@ def _require_match(manifest: Manifest, expected: Request) -> Mapping[str, str]:
     if expected.recipe and expected.recipe != name:
         name = loader.load(catalog.find_recipe(expected.recipe, expected.project.resolve())).recipe.name
     requested = {"the recipe": name, "the target": normal_arch(expected.target or manifest.arch)}
-    requested.update(
-        {f"the option {key}": value for key, value in redact_data(dict(expected.options)).items()}
-    )
+    secrets = Secrets()
+    secrets.add_options(expected.options, is_secret_name)
+    for key, public in secrets.public_options(expected.options).items():
+        value, stored = expected.options[key], manifest.options.get(key)
+        if stored != value and not (stored == MASK and is_secret_name(key)):
+            requested[f"the option {key}"] = public
     actual = {"the recipe": manifest.name, "the target": manifest.arch}
     actual.update({f"the option {key}": value for key, value in manifest.options.items()})
     for what, value in requested.items():

@@ -16,6 +16,7 @@ from kitbuild.core import errors, process
 from kitbuild.core.arch import DEBIAN_NAMES, host_arch, normal_arch
 from kitbuild.core.errors import BuildError, HostError, KitbuildError, SourceError
 from kitbuild.core.events import Reporter, Task
+from kitbuild.core.redaction import Secrets
 from kitbuild.engine.logs import clean_line, slug, tail
 
 _PLATFORMS = {arch: f"linux/{name}" for arch, name in DEBIAN_NAMES.items()}
@@ -168,7 +169,7 @@ class ContainerEngine:
                 env=os.environ,
                 log=log,
                 on_output=_step_reader(task),
-                private=private,
+                secrets=Secrets((private or {}).items()),
             )
             if not ended.ok:
                 error = failure(log)

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from kitbuild.core.files import write_json
-from kitbuild.core.redaction import is_secret_name, redact
 from kitbuild.engine.job import Job
 from kitbuild.engine.prepare import Operation, Preparer
 from kitbuild.recipe import model
+from kitbuild.recipe.credentials import redact_written, without_credentials
 from kitbuild.recipe.variables import for_display
 from kitbuild.sources.addresses import local_path
 from kitbuild.sources.origin import SourceRecord
@@ -24,6 +24,7 @@ from kitbuild.trees.patterns import Pattern
 
 BUILT_KIT = "/build/kit"
 _PROJECT = "/build/project"
+_RECIPE = "recipe.yaml"
 # Files in these directories are installed software. They are not copied: the builder must install them too.
 _SYSTEM_DIRS = ("/usr", "/opt", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/dev", "/proc", "/sys")
 
@@ -64,13 +65,18 @@ class ContextInputs:
         pinned = self._sources.subset(set(self._remote) - set(self.unpinned), write_lock=False)
         known = {**self.copied_records, **{record.name: record for record in pinned.records()}}
         return [
-            known.get(name) or _declared_record(name, each)
+            known.get(name) or self._plan.secrets.public(_declared_record(name, each))
             for name, each in self._plan.recipe.sources.items()
         ]
 
-    def secret_options(self) -> dict[str, str]:
-        given = self._plan.given.items()
-        return {name: value for name, value in given if is_secret_name(name) or redact(value) != value}
+    def credentials(self) -> dict[str, str]:
+        """The files that the builder stage reads from settings/, because they contain credentials."""
+        given, loaded = self._plan.given, self._plan.loaded
+        public = self._plan.secrets.public_options(given)
+        files = {f"option-{name}": value for name, value in given.items() if public[name] != value}
+        if without_credentials(loaded) != loaded.root.plain():
+            files[_RECIPE] = os.fsdecode(loaded.file.read_bytes())
+        return files
 
     def system_requirements(self) -> list[str]:
         """The RPMs and paths that only the base image or the vendor's RPMs can provide."""
@@ -85,10 +91,10 @@ class ContextInputs:
     def command(self) -> str:
         """The shell command that builds the kit in the builder stage."""
         request, name = self._job.request, self._plan.recipe.name
-        secret = self.secret_options()
+        secret = self.credentials()
         options = "".join(
             f' -o "{key}=$(cat /build/settings/option-{key})"'
-            if key in secret
+            if f"option-{key}" in secret
             else f" -o {shlex.quote(f'{key}={value}')}"
             for key, value in self._plan.given.items()
         )
@@ -100,7 +106,8 @@ class ContextInputs:
         flags = [word for key, destination in moved.items() for word in ("--source", f"{key}={destination}")]
         flags += [word for kind in request.waive for word in ("--waive", kind)]
         flags += ["-j", str(request.jobs)] if request.jobs else []
-        commands = []
+        copy = shlex.join(["cp", f"/build/settings/{_RECIPE}", self._recipe_dir])
+        commands = [copy] if _RECIPE in secret else []
         if not self.unpinned:
             flags.insert(0, "--locked")
         elif not moved:  # `lock` would fetch the sources that these replace
@@ -113,7 +120,7 @@ class ContextInputs:
 
     def write(self, context: Path) -> None:
         plan, recipe = self._plan, self._plan.recipe
-        _copy_file(plan.loaded.file, _in_context(context, f"{self._recipe_dir}/recipe.yaml"))
+        self._write_recipe(_in_context(context, f"{self._recipe_dir}/{_RECIPE}"))
         self._write_lock(_in_context(context, f"{_PROJECT}/kitbuild.lock"))
         for name, destination in self._builder_paths.items():
             location = Path(self._sources.origins[name].location)
@@ -141,6 +148,16 @@ class ContextInputs:
         for path in filter(os.path.isabs, [*(each.directory for each in recipe.path), *paths]):
             self._copy_host_path(context, path, Path("/"))
 
+    def _write_recipe(self, file: Path) -> None:
+        """Copies the recipe. One with a credential, even in a comment, is written anew without it."""
+        import yaml
+
+        loaded = self._plan.loaded
+        text, public = loaded.file.read_text("utf-8"), without_credentials(loaded)
+        _copy_file(loaded.file, file)
+        if public != loaded.root.plain() or redact_written(text) != text:
+            file.write_text(yaml.safe_dump(public, sort_keys=False, allow_unicode=True), "utf-8")
+
     def _write_lock(self, file: Path) -> None:
         """Writes only this recipe's pins, so that a new pin of another recipe causes no rebuild."""
         from kitbuild.sources.lock import FORMAT
@@ -149,7 +166,8 @@ class ContextInputs:
         recipes = (
             json.loads(lock.read_bytes().decode("utf-8-sig")).get("recipes", {}) if self._has_lock else {}
         )
-        write_json(file, {"format": FORMAT, "recipes": {name: recipes[name]} if name in recipes else {}})
+        own = {name: self._plan.secrets.public_urls(recipes[name])} if name in recipes else {}
+        write_json(file, {"format": FORMAT, "recipes": own})
 
     @property
     def _has_lock(self) -> bool:

@@ -18,8 +18,11 @@ _PIP_ADDRESSES = ("index-url", "extra-index-url", "find-links")
 _PIP_VALUES = ("trusted-host", "proxy", "timeout", "default-timeout", "retries")
 
 
-def write(context: Path, secret_options: Mapping[str, str]) -> dict[str, str]:
-    """Fills the context's settings/ directory. Returns the values that must be masked in logs."""
+def write(context: Path, credentials: Mapping[str, str]) -> dict[str, str]:
+    """Fills the context's settings/ directory. Returns the values that must be masked in logs.
+
+    `credentials` are more files, by name.
+    """
     import ssl
 
     directory, pip = context / "settings", _pip_settings()
@@ -40,9 +43,9 @@ def write(context: Path, secret_options: Mapping[str, str]) -> dict[str, str]:
     (directory / "pip.conf").write_bytes(os.fsencode("".join(["[global]\n", *lines])))
     if config_path().is_file():
         shutil.copyfile(config_path(), directory / "config.yaml")
-    for name, value in secret_options.items():
-        (directory / f"option-{name}").write_bytes(os.fsencode(value))
-    return {**portable, **secret_options}
+    for name, value in credentials.items():
+        (directory / name).write_bytes(os.fsencode(value))
+    return {**portable, **credentials}
 
 
 def _pip_settings() -> dict[str, str]:

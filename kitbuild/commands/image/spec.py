@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -13,7 +14,6 @@ from kitbuild._version import __version__
 from kitbuild.commands.image.options import validated_base
 from kitbuild.core.arch import normal_arch
 from kitbuild.core.errors import RecipeError
-from kitbuild.core.redaction import redact_data, redacted
 from kitbuild.engine import hostinfo
 from kitbuild.host import tools
 from kitbuild.host.toolchain import Toolchain, programs_named
@@ -66,6 +66,7 @@ class Wheels(NamedTuple):
 
     python: str
     extra_packages: list[str]  # the packages that the wheel checks list under `install`
+    credentials: dict[str, str]  # those of them that contain a credential, by their file in settings/
 
 
 class _ImageToolchain(Toolchain):
@@ -94,6 +95,16 @@ class ImageSpec:
         self.base = base or self._default_base()
         self.wheels = self._wheels(kit_files)
         self._toolchain = _ImageToolchain(plan)
+
+    def credentials(self) -> dict[str, str]:
+        """The files that the staging stage reads from settings/, because they contain credentials."""
+        return self.wheels.credentials if self.wheels else {}
+
+    def install_wheels(self) -> str:
+        """The shell command that installs the kit's wheels."""
+        assert self.wheels
+        words = ["bash", "/build/scripts/install-wheels.sh", self.wheels.python, *self.wheels.extra_packages]
+        return shlex.join(words) + "".join(f' "$(cat /build/settings/{name})"' for name in self.credentials())
 
     def build_packages(self) -> SystemPackages:
         own = ToolRequirement(tool="python3")
@@ -124,7 +135,7 @@ class ImageSpec:
         return list(dict.fromkeys([f"{KIT}/lib", f"{KIT}/lib64", *absolute]))
 
     def activations(self) -> list[model.Activation]:
-        return [each for each in self.recipe.activate if os.path.isabs(each.script)]
+        return self.plan.secrets.public([each for each in self.recipe.activate if os.path.isabs(each.script)])
 
     def vendor_selection(self) -> list[str]:
         """The arguments of select-vendor-files.sh: the recipe's run-time requirements and set-up scripts."""
@@ -138,7 +149,8 @@ class ImageSpec:
 
     def labels(self, sources: Sequence[SourceRecord]) -> dict[str, str]:
         """All labels except kitbuild.key, which the Containerfile adds."""
-        listed = [_source_label(redacted(record)) for record in sources]
+        secrets = self.plan.secrets
+        listed = [_source_label(secrets.public(record)) for record in sources]
         upstream = next((each for each in listed if "commit" in each or "://" in each.get("address", "")), {})
         labels = {
             "org.opencontainers.image.title": self.recipe.name,
@@ -147,7 +159,9 @@ class ImageSpec:
             "org.opencontainers.image.source": upstream.get("address", ""),
             "org.opencontainers.image.revision": upstream.get("commit", ""),
             "kitbuild.version": __version__,
-            "kitbuild.options": json.dumps(redact_data(for_display(self.plan.options)), ensure_ascii=False),
+            "kitbuild.options": json.dumps(
+                for_display(secrets.public_options(self.plan.options)), ensure_ascii=False
+            ),
             "kitbuild.sources": json.dumps(listed, ensure_ascii=False),
         }
         return {name: value for name, value in labels.items() if value}
@@ -172,7 +186,9 @@ class ImageSpec:
         if not _PYTHON.fullmatch(tool):
             raise RecipeError(f"{python!r} is not a version of Python 3", "Write it like 3.11.")
         extra_packages = {entry for env in checked for entry in env.install if not is_wheel_file(entry)}
-        return Wheels(tool, sorted(extra_packages))
+        private = sorted(entry for entry in extra_packages if self.plan.secrets.public(entry) != entry)
+        files = {f"requirement-{number}": entry for number, entry in enumerate(private, 1)}
+        return Wheels(tool, sorted(extra_packages.difference(private)), files)
 
     def _check_requirements(self) -> list[Requirement]:
         stated: list[Requirement] = [

@@ -26,7 +26,7 @@ def build_inputs_of(build: Build, inputs: Inputs) -> BuildInputs:
             each.name: ToolState(version=each.version, sha256=each.sha256)
             for each in build.host.tool_records()
         },
-        options=build.job.plan.options,
+        options=build.job.plan.secrets.public_options(build.job.plan.options),
         others={
             **{_STORED_NAMES.get(kind, f"{kind} {name}"): key for kind, name, key in others},
             **{f"step '{each.name}'": each.key for each in inputs.steps},

@@ -6,7 +6,7 @@ from typing import Any, Literal, Optional
 
 import msgspec
 
-from kitbuild.core.redaction import redact_data
+from kitbuild.core.redaction import redacted
 
 FORMAT = 1
 _MAX_MEASUREMENTS = 60
@@ -20,7 +20,7 @@ class _Record(msgspec.Struct, kw_only=True):
 
     def to_data(self) -> Any:
         """The record as JSON data, with credentials redacted."""
-        return redact_data(msgspec.to_builtins(self))
+        return redacted(msgspec.to_builtins(self))
 
 
 class SourceState(_Record, kw_only=True):

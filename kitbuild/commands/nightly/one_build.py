@@ -69,19 +69,22 @@ def recording(result: Result, root: Path, reporter: Reporter) -> Iterator[Report
             text = ": ".join(filter(None, [event.task, event.text]))
             append_log(log, f"{time.strftime('%H:%M:%S')} {event.kind:7} {text}")
 
+    own = Reporter(listen)
     try:
-        yield Reporter(listen)
+        with own.secrets.masking_errors():
+            yield own
     except KitbuildError as error:
         result.fail(_failure(error))
         append_log(log, f"\nerror: {error.message}\n{error.hint}", error.details.get("log"))
     except OSError as error:
         hint = "Check the path, its permissions and the free space."
-        result.fail(Failure(kind="host", message=str(error), hint=hint))
-        append_log(log, f"\nerror: {error}")
+        result.fail(Failure(kind="host", message=own.secrets.mask(str(error)), hint=hint))
+        append_log(log, own.secrets.mask(f"\nerror: {error}"))
     except Exception as error:  # a bug in kitbuild must not stop the other builds
         hint = "This is a bug in kitbuild. The log contains the traceback."
-        result.fail(Failure(kind="internal", message=f"{type(error).__name__}: {error}", hint=hint))
-        append_log(log, traceback.format_exc())
+        message = own.secrets.mask(f"{type(error).__name__}: {error}")
+        result.fail(Failure(kind="internal", message=message, hint=hint))
+        append_log(log, own.secrets.mask(traceback.format_exc()))
     finally:
         result.seconds = round(result.seconds + time.monotonic() - start, 3)
 
