@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Union
 
 from kitbuild.commands.build import build as run_build
-from kitbuild.core.events import Listener, Reporter
-from kitbuild.core.report import Report, finished
+from kitbuild.core.events import Listener
+from kitbuild.core.report import Report, finished, run_command
 from kitbuild.engine.request import Request
 
 PathLike = Union[str, "os.PathLike[str]"]
@@ -35,7 +35,7 @@ def build(
         sources={name: os.fspath(where) for name, where in (sources or {}).items()},
         **flags,
     )
-    return finished(run_build(request, Reporter(on_event), dry_run=dry_run))
+    return run_command(lambda reporter: run_build(request, reporter, dry_run=dry_run), on_event)
 
 
 def verify(
@@ -47,7 +47,7 @@ def verify(
 ) -> Report:
     from kitbuild.commands.verify import verify
 
-    return finished(verify(Path(kit), Reporter(on_event), _as_text(options), waive))
+    return run_command(lambda reporter: verify(Path(kit), reporter, _as_text(options), waive), on_event)
 
 
 def doctor(
@@ -60,7 +60,7 @@ def doctor(
     from kitbuild.commands.doctor import doctor
 
     request = Request(os.fspath(recipe), Path(project), _as_text(options), target=target)
-    return finished(doctor(request))
+    return run_command(lambda reporter: doctor(request))
 
 
 def list_recipes(project: PathLike = ".") -> Report:

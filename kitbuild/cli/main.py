@@ -74,8 +74,6 @@ def _start(
 
 def main() -> None:
     _raise_on_signals()
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     invocation = Invocation(as_json="--json" in sys.argv)
     try:
         sys.exit(_run(invocation))
@@ -83,9 +81,6 @@ def main() -> None:
         failure = error
     except KeyboardInterrupt as interruption:
         failure = interrupted(interruption)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(128 + signal.SIGPIPE)
     except OSError as error:
         failure = from_os_error(error)
     if failure.kind == "interrupted" and invocation.resume:

@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from kitbuild.core.events import Event, Listener
-from kitbuild.core.redaction import redact
 from kitbuild.core.report import duration
 
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ def display() -> Iterator[Listener]:
     def listen(event: Event) -> None:
         # A closed terminal or pipe must not end a build.
         with lock, suppress(OSError):
-            view.show(event._replace(text=redact(event.text)))
+            view.show(event)
 
     try:
         yield listen

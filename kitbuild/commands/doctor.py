@@ -27,7 +27,7 @@ def doctor(request: Request | None) -> Report:
     return {
         "host": host,
         "recipe": job.plan.recipe.name,
-        "requirements": [finding.report() for finding in findings],
+        "requirements": job.plan.secrets.mask([finding.report() for finding in findings]),
         "install": requirements.install_line(findings),
         "exit_code": HostError.exit_code if any(finding.missing for finding in findings) else 0,
     }

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
+from kitbuild.core.redaction import Secrets
+
 
 class Event(NamedTuple):
     """One progress update, note or warning."""
@@ -45,10 +47,16 @@ class Task:
 
 
 class Reporter:
-    """Sends events to a listener, from any thread."""
+    """Sends events to a listener, from any thread. `secrets` collects what the run must not reveal."""
 
     def __init__(self, listener: Listener | None = None) -> None:
-        self.listener: Listener = listener or (lambda event: None)
+        self.secrets = Secrets()
+        self._listener = listener
+
+    def listener(self, event: Event) -> None:
+        if self._listener:
+            mask = self.secrets.mask
+            self._listener(event._replace(task=mask(event.task), text=mask(event.text)))
 
     def note(self, text: str) -> None:
         self.listener(Event("note", text=text))

@@ -13,7 +13,7 @@ import msgspec
 from kitbuild import audit, checks, steps
 from kitbuild._version import __version__
 from kitbuild.core.files import LockBusy, fresh_dir, key_of, locked, remove
-from kitbuild.core.redaction import redact_data, redacted
+from kitbuild.core.redaction import redacted
 from kitbuild.core.report import Report
 from kitbuild.engine import keys
 from kitbuild.engine.decision import Decision, decide
@@ -223,11 +223,11 @@ class Build:
         waived = sorted(set(self._request.waive))
         return Description(
             name=plan.recipe.name,
-            version=redact_data(plan.recipe.version),
-            summary=redact_data(plan.recipe.summary),
-            options=redact_data(plan.options),
+            version=plan.recipe.version,
+            summary=plan.recipe.summary,
+            options=plan.secrets.public_options(plan.options),
             overrides=redacted(Overrides(dict(sources.options.replaced), dict(sources.options.refs), waived)),
-            sources=[redacted(record) for record in sources.records()],
+            sources=sources.records(),
             verification=StoredRecipe.of(plan),
         )
 

@@ -106,7 +106,7 @@ class HostInfo:
             for need, result, _ in self.findings
             if result.identity and need.stage == stage and not isinstance(need, (_InternalTool, _StepTool))
         }
-        return [Input(kind, name, key) for (kind, name), key in found.items()]
+        return [Input(kind, self.plan.secrets.public(name), key) for (kind, name), key in found.items()]
 
     def tool_records(self) -> list[ToolRecord]:
         records = {}

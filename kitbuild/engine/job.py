@@ -47,9 +47,10 @@ class Job:
         project = require_project(request.project).resolve()
         loaded = loader.load(catalog.find_recipe(request.recipe, project))
         target = arch.target_arch(request.target)
-        plan = resolve(loaded, request.options, arch=target, host_arch=host_arch or arch.host_arch())
+        host_arch = host_arch or arch.host_arch()
+        plan = resolve(loaded, request.options, arch=target, host_arch=host_arch, secrets=reporter.secrets)
         out = Path(os.path.realpath(os.path.expanduser(request.out or project / "out" / _kit_name(plan))))
-        lock = Lock(project / LOCK_NAME, plan.recipe.name, plan.source_definitions(), cache)
+        lock = Lock(project / LOCK_NAME, plan.recipe.name, plan.source_definitions(), cache, plan.secrets)
         # A path source that contains the project excludes what a build writes or hashes separately.
         skip = [cache.root, project / "out", out, lock.path, loaded.file, *request.skip]
         options = SourceOptions(

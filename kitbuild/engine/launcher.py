@@ -42,9 +42,12 @@ class Launcher(ABC):
         """Creates the context and empty log of a step or check. Its placeholders must be bound already."""
         log.parent.mkdir(parents=True, exist_ok=True)
         log.write_bytes(b"")
+        env, own = self.environment(command), {*self.plan.recipe.env, *command.env}
         return StepContext(
             cwd=cwd,
-            env=self.environment(command),
+            env=env,
+            # A variable that the recipe sets is not secret just because of its name.
+            secrets=self.plan.secrets.including(("" if name in own else name, env[name]) for name in env),
             log=log,
             task=task,
             cache=self.cache,

@@ -141,7 +141,8 @@ class Preparer:
     def _copy_operation(self, entry: Copy) -> Operation:
         files = self.host_files(entry)
         data = {**key_fields(entry), "copy": files.index() if files else entry.copy}
-        return Operation(entry, Input("copy", for_display(entry.copy), key_of(data)), host_files=files)
+        name = for_display(self.job.plan.secrets.public(entry.copy))
+        return Operation(entry, Input("copy", name, key_of(data)), host_files=files)
 
     def _copy(self, tree: Tree, entry: Copy, host_files: disk.DirSnapshot | None) -> None:
         text = strip_work_prefix(entry.copy)

@@ -42,7 +42,7 @@ def bring_up_to_date(
         if record is None:
             keeps_tree, decision = False, Decision("clean", ["the record of the work directory is damaged"])
     job.reporter.note(f"{decision.headline}: {'; '.join(decision.reasons[:6])}")
-    wanted = job.plan.recipe.artifacts
+    wanted = job.plan.secrets.public(job.plan.recipe.artifacts)  # as a pattern, the mask matches any name
     state = (
         _continued_state(old, inputs, decision, wanted)
         if old and keeps_tree

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from kitbuild.core.errors import UsageError, spelling_hint
 from kitbuild.core.files import key_of
+from kitbuild.core.redaction import Secrets
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.loader import LoadedRecipe
 from kitbuild.recipe.model import Command, Condition, Recipe
@@ -48,6 +49,7 @@ class Plan(NamedTuple):
     build_options: dict[str, str]  # the options that the sources or the steps depend on
     missing_paths: list[MissingPath]
     script_variables: dict[str, dict[str, str]]  # by script
+    secrets: Secrets
 
     def with_recipe(self, **sections: Any) -> Plan:
         return self._replace(recipe=replace(self.recipe, **sections))
@@ -63,7 +65,16 @@ class Plan(NamedTuple):
         return {name: key_of(node.plain()) for name, node in mapping(sources).items()} if sources else {}
 
 
-def resolve(loaded: LoadedRecipe, given: Mapping[str, str], *, arch: str, host_arch: str) -> Plan:
+def resolve(
+    loaded: LoadedRecipe,
+    given: Mapping[str, str],
+    *,
+    arch: str,
+    host_arch: str,
+    secrets: Secrets | None = None,
+) -> Plan:
+    """Adds the plan's secrets to `secrets`."""
+    secrets = secrets or Secrets()
     options = loaded.recipe.options
     for name in given:
         if name not in options:
@@ -77,14 +88,15 @@ def resolve(loaded: LoadedRecipe, given: Mapping[str, str], *, arch: str, host_a
         for name, value in given.items()
     }
     early = {"ARCH": arch, "HOST_ARCH": host_arch}
-    variables = Variables(loaded.definitions, given, early)
+    variables = Variables(loaded.definitions, given, early, secrets)
     scripts: dict[str, dict[str, str]] = {}
     values: dict[str, Any] = {"options": options}
 
     def read_section(section: str, node: YamlNode, *, keyed_only: bool = False) -> Any:
         scope = _SectionScope(section, variables, scripts)
         scope.reads_unkeyed = not keyed_only
-        return read(node, fields_of(Recipe)[section].type, scope)
+        with secrets.masking_errors():
+            return read(node, fields_of(Recipe)[section].type, scope)
 
     sections = {name: node for name, node in loaded.sections.items() if name not in ("options", "variables")}
     for section in _BUILD_SECTIONS:
@@ -93,6 +105,10 @@ def resolve(loaded: LoadedRecipe, given: Mapping[str, str], *, arch: str, host_a
             read_section(section, sections[section], keyed_only=True)
     used_by_build = set(variables.used)
     values.update({section: read_section(section, node) for section, node in sections.items()})
+    # These texts are only shown and stored, so they never need a secret.
+    values.update({key: secrets.public(values[key]) for key in ("version", "summary") if key in values})
+    for key in {"build", "verify"} & values.keys():
+        values[key] = [replace(each, name=secrets.public(each.name)) for each in values[key]]
     used = set(variables.used)
     valued = [
         name for name, each in options.items() if name in used or name in given or each.default is not None
@@ -119,6 +135,7 @@ def resolve(loaded: LoadedRecipe, given: Mapping[str, str], *, arch: str, host_a
             if name in used
         ],
         script_variables=scripts,
+        secrets=secrets,
     )
 
 

@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import HostError, UsageError
 from kitbuild.core.files import key_of, locked, write_json
+from kitbuild.core.redaction import Secrets
 
 FORMAT = 1
 
@@ -56,7 +57,15 @@ class _Document(Struct, forbid_unknown_fields=True):
 class Lock:
     """One recipe's part of the lock file. `definitions` has a checksum for each of its sources."""
 
-    def __init__(self, path: Path, recipe: str, definitions: Mapping[str, str], cache: Cache) -> None:
+    def __init__(
+        self,
+        path: Path,
+        recipe: str,
+        definitions: Mapping[str, str],
+        cache: Cache,
+        secrets: Optional[Secrets] = None,
+    ) -> None:
+        self._secrets = secrets or Secrets()
         self.path = path
         self.recipe = recipe
         self.definitions = {name: digest[:16] for name, digest in definitions.items()}
@@ -123,7 +132,8 @@ class Lock:
                     f"{self.path} has format {number}, and this kitbuild reads format {FORMAT}",
                     "Upgrade kitbuild. The file was not changed.",
                 )
-            return msgspec.convert(data, _Document)
+            # An earlier release may have left a credential in an address.
+            return self._secrets.public_urls(msgspec.convert(data, _Document))
         except FileNotFoundError:
             return _Document(FORMAT)
         except OSError as error:

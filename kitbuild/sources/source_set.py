@@ -52,7 +52,7 @@ class SourceSet:
     ) -> None:
         self.origins, self.lock, self.options = origins, lock, options
         self._requests: dict[str, PinKey] = {
-            name: origin.pin_key
+            name: options.reporter.secrets.public_urls(origin.pin_key)
             for name, origin in origins.items()
             if origin.pin_key and not options.overrides(name)
         }
@@ -143,7 +143,7 @@ class SourceSet:
             SourceRecord(
                 name=name,
                 kind=(origin := self.origins[name]).kind,
-                address=redact(origin.address),
+                address=self.options.reporter.secrets.public(origin.address),
                 ref=origin.ref,
                 commit=(pin := self._pins[name]).commit,
                 submodules=dict(pin.submodules),

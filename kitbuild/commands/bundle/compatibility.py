@@ -78,7 +78,7 @@ def _has_source(contents: Contents, job: Job, name: str) -> bool:
         return contents.replaced[name].definition == dependencies.definition(job.plan.recipe.sources[name])
     pinned = contents.pinned.get(name)
     return pinned is not None and (
-        pinned.request == dependencies.source_request(job.plan, name)
+        job.plan.secrets.public_urls(pinned.request) == dependencies.source_request(job.plan, name)
         or pinned.pin == job.sources.origins[name].declared_pin()
     )
 

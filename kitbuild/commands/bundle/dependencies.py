@@ -66,7 +66,7 @@ def prefetching_steps(plan: Plan, kind: str) -> dict[str, str]:
 
 def source_request(plan: Plan, name: str) -> PinKey | None:
     """The key of a source's pin, ignoring any override. None for a `path` source."""
-    return origin_of(name, plan.recipe.sources[name], Target(plan.arch)).pin_key
+    return plan.secrets.public_urls(origin_of(name, plan.recipe.sources[name], Target(plan.arch)).pin_key)
 
 
 def definition(source: Source) -> str:
@@ -74,4 +74,4 @@ def definition(source: Source) -> str:
 
 
 def chosen_options(plan: Plan) -> dict[str, str]:
-    return dict(redact_data(plan.chosen))
+    return plan.secrets.public_options(plan.chosen)
