@@ -8,11 +8,11 @@ from kitbuild.core.errors import PatchError, spelling_hint
 from kitbuild.patching import diagnosis
 from kitbuild.patching.attempt import attempted
 from kitbuild.patching.diff import SUBMODULE, Change, parse
-from kitbuild.patching.edits import Edit
+from kitbuild.patching.edits import Edit, locate
 from kitbuild.patching.hunks import MalformedPatch, split_lines
-from kitbuild.patching.matching import contains_result, find_matches
+from kitbuild.patching.matching import find_matches
 from kitbuild.patching.patch import Patch, PatchResult
-from kitbuild.patching.tools import Placement
+from kitbuild.patching.repeats import reject_repeats
 from kitbuild.trees.index import IndexEntry, join
 from kitbuild.trees.tree import Tree
 
@@ -26,6 +26,15 @@ def preview(tree: Tree, directory: str, patch: Patch) -> tuple[PatchResult, dict
     return _apply(tree, directory, patch, keep=False)
 
 
+def paths_of(tree: Tree, directory: str, patch: Patch) -> set[str]:
+    """The paths in the tree that a patch refers to, whether it applies or not."""
+    try:
+        changes = parse(patch.content)
+    except MalformedPatch:
+        return set()
+    return {path for change in changes for path in locate(tree, directory, change, patch.strip).candidates}
+
+
 def _apply(
     tree: Tree, directory: str, patch: Patch, keep: bool
 ) -> tuple[PatchResult, dict[str, IndexEntry | None]]:
@@ -34,7 +43,7 @@ def _apply(
     _reject_ambiguous_strip(tree, directory, patch, changes)
     with attempted(tree, directory, patch, changes) as attempt:
         for edit in attempt.edits:
-            _reject_already_applied(edit)
+            reject_repeats(edit)
         attempt.kept = keep and not attempt.failed
         differences = attempt.differences()
     if attempt.failed:
@@ -112,30 +121,6 @@ def _reject_ambiguous_strip(tree: Tree, directory: str, patch: Patch, changes: l
             cause="strip",
             strip=0,
         )
-
-
-def _reject_already_applied(edit: Edit) -> None:
-    """Fails an edit whose hunks are already applied but match again.
-
-    That happens with fuzz, in an identical block elsewhere, or when a hunk has no context.
-    """
-    if edit.cause or not edit.node or not edit.hunks:
-        return
-    placements = {each.number: each for each in edit.placements}
-    is_result = len(edit.change.new_id) >= 7 and edit.node.entry.digest.startswith(edit.change.new_id)
-    if not placements and not is_result and all(hunk.old for hunk in edit.hunks):
-        return
-    lines = split_lines(edit.before)
-    ambiguous = False
-    for number, hunk in enumerate(edit.hunks, 1):
-        placement = placements.get(number, Placement(number))
-        in_place = lines[hunk.new_at : hunk.new_at + len(hunk.new)] == hunk.new
-        certain = is_result or placement.fuzz or (in_place and not hunk.old)
-        if (certain or (in_place and placement.offset)) and contains_result(lines, hunk):
-            edit.repeats.append(number)
-            ambiguous |= not certain  # the hunk may belong in the identical block
-    if edit.repeats:
-        edit.fail("ambiguous" if ambiguous else "conflict")
 
 
 def _inexact_hunks(edit: Edit) -> list[dict[str, Any]]:

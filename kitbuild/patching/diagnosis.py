@@ -19,19 +19,20 @@ from kitbuild.trees.tree import Tree
 Finding = dict[str, Any]  # file, hunk, cause, problem; for a hunk also line, expected and found
 
 _SHOWN_LINES = 12
+_SHOWN_COLUMNS = 200
 _SHOWN_FINDINGS = 10
 _REBASE = "Check the source's version. `kitbuild patch rebase` moves a series to another version."
 _HINTS = {
     "already-applied": "Remove the patch from the series or recipe: the source already has its changes.",
     "partly-applied": "Remove the changes that the source already has. "
     "`kitbuild patch rebase` does that for a series.",
-    "ambiguous": "If the source has the change, drop the patch. If not, give it more context (-U10).",
+    "ambiguous": "If the source has the change, drop it from the patch. "
+    "If not, create the patch again from this source with `git diff`.",
     "line-endings": "Create the patch again from the original file, or save the whole patch with CRLF: "
     "it then uses each file's own line endings.",
     "bom": "Create the patch again from the original file.",
     "outside": "A patch can change only files inside its `in` directory. "
     "Do not use `..`, an absolute path or a symbolic link that points outside it.",
-    "missing": "Check the step's `in` directory, the strip level and the source's version.",
     "malformed": "Download or create the patch again.",
 }
 
@@ -45,15 +46,17 @@ def explain(tree: Tree, directory: str, patch: Patch, changes: list[Change], edi
     if (level := _find_strip_level(tree, directory, patch, changes, causes)) is not None:
         cause, hint, more = "strip", strip_hint(level), {"strip": level}
         headline += f": wrong strip level {patch.strip}; its files are found with level {level} (-p{level})"
-    elif "ambiguous" not in causes and _is_applied(tree, directory, patch, changes):
+    elif ("ambiguous" not in causes or "already-applied" in causes) and _is_applied(
+        tree, directory, patch, changes
+    ):
         cause, hint, headline = "already-applied", _HINTS["already-applied"], "is already applied"
         findings = [{**each, "cause": cause, "problem": "already applied"} for each in findings]
         first = findings[0]
     elif causes == {"already-applied"}:
         cause, hint = "partly-applied", _HINTS["partly-applied"]
         headline += ": a part of it is already applied"
-    elif cause == "missing" and (moved := _files_with_same_name(tree, directory, first["file"])):
-        hint = f"The file may have moved to {', '.join(moved[:3])}. {hint}"
+    elif cause == "missing":
+        hint = _missing_file_hint(tree, directory, first["file"], edits)
     lines = [f"{patch.name} {headline}"]
     for finding in [first, *(each for each in findings if each is not first)][:_SHOWN_FINDINGS]:
         lines.append(f"  {describe(finding)}")
@@ -142,6 +145,22 @@ def _was_applied(patch: Patch, undone: Edit) -> bool:
     return all(contains_result(lines, hunk.reversed()) for hunk in undone.hunks)
 
 
+def _missing_file_hint(tree: Tree, directory: str, name: str, edits: list[Edit]) -> str:
+    if moved := _files_with_same_name(tree, directory, name):
+        hint = (
+            f"The file may have moved to {', '.join(moved[:3])}. `kitbuild patch rebase` follows moved files."
+        )
+    else:
+        hint = (
+            "Upstream may have deleted or renamed the file. If the change is no longer needed, remove it "
+            "from the patch. Otherwise make it where the code is now. "
+            "`kitbuild patch rebase` follows renames."
+        )
+    if any(edit.node for edit in edits):
+        return hint
+    return f"{hint} Also check the step's `in` directory, the strip level and the source's version."
+
+
 def _files_with_same_name(tree: Tree, directory: str, name: str) -> list[str]:
     """Files with the same base name as a missing file, the most likely new location first."""
     found = [path for path in tree.below(directory) if posixpath.basename(path) == posixpath.basename(name)]
@@ -163,12 +182,10 @@ def _findings(tree: Tree, edit: Edit) -> list[Finding]:
 def _hunk_finding(edit: Edit, number: int, lines: list[bytes]) -> Finding:
     hunk = edit.hunks[number - 1]
     cause, problem = _hunk_cause(hunk, lines)
-    if edit.cause == "ambiguous" and number in edit.repeats:
-        matches = ", ".join(str(at + 1) for at in find_matches(lines, hunk.old)[:3])
-        cause, problem = (
-            "ambiguous",
-            f"seems already applied at line {hunk.new_at + 1}, yet matches at {matches}",
-        )
+    if (repeat := edit.repeats.get(number)) and not repeat.certain:
+        cause = "ambiguous"
+        result, fit = repeat.result_at + 1, repeat.fits_at + 1
+        problem = f"seems already applied at line {result}, yet also fits at line {fit}"
     at = closest(lines, hunk)
     return {
         "file": edit.name,
@@ -219,11 +236,21 @@ def _comparison(finding: Finding) -> list[str]:
     differs = [expected[at : at + 1] != found[at : at + 1] for at in range(len(expected))]
     start = max(differs.index(True) - _SHOWN_LINES // 2, 0) if any(differs) else 0
 
-    def shown(block: list[str]) -> list[str]:
-        rows = list(zip(differs, block))[start : start + _SHOWN_LINES]
-        return [f"    {'!' if marked else ' '} {line[:200]}" for marked, line in rows] or ["      (nothing)"]
+    def shown(block: list[str], other: list[str]) -> list[str]:
+        rows = list(zip(differs, block, [*other, *[""] * len(block)]))[start : start + _SHOWN_LINES]
+        marked = [f"    {'!' if mark else ' '} {_excerpt(line, twin)}" for mark, line, twin in rows]
+        return marked or ["      (nothing)"]
 
-    return ["  expected:", *shown(expected), f"  found at line {finding['line'] + start}:", *shown(found)]
+    heading = f"  found at line {finding['line'] + start}:"
+    return ["  expected:", *shown(expected, found), heading, *shown(found, expected)]
+
+
+def _excerpt(line: str, other: str) -> str:
+    """A part of a long line that includes its first difference from `other`."""
+    column = 0 if line == other else len(posixpath.commonprefix([line, other]))
+    start = column - _SHOWN_COLUMNS // 4 if column > _SHOWN_COLUMNS * 3 // 4 else 0
+    end = start + _SHOWN_COLUMNS
+    return "..." * bool(start) + line[start:end] + "..." * (end < len(line))
 
 
 def _text(line: bytes) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kitbuild.patching.diff import Change
 from kitbuild.patching.hunks import Hunk
@@ -11,6 +12,14 @@ from kitbuild.patching.names import stripped
 from kitbuild.patching.tools import Placement
 from kitbuild.trees.index import EMPTY_DIR, inside, join, parents
 from kitbuild.trees.tree import Node, Tree
+
+
+class Repeat(NamedTuple):
+    """A hunk that fits although the file seems to have its result."""
+
+    result_at: int
+    fits_at: int
+    certain: bool
 
 
 @dataclass
@@ -27,7 +36,7 @@ class Edit:
     before: bytes = b""  # the source's content, when there are hunks
     hunks: list[Hunk] = field(default_factory=list)  # with the file's own line endings
     placements: list[Placement] = field(default_factory=list)
-    repeats: list[int] = field(default_factory=list)  # hunks that would apply a second time
+    repeats: dict[int, Repeat] = field(default_factory=dict)  # by hunk number
     result: Node | None = None
     cause: str = ""  # why it failed; empty if it did not
     problem: str = ""
@@ -79,7 +88,8 @@ def locate(tree: Tree, directory: str, change: Change, strip: int) -> Edit:
     edit.candidates = list(paths.values())
     edit.node = file_at(tree, edit.source)
     if not change.creates and not edit.node:
-        return edit.fail("missing", "there is no such file")
+        verb = "deletes" if change.deletes else "moves or copies" if change.move else "changes"
+        return edit.fail("missing", f"the patch {verb} this file, but the source has no such file")
     return edit
 
 

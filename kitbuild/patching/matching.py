@@ -26,7 +26,7 @@ def closest(lines: list[bytes], hunk: Hunk) -> int:
     votes: Counter[int] = Counter()
     for at, line in enumerate(lines):
         for position in wanted.get(line.strip(), ()):
-            votes[at - position] += 4 if _is_distinctive([line]) else 1
+            votes[at - position] += 4 if is_distinctive([line]) else 1
     stated = min(hunk.old_at, max(len(lines) - len(hunk.old), 0))
     return max(max(votes, key=lambda start: (votes[start], -abs(start - stated)), default=stated), 0)
 
@@ -47,10 +47,10 @@ def contains_result(lines: list[bytes], hunk: Hunk) -> bool:
     if at in (hunk.new_at, hunk.old_at):
         return True
     covered = {index for start in found for index in range(start, start + len(new))}
-    return _under_heading(lines, hunk, at) and not _old_lines_remain(lines, hunk, at, covered)
+    return under_heading(lines, hunk, at) and not _old_lines_remain(lines, hunk, at, covered)
 
 
-def _under_heading(lines: list[bytes], hunk: Hunk, at: int) -> bool:
+def under_heading(lines: list[bytes], hunk: Hunk, at: int) -> bool:
     """False when the function that the @@ line names is in the file, but is not the one above `at`."""
     named = [index for index, line in enumerate(lines) if hunk.heading and line.startswith(hunk.heading)]
     if not named or not _starts_function(hunk.heading):
@@ -65,7 +65,7 @@ def _old_lines_remain(lines: list[bytes], hunk: Hunk, at: int, covered: set[int]
     end = len(old) - trailing
     core = old[leading:end]
     parts = [old[:end], old[leading:], old[max(leading - 1, 0) : end + 1]]
-    if _is_distinctive(core):
+    if is_distinctive(core):
         parts += [old[max(leading - 1, 0) : end], old[leading : end + 1]]
 
     def other_matches(part: list[bytes]) -> list[int]:
@@ -75,11 +75,11 @@ def _old_lines_remain(lines: list[bytes], hunk: Hunk, at: int, covered: set[int]
             if not covered.issuperset(range(start, start + len(part)))
         ]
 
-    if any(other_matches(part) for part in parts if _is_distinctive(part)):
+    if any(other_matches(part) for part in parts if is_distinctive(part)):
         return True
     # A match without any context counts only if it is nearer to the line that the hunk states.
     distance = abs(at - hunk.new_at)
-    return _is_distinctive(core) and any(
+    return is_distinctive(core) and any(
         abs(start - leading - hunk.old_at) < distance for start in other_matches(core)
     )
 
@@ -88,6 +88,6 @@ def _starts_function(line: bytes) -> bool:
     return line[:1].isalpha() or line[:1] in (b"_", b"$")  # the rule of `diff -p`
 
 
-def _is_distinctive(block: list[bytes]) -> bool:
+def is_distinctive(block: list[bytes]) -> bool:
     """False if the block has only blank lines and brackets, which match almost anywhere."""
     return any(line.strip(b" \t\r\n{}()[];,") for line in block)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from typing import NamedTuple
 from kitbuild.core import git, process
 from kitbuild.core.errors import HostError
 from kitbuild.patching.diff import Change
-from kitbuild.patching.hunks import Hunk
+from kitbuild.patching.hunks import Hunk, Reader, split_lines
 
 # Makes git ignore all user and system configuration and attributes.
 NO_GIT_CONFIG_ENV = {
@@ -26,6 +27,7 @@ NO_GIT_CONFIG_ENV = {
     "GIT_CONFIG_PARAMETERS": "",
     "GIT_DIFF_OPTS": "",
 }
+_NO_REPOSITORY_ENV = {**NO_GIT_CONFIG_ENV, "GIT_DIR": os.devnull}
 _REPORT = re.compile(
     r"^patching file (\d+)$"
     r"|^Hunk #(\d+) (succeeded|FAILED) at -?\d+(?: with fuzz (\d+))?(?: \(offset (-?\d+) lines?\))?",
@@ -80,9 +82,23 @@ def git_apply_binary(directory: Path, files: Mapping[str, Change]) -> str:
     return (ran.text or "git apply failed") if ran.status or "error:" in ran.text else ""
 
 
+def git_diff(old: bytes, new: bytes) -> list[Hunk]:
+    """The differences between two texts, without context."""
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "old").write_bytes(old)
+        Path(directory, "new").write_bytes(new)
+        arguments = ["diff", "--no-index", "--text", "--histogram", "--unified=0", "old", "new"]
+        ran = git.run(arguments, Path(directory), env=_NO_REPOSITORY_ENV)
+    if ran.status not in (0, 1):
+        raise HostError(f"git diff failed: {ran.text[-500:]}", "Check that the disk has free space.")
+    reader = Reader(split_lines(ran.stdout))
+    while reader.peek() and not reader.peek().startswith(b"@@"):
+        reader.take()
+    return reader.hunks()
+
+
 def _git_apply(directory: Path, text: bytes, *flags: str) -> process.CommandResult:
-    env = {**NO_GIT_CONFIG_ENV, "GIT_DIR": os.devnull}  # so that it looks for no repository
-    return git.run(["apply", "--whitespace=nowarn", *flags], directory, stdin=text, env=env)
+    return git.run(["apply", "--whitespace=nowarn", *flags], directory, stdin=text, env=_NO_REPOSITORY_ENV)
 
 
 def _environment(directory: Path) -> dict[str, str]:

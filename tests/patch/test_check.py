@@ -1,4 +1,4 @@
-from tests.support import commit, diff
+from tests.support import commit, diff, miniatures, write
 from tests.support.patch_commands import TEXT
 from tests.support.patching_harness import numbered
 
@@ -62,3 +62,34 @@ def test_copies_and_patches_that_earlier_steps_bring_are_checked(harness):
     assert harness.verdicts() == ["applies", "applies"]
     harness.recipe(steps, more="  sdk: {path: nowhere}\n  vendor: {path: vendor}\n")
     assert "could not be checked without sdk/*.h" in harness.check()["patches"][1]["hint"]
+
+
+def test_after_names_a_failed_patch_for_any_file_that_it_changes(harness):
+    first, second = numbered(40, l5="a"), numbered(40, l5="b")
+    files = {"1": diff("f", "x\n", "y\n") + diff("g", TEXT, first), "2": diff("g", first, second)}
+    write(harness.series, {**files, "3": diff("h", first, second), "series": "1\n2\n3\n"})
+    assert [each["after"] for each in harness.check()["patches"]] == [[], ["1"], []]
+
+
+def test_fuzz_does_not_add_what_upstream_has(harness):
+    write(harness.series, {"series": "1\n", "1": diff("f", "a\nb\n\nc\nd\ne\n", "a\nb\n\nnew\n\nc\nd\ne\n")})
+    commit(harness.upstream, {"f": "a\nB\n\nnew\n\nc\nd\ne\n"}, "v2")
+    [patch] = harness.check(refs={"app": "v2"})["patches"]
+    assert (patch["verdict"], patch["cause"]) == ("conflicts", "ambiguous")
+
+
+def test_a_host_without_kdnn_checks_the_other_patches_and_is_told_what_it_needs(project, tmp_path):
+    upstream = miniatures.tensorflow(tmp_path / "tensorflow")
+    vendor = miniatures.boostkit(tmp_path / "vendor", upstream)
+    given = ["--source", f"tensorflow={upstream}", "--source", f"boostkit={vendor}", "--offline", "--json"]
+    report = project.run(
+        "patch", "check", "tensorflow-kdnn", "-o", f"kdnn={tmp_path}/no", *given, status=3
+    ).json
+    assert [each["verdict"] == "unchecked" for each in report["patches"]] == [False, False, True]
+    assert "-o kdnn=DIR" in report["patches"][2]["hint"] and "boostcore-kdnn" in report["patches"][2]["hint"]
+
+
+def test_the_onednn_adapter_is_checked_without_kdnn(project, tmp_path):
+    adapter = miniatures.adapter(tmp_path, tmp_path / "no", [])
+    report = project.run("patch", "check", "onednn-kdnn", "--source", f"adapter={adapter}", "--json").json
+    assert [each["verdict"] for each in report["patches"]] == ["applies"]

@@ -1,11 +1,13 @@
 """`patch edit`, and `patch save` after it."""
 
 import shutil
+import signal
 import subprocess
+import sys
 
 import pytest
 
-from kitbuild.commands.patch import save
+from kitbuild.commands.patch import save, transaction
 from kitbuild.core.errors import PatchError, UsageError
 from kitbuild.recipe import catalog
 from kitbuild.trees.disk import scan
@@ -162,18 +164,69 @@ def test_a_save_that_fails_halfway_changes_nothing(harness, monkeypatch):
     harness.edit()
     amend(harness, "HEAD~2", {"f": numbered(40, l10="TEN")})
     record(harness, {"n": "n\n"}, "New")
-    before, write_atomically = harness.saved(), save.write_atomically
+    before, replacing = harness.saved(), transaction.replacing
 
-    def full_disk(path, content):
+    def full_disk(path, **options):
         if path == harness.series / "series":
             raise OSError(28, "No space left on device")
-        write_atomically(path, content)
+        return replacing(path, **options)
 
     with monkeypatch.context() as patched, pytest.raises(OSError):
-        patched.setattr(save, "write_atomically", full_disk)
+        patched.setattr(transaction, "replacing", full_disk)
         harness.save()
     assert harness.saved() == before
     assert harness.save()["one.patch"] == "changed"
+
+
+KILLED_SAVE = """
+import os, pathlib, signal, sys
+from kitbuild.commands.patch.save import save
+from kitbuild.core.events import Reporter
+
+def replace(partial, file, replace=pathlib.Path.replace):
+    if file.match(sys.argv[2]) and b"TEN" in pathlib.Path(sys.argv[3]).read_bytes():
+        os.kill(os.getpid(), signal.SIGKILL)
+    replace(partial, file)
+
+pathlib.Path.replace = replace
+save(pathlib.Path(sys.argv[1]), Reporter())
+"""
+
+
+def kill_save(harness, before_writing):
+    amend(harness, "HEAD~2", {"f": numbered(40, l10="TEN")})
+    git(harness.dir, "reset", "-q", "--hard", "HEAD~")
+    record(harness, {"n": "n\n"}, "New")
+    command = [sys.executable, "-c", KILLED_SAVE, harness.dir, before_writing, harness.series / "one.patch"]
+    assert subprocess.run(command).returncode == -signal.SIGKILL
+
+
+@pytest.mark.parametrize("before_writing", ["0004-New.patch", "series", "series.json"])
+def test_the_next_save_finishes_one_that_was_killed(harness, before_writing):
+    harness.edit()
+    kill_save(harness, before_writing)
+    assert harness.save() == {"one.patch": "changed", "sub/two.diff": "unchanged", "0004-New.patch": "new"}
+    assert set(harness.saved()) == {"series", "one.patch", "sub/two.diff", "0004-New.patch"}
+    assert harness.verdicts() == ["applies"] * 3
+
+
+def test_a_change_by_hand_after_a_killed_save_is_kept(harness):
+    harness.edit()
+    before = harness.saved()
+    kill_save(harness, "series.json")
+    write(harness.series, {"one.patch": "by hand\n"})
+    with pytest.raises(UsageError, match=r"changed.*: one\.patch$"):
+        harness.save()
+    assert harness.saved() == {**before, "one.patch": b"by hand\n"}
+
+
+def test_commits_with_one_subject_and_date_keep_their_own_files(harness):
+    harness.edit()
+    for name in ("x", "y"):
+        record(harness, {name: "new\n"}, "Fix", "--date=2024-01-01T00:00:00")
+    harness.save()
+    git(harness.dir, "rebase", "-q", "--onto", "HEAD~2", "HEAD~")
+    assert harness.save() == {**UNCHANGED, "0005-Fix.patch": "unchanged"}
 
 
 def test_edit_leaves_a_used_directory_alone_and_nothing_after_a_failure(harness):
@@ -226,7 +279,10 @@ def test_dep3_headers_and_several_commits_in_one_file(harness):
         git(harness.dir, "log", "-1", "--format=%an|%B", "HEAD~")
         == "Wang|Short\n\nLong text.\n\nForwarded: no"
     )
-    assert git(harness.dir, "log", "-1", "--format=%B") == "step1\n\nstep2"
+    assert (
+        git(harness.dir, "log", "-1", "--format=%B")
+        == f"step1\n\nstep2\n\nCommit: {git(harness.upstream, 'rev-parse', 'HEAD')}"
+    )
     assert harness.save() == {"a": "unchanged", "b": "unchanged"}
 
 

@@ -238,3 +238,16 @@ def test_nothing_is_written_outside_the_directory(harness):
     harness.refuse(diff("in/one", OLD, NEW), "conflict")
     harness.refuse(FIX, "folder", directory="app/in/far")
     assert [(each.name, each.read_text()) for each in outside.iterdir()] == [("f", OLD)]
+
+
+def test_long_lines_are_shown_where_they_differ(harness):
+    old, new, found = ("x" * 500 + f" {word} " + "y" * 500 + "\n" for word in ("old", "new", "theirs"))
+    message = harness.load({"f": found}).refuse(diff("f", old, new), "conflict").message
+    assert "x old y" in message and "x theirs y" in message and len(message) < 700
+
+
+def test_a_file_that_upstream_deleted_is_explained(harness):
+    error = harness.load({"f": OLD}).refuse(FIX + diff("gone", OLD, NEW), "missing")
+    assert "gone: the patch changes this file, but the source has no such file" in error.message
+    assert "deleted or renamed" in error.hint and "strip level" not in error.hint
+    assert "strip level" in harness.refuse(diff("gone", OLD, NEW), "missing").hint

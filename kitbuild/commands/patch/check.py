@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import posixpath
 from typing import Any
 
 import msgspec
 
 from kitbuild import patching
 from kitbuild.commands.patch.upstream import Upstream
-from kitbuild.core.errors import PatchError
+from kitbuild.core.errors import HostError, PatchError
 from kitbuild.core.events import Reporter
 from kitbuild.engine.prepare import Operation, Preparer
 from kitbuild.engine.request import Request
+from kitbuild.patching.application import paths_of
 from kitbuild.recipe.model import Copy, PatchFile, Series
-from kitbuild.recipe.variables import for_display
+from kitbuild.recipe.variables import for_display, strip_work_prefix
 from kitbuild.trees.index import join
 from kitbuild.trees.tree import Tree
 
@@ -27,6 +29,7 @@ def check(request: Request, reporter: Reporter) -> dict[str, Any]:
     patch_steps = {at: step for at, step in enumerate(steps) if not isinstance(step, Copy)}
     directories = [step.directory for step in patch_steps.values()]
     patches: list[dict[str, Any]] = []
+    failed: list[tuple[str, set[str]]] = []  # each patch that did not apply, and all of its paths
     with upstream.job.cache.in_use(), upstream.job.cache.scratch() as scratch:
         preparer, tree = upstream.open(steps[: max(patch_steps, default=-1) + 1], directories, scratch)
         for operation in preparer.operations:
@@ -36,22 +39,27 @@ def check(request: Request, reporter: Reporter) -> dict[str, Any]:
                 except PatchError as error:  # the patches that need its files report the failure
                     reporter.warn(error.message)
             else:
-                verdict = _verdict(preparer, tree, operation, step)
-                patches.append(_with_likely_causes(verdict, patches, upstream.left_out))
+                verdict, paths = _verdict(preparer, tree, operation, step)
+                patches.append(_with_likely_causes(verdict, paths, failed, upstream))
+                if verdict["verdict"] == "conflicts":
+                    failed.append((verdict["name"], paths))
+    problems = {each["verdict"] for each in patches}.difference(_PASSING_VERDICTS)
+    error = HostError if problems == {"unchecked"} else PatchError
     return {
         "recipe": upstream.recipe.name,
         "sources": msgspec.to_builtins(preparer.job.sources.records()),
         "patches": patches,
-        "exit_code": 0
-        if all(each["verdict"] in _PASSING_VERDICTS for each in patches)
-        else PatchError.exit_code,
+        "exit_code": error.exit_code if problems else 0,
     }
 
 
 def _verdict(
     preparer: Preparer, tree: Tree, operation: Operation, step: Series | PatchFile
-) -> dict[str, Any]:
-    """A patch that needs fuzz is applied with it, so that later patches are checked against its result."""
+) -> tuple[dict[str, Any], set[str]]:
+    """The verdict, and the paths of a patch that failed.
+
+    A patch that needs fuzz is applied with it, so that later patches are checked against its result.
+    """
     about: dict[str, Any] = {
         "name": operation.patch.name if operation.patch else for_display(getattr(step, "patch", "")),
         "verdict": "conflicts",
@@ -63,9 +71,10 @@ def _verdict(
         "message": "",
         "hint": "",
     }
+    patch = None
     try:
-        patch, directory = preparer.patch_of(tree, operation), preparer.patch_dir(tree, step)
-        applied = _apply_with_least_fuzz(tree, directory, patch)
+        patch = preparer.patch_of(tree, operation)
+        applied = _apply_with_least_fuzz(tree, preparer.patch_dir(tree, step), patch)
     except PatchError as error:
         cause = error.details.get("cause", "missing")
         return {
@@ -75,7 +84,7 @@ def _verdict(
             "cause": cause,
             "message": error.message,
             "hint": error.hint,
-        }
+        }, paths_of(tree, step.directory, patch) if patch else {strip_work_prefix(getattr(step, "patch", ""))}
     remedy = f"Check where it applied. Then set `fuzz: {applied.fuzz}`, or use `kitbuild patch rebase`."
     return {
         **about,
@@ -84,7 +93,7 @@ def _verdict(
         "hunks": list(applied.hunks),
         "message": "\n".join(applied.notes),
         "hint": remedy if applied.fuzz > patch.fuzz else "",
-    }
+    }, set()
 
 
 def _apply_with_least_fuzz(tree: Tree, directory: str, patch: patching.Patch) -> patching.PatchResult:
@@ -95,29 +104,32 @@ def _apply_with_least_fuzz(tree: Tree, directory: str, patch: patching.Patch) ->
             raise
         try:
             return patching.apply(tree, directory, patch._replace(fuzz=max(patch.fuzz, _DEFAULT_FUZZ)))
-        except PatchError:
-            raise exact from None
+        except PatchError as fuzzy:
+            raise (fuzzy if fuzzy.details["cause"] == "ambiguous" else exact) from None
 
 
 def _with_likely_causes(
-    verdict: dict[str, Any], earlier: list[dict[str, Any]], left_out: list[Copy]
+    verdict: dict[str, Any], paths: set[str], failed: list[tuple[str, set[str]]], upstream: Upstream
 ) -> dict[str, Any]:
     """Names the earlier failed patches and the skipped copies that may have caused a conflict."""
     if verdict["verdict"] != "conflicts":
         return {**verdict, "after": []}
-    after = [
-        each["name"] for each in earlier if each["verdict"] == "conflicts" and _files(each) & _files(verdict)
-    ]
+    files = {posixpath.normpath(join(verdict["in"], hunk["file"])) for hunk in verdict["hunks"]}
+    after = [name for name, its_paths in failed if its_paths & files]
     if after:
         verdict["hint"] += f" It may also just need {', '.join(after)}, which did not apply."
-    for copy in left_out if verdict["cause"] in ("missing", "strip") else ():
-        paths = _files(verdict) or {join(verdict["in"], "")}
-        if any(f"{path}/".startswith(join(copy.to, "") + "/") or copy.to.startswith(path) for path in paths):
-            verdict["hint"] = (
-                f"It could not be checked without {for_display(copy.copy)}, which is not on this host."
-            )
+    only_missing = verdict["cause"] in ("missing", "strip") and all(
+        hunk["cause"] == "missing" for hunk in verdict["hunks"]
+    )
+    lacking = [upstream.left_out_at(path) for path in sorted(files or paths)]
+    if only_missing and lacking and lacking[0] and all(lacking):
+        copy = for_display(lacking[0].copy)
+        return {
+            **verdict,
+            "verdict": "unchecked",
+            "after": after,
+            "message": f"{verdict['name']} needs files that come from {copy}",
+            "hint": f"It could not be checked without {copy}, which is not on this host. "
+            + upstream.how_to_supply(lacking[0]),
+        }
     return {**verdict, "after": after}
-
-
-def _files(verdict: dict[str, Any]) -> set[str]:
-    return {join(verdict["in"], hunk["file"]) for hunk in verdict["hunks"]}

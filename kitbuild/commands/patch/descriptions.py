@@ -1,4 +1,4 @@
-"""Converts between the header text above a patch's diff and a commit's author and message."""
+"""Reads the header text above a patch's diff as a commit's author and message."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import email.header
 import email.utils
 import re
 from contextlib import suppress
-from datetime import datetime, timedelta, timezone
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -17,14 +16,13 @@ from kitbuild.patching.diff import parse
 from kitbuild.patching.hunks import split_lines
 
 UNKNOWN_AUTHOR = "unknown <unknown@kitbuild.invalid>"
-_FIELD = re.compile(r"([A-Za-z][\w-]*):[ \t]*(.*(?:\n[ \t].*)*)\n")
-_KNOWN = ("from", "author", "date", "subject", "description")
+FIELD = re.compile(r"([A-Za-z][\w-]*):[ \t]*(.*(?:\n[ \t].*)*)\n")
+SUBJECT_TAG = re.compile(r"\[[^]]*\bPATCH\b[^]]*\]\s*")
+KNOWN_FIELDS = ("from", "author", "date", "subject", "description")
 _TRANSPORT = ("mime-version", "content-type", "content-transfer-encoding", "message-id", "in-reply-to")
 _DIFFSTAT = re.compile(r"^---\n(?:(?: .*)?\n)*\Z", re.MULTILINE)
 _DIFF_LEAD = re.compile(r"(?:^(?:diff |Index: |={20}|RCS file: |retrieving revision ).*\n)+\Z", re.MULTILINE)
-_LIKE_A_DIFF = re.compile(
-    r"^(?=[ \t]*(?:diff -|--- \S|\+\+\+ |@@ |\*{8}|Index: |Binary files ))", re.MULTILINE
-)
+_ENVELOPE = re.compile(r"\n*(?:(?:From|commit) ([0-9a-f]{40})\b.*\n)?")
 
 
 class PatchHeader(NamedTuple):
@@ -39,70 +37,105 @@ class PatchHeader(NamedTuple):
         return " ".join(self.message.split("\n\n")[0].split())
 
 
-def describe(patch: Patch) -> PatchHeader:
-    """Reads an email header, a DEP-3 header or free text. Several commits in one file give one message."""
-    first, *later = (_read(text) for text in _preambles(patch.content))
-    more = [each.message + f"\n\nAuthor: {each.author}" * (each.author != first.author) for each in later]
-    message = "\n\n".join(part for part in (first.message, *more) if part.strip())
-    return first._replace(message=message or PurePosixPath(patch.name).stem)
+class HeaderText(NamedTuple):
+    """The parts of an email header, a DEP-3 header or free text, as they are written."""
 
+    envelope: str  # the line with the commit's id
+    fields: list[str]  # each with its continuation lines
+    body: str
+    tail: str  # `---` and the diffstat
 
-def existing_preamble(content: bytes) -> bytes | None:
-    """A patch's text without its diff and diffstat; None when it contains several commits."""
-    first, *later = _preambles(content)
-    return None if later else _DIFFSTAT.sub("---\n", first).encode(errors="surrogateescape")
-
-
-def mail_preamble(description: PatchHeader) -> bytes:
-    """A header in the format of `git format-patch`, so that `git am` and quilt accept the file too."""
-    lines = [f"From {'0' * 40} Mon Sep 17 00:00:00 2001"]
-    if description.author != UNKNOWN_AUTHOR:
-        lines.append(f"From: {description.author}")
-    if description.date:
-        seconds, zone = description.date.split()
-        shift = timedelta(hours=int(zone[1:-2]), minutes=int(zone[-2:])) * (-1 if zone[0] == "-" else 1)
-        lines.append(
-            f"Date: {email.utils.format_datetime(datetime.fromtimestamp(int(seconds), timezone(shift)))}"
+    @classmethod
+    def parse(cls, text: str) -> HeaderText:
+        envelope, diffstat = _ENVELOPE.match(text), _DIFFSTAT.search(text)
+        assert envelope
+        fields, at, end = [], envelope.end(), diffstat.start() if diffstat else len(text)
+        while field := FIELD.match(text, at, end):
+            fields.append(field[0])
+            at = field.end()
+        header = cls(envelope[0], fields, text[at:end], text[end:])
+        return (
+            header if header.has_known_fields else header._replace(fields=[], body=text[envelope.end() : end])
         )
-    lines += [f"Subject: [PATCH] {description.subject}", ""]
-    if body := description.message.partition("\n\n")[2].strip("\n"):
-        lines.append(_LIKE_A_DIFF.sub("> ", body))  # a diff quoted in the message must not be applied
-    return "\n".join([*lines, "---", ""]).encode(errors="surrogateescape")
+
+    @property
+    def text(self) -> str:
+        return "".join([self.envelope, *self.fields, self.body, self.tail])
+
+    @property
+    def has_known_fields(self) -> bool:
+        return any(field_name(each) in KNOWN_FIELDS for each in self.fields)
+
+    @property
+    def others(self) -> list[str]:
+        """The fields that a commit has no place for. They end its message."""
+        names = [field_name(each) for each in self.fields]
+        return [
+            field
+            for at, (name, field) in enumerate(zip(names, self.fields))
+            if name not in _TRANSPORT and (name not in KNOWN_FIELDS or name in names[:at])
+        ]
+
+    @property
+    def subject(self) -> str:
+        subject = _decoded(self.get("subject"))
+        return subject[tag.end() :] if (tag := SUBJECT_TAG.match(subject)) else subject
+
+    @property
+    def description(self) -> str:
+        summary, _, details = self.get("description").partition("\n")
+        return _paragraphs(summary, re.sub(r"(?m)^ (\.$)?", "", details))
+
+    def get(self, name: str) -> str:
+        values = (each.partition(":")[2] for each in self.fields if field_name(each) == name)
+        return next(values, "").lstrip(" \t").removesuffix("\n")
+
+    def without_diffstat(self) -> HeaderText:
+        return self._replace(tail=self.tail[: len("---\n")])
+
+    def read(self) -> PatchHeader:
+        if not self.fields:
+            return PatchHeader(UNKNOWN_AUTHOR, "", uncommented(self.body).strip())
+        message = _paragraphs(self.subject, self.description, self.body, "".join(self.others)).strip()
+        return PatchHeader(_author(self.get("from") or self.get("author")), _date(self.get("date")), message)
 
 
-def _preambles(content: bytes) -> list[str]:
+def describe(patch: Patch) -> PatchHeader:
+    """Several commits in one file give one message, which names the author and id of each later one."""
+    first, *later = (HeaderText.parse(text) for text in header_texts(patch.content))
+    description = first.read()
+    parts = [description.message]
+    for header in later:
+        author, _, message = header.read()
+        ids = "".join(f"Commit: {each}" for each in _ENVELOPE.findall(header.envelope)[:1] if each.strip("0"))
+        parts += [message, f"Author: {author}\n" * (author != description.author) + ids]
+    return description._replace(message=_paragraphs(*parts) or PurePosixPath(patch.name).stem)
+
+
+def header_texts(content: bytes) -> list[str]:
+    """The text above the diff of each commit in a patch, with LF line endings."""
     lines = split_lines(content.removeprefix(codecs.BOM_UTF8))
     starts = {change.commit: change.line - 1 for change in reversed(parse(content))}
     found = []
     for number, end in enumerate(sorted(starts.values())):
         text = b"".join(lines[:end]).decode(errors="surrogateescape").replace("\r\n", "\n")
         if number:
-            text = "From " + re.split(r"(?m)^(?:From|commit) (?=[0-9a-f]{40}\b)", text)[-1]
+            text = re.split(r"(?m)^(?=(?:From|commit) [0-9a-f]{40}\b)", text)[-1]
         found.append(_DIFF_LEAD.sub("", text))
     return found
 
 
-def _read(text: str) -> PatchHeader:
-    text = re.sub(r"\A(From|commit) [0-9a-f]{40}\b.*\n", "", _DIFFSTAT.sub("", text).lstrip("\n"))
-    fields: dict[str, str] = {}
-    others, at = "", 0
-    while field := _FIELD.match(text, at):
-        name, at = field[1].lower(), field.end()
-        if name in _KNOWN and name not in fields:
-            fields[name] = field[2]
-        elif name not in _TRANSPORT:
-            others += field[0]
-    if not fields:
-        return PatchHeader(
-            UNKNOWN_AUTHOR, "", re.sub(r"(?m)^#+ ?", "", text).strip()
-        )  # git would drop such lines
-    subject = re.sub(r"^\[[^]]*\bPATCH\b[^]]*\]\s*", "", _decoded(fields.get("subject", "")))
-    summary, _, details = fields.get("description", "").partition("\n")
-    parts = [subject, summary, re.sub(r"(?m)^ (\.$)?", "", details), text[at:], others]
-    message = "\n\n".join(part.strip("\n") for part in parts if part.strip()).strip()
-    return PatchHeader(
-        _author(fields.get("from") or fields.get("author", "")), _date(fields.get("date", "")), message
-    )
+def field_name(field: str) -> str:
+    return field.partition(":")[0].lower()
+
+
+def uncommented(text: str) -> str:
+    """Git would drop the lines of a message that start with #."""
+    return re.sub(r"(?m)^#+ ?", "", text)
+
+
+def _paragraphs(*parts: str) -> str:
+    return "\n\n".join(part.strip("\n") for part in parts if part.strip())
 
 
 def _decoded(value: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -97,9 +98,8 @@ def commit_series(repository: EditRepository, upstream: Upstream, selected: Sele
             files = repository.store(
                 tree, directory, [path[len(directory) :].lstrip("/") for path in changed]
             )
-            drafts.append(
-                CommitDraft(description._replace(date=description.date or _placeholder_date(number)), files)
-            )
+            date = _unused_date(description.date or _placeholder_date(number), drafts)
+            drafts.append(CommitDraft(description._replace(date=date), files))
     base, *commits = repository.write_history("refs/heads/main", drafts)
     repository.repo.head.reset(working_tree=True)
     return EditState(
@@ -175,6 +175,13 @@ def summary(repository: EditRepository, state: EditState, selected: SelectedSeri
 
 def save_command(root: Path) -> str:
     return shlex.join(["kitbuild", "patch", "save", str(root)])
+
+
+def _unused_date(date: str, earlier: list[CommitDraft]) -> str:
+    """The date identifies a patch's commit after git has rewritten it, so no two may share one."""
+    seconds, zone = date.split()
+    used = {int(each.description.date.split()[0]) for each in earlier}
+    return f"{next(each for each in itertools.count(int(seconds)) if each not in used)} {zone}"
 
 
 def _placeholder_date(number: int) -> str:

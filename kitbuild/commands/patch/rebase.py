@@ -53,7 +53,14 @@ def rebase(
         repository.repo.create_tag("old-series", "main")
         state.base = repository.write_history("refs/tags/upstream", [draft])[0].id
         state.reminder = " ".join(filter(None, [state.reminder, _reminder(request)]))
-        conflicts = repository.rebase("main", since="old-upstream", onto="upstream")
+        conflicts, deleted, notices = repository.rebase("main", since="old-upstream", onto="upstream")
+        for notice in notices:
+            reporter.warn(notice)
+        for path in deleted:
+            reporter.warn(
+                f"upstream has deleted {path}, which the patch changes: "
+                "`git rm` it, and make the change where the code is now if it is still needed"
+            )
         edit.copy_into_project(selected, reporter)
         state.write(repository)
         _warn_of_duplicate_files(repository, state, draft, reporter)
@@ -83,7 +90,7 @@ def rebase(
 
 def _outcomes(repository: EditRepository, state: EditState, conflicts: list[str]) -> list[dict[str, str]]:
     """Each patch's outcome. Git drops a commit that has become empty: upstream has adopted it."""
-    kept = {each.name for each in state.match(repository.commits("upstream..HEAD")).values()}
+    kept = {each.name for each in state.match(repository, repository.commits("upstream..HEAD")).values()}
     stopped = repository.repo.git.rev_parse("REBASE_HEAD") if conflicts else ""
     outcomes, reached = [], True
     for patch in state.patches:

@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from kitbuild.commands.patch import merge_driver
 from kitbuild.commands.patch.descriptions import PatchHeader
 from kitbuild.core import git
 from kitbuild.core.errors import HostError, UsageError
@@ -52,6 +53,14 @@ class CommitDraft(NamedTuple):
 
     description: PatchHeader
     files: dict[str, IndexEntry | None]  # None deletes
+
+
+class RebaseResult(NamedTuple):
+    """How far a rebase came."""
+
+    conflicts: list[str]  # the files at which it stopped
+    deleted: list[str]  # those of them that upstream no longer has
+    notices: list[str]  # about lines that upstream has adopted
 
 
 class EditRepository:
@@ -161,17 +170,24 @@ class EditRepository:
         repo = self.repo
         return repo.is_valid_object(commit) and repo.is_ancestor(commit, "HEAD")  # type: ignore[arg-type]
 
-    def rebase(self, branch: str, *, since: str, onto: str) -> list[str]:
-        """Returns the files with conflicts, if the rebase stopped."""
+    def rebase(self, branch: str, *, since: str, onto: str) -> RebaseResult:
+        self.repo.git.config("merge.kitbuild.driver", merge_driver.command())
+        self.repo.git.config("merge.default", "kitbuild")
         status, _, stderr = self.repo.git.rebase(
             "--merge", "--onto", onto, since, branch, with_exceptions=False, with_extended_output=True
         )
-        conflicts = sorted(
-            {line.partition("\t")[2] for line in _fields(self.repo.git.ls_files("--unmerged", "-z"))}
-        )
+        stages: dict[str, set[str]] = {}
+        for line in _fields(self.repo.git.ls_files("--unmerged", "-z")):
+            about, _, path = line.partition("\t")
+            stages.setdefault(path, set()).add(about[-1])
+        conflicts = sorted(stages)
         if status and not conflicts:
             raise HostError(f"git rebase failed: {stderr[-500:]}", "Rebasing needs git 2.26 or later.")
-        return conflicts
+        return RebaseResult(
+            conflicts,
+            deleted=[path for path in conflicts if stages[path] == {"1", "3"}],  # no version of upstream's
+            notices=re.findall(f"(?m)^{merge_driver.NOTICE}(.*)", stderr),
+        )
 
     def unfinished(self) -> str:
         """The git command that is still in progress, if any."""

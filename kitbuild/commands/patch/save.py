@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from kitbuild.commands.patch.repository import Commit, EditRepository
-from kitbuild.commands.patch.series_file import updated_lines
-from kitbuild.commands.patch.state import EditState, digest, digest_of, find_edit_dir
+from kitbuild.commands.patch.series_file import has_title, updated_lines
+from kitbuild.commands.patch.state import EditState, digest_of, find_edit_dir
+from kitbuild.commands.patch.transaction import replace_files, roll_back
 from kitbuild.commands.patch.writer import PatchWriter
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
-from kitbuild.core.files import write_atomically
+from kitbuild.core.files import locked
 from kitbuild.core.report import abbreviated
 from kitbuild.patching.series import read_lines
 from kitbuild.trees.tree import Tree
@@ -21,8 +21,12 @@ from kitbuild.trees.tree import Tree
 
 def save(directory: Path, reporter: Reporter, *, refresh: bool = False) -> dict[str, Any]:
     """`refresh` also rewrites the patches that apply only at an offset or with fuzz."""
-    root, state = find_edit_dir(directory)
-    with EditRepository(root) as repository:
+    root = find_edit_dir(directory)
+    with EditRepository(root) as repository, locked(repository.state_dir / "lock"):
+        state = EditState.read(repository)
+        if state.unfinished:
+            reporter.note("undoing an earlier save, which was interrupted")
+            roll_back(repository, state)
         return _save(repository, state, reporter, refresh)
 
 
@@ -42,9 +46,13 @@ def _save(repository: EditRepository, state: EditState, reporter: Reporter, refr
     listing = updated_lines(lines, names, files.keys(), state.strip)
     if listing != [line.text for line in lines] or not state.listing:
         files["series"] = "".join(f"{line}\n" for line in listing).encode(errors="surrogateescape")
-    backup = _replace(repository, series_dir, {**files, **dict.fromkeys(removed)})
-    state.patches, state.listing = [each.known for each in saved], digest_of(series_dir / "series")
-    state.write(repository)
+    known = [each.known for each in saved]
+    backup = replace_files(repository, state, {**files, **dict.fromkeys(removed)}, known)
+    first = next((line for line in lines if line.name), None)
+    if first and first.name in removed and has_title(lines):
+        reporter.warn(
+            f"kept the comment at the top of {series_dir / 'series'}; delete it if it was about {first.name}"
+        )
     if ignored := repository.ignored():
         reporter.warn(
             f"not saved, because .gitignore hides them: {abbreviated(ignored)}; `git add -f` adds one"
@@ -101,35 +109,3 @@ def _require_unchanged(state: EditState, series_dir: Path) -> None:
             "and copy your commits there with `git fetch THIS_DIR` and `git cherry-pick`.",
             files=changed,
         )
-
-
-def _replace(repository: EditRepository, series_dir: Path, files: dict[str, bytes | None]) -> Path | None:
-    """Writes or deletes all of `files`, or none. Returns the backup directory, if there is one."""
-    earlier = {
-        name: (series_dir / name).read_bytes() if (series_dir / name).exists() else None for name in files
-    }
-    kept = {name: content for name, content in earlier.items() if content is not None}
-    backups = repository.state_dir / "replaced"
-    backup = backups / f"{len(list(backups.glob('*'))) + 1}"
-    _write(backup, kept.items())
-    try:
-        _write(series_dir, files.items())
-    except BaseException:
-        _write(
-            series_dir,
-            [
-                (name, old)
-                for name, old in earlier.items()
-                if digest_of(series_dir / name) != (old and digest(old))
-            ],
-        )
-        raise
-    return backup if kept else None
-
-
-def _write(directory: Path, files: Iterable[tuple[str, bytes | None]]) -> None:
-    for name, content in files:
-        if content is None:
-            (directory / name).unlink(missing_ok=True)
-        else:
-            write_atomically(directory / name, content)

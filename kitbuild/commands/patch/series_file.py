@@ -4,32 +4,59 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import takewhile
 
 from kitbuild.patching.series import SeriesLine
+
+_DISABLED_PATCH = re.compile(r"\s*#\s*\S+\.(patch|diff)(\s+-p\s*\d+)?\s*(#.*)?$")
 
 
 def updated_lines(
     lines: Sequence[SeriesLine], names: Sequence[str], rewritten: Collection[str], strip: int
 ) -> list[str]:
-    """The lines for `names`. Comments move with the patch below them; those at the top and the end stay.
+    """The lines for `names`. A comment moves with the patch below it, and is removed with it.
 
     `rewritten` patches are -p1, whatever their old level; `strip` is the level of a line without -pN.
     """
-    top: list[str] = []
+    top = [line.text for line in takewhile(lambda line: not line.name, lines)]
+    if not has_title(lines) and len(top) < len(lines):
+        top = _without_own_comment(top)
     blocks: dict[str, list[str]] = {}
+    inherited: list[str] = []  # headings and disabled patches above patches that are removed
     pending: list[str] = []
-    first = next((line.number for line in lines if line.name), len(lines) + 1)
-    for line in lines:
+    for line in lines[len(top) :]:
         if not line.name:
-            (top if line.number < first else pending).append(line.text)
+            pending.append(line.text)
         elif line.name in names:
             level = strip if line.strip is None else line.strip
             text = line.text
             if line.name in rewritten and level != 1:
                 comment = re.search(r"\s+#.*", text)
                 text = _entry(line.name, strip) + (comment[0] if comment else "")
-            blocks[line.name], pending = [*pending, text], []
-    return [*top, *(text for name in names for text in blocks.get(name, [_entry(name, strip)])), *pending]
+            blocks[line.name], inherited, pending = [*_joined(inherited, pending), text], [], []
+        else:
+            inherited, pending = _joined(inherited, _without_own_comment(pending)), []
+    entries = [text for name in names for text in blocks.get(name, [_entry(name, strip)])]
+    end = _joined(inherited, pending) if any(map(str.strip, inherited + pending)) else pending
+    return [*top, *entries, *end]
+
+
+def has_title(lines: Sequence[SeriesLine]) -> bool:
+    """Whether one comment fills the lines above the first patch. It is taken to describe the whole series."""
+    top = [line.text for line in takewhile(lambda line: not line.name, lines)]
+    return bool(top) and not _without_own_comment(top)
+
+
+def _without_own_comment(above: list[str]) -> list[str]:
+    """The lines above a patch, less the comment that directly precedes it."""
+    ends = [at for at, text in enumerate(above, 1) if not text.strip() or _DISABLED_PATCH.match(text)]
+    return above[: max(ends, default=0)]
+
+
+def _joined(first: list[str], second: list[str]) -> list[str]:
+    """Removing a patch from between two blank lines leaves one."""
+    doubled = first and second and not (first[-1] + second[0]).strip()
+    return first + second[bool(doubled) :]
 
 
 def _entry(name: str, strip: int) -> str:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
+from collections import Counter
 from pathlib import Path
 from typing import Optional
 
@@ -24,6 +26,13 @@ class KnownPatch(msgspec.Struct):
     dated: bool  # False if the date is a placeholder, which only identifies the commit
 
 
+class UnfinishedSave(msgspec.Struct):
+    """What a save is about to write, so that it can be undone."""
+
+    backup: str  # the name of the directory that has the earlier files
+    files: dict[str, Optional[str]]  # the sha256 of each new content; None for a file to delete
+
+
 class EditState(msgspec.Struct, kw_only=True):
     """The series that an edit directory belongs to, as of its creation or last save."""
 
@@ -37,39 +46,61 @@ class EditState(msgspec.Struct, kw_only=True):
     listing: Optional[str]  # the series file's sha256; None while there is none
     patches: list[KnownPatch]
     reminder: str = ""  # what the recipe needs before it builds with the saved series
+    unfinished: Optional[UnfinishedSave] = None
+
+    @classmethod
+    def read(cls, repository: EditRepository) -> EditState:
+        file = repository.state_dir / "series.json"
+        try:
+            return msgspec.convert(read_cached_json(file), cls)
+        except msgspec.ValidationError:
+            raise UsageError(
+                f"{file} is damaged",
+                "Run `kitbuild patch edit` into a new directory, and cherry-pick your commits there.",
+            ) from None
 
     def write(self, repository: EditRepository) -> None:
         write_json(repository.state_dir / "series.json", msgspec.to_builtins(self))
 
-    def match(self, commits: list[Commit]) -> dict[str, KnownPatch]:
-        """The patch that each commit came from, by commit id.
+    def match(self, repository: EditRepository, commits: list[Commit]) -> dict[str, KnownPatch]:
+        """The patch that each commit came from, by commit id. The most alike pairs are matched first."""
 
-        Amending, reordering, rebasing and cherry-picking all keep a commit's author date.
-        """
+        @functools.cache
+        def paths(commit: str) -> set[str]:
+            return set(repository.changes(commit)) if repository.repo.is_valid_object(commit) else set()
+
+        pairs = [
+            (commit, patch) for commit in commits for patch in self.patches if any(_likeness(commit, patch))
+        ]
+        rivals = Counter(each for commit, patch in pairs for each in (commit.id, patch.name))
+
+        def rank(pair: tuple[Commit, KnownPatch]) -> tuple[int, ...]:
+            commit, patch = pair
+            contested = rivals[commit.id] > 1 or rivals[patch.name] > 1
+            same_message = commit.description.message == patch.description.message
+            shared = len(paths(commit.id) & paths(patch.commit)) if contested else 0
+            return *_likeness(commit, patch), same_message, shared
+
         found: dict[str, KnownPatch] = {}
-        free = list(self.patches)
-        for fields in (("date", "subject"), ("date", "author"), ("subject",)):
-            for commit in commits:
-                wanted = [getattr(commit.description, field) for field in fields]
-                alike = [each for each in free if [getattr(each.description, f) for f in fields] == wanted]
-                if alike and commit.id not in found:
-                    found[commit.id] = next((each for each in alike if each.commit == commit.id), alike[0])
-                    free.remove(found[commit.id])
+        for commit, patch in sorted(pairs, key=rank, reverse=True):
+            if commit.id not in found and patch not in found.values():
+                found[commit.id] = patch
         return found
 
 
-def find_edit_dir(directory: Path) -> tuple[Path, EditState]:
-    """The root of the edit directory that contains `directory`, and its state."""
+def _likeness(commit: Commit, patch: KnownPatch) -> tuple[bool, ...]:
+    """Amending, reordering, rebasing and cherry-picking all keep a commit's author date."""
+    new, old = commit.description, patch.description
+    date, subject = new.date == old.date, new.subject == old.subject
+    return commit.id == patch.commit, date and subject, date and new.author == old.author, date, subject
+
+
+def find_edit_dir(directory: Path) -> Path:
+    """The root of the edit directory that contains `directory`."""
     path = directory.expanduser().resolve()
     root = next((each for each in (path, *path.parents) if (each / ".git").exists()), path)
-    try:
-        if path.is_dir() and (root / STATE_DIR).is_dir():
-            return root, msgspec.convert(read_cached_json(root / STATE_DIR / "series.json"), EditState)
-    except msgspec.ValidationError:
-        raise UsageError(
-            f"{root / STATE_DIR / 'series.json'} is damaged",
-            "Run `kitbuild patch edit` into a new directory, and cherry-pick your commits there.",
-        ) from None
+    if path.is_dir() and (root / STATE_DIR).is_dir():
+        return root
     raise UsageError(
         f"{directory} was not created by `kitbuild patch edit` or `kitbuild patch rebase`",
         "Name the directory that you gave as --dir.",

@@ -60,6 +60,20 @@ class Upstream:
             else:
                 return preparer, tree
 
+    def left_out_at(self, path: str) -> Copy | None:
+        """The skipped copy that would have put files at `path`."""
+        return next((copy for copy in reversed(self.left_out) if _overlap(copy.to, path)), None)
+
+    def how_to_supply(self, copy: Copy) -> str:
+        """Names the option or source that gives a skipped copy its files."""
+        origin, plan = _origin(copy), self.job.plan
+        if not os.path.isabs(origin):
+            return f"Give its files with --source {origin.partition('/')[0]}=PATH."
+        for name, option in self.recipe.options.items():
+            if option.is_path and (value := plan.options.get(name)) and _overlap(value, origin):
+                return f"Give its directory with -o {name}=DIR. {option.hint}".strip()
+        return "Install it, or check the path in the recipe."
+
     def _needed(
         self, steps: Sequence[AnyPreparation], directories: Sequence[str]
     ) -> tuple[list[AnyPreparation], list[str]]:

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import codecs
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Optional
 
 from kitbuild import patching
-from kitbuild.commands.patch.descriptions import PatchHeader, existing_preamble, mail_preamble
+from kitbuild.commands.patch.descriptions import HeaderText, PatchHeader, header_texts
+from kitbuild.commands.patch.headers import edited_header, mail_header
+from kitbuild.commands.patch.mailbox import with_new_diff
 from kitbuild.commands.patch.repository import BlobSnapshot, Commit, EditRepository
 from kitbuild.commands.patch.state import EditState, KnownPatch, digest
 from kitbuild.core.errors import PatchError
 from kitbuild.core.events import Reporter
 from kitbuild.patching import Patch
 from kitbuild.patching.application import preview
+from kitbuild.patching.hunks import split_lines
 from kitbuild.trees.index import IndexEntry
 from kitbuild.trees.tree import Tree
 
@@ -51,7 +56,7 @@ class PatchWriter:
 
     def patches(self, commits: list[Commit]) -> list[SavedPatch]:
         self._advance(self._repository.changes(self._state.base))
-        matched, saved = self._state.match(commits), []
+        matched, saved = self._state.match(self._repository, commits), []
         for commit in commits:
             changes, known = self._repository.changes(commit.id), matched.get(commit.id)
             if changes or (known and known.commit == commit.id):
@@ -64,7 +69,7 @@ class PatchWriter:
     def _patch(self, commit: Commit, changes: Changes, known: KnownPatch | None) -> SavedPatch:
         description = commit.description
         dated = not known or known.dated or known.description.date != description.date
-        preamble = mail_preamble(description if dated else description._replace(date=""))
+        header = mail_header(description if dated else description._replace(date=""))
         name = known.name if known else self._new_name(description.subject)
 
         def result(content: bytes, status: str) -> SavedPatch:
@@ -72,15 +77,19 @@ class PatchWriter:
                 KnownPatch(name, digest(content), commit.id, description, dated), content, status
             )
 
-        if known and _same_author_and_message(known.description, description):
-            old = self._old[name]
-            applied = self._outcome(old, changes)
-            if applied and not (self._refresh and applied.hunks and changes):
-                return result(old.content, "unchanged")
-            own = existing_preamble(old.content)
-            preamble = preamble if own is None else own
+        old = self._old.get(name)
+        reworded = not known or not _same_author_and_message(known.description, description)
+        applied = self._outcome(old, changes) if old else None
+        keeps_diff = bool(applied and not (self._refresh and applied.hunks and changes))
+        if old and keeps_diff and not reworded:
+            return result(old.content, "unchanged")
         diff = self._repository.diff(commit.id)
-        if not self._outcome(Patch(name, preamble + diff), changes):
+        versions = [_encoded(header) + diff]
+        if old and known:
+            edit = (known.description, description) if reworded else None
+            versions = [*_in_old_form(old, edit, diff, keeps_diff), *versions]
+        content = next((each for each in versions if self._outcome(Patch(name, each), changes)), None)
+        if content is None:
             raise PatchError(
                 f"commit {commit.id[:12]} ({description.subject}) cannot be saved as a patch "
                 "that produces the same files",
@@ -91,7 +100,7 @@ class PatchWriter:
             self._reporter.warn(f"{name} changes a binary file: kitbuild and git apply it, but quilt cannot")
         if self._state.keep_modes and re.search(rb"^old mode 100755$", diff, re.MULTILINE):
             self._reporter.warn(f"{name} clears an executable bit, which the recipe's keep_modes will keep")
-        return result(preamble + diff, "changed" if known else "new")
+        return result(content, "changed" if known else "new")
 
     def _outcome(self, patch: Patch, changes: Changes) -> patching.PatchResult | None:
         """The result of a dry run; None unless the patch makes exactly `changes`."""
@@ -112,6 +121,25 @@ class PatchWriter:
             self._number += 1
             if not (self._series_dir / (name := f"{self._number:04}-{slug}.patch")).exists():
                 return name
+
+
+def _in_old_form(
+    old: Patch, edit: tuple[PatchHeader, PatchHeader] | None, diff: bytes, keeps_diff: bool
+) -> Iterator[bytes]:
+    """New contents for a patch file that keep its headers, best first. `edit` is a change of description."""
+    text, *later = header_texts(old.content)
+    if later and not edit:
+        yield from (with_new_diff(old.content, diff, split=split) for split in (True, False))
+    elif (header := edited_header(text, *edit) if edit else text) is not None:
+        if keeps_diff and not later and old.strip == 1:
+            lines = split_lines(old.content.removeprefix(codecs.BOM_UTF8))
+            ending = "\r\n" if lines[0].endswith(b"\r\n") else "\n"
+            yield _encoded(header.replace("\n", ending)) + b"".join(lines[text.count("\n") :])
+        yield _encoded(HeaderText.parse(header).without_diffstat().text) + diff
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
 
 
 def _same_author_and_message(old: PatchHeader, new: PatchHeader) -> bool:
