@@ -90,6 +90,18 @@ def run(
     return CommandResult(status, b"".join(stdout), b"".join(stderr), timed_out)
 
 
+def check(arguments: Sequence[str], repository: Path, stdin: bytes = b"") -> bytes:
+    """The output of a command that should not fail, in a repository that kitbuild has just created."""
+    env = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+    done = run(["-c", f"core.attributesFile={os.devnull}", *arguments], repository, stdin=stdin, env=env)
+    if done.status:
+        raise HostError(
+            f"git failed in {repository}: {done.stderr.decode(errors='replace').strip()[-500:]}",
+            "Check that its disk has free space.",
+        )
+    return done.stdout
+
+
 @contextmanager
 def output(
     arguments: Sequence[str | Path], cwd: Path | None = None, *, stdin: bytes = b""

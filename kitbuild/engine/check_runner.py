@@ -60,7 +60,8 @@ class CheckRunner:
                 outcome = action(replace(context, env={**context.env, **loads.trace_env(trace)}))
                 self.loads += sorted(set(loads.read_trace(trace, name, self._kit, launcher.directory)))
             else:
-                outcome = Outcome(*context.secrets.mask(action(context)))
+                outcome = action(context)
+            outcome = Outcome(*context.secrets.mask(outcome))
             task.outcome, task.failed = outcome.summary, not outcome.passed
         return CheckResult(name=name, kind=kind, **outcome._asdict(), seconds=task.seconds, log=str(log))
 

@@ -50,7 +50,8 @@ class Job:
         host_arch = host_arch or arch.host_arch()
         plan = resolve(loaded, request.options, arch=target, host_arch=host_arch, secrets=reporter.secrets)
         out = Path(os.path.realpath(os.path.expanduser(request.out or project / "out" / _kit_name(plan))))
-        lock = Lock(project / LOCK_NAME, plan.recipe.name, plan.source_definitions(), cache, plan.secrets)
+        definitions, fixed = plan.source_definitions(), plan.sources_without_variables()
+        lock = Lock(project / LOCK_NAME, plan.recipe.name, definitions, cache, fixed, plan.secrets)
         # A path source that contains the project excludes what a build writes or hashes separately.
         skip = [cache.root, project / "out", out, lock.path, loaded.file, *request.skip]
         options = SourceOptions(

@@ -216,7 +216,9 @@ class GitSource(Source, frozen=True, kw_only=True):
     git: Text
     ref: str = ""
     commit: Commit = ""
-    submodules: bool = False
+    submodules: Optional[bool] = None  # by default they are left empty, with a warning
+    lfs: Optional[bool] = None  # by default, fetched if the commit has Git LFS files
+    describe: Optional[bool] = None  # by default, there is a .git if a build file asks git for the version
 
 
 class DownloadedSource(Source, frozen=True, kw_only=True):
@@ -233,6 +235,8 @@ class UrlSource(DownloadedSource, frozen=True, kw_only=True):
     url: Text
     strip: Optional[Count] = None  # by default, a single top-level directory is stripped
     unpack: Optional[bool] = None  # by default, decided by the file name
+    inner: str = ""  # the archive to unpack, if the download only wraps it
+    encoding: str = ""  # of the names in an archive that does not use UTF-8
     file: RelativePath = ""
     executable: bool = False
 

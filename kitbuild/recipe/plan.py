@@ -64,6 +64,11 @@ class Plan(NamedTuple):
         sources = self.loaded.sections.get("sources")
         return {name: key_of(node.plain()) for name, node in mapping(sources).items()} if sources else {}
 
+    def sources_without_variables(self) -> list[str]:
+        sources = self.loaded.sections.get("sources")
+        written = mapping(sources) if sources else {}
+        return [name for name, node in written.items() if "${" not in str(node.plain())]
+
 
 def resolve(
     loaded: LoadedRecipe,

@@ -29,8 +29,12 @@ _REFERENCE = re.compile(r"\$\$\{|\$\{([^{}]*)(\}?)")
 _PLACEHOLDER = re.compile("\0([A-Z]+)\0")
 _SHELL_VARIABLE = re.compile(r"\$\{?#?([A-Za-z_]\w*)|-v +(\w+)")
 _SHELL_ARITHMETIC = re.compile(r"\(\((.*?)\)\)", re.DOTALL)
+# These commands take the name of a variable without a $.
+_NAMING_COMMAND = re.compile(r"\b(?:export|declare|typeset|readonly|local|printenv|let)[ \t]((?:\\\n|[^\n;])*)")
+_APPENDED_TO = re.compile(r"\b(\w+)\+=")
 _READS_ANY_VARIABLE = re.compile(
-    r"\$\{!|(?:^|[;&|({]|\b(?:then|do|else)\b)[^\S\n]*(?:source|\.|eval)\s", re.MULTILINE
+    r"\$\{!|(?:^|[;&|({]|\b(?:then|do|else)\b)[^\S\n]*(?:(?:source|\.|eval)\s|export[ \t]+[\"']?\$)",
+    re.MULTILINE,
 )
 
 
@@ -166,7 +170,8 @@ class Variables:
         """The variables that a script can read. It gets no others, so only these are in its cache key."""
         names = {name for match in _SHELL_VARIABLE.findall(script) for name in match}
         arithmetic = _SHELL_ARITHMETIC.findall(script, 0, script.rfind("))") + 2)
-        names.update(re.findall(r"\w+", " ".join(arithmetic)))
+        names.update(re.findall(r"\w+", " ".join([*arithmetic, *_NAMING_COMMAND.findall(script)])))
+        names.update(_APPENDED_TO.findall(script))
         if _READS_ANY_VARIABLE.search(script):
             names.update(name for name in self.definitions if self._always_has_value(name))
         values = {name: self.value(name) for name in sorted(names & self.definitions.keys())}

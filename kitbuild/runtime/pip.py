@@ -36,8 +36,9 @@ def run(
     cancel: threading.Event | None = None,
 ) -> None:
     """Runs `command`, a `pip download` or `pip wheel` command line. Raises PipError if it fails."""
+    # Not --no-input, which also turns the keyring off. A prompt ends at once, because stdin is empty.
     done = process.capture(
-        [*command, "--quiet", "--no-input", "--disable-pip-version-check", "--no-color"],
+        [*command, "--quiet", "--disable-pip-version-check", "--no-color"],
         env={**os.environ, "TMPDIR": str(scratch), "PIP_REQUIRE_VIRTUALENV": "0"},
         timeout=timeout,
         cancel=cancel,
@@ -47,6 +48,8 @@ def run(
     if done.disk_full:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(scratch))
     lines = redact(done.text).splitlines()[-8:]
+    if "User for " in done.text:
+        lines = ["the package index needs a login, and pip's settings, ~/.netrc and the keyring have none"]
     if done.status < 0:
         lines = ["pip timed out" if done.timed_out else f"pip was killed by signal {-done.status}"]
     raise PipError("".join(f"\n  {line[:300]}" for line in lines))

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 _REMOTE = re.compile(r"[A-Za-z][\w+.-]*://|[^/:]+:")
 _FILE_URL = re.compile(r"file://(?:localhost)?(?=/)")
 _ARCHIVE = re.compile(r"\.(tar(\.(gz|bz2|xz|lzma|zst))?|tgz|tbz2?|txz|zip|whl)$", re.IGNORECASE)
+_OTHER_ARCHIVE = re.compile(r"\.(tar\.(lz|zstd)|tlz|tzst)$", re.IGNORECASE)
 
 
 def local_path(address: str) -> str | None:
@@ -30,7 +31,13 @@ def file_name(address: str) -> str:
 
 
 def is_archive_name(name: str) -> bool:
+    """Whether a file with this name is replaced by its contents."""
     return _ARCHIVE.search(name) is not None
+
+
+def can_unpack(name: str) -> bool:
+    """Also true for the archives that a recipe's own step may expect to find as a file."""
+    return is_archive_name(name) or _OTHER_ARCHIVE.search(name) is not None
 
 
 def submodule_url(parent: str, written: str) -> str:

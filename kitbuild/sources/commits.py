@@ -5,12 +5,15 @@ There is no checkout, so no attribute, filter, hook or setting can change the co
 
 from __future__ import annotations
 
+import io
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from kitbuild.core import git
+from kitbuild.sources import describe, lfs
 from kitbuild.sources.addresses import local_path, submodule_url
 from kitbuild.sources.cached_snapshot import (
     CachedSnapshot,
@@ -19,8 +22,10 @@ from kitbuild.sources.cached_snapshot import (
     write_checked,
 )
 from kitbuild.sources.fetching import Fetch
+from kitbuild.sources.lock import Pin
 from kitbuild.sources.repository import Repository
-from kitbuild.trees.index import EMPTY_DIR, EXECUTABLE, FILE, LINK, Index, IndexEntry, join
+from kitbuild.trees.hashing import hash_cache
+from kitbuild.trees.index import EMPTY_DIR, EXECUTABLE, FILE, LINK, Index, IndexEntry, file_blob_id, join
 
 _MODES = {"100644": FILE, "100755": EXECUTABLE, "120000": LINK}
 _FORBIDDEN_PART = re.compile(r"/(?:\.\.?|\.[gG][iI][tT])?/")
@@ -37,14 +42,29 @@ class Module(NamedTuple):
     entries: Index
     links: dict[str, str]  # the commits of its submodules, by path
 
+    def blobs(self, ids: Sequence[str]) -> list[bytes]:
+        """The content of some small files."""
+        if not ids:
+            return []
+        command, listed = ("cat-file", "--batch=%(objectsize)"), "\n".join(ids).encode()
+        output = io.BytesIO(self.repository.read(self.commit, self.ref, *command, stdin=listed))
+        return [output.read(int(size) + 1)[:-1] for size in iter(output.readline, b"")]
+
+
+def load_modules(
+    repository: Repository, commit: str, ref: str, submodules: bool, fetch: Fetch
+) -> list[Module]:
+    """The top-level repository comes first."""
+    top = _module("", repository, commit, ref, fetch)
+    return [top, *(_submodules(top, fetch) if submodules else ())]
+
 
 class CommitSnapshot(CachedSnapshot):
-    """The files of a commit and, optionally, of its submodules."""
+    """The files of a commit and of its submodules, with the Git LFS content and .git that `pin` asks for."""
 
-    def __init__(self, repository: Repository, commit: str, ref: str, submodules: bool, fetch: Fetch) -> None:
-        top = _module("", repository, commit, ref, fetch)
-        self.modules = [top, *(_submodules(top, fetch) if submodules else ())]
-        index = dict(top.entries)
+    def __init__(self, modules: list[Module], pin: Pin, fetch: Fetch) -> None:
+        self.modules, self._pin = modules, pin
+        index = dict(modules[0].entries)
         self._owners: dict[str, int] = {}  # path in a submodule -> position in `modules`
         for number, module in enumerate(self.modules[1:], 1):
             if module.entries:
@@ -53,11 +73,32 @@ class CommitSnapshot(CachedSnapshot):
                 index[f"{module.path}/{path}"] = entry
                 self._owners[f"{module.path}/{path}"] = number
         super().__init__(index, fetch)
+        self._add_cached_files()
+
+    def _add_cached_files(self) -> None:
+        """Adds the files whose content is in the cache's downloads, and not in a git object."""
+        fetch, pin = self._fetch, self._pin
+        self.lfs_files: dict[str, Path] = {}
+        self._cached: dict[str, Path] = {}
+        for module in self.modules:
+            large = lfs.ensure_objects(module, lfs.pointers(module, fetch), fetch) if pin.lfs else {}
+            self.lfs_files.update({join(module.path, path): file for path, file in large.items()})
+            if (tags := pin.describe.get(module.path or ".")) is not None:
+                made = describe.git_directory(module, tags, fetch)
+                self._cached.update({join(module.path, path): file for path, file in made.items()})
+        self._cached.update(self.lfs_files)
+        with hash_cache(fetch.cache, f"files of {pin.commit}", file_blob_id) as digest:
+            for path, file in self._cached.items():
+                mode = self._index[path].mode if path in self._index else FILE
+                self._index[path] = IndexEntry(mode, digest(str(file)))
 
     def _write(self, files: Mapping[str, str]) -> None:
         wanted: dict[int, dict[str, IndexEntry]] = {}
         for target, origin in files.items():
-            wanted.setdefault(self._owners.get(origin, 0), {})[target] = self._index[origin]
+            if origin in self._cached:
+                _copy_checked(self._cached[origin], target, self._index[origin])
+            else:
+                wanted.setdefault(self._owners.get(origin, 0), {})[target] = self._index[origin]
         for number, entries in wanted.items():
             command = self.modules[number].repository.command("cat-file", "--batch=%(objectsize)", "--buffer")
             ids = "".join(f"{entry.digest}\n" for entry in entries.values())
@@ -72,6 +113,14 @@ class CommitSnapshot(CachedSnapshot):
     def _repair(self) -> None:
         for module in self.modules:
             module.repository.repair(module.commit, module.ref)
+        self._add_cached_files()
+
+
+def _copy_checked(file: Path, target: str, entry: IndexEntry) -> None:
+    if not file.is_file():
+        raise DamagedCacheEntry(target)
+    with open(file, "rb") as content:
+        write_checked(target, entry, os.fstat(content.fileno()).st_size, content.read)
 
 
 def _module(path: str, repository: Repository, commit: str, ref: str, fetch: Fetch) -> Module:

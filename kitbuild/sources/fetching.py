@@ -12,13 +12,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from kitbuild.core import http
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import HostError, KitbuildError, SourceError
 from kitbuild.core.events import Reporter, Task
 from kitbuild.core.files import LockBusy, locked
 from kitbuild.core.process import Cancelled
 from kitbuild.core.redaction import redact, secrets_in
+from kitbuild.core.retries import retry_delays
 from kitbuild.runtime.config import config_path, load_config
 from kitbuild.sources.addresses import local_path
 
@@ -34,10 +34,12 @@ _POLL_SECONDS = 0.1
 class FetchError(Exception):
     """Fetching from one address failed. `retryable` is true if another attempt may succeed."""
 
-    def __init__(self, reason: str, *, retryable: bool = False, hint: str = "") -> None:
+    def __init__(self, reason: str, *, retryable: bool = False, hint: str = "", wait: float = 0) -> None:
         super().__init__(reason)
         self.retryable = retryable
         self.hint = hint
+        self.wait = wait  # the seconds that the server asked for
+        self.progressed = False  # the next attempt continues from further on, so this one is not counted
 
 
 class BadArchive(Exception):
@@ -124,8 +126,10 @@ class Fetch:
         if not remaining:
             raise self.offline_error(address)
         failures: dict[str, FetchError] = {}
-        for delay in http.retry_delays(self.config().retries):
-            if remaining and self.cancel.wait(delay):
+        delays = retry_delays(self.config().retries)
+        while remaining and delays:
+            asked = [failures[each].wait for each in remaining if each in failures]
+            if self.cancel.wait(max([delays.pop(0), *asked])):
                 raise Cancelled
             for each in remaining:
                 try:
@@ -133,6 +137,8 @@ class Fetch:
                 except FetchError as failure:
                     failures[each] = failure
             remaining = [each for each in remaining if failures[each].retryable]
+            if any(failures[each].progressed for each in remaining):
+                delays = retry_delays(self.config().retries)
         reasons = [f"{each}: {without_secrets(str(failure), each)}" for each, failure in failures.items()]
         hints = [failure.hint for failure in failures.values() if failure.hint]
         raise self.error(

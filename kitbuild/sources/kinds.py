@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from kitbuild.core.errors import FlagError
 from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import DownloadedSource, GitSource, PathSource, PypiSource, Source, UrlSource
-from kitbuild.sources.addresses import file_name, is_archive_name, local_path, resolve_address
+from kitbuild.sources.addresses import can_unpack, file_name, is_archive_name, local_path, resolve_address
 from kitbuild.sources.git import GitOrigin
 from kitbuild.sources.layout import Layout
 from kitbuild.sources.origin import Origin, Target
@@ -77,7 +77,7 @@ def _is_remote_git(address: str, source: Source, ref: str) -> bool:
     name = file_name(address)
     if name.endswith(".git") or not re.match(r"(https?|ftp)://", address):
         return True
-    if is_archive_name(name):
+    if can_unpack(name) or name.endswith((".rpm", ".deb")):
         return False
     if ref or isinstance(source, GitSource):
         return True
@@ -90,9 +90,11 @@ def _layout(source: Source, address: str, local: str | None) -> Layout:
     name = file_name(address)
     executable = bool(local and os.stat(local).st_mode & 0o100)
     if isinstance(source, UrlSource):
-        own = Layout.of(source)
+        own = Layout.of(source, file_name(source.url))
+        if own.keep_as:
+            return own
         if not own.file:
-            return Layout.archive(name, own.strip, source.only)
+            return Layout.archive(name, own.strip, source.only).with_keys_of(source, name)
         if is_archive_name(own.file) or source.unpack is False or not is_archive_name(name):
             return own
     if isinstance(source, PathSource):

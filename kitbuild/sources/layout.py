@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import codecs
+import fnmatch
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from kitbuild.core.errors import RecipeError
 from kitbuild.core.files import key_of
 from kitbuild.recipe.model import UrlSource
-from kitbuild.sources.addresses import file_name, is_archive_name
+from kitbuild.sources.addresses import can_unpack, file_name, is_archive_name
 from kitbuild.sources.fetching import Fetch
 from kitbuild.trees.disk import DirSnapshot
 from kitbuild.trees.hashing import hash_cache
@@ -22,15 +25,23 @@ class Layout(NamedTuple):
     executable: bool = False
     strip: int | None = None
     only: tuple[str, ...] = ()
+    inner: str = ""
+    encoding: str = ""
+    keep_as: str = ""  # the name under which the archive itself lies among its contents
 
     @classmethod
-    def of(cls, source: UrlSource) -> Layout:
+    def of(cls, source: UrlSource, served_as: str = "") -> Layout:
+        """`served_as` is the archive's name that the pin records, if it has one."""
         name = source.file or file_name(source.url)
-        # `only` and `strip` apply only to archives.
-        implied = is_archive_name(name) or bool(source.only) or source.strip is not None
+        # These keys apply only to archives.
+        implied = is_archive_name(name) or bool(source.only or source.inner) or source.strip is not None
         if implied if source.unpack is None else source.unpack:
-            return cls.archive(name, source.strip, source.only)
-        return cls(inside(name) or "download", source.executable)
+            return cls.archive(name, source.strip, source.only).with_keys_of(source, name)
+        name = inside(name) or "download"
+        if can_unpack(served_as) and source.unpack is None and not (source.file or source.executable):
+            # The file stays, because the recipe may have a step that unpacks it.
+            return cls.archive(served_as, None, []).with_keys_of(source, name)._replace(keep_as=name)
+        return cls(name, source.executable)
 
     @classmethod
     def archive(cls, name: str, strip: int | None, only: list[str]) -> Layout:
@@ -38,8 +49,18 @@ class Layout(NamedTuple):
             strip = 0
         return cls(strip=strip, only=tuple(sorted(set(only))))
 
+    def with_keys_of(self, source: UrlSource, name: str) -> Layout:
+        """Adds the source's `inner` and `encoding`. The file `name` may be the inner archive itself."""
+        try:
+            codecs.lookup(source.encoding or "utf-8")
+        except LookupError:
+            raise RecipeError(f"'{source.encoding}' is not an encoding", "Write it like `gbk`.") from None
+        is_inner = fnmatch.fnmatchcase(name, source.inner.rpartition("/")[2])
+        return self._replace(inner="" if is_inner else source.inner, encoding=source.encoding)
+
     def id(self, sha256: str) -> str:
-        return key_of("file", sha256, *self)
+        rare = (self.inner, self.encoding, self.keep_as)  # left out if unused, so that stored ids stay valid
+        return key_of("file", sha256, *self[:4], *(rare if any(rare) else ()))
 
     def snapshot(self, sha256: str, content: Callable[[], Path], fetch: Fetch) -> Snapshot:
         """The file's tree. Raises BadArchive if it cannot be unpacked.
@@ -50,7 +71,7 @@ class Layout(NamedTuple):
             return FileSnapshot(content(), self.file, self.executable, fetch)
         from kitbuild.sources.unpack import UnpackedSnapshot
 
-        return UnpackedSnapshot(self.id(sha256), content, self.strip, self.only, fetch)
+        return UnpackedSnapshot(self.id(sha256), content, self, fetch)
 
 
 class FileSnapshot:

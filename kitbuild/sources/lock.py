@@ -1,24 +1,36 @@
 """Reads and writes the lock file, `kitbuild.lock`, which stores the pins of sources."""
 
+import fcntl
 import json
 import os
-from collections.abc import Collection, Mapping
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Optional, Union
+from typing import Annotated, Optional
 
 import msgspec
 from msgspec import Meta, Struct
 
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import HostError, UsageError
-from kitbuild.core.files import key_of, locked, write_json
+from kitbuild.core.files import key_of, locked, replacing, write_json
 from kitbuild.core.redaction import Secrets
+from kitbuild.sources import pin_keys
+from kitbuild.sources.pin_keys import PinKey
 
 FORMAT = 1
 
-PinKey = dict[str, Union[str, bool, list[str]]]
 _Commit = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}\Z")]
+
+
+class Tag(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A tag with which `git describe` names a commit."""
+
+    name: Annotated[str, Meta(pattern=r"^[^\x00-\x20]+\Z")]
+    distance: Annotated[int, Meta(ge=0, le=10_000_000)] = 0  # the commits since the tag
+    annotated: bool = False
 
 
 class Pin(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -29,6 +41,13 @@ class Pin(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")] = ""
     file: Annotated[str, Meta(pattern=r"^(?!\.\.?\Z)[^/\x00-\x1f]+\Z")] = ""
     version: str = ""
+    lfs: bool = False  # the commit has Git LFS files
+    describe: dict[str, list[Tag]] = {}  # by the path of each repository that gets a .git; the top one is "."
+
+    def agrees_with(self, declared: Optional["Pin"]) -> bool:
+        """Whether it has the commit or checksum that a recipe gives."""
+        own = (self.commit, self.submodules, self.sha256)
+        return declared is not None and own == (declared.commit, declared.submodules, declared.sha256)
 
 
 class _Entry(Struct, frozen=True, forbid_unknown_fields=True):
@@ -55,7 +74,10 @@ class _Document(Struct, forbid_unknown_fields=True):
 
 
 class Lock:
-    """One recipe's part of the lock file. `definitions` has a checksum for each of its sources."""
+    """One recipe's part of the lock file. `definitions` has a checksum for each of its sources.
+
+    `fixed` are the sources that use no variable. Only their old pins are known to be of no more use.
+    """
 
     def __init__(
         self,
@@ -63,31 +85,39 @@ class Lock:
         recipe: str,
         definitions: Mapping[str, str],
         cache: Cache,
+        fixed: Collection[str] = (),
         secrets: Optional[Secrets] = None,
     ) -> None:
         self._secrets = secrets or Secrets()
         self.path = path
         self.recipe = recipe
         self.definitions = {name: digest[:16] for name, digest in definitions.items()}
-        self._cache = cache
+        self._cache, self._fixed = cache, fixed
 
     @cached_property
     def _entries(self) -> dict[str, list[_Entry]]:
         return self._read().recipes.get(self.recipe, {})
 
     def pin(self, name: str, request: PinKey) -> Optional[Pin]:
-        return next((entry.pin for entry in self._entries.get(name, []) if entry.request == request), None)
+        entry = self._find(name, self._entries.get(name, []), request)
+        return entry.pin if entry else None
 
-    def has_pin(self, name: str, pin: Pin) -> bool:
-        """Whether the source has this pin, for any request."""
-        return any(entry.pin == pin for entry in self._entries.get(name, []))
+    def pins(self, name: str) -> list[Pin]:
+        """The source's pins, for any request."""
+        return [entry.pin for entry in self._entries.get(name, [])]
+
+    def similar_pins(self, name: str, request: PinKey) -> list[Pin]:
+        """The pins of the addresses that differ from this one only in values that are masked."""
+        return [
+            each.pin for each in self._entries.get(name, []) if pin_keys.look_alike(each.request, request)
+        ]
 
     def save(self, pins: Mapping[str, tuple[PinKey, Pin]], overwrite: Collection[str] = ()) -> None:
         """Adds pins. A pin that another process wrote first is kept, unless it is named in `overwrite`."""
         if self._merged(self._entries, pins, overwrite) == self._entries:
             return
         real = Path(os.path.realpath(self.path))
-        with locked(self._cache.lock_file(f"lock-{key_of(str(real))[:32]}")):
+        with locked(self._cache.lock_file(f"lock-{key_of(str(real))[:32]}")), _locked_directory(real.parent):
             recipes = self._read().recipes
             before = recipes.get(self.recipe, {})
             self._entries = recipes[self.recipe] = self._merged(before, pins, overwrite)
@@ -95,12 +125,27 @@ class Lock:
                 return
             document = _Document(FORMAT, {name: recipes[name] for name in sorted(recipes) if recipes[name]})
             try:
-                write_json(real, msgspec.to_builtins(document))
+                with replacing(real) as partial:
+                    write_json(partial, msgspec.to_builtins(document))
+                    with suppress(FileNotFoundError):
+                        shutil.copymode(real, partial)  # so that other users can still read it
             except OSError as error:
                 raise HostError(
                     f"cannot write {self.path}: {error.strerror}",
                     "Make its directory writable, or use --locked with a complete lock file.",
                 ) from None
+
+    def _find(self, name: str, entries: list[_Entry], request: PinKey) -> Optional[_Entry]:
+        exact = [entry for entry in entries if entry.request == request]
+        # An entry with no fingerprint is trusted until the source is edited.
+        older = [
+            entry
+            for entry in entries
+            if pin_keys.FINGERPRINT not in entry.request
+            and pin_keys.look_alike(entry.request, request)
+            and entry.definition == self.definitions.get(name)
+        ]
+        return exact[0] if exact else older[0] if len(older) == 1 else None
 
     def _merged(
         self,
@@ -110,16 +155,16 @@ class Lock:
     ) -> dict[str, list[_Entry]]:
         after = {name: entries for name, entries in before.items() if name in self.definitions}
         for name, (request, pin) in pins.items():
-            definition = self.definitions.get(name, "")
             entries = before.get(name, [])
-            known = next((entry.pin for entry in entries if entry.request == request), None)
-            # If an edit did not change this request, keep the pins for other options and targets too.
+            known = self._find(name, entries, request)
             kept = [
-                _Entry(entry.request, entry.pin, definition)
+                entry
                 for entry in entries
-                if entry.request != request and (known or entry.definition == definition)
+                if entry is not known
+                and (name not in self._fixed or pin_keys.look_alike(entry.request, request, any_arch=True))
             ]
-            kept.append(_Entry(request, known if known and name not in overwrite else pin, definition))
+            chosen = known.pin if known and name not in overwrite else pin
+            kept.append(_Entry(request, chosen, self.definitions.get(name, "")))
             after[name] = sorted(kept, key=lambda entry: json.dumps(entry.request, sort_keys=True))
         return dict(sorted(after.items()))
 
@@ -145,3 +190,14 @@ class Lock:
                 f"{self.path} is damaged: {error}",
                 "Restore it from version control or finish the merge, or delete it to pin all sources again.",
             ) from None
+
+
+@contextmanager
+def _locked_directory(directory: Path) -> Iterator[None]:
+    """Keeps out the runs that use another cache. A lock on the directory leaves no file in the project."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # some file systems have no locks
+            handle = os.open(directory, os.O_RDONLY)
+            stack.callback(os.close, handle)
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield

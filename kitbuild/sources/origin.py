@@ -11,7 +11,8 @@ import msgspec
 
 from kitbuild.recipe.model import ToolRequirement
 from kitbuild.sources.fetching import Fetch
-from kitbuild.sources.lock import Pin, PinKey
+from kitbuild.sources.lock import Pin
+from kitbuild.sources.pin_keys import PinKey
 from kitbuild.trees.index import Snapshot
 
 

@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from kitbuild.core.errors import RecipeError
+from kitbuild.core.errors import RecipeError, SourceError
 from kitbuild.core.files import key_of, sha256_file
 from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import PypiSource
@@ -49,9 +49,8 @@ class PypiOrigin(Origin):
         wheel = downloads.cached(self._sha256, fetch) if self._sha256 else None
         if not wheel or not _WHEEL.fullmatch(wheel.name):
             options = [f"--platform={each}" for each in self._source.platform or _platforms(self._arch)]
-            if self._source.python:
-                options.append(f"--python-version={self._source.python}")
-            wheel = self._download(self._requirement(fetch), options, self._sha256, fetch)
+            choices = [[*options, f"--python-version={each}"] for each in _releases(self._source.python)]
+            wheel = self._download(self._requirement(fetch), choices or [options], self._sha256, fetch)
         return Pin(sha256=wheel.parent.name, file=wheel.name, version=wheel.name.split("-")[1])
 
     def id(self, pin: Pin) -> str:
@@ -102,38 +101,52 @@ class PypiOrigin(Origin):
             *(f"--abi={abi}" for abi in abis.split(".")),
             *(f"--platform={platform}" for platform in platforms.split(".")),
         ]
-        return self._download(f"{name}=={version}", options, pin.sha256, fetch)
+        return self._download(f"{name}==={version}", [options], pin.sha256, fetch)
 
-    def _download(self, requirement: str, options: list[str], expected: str, fetch: Fetch) -> Path:
+    def _download(self, requirement: str, choices: list[list[str]], expected: str, fetch: Fetch) -> Path:
+        """`choices` are the options to give pip, in the order to try."""
         if fetch.offline:
             raise fetch.offline_error(requirement)
-        with fetch.lock_entry(downloads.entry_path(f"from-{key_of(requirement, options)}", fetch)):
+        with fetch.lock_entry(downloads.entry_path(f"from-{key_of(requirement, choices)}", fetch)):
             wheel = downloads.cached(expected, fetch) if expected else None
             if wheel and _WHEEL.fullmatch(wheel.name):
                 return wheel
             with fetch.cache.scratch() as scratch:
-                wheel = self._pip(requirement, options, scratch, fetch)
+                wheel = self._pip(requirement, choices, expected, scratch, fetch)
                 actual = sha256_file(wheel)
                 if expected and actual != expected:
-                    remedy = "correct `sha256`" if self._sha256 else "run `kitbuild lock --update`"
-                    raise fetch.error(
-                        f"the sha256 of {wheel.name} is {actual}, "
-                        f"but the {'recipe' if self._sha256 else 'lock file'} says {expected}",
-                        f"The package index returned a different file. If you trust it, {remedy}.",
-                    )
+                    raise self._mismatch(wheel.name, actual, expected, fetch)
                 return downloads.store(wheel, actual, fetch)
 
-    def _pip(self, requirement: str, options: list[str], scratch: Path, fetch: Fetch) -> Path:
+    def _mismatch(self, name: str, actual: str, expected: str, fetch: Fetch) -> SourceError:
+        remedy = "correct `sha256`" if self._sha256 else "run `kitbuild lock --update`"
+        return fetch.error(
+            f"the sha256 of {name} is {actual}, "
+            f"but the {'recipe' if self._sha256 else 'lock file'} says {expected}",
+            f"The package index returned a different file. If you trust it, {remedy}.",
+        )
+
+    def _pip(
+        self, requirement: str, choices: list[list[str]], expected: str, scratch: Path, fetch: Fetch
+    ) -> Path:
         fetch.progress(0, 0, f"pip download {requirement}")
-        command = [*pip.OWN_PIP, "download", "--no-deps", "--only-binary=:all:", *options, requirement]
+        # With a hash, pip chooses that file among those of one version. It takes none for a range.
+        exact = expected and re.search(r"==[^,*]+(,|$)", requirement)
+        (scratch / "wanted.txt").write_text(
+            f"{requirement} --hash=sha256:{expected}" if exact else requirement
+        )
+        command = [*pip.OWN_PIP, "download", "--no-deps", "--only-binary=:all:"]
+        command += [f"--requirement={scratch}/wanted.txt", f"--dest={scratch}/wheel"]
         pip_error = ""
-        try:
-            pip.run([*command, "--dest", scratch / "wheel"], scratch, cancel=fetch.cancel)
-        except pip.PipError as error:
-            pip_error = str(error)
-        wheels = list(scratch.glob("wheel/*.whl"))
-        if not pip_error and len(wheels) == 1:
-            return wheels[0]
+        for options in choices:
+            try:
+                pip.run([*command, *options], scratch, cancel=fetch.cancel)
+            except pip.PipError as error:
+                pip_error = pip_error or str(error)
+            if wheel := next(scratch.glob("wheel/*.whl"), None):
+                return wheel
+        if other := re.search(r"Got +([0-9a-f]{64})", pip_error):
+            raise self._mismatch(requirement, other[1], expected, fetch)
         target = ", ".join(self._source.platform) or self._arch
         python = self._source.python or "{}.{}".format(*sys.version_info)
         raise fetch.error(
@@ -141,6 +154,11 @@ class PypiOrigin(Origin):
             "Check the version, the source's `python` and `platform`, and `pip config list`; "
             f"or give the wheel with --source {fetch.name}=FILE.",
         )
+
+
+def _releases(python: str) -> list[str]:
+    """The releases that a version stands for. pip reads 3.9 as 3.9.0, which some packages exclude."""
+    return [f"{python}.99", python] if python.count(".") == 1 else [python] if python else []
 
 
 def _platforms(arch: str) -> list[str]:

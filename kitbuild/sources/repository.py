@@ -5,12 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
 from kitbuild.core import git
-from kitbuild.core.files import key_of, read_cached_json, remove, write_json
+from kitbuild.core.files import key_of, read_cached_json, remove, write_atomically, write_json
 from kitbuild.core.process import CommandResult
 from kitbuild.core.redaction import redact
 from kitbuild.sources.addresses import local_path
@@ -49,7 +51,7 @@ class Repository:
     def __init__(self, address: str, fetch: Fetch, local_copy: str = "") -> None:
         self.address = address
         self._fetch = fetch
-        self._local_copy = local_copy
+        self.local_copy = local_copy
         self._known_intact = False  # git fsck passed, so retries need not run it again
         plain = redact(local_path(address) or address).rstrip("/").removesuffix(".git")
         label = re.sub(r"[^A-Za-z0-9_-]", "", plain.rpartition("/")[2])[:40]
@@ -58,16 +60,20 @@ class Repository:
     def command(self, *arguments: str) -> list[str]:
         return ["--no-replace-objects", f"--git-dir={self.directory}", *arguments]
 
-    def read(self, commit: str, ref: str, *arguments: str) -> bytes:
+    def read(self, commit: str, ref: str, *arguments: str, stdin: bytes = b"") -> bytes:
         """The output of a git command that reads `commit`. Repairs the repository if necessary."""
         # Git does not verify the trees that it reads, so compare with the checksum of the first output.
-        checksum_file = self.directory / "answers" / key_of(arguments)[:32]
+        checksum_file = self.directory / "answers" / key_of(arguments, *stdin.decode().split())[:32]
         first = read_cached_json(checksum_file)
-        done = self._run(*arguments)
-        if done.status or first not in (None, hashlib.sha256(done.stdout).hexdigest()):
+        done = self._run(*arguments, stdin=stdin)
+        if (
+            done.status
+            or done.stdout.endswith(b" missing\n")
+            or first not in (None, hashlib.sha256(done.stdout).hexdigest())
+        ):
             first = None
             self.repair(commit, ref)
-            done = self._run(*arguments)
+            done = self._run(*arguments, stdin=stdin)
         if done.status:
             stderr = done.stderr.decode(errors="replace").strip()
             raise self._fetch.error(
@@ -119,7 +125,7 @@ class Repository:
             self._fetch.try_addresses(
                 self.address,
                 lambda address: self._with_write_lock(lambda: self._fetch_commit(address, commit, ref)),
-                self._local_copy,
+                self.local_copy,
             )
         mark_used(self.directory)
 
@@ -129,18 +135,52 @@ class Repository:
             # Another process may have repaired it already.
             # Offline, do not delete it: its other commits may still be usable.
             if not self._is_intact():
-                if not self._local_copy and not self._fetch.candidate_addresses(self.address):
+                if not self.local_copy and not self._fetch.candidate_addresses(self.address):
                     raise self._fetch.offline_error(self.address)
                 self._discard()
         self.ensure_commit(commit, ref)
 
-    def _find_remote_ref(self, address: str, ref: str) -> str | None:
-        done = self._run_remote(address, ["ls-remote", "--", address, ref, f"{ref}^{{}}"], timeout_factor=1)
+    def remote_tags(self) -> dict[str, tuple[str, bool]]:
+        """The commit of each tag, and whether the tag is annotated."""
+        listed = self._fetch.try_addresses(
+            self.address, lambda address: self._list_remote(address, "refs/tags/*"), self.local_copy
+        )
+        return {
+            name.removeprefix("refs/tags/"): (listed.get(f"{name}^{{}}", target), f"{name}^{{}}" in listed)
+            for name, target in listed.items()
+            if name.startswith("refs/tags/") and not name.endswith("^{}")
+        }
+
+    def fetch_tagged_history(self) -> None:
+        refs = ["+refs/tags/*:refs/tags/*", "+refs/heads/*:refs/upstream/heads/*"]
+
+        def attempt(address: str) -> None:
+            with self._fetch.lock_entry(self.directory):
+                self._download_history(address, refs)
+
+        self._fetch.try_addresses(self.address, attempt, self.local_copy)
+
+    def write_pack(self, commit: str, ref: str, file: Path) -> Path:
+        """Writes the objects of one commit, without its history, and the pack's index beside them."""
+        listed = self.read(commit, ref, "rev-list", "--objects", "--no-walk", commit)
+        packing = self.command("pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--threads=1")
+        for _ in range(2):
+            with git.output(packing, stdin=listed) as stream, open(file, "wb") as output:
+                shutil.copyfileobj(stream, output)
+            checked = self._run("index-pack", str(file))
+            if not checked.status:
+                return file
+            self.repair(commit, ref)
+        raise self._fetch.error(f"git cannot pack commit {commit}: {checked.text}", "Run the command again.")
+
+    def _list_remote(self, address: str, *patterns: str) -> dict[str, str]:
+        done = self.run_remote(address, ["ls-remote", "--", address, *patterns], timeout_factor=1)
         if done.status:
             raise self._fetch_error(address, done)
-        listed = dict(
-            line.split("\t")[::-1] for line in os.fsdecode(done.stdout).splitlines() if "\t" in line
-        )
+        return dict(line.split("\t")[::-1] for line in os.fsdecode(done.stdout).splitlines() if "\t" in line)
+
+    def _find_remote_ref(self, address: str, ref: str) -> str | None:
+        listed = self._list_remote(address, ref, f"{ref}^{{}}")
         names = (f"{prefix}{ref}{peeled}" for prefix in _REF_PREFIXES for peeled in ("^{}", ""))
         return next((listed[name] for name in names if name in listed), None)
 
@@ -174,8 +214,8 @@ class Repository:
                 hint="If upstream rewrote its history, run `kitbuild lock --update` to pin it again.",
             )
 
-    def _download_history(self, address: str) -> None:
-        everything = ["--prune", "--update-shallow", "--", address, "+refs/*:refs/upstream/*"]
+    def _download_history(self, address: str, refs: Sequence[str] = ("+refs/*:refs/upstream/*",)) -> None:
+        everything = ["--prune", "--update-shallow", "--", address, *refs]
         # A server with git's dumb HTTP protocol rejects --unshallow.
         if (self.directory / "shallow").exists() and not self._download(
             address, "--unshallow", *everything
@@ -188,7 +228,7 @@ class Repository:
     def _download(self, address: str, *arguments: str) -> CommandResult:
         options = ["--progress", "--no-tags", "--no-recurse-submodules"]
         # Git prints nothing while it checks a large pack, so wait longer. It detects HTTP stalls itself.
-        done = self._run_remote(address, self.command("fetch", *options, *arguments), timeout_factor=10)
+        done = self.run_remote(address, self.command("fetch", *options, *arguments), timeout_factor=10)
         remove(self.directory / "FETCH_HEAD")  # contains the address, including any token
         return done
 
@@ -230,20 +270,31 @@ class Repository:
             with self._fetch.cache.scratch() as scratch:
                 self.directory.rename(scratch / "repository")
 
-    def _run(self, *arguments: str) -> CommandResult:
-        return git.run(["-c", _SETTINGS[0], *self.command(*arguments)], cancel=self._fetch.cancel)
+    def _run(self, *arguments: str, stdin: bytes = b"") -> CommandResult:
+        return git.run(
+            ["-c", _SETTINGS[0], *self.command(*arguments)], stdin=stdin, cancel=self._fetch.cancel
+        )
 
-    def _run_remote(self, address: str, arguments: Sequence[str], timeout_factor: int) -> CommandResult:
+    def run_remote(self, address: str, arguments: Sequence[str], timeout_factor: int | None) -> CommandResult:
+        """Runs a command that contacts `address`. Without `timeout_factor`, it must notice a stall itself."""
         timeout = self._fetch.config().timeout
         settings = [*_SETTINGS, f"http.lowSpeedTime={max(1, round(timeout))}"]
-        return git.run(
-            # Run in /, so that git reads no settings from a repository that contains the project.
-            ["-C", "/", *(part for setting in settings for part in ("-c", setting)), *arguments],
-            env={"GIT_ALLOW_PROTOCOL": "file"} if self._fetch.offline else None,
-            cancel=self._fetch.cancel,
-            idle_timeout=None if local_path(address) else timeout * timeout_factor,
-            on_stderr=self._report_progress,
-        )
+
+        def run(**env: str) -> CommandResult:
+            return git.run(
+                # Run in /, so that git reads no settings from a repository that contains the project.
+                ["-C", "/", *(part for setting in settings for part in ("-c", setting)), *arguments],
+                env={**env, **({"GIT_ALLOW_PROTOCOL": "file"} if self._fetch.offline else {})},
+                cancel=self._fetch.cancel,
+                idle_timeout=timeout * timeout_factor if timeout_factor and not local_path(address) else None,
+                on_stderr=self._report_progress,
+            )
+
+        done = run()
+        # Git ignores SSL_CERT_FILE. It comes second, because it would replace what git's own settings trust.
+        if done.status and b"certificate" in done.stderr and os.environ.get("SSL_CERT_FILE"):
+            return run(GIT_SSL_CAINFO=os.environ["SSL_CERT_FILE"])
+        return done
 
     def _report_progress(self, stderr: bytes) -> None:
         for text, done, total in _PROGRESS.findall(stderr)[-1:]:
@@ -263,8 +314,19 @@ class Repository:
             hint = (
                 "kitbuild never prompts. Check the address, and set up a git credential helper or an SSH key."
             )
+        elif "certificate" in stderr:
+            hint = "If a private authority signed the certificate, set SSL_CERT_FILE or GIT_SSL_CAINFO to it."
         retryable = not local_path(address) and not _PERMANENT_ERROR.search(stderr)
         return FetchError(reason or f"git exited with status {done.status}", retryable=retryable, hint=hint)
+
+
+def init_repository(root: Path, commit: str) -> Path:
+    """Creates an empty .git in `root`. Unlike `git init`, it gives the same files on every host."""
+    for name in ("objects/pack", "refs"):
+        (root / ".git" / name).mkdir(parents=True)
+    write_atomically(root / ".git/HEAD", f"{commit}\n".encode())
+    write_atomically(root / ".git/config", b"[core]\n\tlogAllRefUpdates = false\n")
+    return root / ".git"
 
 
 def _ownership_error(path: str) -> FetchError:

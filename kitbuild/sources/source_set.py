@@ -10,12 +10,15 @@ from typing import Any, NamedTuple, TypeVar
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import FlagError, HostError, SourceError, spelling_hint
 from kitbuild.core.events import Reporter
+from kitbuild.core.files import key_of, write_atomically
 from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import Source
+from kitbuild.sources import pin_keys
 from kitbuild.sources.fetching import Fetch, concurrently
 from kitbuild.sources.kinds import origin_of, override_origin
-from kitbuild.sources.lock import Lock, Pin, PinKey
+from kitbuild.sources.lock import Lock, Pin
 from kitbuild.sources.origin import Origin, SourceRecord, Target
+from kitbuild.sources.pin_keys import PinKey
 from kitbuild.trees.index import Snapshot
 
 T = TypeVar("T")
@@ -87,7 +90,10 @@ class SourceSet:
         return SourceSet({**self.origins, **origins}, self.lock, options or self.options, {**kept, **pins})
 
     def locked_pin(self, name: str) -> Pin | None:
-        return self.lock.pin(name, self._requests[name]) if name in self._requests else None
+        if name not in self._requests:
+            return None
+        confirmed = (pin for pin in self._similar_pins(name) if self._confirmation(name, pin).exists())
+        return self.lock.pin(name, self._requests[name]) or next(confirmed, None)
 
     def known_ids(self) -> dict[str, str | None]:
         """Content ids, without using the network or writing the lock file. None if a fetch is needed."""
@@ -106,12 +112,13 @@ class SourceSet:
         if self._ids is None:
             self._load_locked_pins()
             missing = [name for name in self._requests if name not in self._pins]
-            if missing and self.options.locked:
+            unknown = [name for name in missing if not self._similar_pins(name)]
+            if unknown and self.options.locked:
                 raise SourceError(
-                    f"--locked was given, but {self.lock.path} has no pin for source {', '.join(missing)} "
+                    f"--locked was given, but {self.lock.path} has no pin for source {', '.join(unknown)} "
                     "that matches the recipe",
                     "Run `kitbuild lock` with the same recipe and options, and commit the lock file.",
-                    source=missing[0],
+                    source=unknown[0],
                 )
             unresolved = [name for name in self.origins if name not in self._pins]
             try:
@@ -193,22 +200,54 @@ class SourceSet:
         ]
 
     def _load_locked_pins(self) -> None:
-        for name, request in self._requests.items():
-            pin, declared = self.lock.pin(name, request), self.origins[name].declared_pin()
+        for name in self._requests:
+            declared = self.origins[name].declared_pin()
             # A recipe may come to name the commit that its tag was pinned to. The old pin still fits.
-            if not pin and declared and self.lock.has_pin(name, declared):
-                pin = declared
-            if pin:
+            fitting = (pin for pin in self.lock.pins(name) if pin.agrees_with(declared))
+            if pin := self.locked_pin(name) or next(fitting, None):
                 self._pins.setdefault(name, pin)
 
     def _resolve(self, fetch: Fetch) -> None:
-        self._pins[fetch.name] = self.origins[fetch.name].resolve(fetch)
+        similar = self._similar_pins(fetch.name)
+        resolve = self.origins[fetch.name].resolve
+        self._pins[fetch.name] = self._choose_among(similar, fetch) if similar else resolve(fetch)
+
+    def _choose_among(self, similar: list[Pin], fetch: Fetch) -> Pin:
+        """A masked value has changed. Only the server can tell whether it is a credential or names a file."""
+        origin = self.origins[fetch.name]
+        only_credentials = pin_keys.masks_only_credentials(self._requests[fetch.name])
+        if len(similar) == 1 and only_credentials and not fetch.candidate_addresses(origin.location):
+            fetch.reporter.warn(
+                f"source {fetch.name}: offline, its pin is used although its credential changed"
+            )
+            return similar[0]
+        current = origin.resolve(fetch)
+        if pin := next((each for each in similar if each.agrees_with(current)), None):
+            write_atomically(self._confirmation(fetch.name, pin), b"")
+            return pin
+        problem = "a masked value in its address changed, and the address now gives other content"
+        if self.options.locked:
+            raise fetch.error(problem, "If you trust it, run `kitbuild lock`, and commit the lock file.")
+        fetch.reporter.warn(f"source {fetch.name}: {problem}, so it gets a new pin")
+        return current
+
+    def _similar_pins(self, name: str) -> list[Pin]:
+        request = self._requests.get(name, {})
+        return self.lock.similar_pins(name, request) if pin_keys.FINGERPRINT in request else []
+
+    def _is_similar_pin(self, name: str) -> bool:
+        """Such a pin is not written again, or each new credential would change the lock file."""
+        return self._pins[name] in self._similar_pins(name)
+
+    def _confirmation(self, name: str, pin: Pin) -> Path:
+        """A file in the cache that says that the source's address gave this pin."""
+        return self.options.cache.area("digests") / key_of(self._requests[name], pin.commit, pin.sha256)[:32]
 
     def _save(self, overwrite: Collection[str] = ()) -> None:
         pins = {
             name: (request, self._pins[name])
             for name, request in self._requests.items()
-            if name in self._pins
+            if name in self._pins and (self.lock.pin(name, request) or not self._is_similar_pin(name))
         }
         options = self.options
         if options.write_lock and not options.locked and (pins or not (options.replaced or options.refs)):

@@ -2,36 +2,48 @@
 
 from __future__ import annotations
 
+import os
 import queue
+import re
 import socket
 import ssl
+import string
 import threading
 import urllib.error
 import urllib.request
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
-from http.client import HTTPException, InvalidURL
+from email.message import Message
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Union
-from urllib.parse import urlsplit
+from typing import NamedTuple, Union
+from urllib.parse import quote, urlsplit
+
+import requests
+import urllib3
 
 from kitbuild.core import http
-from kitbuild.sources.addresses import local_path
+from kitbuild.sources.addresses import file_name, local_path
 from kitbuild.sources.fetching import Fetch, FetchError
 
 _CHUNK = 1 << 18
 _POLL_SECONDS = 0.1
+_MAX_WAIT_SECONDS = 300
+_CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+|\*)")
 
 
-class _ResponseInfo(NamedTuple):
-    """What the response headers say about the body."""
+class Reply(NamedTuple):
+    """What the server says about the bytes that follow."""
 
-    resumed: bool
-    size: int  # of the body; 0 when unknown
-    version: str  # the ETag or Last-Modified value, sent as If-Range when resuming
+    start: int = 0  # their position in the file
+    total: int | None = None  # the size of the whole file
+    has_end_mark: bool = False  # a broken connection is noticed even without `total`
+    version: str = ""  # sent as If-Range when resuming
+    name: str = ""
+    content_type: str = ""
 
 
-_Piece = Union[_ResponseInfo, bytes]
+_Piece = Union[Reply, bytes]
 
 
 class Transfer:
@@ -39,25 +51,37 @@ class Transfer:
 
     def __init__(self, address: str, target: Path, fetch: Fetch) -> None:
         self._address, self._target, self._fetch = address, target, fetch
-        self._version = ""
+        self.reply = Reply()
+        self._size = self._furthest = 0
 
-    def run(self) -> None:
-        done = self._target.stat().st_size if self._version and self._target.exists() else 0
-        total = 0
+    def run(self, *, confirm: bool) -> None:
+        """With `confirm`, a file whose end the server does not mark must have the same size twice."""
         self._fetch.progress(0, 0, "downloading")
-        with open(self._target, "ab") as file, closing(self._pieces(done)) as pieces:
+        try:
+            self._receive(self._size if self.reply.version else 0)
+            if confirm and self.reply.total is None and not self.reply.has_end_mark:
+                first = self._size
+                self._receive(0)
+                if self._size != first:
+                    sizes = f"{first:,} bytes, and then {self._size:,}"
+                    raise FetchError(f"the download was interrupted: the server sent {sizes}", retryable=True)
+        except FetchError as error:
+            error.progressed = bool(self.reply.version) and self._size > self._furthest
+            self._furthest = max(self._size, self._furthest)
+            raise
+
+    def _receive(self, offset: int) -> None:
+        with open(self._target, "ab") as file, closing(self._pieces(offset)) as pieces:
             for piece in pieces:
-                if isinstance(piece, _ResponseInfo):
-                    done = done if piece.resumed else 0
-                    file.truncate(done)
-                    total, self._version = piece.size and done + piece.size, piece.version
+                if isinstance(piece, Reply):
+                    self.reply, self._size = piece, file.truncate(piece.start)
                 else:
-                    file.write(piece)
-                    done += len(piece)
-                self._fetch.progress(done, total, f"{done / 1e6:.1f} MB")
-        if done < total:
+                    self._size += file.write(piece)
+                self._fetch.progress(self._size, self.reply.total or 0, f"{self._size / 1e6:.1f} MB")
+        if self.reply.total not in (None, self._size):
             raise FetchError(
-                f"the download was interrupted after {done:,} of {total:,} bytes", retryable=True
+                f"the download was interrupted after {self._size:,} of {self.reply.total:,} bytes",
+                retryable=True,
             )
 
     def _pieces(self, offset: int) -> Generator[_Piece, None, None]:
@@ -95,50 +119,81 @@ class Transfer:
             abandoned.set()
 
     def _read(self, offset: int, timeout: float) -> Iterator[_Piece]:
-        stream: Any
         if path := local_path(self._address):
-            stream = open(path, "rb")  # noqa: SIM115
-            info = _ResponseInfo(False, Path(path).stat().st_size, "")
-        else:
-            if urlsplit(self._address).scheme not in ("http", "https", "ftp"):
-                raise ValueError("only http, https, ftp, file:// and local paths can be downloaded")
-            request = http.request(self._address, use_netrc=True)
-            if offset:
-                request.add_header("Range", f"bytes={offset}-")
-                request.add_header("If-Range", self._version)
-            stream = urllib.request.build_opener().open(request, timeout=timeout)
-            headers = stream.headers
-            info = _ResponseInfo(
-                stream.status == 206,
-                int(headers.get("Content-Length") or 0),
-                headers.get("ETag") or headers.get("Last-Modified") or "",
+            return _read_file(path)
+        scheme = urlsplit(self._address).scheme
+        if scheme not in ("http", "https", "ftp"):
+            raise FetchError("only http, https, ftp, file:// and local paths can be downloaded")
+        return _read_ftp(self._address, timeout) if scheme == "ftp" else self._read_http(offset, timeout)
+
+    def _read_http(self, offset: int, timeout: float) -> Iterator[_Piece]:
+        headers = {"Range": f"bytes={offset}-", "If-Range": self.reply.version} if offset else {}
+        with (
+            http.Session(use_netrc=True) as session,
+            session.get(self._address, headers=headers, stream=True, timeout=timeout) as response,
+        ):
+            yield self._reply(response, offset)
+            # Raw, because some servers give a .tar.gz file the Content-Encoding gzip.
+            yield from iter(partial(response.raw.read1, _CHUNK, decode_content=False), b"")
+
+    def _reply(self, response: requests.Response, offset: int) -> Reply:
+        status, headers = response.status_code, response.headers
+        if status not in (200, 203, 206, 416):
+            wait = http.retry_after(response)
+            raise FetchError(
+                f"HTTP {status} {response.reason}"
+                + (f", and a request to wait {wait:.0f} s" if wait else ""),
+                retryable=http.is_retryable(status) and wait <= _MAX_WAIT_SECONDS,
+                hint="Add the server's user name and password to ~/.netrc." if status == 401 else "",
+                wait=wait,
             )
-        with stream:
-            yield info
-            yield from iter(lambda: stream.read1(_CHUNK), b"")
+        tag = headers.get("ETag", "")
+        version = tag if tag and not tag.startswith("W/") else headers.get("Last-Modified", "")
+        if status in (200, 203):
+            about = Message()
+            about["Content-Disposition"] = headers.get("Content-Disposition", "")
+            name = about.get_filename() or file_name(response.url)
+            raw = response.raw
+            return Reply(0, raw.length_remaining, raw.chunked, version, name, headers.get("Content-Type", ""))
+        part = _CONTENT_RANGE.fullmatch(headers.get("Content-Range", "")) if status == 206 else None
+        total = int(part[2]) if part and part[2] != "*" else self.reply.total
+        same_file = not offset or (version in ("", self.reply.version) and self.reply.total in (None, total))
+        if not part or int(part[1]) > offset or total is None or not same_file:
+            self.reply = Reply()  # so that the next attempt starts from zero
+            raise FetchError(f"HTTP {status}: the server cannot resume the download", retryable=True)
+        return self.reply._replace(start=int(part[1]), total=total, version=version or self.reply.version)
 
     def _fetch_error(self, error: Exception, timeout: float) -> Exception:
-        if isinstance(error, urllib.error.HTTPError):
-            error.close()
-            if error.code == 416:  # nothing was left to resume
-                self._version = ""
-            return FetchError(
-                f"HTTP {error.code} {error.reason}",
-                retryable=error.code == 416 or http.is_retryable(error.code),
-                hint="Add the server's user name and password to ~/.netrc." if error.code == 401 else "",
-            )
-        cause = error.reason if isinstance(error, urllib.error.URLError) else error
+        if isinstance(error, urllib.error.URLError):  # from FTP, where 4xx is temporary and 5xx is not
+            reason = getattr(error.reason, "strerror", None) or str(error.reason)
+            return FetchError(reason, retryable=not re.search(r"\b5\d\d ", reason))
+        if not isinstance(error, (OSError, ValueError, urllib3.exceptions.HTTPError)):
+            return error
+        cause = http.root_cause(error)
         if isinstance(cause, ssl.SSLCertVerificationError):
             return FetchError(
                 f"its certificate is not trusted: {cause.verify_message}",
-                hint="If a proxy intercepts HTTPS, set SSL_CERT_FILE to its certificate bundle.",
+                hint="If a private authority signed it, set SSL_CERT_FILE to that authority's certificate.",
             )
         if isinstance(cause, (TimeoutError, socket.timeout)):
             return FetchError(f"timed out after {timeout:g} s without a response", retryable=True)
-        if isinstance(cause, (str, ValueError, InvalidURL)):
-            return FetchError(f"{cause}")
+        if isinstance(cause, (ValueError, requests.TooManyRedirects)):
+            return FetchError(str(cause))
         if isinstance(cause, OSError):
             return FetchError(cause.strerror or str(cause), retryable=not local_path(self._address))
-        if isinstance(cause, HTTPException):
-            return FetchError(f"the download was interrupted ({type(cause).__name__})", retryable=True)
-        return error
+        return FetchError(f"the download was interrupted after {self._size:,} bytes", retryable=True)
+
+
+def _read_file(path: str) -> Iterator[_Piece]:
+    with open(path, "rb") as file:
+        yield Reply(total=os.fstat(file.fileno()).st_size or None, has_end_mark=True)
+        yield from iter(partial(file.read, _CHUNK), b"")
+
+
+def _read_ftp(address: str, timeout: float) -> Iterator[_Piece]:
+    """Uses urllib, because requests has no FTP."""
+    opener = urllib.request.build_opener()
+    with opener.open(quote(address, safe=string.punctuation), timeout=timeout) as stream:
+        size = stream.headers.get("Content-Length")
+        yield Reply(total=int(size) if size else None)
+        yield from iter(partial(stream.read1, _CHUNK), b"")

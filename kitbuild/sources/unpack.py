@@ -5,11 +5,13 @@ This module never uses a member's name as a file name, and the index has only pa
 
 from __future__ import annotations
 
+import fnmatch
 import hashlib
 import json
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
@@ -23,14 +25,16 @@ from kitbuild.sources.cached_snapshot import (
 )
 from kitbuild.sources.fetching import BadArchive, DamagedArchive, Fetch, NothingSelected, mark_used
 from kitbuild.trees.disk import parent_dirs
-from kitbuild.trees.index import EMPTY_DIR, LINK, IndexEntry, blob_hasher
+from kitbuild.trees.index import EMPTY_DIR, FILE, LINK, IndexEntry, blob_hasher
 from kitbuild.trees.patterns import Pattern
 
 if TYPE_CHECKING:
     from kitbuild.sources.archives import Member
+    from kitbuild.sources.layout import Layout
 
 MAX_MEMBERS = 2_000_000
 _MAX_PATH_LENGTH = 4096
+_RULES = b"2"  # increase it when the same archive would be unpacked differently
 
 
 class StoredMember(NamedTuple):
@@ -52,11 +56,9 @@ class UnpackedSnapshot(CachedSnapshot):
     `archive` is called only if the cache entry is missing or damaged. Raises BadArchive.
     """
 
-    def __init__(
-        self, key: str, archive: Callable[[], Path], strip: int | None, only: Sequence[str], fetch: Fetch
-    ) -> None:
+    def __init__(self, key: str, archive: Callable[[], Path], layout: Layout, fetch: Fetch) -> None:
         self._entry = fetch.cache.area("unpacked") / key
-        self._archive, self._strip, self._only, self._fetch = archive, strip, only, fetch
+        self._archive, self._layout, self._fetch = archive, layout, fetch
         entries = self._read_index()
         if entries is None:
             file = archive()
@@ -74,13 +76,13 @@ class UnpackedSnapshot(CachedSnapshot):
         return json.loads(listing) if checksum == self._index_checksum(listing) else None
 
     def _index_checksum(self, listing: bytes) -> bytes:
-        return hashlib.sha256(self._entry.name.encode() + listing).hexdigest().encode()
+        return hashlib.sha256(_RULES + self._entry.name.encode() + listing).hexdigest().encode()
 
     def _unpack(self, archive: Path) -> _StoredMembers:
         with self._fetch.cache.scratch() as scratch:
             (new := scratch / "new").mkdir()
             with open(new / "contents", "wb") as contents:
-                entries = _unpack_into(archive, contents, self._strip, self._only, self._fetch)
+                entries = _unpack_into(archive, contents, self._layout, self._fetch)
             listing = json.dumps(entries).encode()
             (new / "index").write_bytes(self._index_checksum(listing) + b"\n" + listing)
             self._entry.parent.mkdir(exist_ok=True)
@@ -123,19 +125,50 @@ class _UnpackLimits:
             raise BadArchive(f"has more than {MAX_MEMBERS:,} members")
 
 
-def _unpack_into(
-    archive: Path, contents: IO[bytes], strip: int | None, only: Sequence[str], fetch: Fetch
-) -> dict[str, StoredMember]:
-    """Appends what `only` selects to `contents`. With no `strip`, a single top directory is dropped."""
+@contextmanager
+def _innermost(archive: Path, layout: Layout, fetch: Fetch) -> Iterator[Path]:
+    """The tar or zip file that has the source's files."""
+    from kitbuild.sources.wrappers import unwrap
+
+    with fetch.cache.scratch() as scratch:
+        archive = unwrap(archive, scratch, fetch)
+        if layout.inner:
+            archive = unwrap(_extract_inner(archive, layout, scratch / "inner", fetch), scratch, fetch)
+        yield archive
+
+
+def _extract_inner(archive: Path, layout: Layout, target: Path, fetch: Fetch) -> Path:
     from kitbuild.sources.archives import members
 
+    limits, found = _UnpackLimits(fetch.config().unpack_limit_gb), []
+    with open(archive, "rb") as file, members(file, limits.count, layout.encoding) as listed:
+        for member in listed:
+            if member.size and fnmatch.fnmatchcase(f"/{member.name}", f"*/{layout.inner}"):
+                found.append(member.name)
+                with open(target, "wb") as output:
+                    _store(member, output, limits, fetch)
+    if len(found) != 1:
+        which = f": {', '.join(found[:5])}" if found else ""
+        raise BadArchive(f"has {len(found)} files that match `inner: {layout.inner}`{which}")
+    return target
+
+
+def _unpack_into(archive: Path, contents: IO[bytes], layout: Layout, fetch: Fetch) -> dict[str, StoredMember]:
+    """Appends what `only` selects to `contents`. With no `strip`, a single top directory is dropped."""
+    from kitbuild.sources.archives import Member, members
+
+    strip, only = layout.strip, layout.only
     patterns = {text: Pattern(text) for text in only}
     # A single top directory can be detected only at the end, so keep the matches for both depths.
     depths = (0, 1) if strip is None else (strip,)
     entries: dict[str, StoredMember] = {}
     tops: set[str] = set()
     limits = _UnpackLimits(fetch.config().unpack_limit_gb)
-    with open(archive, "rb") as file, members(file, limits.count) as listed:
+    with (
+        _innermost(archive, layout, fetch) as innermost,
+        open(innermost, "rb") as file,
+        members(file, limits.count, layout.encoding) as listed,
+    ):
         total = os.fstat(file.fileno()).st_size
         fetch.progress(0, total, "unpacking")
         for member in listed:
@@ -164,6 +197,9 @@ def _unpack_into(
                 f" once {strip} leading directory{'s are' if strip > 1 else ' is'} dropped" if strip else ""
             )
             raise NothingSelected(f"has nothing that matches `only: {text}`{dropped}")
+    if layout.keep_as and layout.keep_as not in {*entries, *parent_dirs(entries)}:
+        itself = Member(layout.keep_as, FILE, archive.stat().st_size, 0, lambda: archive.open("rb"))
+        entries[layout.keep_as] = _store(itself, contents, limits, fetch)
     return _validated(entries, strip)
 
 

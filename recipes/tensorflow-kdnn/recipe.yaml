@@ -8,8 +8,12 @@ options:
     default: guide
     help: The vendor's guide's patch, for the old KDNN; or its maintained set, for KDNN 3.1.0 and later
     choices:
-      guide: {boostkit_commit: d66d8cfcd98356c558ef23831509f910424a5513}
-      maintained: {boostkit_commit: 57f7dee6fbbf78facf7b089e926a85b610fd880e}
+      guide:
+        boostkit_commit: d66d8cfcd98356c558ef23831509f910424a5513
+        kdnn_interface: ${guide_interface}
+      maintained:
+        boostkit_commit: 57f7dee6fbbf78facf7b089e926a85b610fd880e
+        kdnn_interface: ${maintained_interface}
   compiler:
     default: gcc
     help: The GCC on PATH, or openEuler 22.03's gcc-toolset-12 with its own libstdc++
@@ -27,12 +31,19 @@ options:
     default: 3.9
     help: The Python version of the wheel
     choices: [3.9, 3.10, 3.11]
+  kdnn_from:
+    default: host
+    help: Use an installed KDNN, or unpack the vendor's zip or RPM, which needs no root
+    choices: [host, package]
+  kdnn_variant:
+    default: sve/threadpool
+    help: "package: its directory of libkdnn.a, below lib/"
   kdnn:
     help: The directory of KDNN, with include/ and lib/
     find: [/usr/local/kdnn]
     hint: >-
       Install the RPM boostcore-kdnn from the releases of https://gitcode.com/boostkit/boostsra:
-      best is 3.3.0, in v1.5.0, with -o patchset=maintained
+      best is 3.3.0, in v1.5.0, with -o patchset=maintained. Without root, give -o kdnn_from=package
   kdnn_lib:
     help: The directory of the libkdnn.a that uses its caller's thread pool
     find: ["${kdnn}/lib/threadpool", "${kdnn}/lib/sve/threadpool", "${kdnn}/lib/sve2/threadpool"]
@@ -78,6 +89,23 @@ variables:
   features: boostkit/patches/Tensorflow_V2.15.0/feature
   header_patch: tensorflow_kdnn_include_adapter.patch
   tsl: tensorflow/third_party/xla/third_party/tsl
+  # Code that compiles only with a suitable KDNN. Each patch set implements the thread pool of its own KDNN.
+  kdnn_operations: using KDNN::PostOps, KDNN::SparseGemm;
+  guide_interface: |
+    struct : KDNN::Threading::ThreadpoolIface {
+      int GetNumThreads() const override { return 1; }
+      bool IsInParallel() const override { return false; }
+      uint64_t GetFlags() const override { return 0; }
+      void ParallelFor(int, const std::function<void(int, int)>&) override {}
+    } pool;
+  maintained_interface: |
+    struct : KDNN::Threading::ThreadpoolIface {
+      int GetNumThreads() const override { return 1; }
+      bool IsInParallel() const override { return false; }
+      void ParallelFor(int, int64_t, const std::function<void(int, int)>&) override {}
+    } pool;
+    using KDNN::ConcatLayer;
+    auto floor_mod = KDNN::BinaryFunction::FLOORMOD;
 
 requires:
   - arch: aarch64
@@ -112,39 +140,20 @@ requires:
   - {library: libgomp.so.1, runtime: true, dnf: libgomp, apt: libgomp1}
   - {library: libstdc++.so.6, runtime: true, dnf: libstdc++, apt: libstdc++6}
   # Bazel finds these two by glob, and without them fails only when it links.
-  - {file: "${kdnn}/include/kdnn.hpp"}
-  - {file: "${kdnn_lib}/libkdnn.a"}
+  - {file: "${kdnn}/include/kdnn.hpp", when: {kdnn_from: host}}
+  - {file: "${kdnn_lib}/libkdnn.a", when: {kdnn_from: host}}
   - compiles:
       name: a KDNN with post-operations and sparse products
       flags: &kdnn_flags [-std=c++17, -isystem, "${kdnn}/include", -include, bits/stdc++.h, -include, kdnn.hpp]
-      code: using KDNN::PostOps, KDNN::SparseGemm;
+      code: ${kdnn_operations}
     hint: This KDNN suits neither patch set. Install 3.3.0, and give -o patchset=maintained
-  # Each patch set implements the thread pool of its own KDNN, and fails late with the other.
-  - compiles:
-      name: a KDNN that suits patchset=guide
-      flags: *kdnn_flags
-      code: |
-        struct : KDNN::Threading::ThreadpoolIface {
-          int GetNumThreads() const override { return 1; }
-          bool IsInParallel() const override { return false; }
-          uint64_t GetFlags() const override { return 0; }
-          void ParallelFor(int, const std::function<void(int, int)>&) override {}
-        } pool;
+    when: {kdnn_from: host}
+  - compiles: {name: a KDNN that suits patchset=guide, flags: *kdnn_flags, code: "${kdnn_interface}"}
     hint: Give -o patchset=maintained, which is for KDNN 3.1.0 and later
-    when: {patchset: guide}
-  - compiles:
-      name: a KDNN that suits patchset=maintained
-      flags: *kdnn_flags
-      code: |
-        struct : KDNN::Threading::ThreadpoolIface {
-          int GetNumThreads() const override { return 1; }
-          bool IsInParallel() const override { return false; }
-          void ParallelFor(int, int64_t, const std::function<void(int, int)>&) override {}
-        } pool;
-        using KDNN::ConcatLayer;
-        auto floor_mod = KDNN::BinaryFunction::FLOORMOD;
+    when: {patchset: guide, kdnn_from: host}
+  - compiles: {name: a KDNN that suits patchset=maintained, flags: *kdnn_flags, code: "${kdnn_interface}"}
     hint: Install KDNN 3.3.0. One that is older than 3.1.0 needs -o patchset=guide
-    when: {patchset: maintained}
+    when: {patchset: maintained, kdnn_from: host}
   - tool: bazel
     version: ">=6.1,<7,!=6.3.*,!=6.4.*"  # TensorFlow 2.15 does not link under 6.3 and 6.4
     hint: Get 6.5.0 from https://github.com/bazelbuild/bazel/releases, or leave out -o bazel=host
@@ -157,9 +166,19 @@ sources:
     git: https://github.com/tensorflow/tensorflow.git
     ref: v2.15.0
     commit: 6887368d6d46223f460358323c4b76d61d1558a8
+    describe: false  # its version is in its sources
   boostkit:
     git: https://gitcode.com/boostkit/tensorflow.git
     commit: ${boostkit_commit}
+    lfs: false  # only patches are used
+    describe: false
+  kdnn:
+    url: https://gitcode.com/boostkit/boostsra/releases/download/v1.2.0/BoostKit-boostcore-kdnn_3.1.0.zip
+    sha256: 61a4b0b55a80ca742b43dde638b7fdd63c7ef36f26f3615e4f1ad008750217a8
+    inner: "*.rpm"
+    strip: 3  # usr/local/kdnn
+    only: [include, lib]
+    when: {kdnn_from: package}
   bazel:
     url: https://github.com/bazelbuild/bazel/releases/download/6.5.0/bazel-6.5.0-${bazel_platform}
     sha256: ${bazel_sha256}
@@ -178,8 +197,10 @@ prepare:
   - {patch: "${features}/0001-tensorflow_2.15.0-common.patch", in: tensorflow, when: {patchset: maintained}}
   - {patch: "${features}/0002-tensorflow_2.15.0-kdnn.patch", in: tensorflow, when: {patchset: maintained}}
   - {copy: src/feature_copts.bzl, to: tensorflow/tensorflow, when: {patchset: maintained}}
-  - {copy: "${kdnn}/include/*", to: "${kdnn_copy}/include"}
-  - {copy: "${kdnn_lib}/libkdnn.a", to: "${kdnn_copy}/src"}
+  - {copy: "${kdnn}/include/*", to: "${kdnn_copy}/include", when: {kdnn_from: host}}
+  - {copy: "${kdnn_lib}/libkdnn.a", to: "${kdnn_copy}/src", when: {kdnn_from: host}}
+  - {copy: "kdnn/include/*", to: "${kdnn_copy}/include", when: {kdnn_from: package}}
+  - {copy: "kdnn/lib/${kdnn_variant}/libkdnn.a", to: "${kdnn_copy}/src", when: {kdnn_from: package}}
   # One revision of the guide's patch puts this one in TensorFlow's root.
   - {copy: "tensorflow/**/${header_patch}", to: vendor, rename: "${header_patch}"}
   - patch: vendor/${header_patch}  # TensorFlow has no exceptions
@@ -205,6 +226,13 @@ env:
 incremental: true
 
 build:
+  # As the requirements do for an installed KDNN. They are tested before a package is fetched.
+  - name: check KDNN
+    when: {kdnn_from: package}
+    run: |
+      g++ -std=c++17 -isystem kdnn/include -include bits/stdc++.h -include kdnn.hpp -fsyntax-only -xc++ - \
+        <<<"$kdnn_operations $kdnn_interface" ||
+        { echo "error: this KDNN does not suit patchset=$patchset; 3.1.0 and later need maintained"; exit 1; }
   - venv:
       python: ${python}
       install:

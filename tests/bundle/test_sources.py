@@ -11,7 +11,7 @@ from kitbuild.core.errors import HostError, SourceError, UsageError
 from kitbuild.core.files import remove
 from tests.support import commit, git, write
 from tests.support.bundle_machines import COPY_APP, FOREIGN, HOST, manifest_of, table_of, text_in
-from tests.support.source_harness import link_submodule, publish, tar, wheel
+from tests.support.source_harness import commit_large, link_submodule, publish, tar, wheel
 
 
 @pytest.fixture
@@ -293,3 +293,28 @@ def test_the_command_and_tar_read_what_it_wrote(connected, apart, upstream, tmp_
     remove(upstream)
     report = apart.run("build", "demo", "--offline", "--locked", "--bundle", file, "--json").json
     assert text_in(report, "f") == "one"
+
+
+def test_lfs_content_and_the_version_are_those_of_a_connected_build(connected, apart, both, tmp_path):
+    repo = tmp_path / "repo"
+    commit_large(repo, {"table.bin": "large", "Makefile": "all:\n\tgit describe --tags > version\n"})
+    commit(repo, {"f": "later"})
+    version = git(repo, "describe", "--tags")
+    both(f"""
+    sources: {{app: {{git: '{repo.as_uri()}'}}}}
+    build: {{in: app, run: 'make && cp version table.bin "$OUT"'}}
+    """)
+    connected.pack()
+    remove(repo)
+    report = apart.build(connected.file, locked=True)
+    assert (text_in(report, "table.bin"), text_in(report, "version")) == ("large", f"{version}\n")
+    assert connected.build(None)["key"] == report["key"]
+
+
+def test_a_bundle_is_not_used_for_an_address_that_only_looks_the_same(connected, apart, both, server):
+    url = server.put("f", b"one")
+    both(f"options: {{v: one}}\nsources: {{app: {{url: '{url}?objectKey=${{v}}'}}}}\n{COPY_APP}")
+    connected.pack()
+    assert text_in(apart.build(connected.file), "f") == "one"
+    with pytest.raises(UsageError, match="lacks source app"):
+        apart.build(connected.file, options={"v": "two"})

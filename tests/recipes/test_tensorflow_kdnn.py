@@ -24,6 +24,7 @@ from tests.support.blas_stand_ins.builds import (
     output_of,
 )
 from tests.support.miniatures import KERNEL, TSL, edit, waive
+from tests.support.source_harness import rpm, zipped
 from tests.support.tensorflow_rehearsal import PYTHON, RECIPE, Rehearsal
 
 
@@ -113,6 +114,33 @@ def test_the_header_patch_is_found_in_the_root_too(rehearsal, tmp_path):
         "patch", "check", RECIPE, *options(kdnn=rehearsal.kdnn), *given, "--json"
     ).json
     assert len(report["patches"]) == 3
+
+
+@pytest.fixture(scope="module")
+def packages(rehearsal):
+    """The miniature KDNN, packed as the vendor packs the real one."""
+    directory, name = rehearsal.directory / "packages", "boostcore-kdnn-3.1.0-1.aarch64.rpm"
+    shutil.copytree(rehearsal.kdnn, directory / "files/usr/local/kdnn")
+    package = rpm(directory, directory / "files")
+    write(directory, {name: package, "kdnn.zip": zipped({name: package, "notice.txt": "text"})})
+    return {"rpm": directory / name, "zip": directory / "kdnn.zip"}
+
+
+@pytest.mark.parametrize("kind", ["rpm", "zip"])
+def test_the_vendors_package_needs_no_installed_kdnn(rehearsal, packages, tmp_path, kind):
+    sources = {**rehearsal.sources, "kdnn": packages[kind], "bazel": write(tmp_path, {"b": "#!"}) / "b"}
+    given = [word for name, place in sources.items() for word in ("--source", f"{name}={place}")]
+    report = rehearsal.project.run("patch", "check", RECIPE, *options(kdnn_from="package"), *given, "--json")
+    assert len(report.json["patches"]) == 3
+
+
+@pytest.mark.full
+def test_a_wheel_from_the_vendors_zip_and_a_zip_that_does_not_suit(rehearsal, packages, tmp_path):
+    chosen = {"kdnn_from": "package", "kdnn": tmp_path}
+    report = rehearsal.build(sources={"kdnn": packages["zip"]}, **chosen)
+    assert "KDNN runs MatMul and fused MatMul" in checks_of(report)["wheel"]["summary"]
+    error = rehearsal.build(sources={"kdnn": miniatures.kdnn(tmp_path / "new")}, status=1, **chosen)["error"]
+    assert error["step"] == "check KDNN" and "does not suit patchset=guide" in Path(error["log"]).read_text()
 
 
 @pytest.mark.full

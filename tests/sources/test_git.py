@@ -359,3 +359,12 @@ def test_a_large_tree_is_written_whole_by_several_threads(project, tmp_path, mon
     project.recipe(f"sources: {{app: {{git: 'file://{tmp_path}/upstream'}}}}\nartifacts: [{{copy: app/*}}]")
     report = kitbuild.build("demo", project=project.root)
     assert {name: (project.root / "out/demo" / name).read_text() for name in report["artifacts"]} == files
+
+
+def test_a_forgotten_submodule_is_named(harness, upstream, tmp_path):
+    link_submodule(upstream, "third/lib", "../lib", commit(tmp_path / "lib", {"l": "lib"}))
+    for choice in (True, False):
+        harness.files(source(upstream, submodules=choice))
+    assert not harness.warnings()
+    harness.files(source(upstream))
+    assert "third/lib" in harness.warnings() and "`submodules: true`" in harness.warnings()

@@ -1,11 +1,14 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from kitbuild.core.cache import Cache
 from kitbuild.core.errors import SourceError, UsageError
 from kitbuild.recipe.model import GitSource, PathSource, UrlSource
+from kitbuild.sources.lock import Lock, Pin
 from tests.support import ROOT, commit, write
 from tests.support.source_harness import sha256, tar
 
@@ -148,7 +151,7 @@ from kitbuild.sources.source_set import SourceOptions, SourceSet
 lock = Lock(Path(sys.argv[1]), "demo", {"a": "1", "g": "2"}, Cache.default())
 sources = {"a": UrlSource(url="a"), "g": GitSource(git="../repo")}
 ids = SourceSet.of(sources, lock, SourceOptions(Target("x86_64"), Cache.default(), Reporter())).ids()
-heavy = {"git", "sh", "tarfile", "zipfile", "urllib.request", "concurrent.futures", "yaml"} & set(sys.modules)
+heavy = {"git", "sh", "tarfile", "zipfile", "requests", "concurrent.futures", "yaml"} & set(sys.modules)
 print(json.dumps([ids, sorted(heavy)]))
 """
     done = subprocess.run(
@@ -165,3 +168,63 @@ def test_a_tags_pin_still_fits_a_recipe_that_now_names_its_commit(harness, tmp_p
     assert harness.files(GitSource(git=str(repo), commit=first), locked=True) == {"f": "one"}
     with pytest.raises(SourceError, match="no pin"):
         harness.set(GitSource(git=str(repo), commit=second), locked=True).ids()
+
+
+def test_an_edit_and_then_a_new_option_value_keep_every_pin(harness, files):
+    sources = files("abc")
+    for name, definition in (("a", "as written"), ("b", "as written"), ("c", "edited")):
+        harness.set(sources[name], definitions={"app": definition}).ids()
+    assert harness.pins() == [{"sha256": sha256(name)} for name in (b"a", b"b", b"c")]
+
+
+def test_runs_with_their_own_caches_lose_no_pin(tmp_path):
+    path, names = tmp_path / "kitbuild.lock", [f"recipe{number}" for number in range(8)]
+    path.write_text('{"format": 1}')
+    path.chmod(0o666)
+
+    def save(name):
+        lock = Lock(path, name, {"app": "1"}, Cache(tmp_path / name))
+        for number in range(10):
+            lock.save({"app": ({"url": str(number)}, Pin(sha256=sha256(b"a")))})
+
+    with ThreadPoolExecutor(len(names)) as pool:
+        list(pool.map(save, names))
+    assert path.read_text().count('"pin"') == 80
+    assert path.stat().st_mode & 0o777 == 0o666
+
+
+@pytest.fixture
+def masked(server):
+    """Makes a source with this query. The server answers with the value of `key`."""
+    server.answer = lambda request: request.reply(200, request.path.partition("key=")[2].encode() or b"file")
+    return lambda query: UrlSource(url=f"{server.url}/f?{query}")
+
+
+def test_addresses_that_differ_in_a_masked_value_have_their_own_pins(harness, server, masked):
+    assert harness.files(masked("key=lib-1.0")) == {"f": "lib-1.0"}
+    for options, cause in (({"locked": True}, "other content"), ({"offline": True}, "offline")):
+        with pytest.raises(SourceError, match=cause):
+            harness.files(masked("key=lib-2.0"), **options)
+    assert harness.files(masked("key=lib-2.0")) == {"f": "lib-2.0"}
+    assert "new pin" in harness.warnings()
+    for version in ("lib-1.0", "lib-2.0"):
+        assert harness.files(masked(f"key={version}"), offline=True, locked=True) == {"f": version}
+        assert version not in harness.lock.read_text()
+
+
+def test_a_new_credential_keeps_the_pin_and_is_tried_once(harness, server, masked):
+    ids, before = harness.set(masked("token=first")).ids(), harness.lock.read_text()
+    for options in ({"locked": True}, {}, {}):
+        assert harness.set(masked("token=second"), **options).ids() == ids
+    assert harness.set(masked("token=third"), offline=True).ids() == ids
+    assert (len(server.requests), harness.lock.read_text()) == (2, before)
+
+
+@pytest.mark.parametrize("stored", ["token=***&v=1", "token=s3cret&v=1", "token=***&v=***"])
+def test_a_pin_without_a_fingerprint_holds_however_it_was_masked(harness, server, masked, stored):
+    pin = {"sha256": sha256(b"old")}
+    entry = {"request": {"url": f"{server.url}/f?{stored}"}, "pin": pin, "definition": "1"}
+    harness.lock.write_text(json.dumps({"format": 1, "recipes": {"demo": {"app": [entry]}}}))
+    for locked in (True, False):
+        harness.set(masked("token=s3cret&v=1"), definitions={"app": "1"}, locked=locked).ids()
+    assert harness.pins() == [pin] and not server.requests and "s3cret" not in harness.lock.read_text()

@@ -1,10 +1,14 @@
+import base64
+import os
 import sys
+from urllib.parse import quote, unquote
 
 import pytest
 
 from kitbuild.core.errors import RecipeError, SourceError
 from kitbuild.core.files import remove
 from kitbuild.recipe.model import PypiSource
+from tests.support import write
 from tests.support.source_harness import sha256, wheel
 
 
@@ -57,3 +61,56 @@ def test_a_source_distribution_is_never_built(harness, wheels):
 def test_only_package_names_reach_pip(harness, wheels, text):
     with pytest.raises(RecipeError, match="not a package name"):
         harness.set(PypiSource(pypi=text)).ids()
+
+
+@pytest.fixture
+def listed(wheels, server, monkeypatch):
+    """Puts the wheels on an index that lists their checksums."""
+    monkeypatch.delenv("PIP_NO_INDEX")
+    monkeypatch.delenv("PIP_FIND_LINKS")
+    monkeypatch.setenv("PIP_INDEX_URL", f"{server.url}/simple")
+
+    def answer(request):
+        if request.path.endswith(".whl"):
+            return request.reply(200, (wheels / unquote(request.path).rpartition("/")[2]).read_bytes())
+        links = [
+            f'<a href="/{quote(file.name)}#sha256={sha256(file.read_bytes())}" '
+            f'data-requires-python="!=3.9.0,!=3.9.1">{file.name}</a>'
+            for file in wheels.iterdir()
+        ]
+        return request.reply(200, "".join(["<!DOCTYPE html>", *links]).encode(), Content_Type="text/html")
+
+    server.answer = answer
+    return wheels
+
+
+def header(harness, **fields):
+    return harness.files(PypiSource(pypi="demo-lib==1.0", **fields))["demo_lib/include/a.h"]
+
+
+def test_the_pinned_wheel_is_chosen_among_later_ones_of_its_version(harness, listed):
+    wheel(listed, "1.0")
+    assert header(harness, python="3.9") == "one"  # although 3.9.0 is excluded
+    wheel(listed, "1.0+cpu", text="local version")
+    wheel(listed, "1.0", "1-py3-none-any", "build tag")
+    harness.empty_cache()
+    assert header(harness, python="3.9") == "one"
+
+
+def test_sha256_chooses_the_wheel_and_satisfies_require_hashes(harness, listed, monkeypatch):
+    monkeypatch.setenv("PIP_REQUIRE_HASHES", "1")
+    wheel(listed, "1.0", "py3-none-manylinux2014_x86_64", "older")
+    wanted = wheel(listed, "1.0", "py3-none-manylinux_2_28_x86_64", "newer")
+    assert header(harness, sha256=sha256(wanted.read_bytes())) == "newer"
+
+
+def test_the_login_of_the_index_comes_from_a_keyring(harness, listed, server, monkeypatch):
+    wheel(listed, "1.0")
+    answer, login = server.answer, "Basic " + base64.b64encode(b"me:word").decode()
+    server.answer = lambda each: answer(each) if each.headers["Authorization"] == login else each.reply(401)
+    with pytest.raises(SourceError, match="needs a login"):
+        header(harness)
+    write(harness.root, {"bin/keyring": "#!/bin/sh\necho word\n"})
+    monkeypatch.setenv("PATH", str(harness.root / "bin"), prepend=os.pathsep)
+    monkeypatch.setenv("PIP_INDEX_URL", f"{server.url}/simple".replace("//", "//me@"))
+    assert header(harness) == "one"

@@ -72,10 +72,11 @@ def test_faults_are_retried(harness, server, app, fault, checksum):
 def test_half_a_file_is_never_pinned(harness, server):
     harness.configure(retries=1)
     tool = UrlSource(url=server.put("tool", b"0123456789"))
-    server.faults = ["drop"] * 2
+    server.answer = lambda request: request.reply(200, b"01234", Content_Length=10)
     with pytest.raises(SourceError, match="was interrupted"):
         harness.set(tool).ids()
     assert not harness.lock.exists()
+    server.answer = None
     assert harness.files(tool) == {"tool": "0123456789"}
 
 
@@ -91,7 +92,7 @@ def test_bad_addresses(harness, server):
         "absent.tgz": "No such file",
         "gopher://127.0.0.1/a.tgz": "only http",
         "http://127.0.0.1:port/a.tgz": "port",
-        "http:///a.tgz": "no host",
+        "http:///a.tgz": "No host",
     }
     for url, cause in cases.items():
         with pytest.raises(SourceError, match=cause):
@@ -126,7 +127,7 @@ def test_a_bad_configuration_matters_only_to_a_fetch(harness, app, settings):
 
 
 def test_credentials_reach_the_server_alone(harness, server, app):
-    server.redirects["moved.tgz"] = app.url
+    server.redirects["moved.tgz"] = app.url.replace("127.0.0.1", "localhost")
     private = server.url.replace("://", "://me:p%40ssword@")
     sources = harness.set(UrlSource(url=f"{private}/moved.tgz?token=s3cret"))
     shown = str(sources.records())

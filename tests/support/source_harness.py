@@ -6,6 +6,7 @@ import http.server
 import io
 import json
 import os
+import subprocess
 import tarfile
 import tempfile
 import threading
@@ -22,7 +23,7 @@ from kitbuild.sources.lock import Lock
 from kitbuild.sources.origin import Target
 from kitbuild.sources.source_set import SourceOptions, SourceSet
 from kitbuild.trees.disk import scan
-from tests.support import git
+from tests.support import commit, git, write
 
 
 def sha256(data):
@@ -102,7 +103,7 @@ class SourceHarness:
         file = str(self.lock.with_name("recipe.yaml"))
         return SourceSet.of(
             {name: replace(source, defined_in=file) for name, source in sources.items()},
-            Lock(self.lock, recipe, digests, self.cache),
+            Lock(self.lock, recipe, digests, self.cache, fixed=() if definitions else sources),
             SourceOptions(Target(arch, skip), self.cache, Reporter(self.events.append), **options),
         )
 
@@ -121,6 +122,9 @@ class SourceHarness:
 
     def pins(self, name="app", recipe="demo"):
         return [entry["pin"] for entry in json.loads(self.lock.read_text())["recipes"][recipe][name]]
+
+    def warnings(self):
+        return " ".join(event.text for event in self.events if event.kind == "warning")
 
     def configure(self, **settings):
         (self.root / "config.yaml").write_text(json.dumps({"format": 1, **settings}))
@@ -146,6 +150,7 @@ class Server(http.server.ThreadingHTTPServer):
         self.redirects = {}
         self.requests = []
         self.on_request = lambda: None
+        self.answer = None  # a function of the request, which replaces the directory
         self.closing = threading.Event()
 
     def put(self, name, content):
@@ -162,6 +167,9 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         server, name = self.server, unquote(self.path.partition("?")[0])[1:]
         server.requests.append((name, self.headers))
         server.on_request()
+        if server.answer:
+            server.answer(self)
+            return
         fault = server.faults.pop(0) if server.faults else None
         if fault == "silent":
             server.closing.wait()
@@ -177,8 +185,11 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         body = (server.directory / name).read_bytes()
         version = f'"{sha256(body)}"'
         resumed = self.headers["If-Range"] == version
-        body = body[int(self.headers["Range"][6:-1]) :] if resumed else body
+        size, start = len(body), int(self.headers["Range"][6:-1]) if resumed else 0
+        body = body[start:]
         self.send_response(206 if resumed else 200)
+        if resumed:
+            self.send_header("Content-Range", f"bytes {start}-{size - 1}/{size}")
         self.send_header("ETag", version)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -188,6 +199,17 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         self.wfile.write(body[:half] if fault in ("drop", "stall") else body)
         if fault == "stall":
             server.closing.wait()
+
+    do_POST = do_GET
+
+    def reply(self, status, body=b"", **headers):
+        """A header whose value is None is left out."""
+        self.send_response(status)
+        for name, value in {"Content_Length": len(body), **headers}.items():
+            if value is not None:
+                self.send_header(name.replace("_", "-"), str(value))
+        self.end_headers()
+        self.wfile.write(body)
 
     def log_message(self, *arguments):
         pass
@@ -200,3 +222,21 @@ def processes_naming(text):
             if text.encode() in path.read_bytes():
                 found.append(path.parent.name)
     return found
+
+
+def rpm(directory, files, *defines):
+    """An RPM from the real rpmbuild, with the files of a directory."""
+    spec = ["Name: demo", "Version: 1", "Release: 1", "Summary: demo", "License: MIT", "AutoReqProv: no"]
+    spec += ["%description", "demo", "%install", f"cp -a {files}/. %{{buildroot}}", "%files", "/*"]
+    write(directory, {"demo.spec": "\n".join(spec) + "\n"})
+    settings = [f"_topdir {directory}", "__os_install_post %{nil}", "_build_id_links none", *defines]
+    command = ["rpmbuild", "-bb", *(f"--define={each}" for each in settings), directory / "demo.spec"]
+    subprocess.run(command, check=True, capture_output=True)
+    return next(directory.glob("RPMS/*/*.rpm")).read_bytes()
+
+
+def commit_large(repo, files):
+    """Commits `files` through the real git-lfs, which keeps the *.bin files."""
+    commit(repo, {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"})
+    git(repo, "lfs", "install", "--local", "--skip-repo")
+    return commit(repo, files, tag="v1")

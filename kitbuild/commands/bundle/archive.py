@@ -35,7 +35,7 @@ class BundleWriter:
     """Writes a bundle. `add` only records a file's path, and `write` copies the files."""
 
     def __init__(self, destination: Path) -> None:
-        self.destination = Path(os.path.realpath(destination.expanduser()))
+        self.destination = Path(os.path.realpath(os.path.expanduser(destination)))
         self._files: dict[Blob, Path] = {}
         self._require_replaceable()
         if directory := unwritable_part(self.destination.parent):
@@ -155,7 +155,7 @@ class BundleReader:
 
 @contextmanager
 def opened(path: Path) -> Iterator[BundleReader]:
-    path = path.expanduser()
+    path = Path(os.path.expanduser(path))
     if not path.exists():
         raise UsageError(f"there is no bundle {path}", "Check --bundle; `kitbuild bundle` creates one.")
     if not _is_bundle(path):

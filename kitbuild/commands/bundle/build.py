@@ -70,7 +70,7 @@ def _with_bundled_sources(job: Job, pinned: Mapping[str, Pinned], replaced: Mapp
         )
     sources = job.sources.with_origins(
         {name: overrides.BundledOrigin(source) for name, source in replaced.items()},
-        {name: source.pin for name, source in pinned.items()},
+        {name: job.sources.locked_pin(name) or source.pin for name, source in pinned.items()},
         options._replace(replaced={**options.replaced, **addresses}, refs={**options.refs, **refs}),
     )
     return job.with_sources(sources)
@@ -104,7 +104,8 @@ def _unpack_source(bundle: BundleReader, job: Job, source: Pinned | Replaced, fe
     from kitbuild.commands.bundle import commits
 
     address = job.sources.origins[fetch.name].location
-    return sum(commits.unpack(bundle, commit, address, fetch) for commit in source.commits)
+    large = sum(_unpack_download(bundle, blob, blob.sha256, fetch) for blob in source.lfs)
+    return large + sum(commits.unpack(bundle, commit, address, fetch) for commit in source.commits)
 
 
 def _unpack_download(bundle: BundleReader, blob: Blob, name: str, fetch: Fetch) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
@@ -14,13 +13,13 @@ from kitbuild.core.errors import SourceError
 from kitbuild.core.files import write_atomically
 from kitbuild.core.redaction import redact
 from kitbuild.sources.addresses import submodule_url
-from kitbuild.sources.commits import CommitSnapshot, Module, declared_submodules
+from kitbuild.sources.commits import CommitSnapshot, declared_submodules
 from kitbuild.sources.fetching import Fetch
 from kitbuild.sources.repository import Repository
 from kitbuild.trees.index import join
 
 
-def pack(snapshot: CommitSnapshot, writer: BundleWriter, scratch: Path, fetch: Fetch) -> list[PackedCommit]:
+def pack(snapshot: CommitSnapshot, writer: BundleWriter, scratch: Path) -> list[PackedCommit]:
     """The source's own commit comes first."""
     # Addresses as written, because a relative one resolves differently on another machine.
     routes: dict[str, list[str]] = {"": []}
@@ -28,7 +27,7 @@ def pack(snapshot: CommitSnapshot, writer: BundleWriter, scratch: Path, fetch: F
     for number, module in enumerate(snapshot.modules):
         for path, settings in (declared_submodules(module) if module.links else {}).items():
             routes[join(module.path, path)] = [*routes[module.path], redact(settings.get("url", ""))]
-        file = _write_pack(module, scratch / f"{number}.pack", fetch)
+        file = module.repository.write_pack(module.commit, module.ref, scratch / f"{number}.pack")
         commits.append(PackedCommit(module.commit, routes[module.path], writer.add(file)))
     return commits
 
@@ -46,19 +45,6 @@ def unpack(bundle: BundleReader, commit: PackedCommit, source_address: str, fetc
         # An ordinary fetch: it takes the repository's lock, and git checks that the commit is complete.
         Repository(address, fetch, local_copy=str(scratch)).repair(commit.id)
     return True
-
-
-def _write_pack(module: Module, file: Path, fetch: Fetch) -> Path:
-    command = module.repository.command
-    listed = git.run(command("rev-list", "--objects", "--no-walk", module.commit))
-    packing = command("pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--threads=1")
-    with git.output(packing, stdin=listed.stdout) as stream, open(file, "wb") as output:
-        shutil.copyfileobj(stream, output)
-    checked = git.run(command("index-pack", str(file)))
-    if listed.status or checked.status:
-        stderr = (listed if listed.status else checked).stderr.decode(errors="replace").strip()
-        raise fetch.error(f"git cannot pack commit {module.commit}: {stderr}", "Run the command again.")
-    return file
 
 
 def _write_repository(bundle: BundleReader, commit: PackedCommit, directory: Path, fetch: Fetch) -> None:

@@ -11,6 +11,7 @@ from kitbuild.commands.bundle.contents import Contents
 from kitbuild.core.arch import host_arch
 from kitbuild.core.errors import SourceError, UsageError
 from kitbuild.engine.job import Job
+from kitbuild.sources import pin_keys
 from kitbuild.sources.lock import Pin
 
 
@@ -47,7 +48,7 @@ def require_same_pins(bundle: BundleReader, job: Job, names: Collection[str]) ->
     for name in names:
         source = bundle.contents.pinned[name]
         pin = lock.pin(name, source.request)
-        if pin and pin != source.pin:
+        if pin and not pin.agrees_with(source.pin):
             raise SourceError(
                 f"source {name}: {lock.path} pins {_pin(pin)}, "
                 f"and the bundle {bundle.path} contains {_pin(source.pin)}",
@@ -77,9 +78,10 @@ def _has_source(contents: Contents, job: Job, name: str) -> bool:
     if name in contents.replaced:
         return contents.replaced[name].definition == dependencies.definition(job.plan.recipe.sources[name])
     pinned = contents.pinned.get(name)
+    request = dependencies.source_request(job.plan, name) or {}
     return pinned is not None and (
-        job.plan.secrets.public_urls(pinned.request) == dependencies.source_request(job.plan, name)
-        or pinned.pin == job.sources.origins[name].declared_pin()
+        pin_keys.same_but_for_credentials(job.plan.secrets.public_urls(pinned.request), request)
+        or pinned.pin.agrees_with(job.sources.origins[name].declared_pin())
     )
 
 

@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from kitbuild import steps
-from kitbuild.sources.lock import Pin, PinKey
+from kitbuild.sources.lock import Pin
+from kitbuild.sources.pin_keys import PinKey
 
 FORMAT = 1
 
@@ -44,6 +45,7 @@ class Pinned(_Record, frozen=True):
     pin: Pin
     download: Optional[Blob] = None
     commits: list[PackedCommit] = []
+    lfs: list[Blob] = []  # the content of the commits' Git LFS files
 
     def __post_init__(self) -> None:
         if "git" in self.request:
@@ -123,6 +125,7 @@ class Contents(_Record, frozen=True):
         """Yields each file once for every place that it is unpacked to."""
         for source in self.pinned.values():
             yield from [source.download] if source.download else (each.pack for each in source.commits)
+            yield from source.lfs
         yield from (source.tree for source in self.replaced.values() if source.tree)
         for packages in self.packages:
             yield from packages.files.values()

@@ -97,7 +97,9 @@ def _sources(job: Job, writer: BundleWriter, scratch: Path) -> tuple[dict[str, P
                     tree=writer.add(overrides.write_tree(snapshot, directory)) if snapshot.index() else None,
                 )
             elif isinstance(snapshot, CommitSnapshot):
-                pinned[name] = Pinned(request, pin, commits=commits.pack(snapshot, writer, directory, fetch))
+                large = [writer.add(file) for file in sorted(set(snapshot.lfs_files.values()))]
+                packs = commits.pack(snapshot, writer, directory)
+                pinned[name] = Pinned(request, pin, commits=packs, lfs=large)
             elif file := downloads.cached(pin.sha256, fetch):
                 pinned[name] = Pinned(request, pin, download=writer.add(file))
             else:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from kitbuild import checks, steps
 from kitbuild.core.files import key_of
 from kitbuild.core.redaction import redact_data
 from kitbuild.engine.keys import key_fields
-from kitbuild.recipe.model import PathSource, Source
+from kitbuild.recipe.model import GitSource, PathSource, Source
 from kitbuild.recipe.plan import Plan
 from kitbuild.recipe.variables import for_display, placeholders_in
 from kitbuild.runtime.wheelhouse import is_wheel_file, minor_version
 from kitbuild.sources.kinds import origin_of
-from kitbuild.sources.lock import PinKey
 from kitbuild.sources.origin import Target
+from kitbuild.sources.pin_keys import PinKey
 
 
 class Installation(NamedTuple):
@@ -70,6 +72,8 @@ def source_request(plan: Plan, name: str) -> PinKey | None:
 
 
 def definition(source: Source) -> str:
+    if isinstance(source, GitSource) and not source.submodules:  # `false` only turns a warning off
+        source = replace(source, submodules=None)
     return key_of(source.kind if isinstance(source, PathSource) else redact_data(key_fields(source)))
 
 

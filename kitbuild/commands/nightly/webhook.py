@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 from kitbuild.commands.nightly.history import FORMAT, History, Night, Result
 from kitbuild.commands.nightly.model import Webhook
-from kitbuild.core import http
 from kitbuild.core.events import Reporter
 from kitbuild.core.redaction import redact_data
+from kitbuild.core.retries import retry_delays
 from kitbuild.recipe.document import YamlNode
 
 _RETRIES = 2
@@ -90,26 +90,27 @@ def _is_http_url(text: str) -> bool:
 
 def _post(url: str, body: bytes) -> str | None:
     """Posts `body` with retries. Returns a description of the failure, or None on success."""
-    import urllib.request
-    from http.client import HTTPException
+    from kitbuild.core import http
 
-    request = http.request(url, body)
-    request.add_header("Content-Type", "application/json")
-    # No redirect handler: following a redirect would turn the POST into a GET that seems to succeed.
-    opener = urllib.request.OpenerDirector()
-    for handler in (urllib.request.ProxyHandler, urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
-        opener.add_handler(handler())
     problem = None
-    for delay in http.retry_delays(_RETRIES):
+    for delay in retry_delays(_RETRIES):
         time.sleep(delay)
         try:
-            with opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
-                if response.status < 300:
-                    return None
-                problem = f"the server answered {response.status}"
-                if not http.is_retryable(response.status):
-                    break
-        except (OSError, ValueError, HTTPException) as error:
-            cause = getattr(error, "reason", error)
+            with http.Session(use_netrc=False) as session:
+                status = session.post(
+                    url,
+                    body,
+                    headers={"Content-Type": "application/json"},
+                    timeout=_TIMEOUT_SECONDS,
+                    allow_redirects=False,  # a redirect would turn the POST into a GET that seems to succeed
+                ).status_code
+        except (OSError, ValueError) as error:
+            cause = http.root_cause(error)
             problem = getattr(cause, "strerror", None) or type(cause).__name__
+            continue
+        if status < 300:
+            return None
+        problem = f"the server answered {status}"
+        if not http.is_retryable(status):
+            break
     return problem
