@@ -94,8 +94,8 @@ def example_of(readme):
 
 
 def test_the_readme_shows_the_real_output_of_its_recipe(project):
-    def without_times(lines):
-        return [re.sub(r"\d+\.\d s\b", "TIME", line) for line in lines]
+    def without_variation(lines):
+        return [re.sub(r"\d+\.\d s\b|\(/\S+/libm", "VARIES", line) for line in lines]
 
     *files, session = example_of("README.md")
     project.write({text.split()[1]: text for text in files})  # each starts with its path, in a comment
@@ -103,7 +103,7 @@ def test_the_readme_shows_the_real_output_of_its_recipe(project):
     done = project.run(*command.removeprefix("$ kitbuild ").split())
     # A pipe also gets a line when a task starts. A terminal, which the README shows, does not keep those.
     printed = [line for line in (done.stderr + done.stdout).splitlines() if not line.startswith("start ")]
-    assert without_times(printed) == without_times(shown)
+    assert without_variation(printed) == without_variation(shown)
 
 
 def test_both_readmes_show_the_same_example():

@@ -64,8 +64,13 @@ class Auditor:
                     each for each in rule.problems(part, around) if each.repair and each[:2] not in tried
                 ]:
                     tried.update(each[:2] for each in problems)
-                    done = [each for each in problems if self._try_repair(part, each)]
-                    repaired += [Finding(name, "repaired", part.label(each.file), each.text) for each in done]
+                    repaired += [
+                        Finding(
+                            name, "repaired", part.label(each.file), around.build_paths.shortened(each.text)
+                        )
+                        for each in problems
+                        if self._try_repair(part, each)
+                    ]
             if isinstance(part, WheelContents):
                 part.pack_changes()
         return repaired
@@ -73,7 +78,7 @@ class Auditor:
     def findings(self, around: Surroundings, only: Collection[str] | None = None) -> list[Finding]:
         """Returns the problems that the files have now."""
         return [
-            self._finding(name, part, problem)
+            self._finding(name, part, problem, around)
             for name, rule in self._rules.items()
             if only is None or name in only
             for part in self.parts
@@ -89,10 +94,10 @@ class Auditor:
             return False
         return True
 
-    def _finding(self, rule: str, part: Contents, problem: Problem) -> Finding:
+    def _finding(self, rule: str, part: Contents, problem: Problem, around: Surroundings) -> Finding:
         file = part.label(problem.file)
         advice = self._failed_repairs.get((file, problem.text), problem.advice)
-        message = f"{problem.text}; {advice}" if advice else problem.text
+        message = around.build_paths.shortened(f"{problem.text}; {advice}" if advice else problem.text)
         return Finding(rule, "error" if problem.is_error else "warning", file, message)
 
 

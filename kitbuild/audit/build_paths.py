@@ -36,6 +36,11 @@ class BuildPaths:
             return True
         return b"/live" in content and _ANY_WORK_DIR.search(content) is not None
 
+    def shortened(self, text: str) -> str:
+        """Names the build's directories as a recipe does, so that a manifest has no path into the cache."""
+        own = rf"{re.escape(self._cache_root)}/work/[^/]+/live/(work|out)\b"
+        return re.sub(own, lambda match: f"${match[1].upper()}", text)
+
     def in_kit(self, path: str, kit: Path) -> str | None:
         """The kit's name for a file or directory of the build, if it has exactly one."""
         path = os.path.normpath(path)

@@ -32,6 +32,7 @@ class IdentityRule(Rule):
             copies = [name for name in shipped if can_serve(name, "")]
             own = [load for load in loads if any(_is_copy(load, contents, name) for name in copies)]
             others = [load for load in loads if load not in own and not load.by_host_program]
+            own = [load for load in own if not load.by_host_program]
             others = [load for load in others if load.check in able - {each.check for each in own}]
             if copies and others:
                 yield Problem(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
+import re
 from collections.abc import Iterator
 from functools import partial
 
@@ -12,7 +13,7 @@ from kitbuild.audit.relocation import relocated
 from kitbuild.audit.rule import Problem, Rule, Surroundings
 
 _MAX_TEXT_SIZE = 1 << 26  # a larger file is searched, but not repaired
-_INSTALL_PREFIX = b"/live/out"  # the end of ${OUT}
+_INSTALLED = re.compile(rb"/live/out[^\0]{0,4096}")  # from the end of ${OUT} on
 
 
 class PathsRule(Rule):
@@ -86,7 +87,7 @@ def _has_install_prefix(descriptor: int, contents: Contents, name: str, around: 
     if any(map(around.build_paths.contains, linkage)):
         return False
     with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as content:
-        at = content.find(_INSTALL_PREFIX)
-        return at >= 0 and around.build_paths.are_mentioned(
-            content[max(at - 40, 0) : at + len(_INSTALL_PREFIX)]
-        )
+        paths = {content[max(each.start() - 40, 0) : each.end()] for each in _INSTALLED.finditer(content)}
+    # patchelf leaves the old path of a needed library in the file, unused.
+    in_use = (path for path in paths if os.path.basename(os.fsdecode(path)) not in linkage)
+    return any(map(around.build_paths.are_mentioned, in_use))

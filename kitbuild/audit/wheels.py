@@ -23,12 +23,19 @@ class WheelsRule(Rule):
       run: |
         $CC src/caller.c -L$OUT/lib -lanswer -o caller
         python3 -c "import sys, zipfile; zipfile.ZipFile(sys.argv[1], 'a').write('caller')" $OUT/*.whl
+        mv $OUT/*.whl $OUT/demo-1.0-py3-none-linux_$ARCH.whl
     Level: repaired
     """
 
     def problems(self, contents: Contents, around: Surroundings) -> Iterator[Problem]:
         if not isinstance(contents, WheelContents):
             return
+        platforms = contents.wheel.stem.rpartition("-")[2]
+        for name, binary in contents.dynamic():
+            if platforms == "any" or (platforms.startswith("musllinux") and "libc.so.6" in binary.needed):
+                text = f"has {name}, which does not run on every host that accepts the tag {platforms}"
+                yield Problem("", text, f"tag the wheel linux_{min(binary.archs)}")
+                break
         for name, binary in contents.dynamic():
             outside = [each for each in binary.needed if not contents.libraries_named(each, binary.archs)]
             for library in outside:
@@ -52,11 +59,8 @@ def _add(contents: WheelContents, in_kit: str, library: str) -> None:
 def _tag_problems(
     contents: WheelContents, name: str, binary: elf.Binary, outside: list[str], around: Surroundings
 ) -> Iterator[Problem]:
-    platforms = contents.wheel.stem.rpartition("-")[2]
     advice = f"tag the wheel linux_{min(binary.archs)}, or build it on an older host"
-    if platforms == "any" or (platforms.startswith("musllinux") and "libc.so.6" in outside):
-        yield Problem(name, f"does not run on every host that accepts the tag {platforms}", advice)
-    tags = dict(_MANYLINUX.findall(platforms))
+    tags = dict(_MANYLINUX.findall(contents.wheel.name))
     tag = next((each for each in manylinux.policies() if tags.get(each) in binary.archs), None)
     if not tag:
         return

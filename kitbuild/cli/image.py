@@ -9,6 +9,7 @@ from kitbuild.cli import common, reports
 from kitbuild.cli.common import AsJson, Directory, Jobs, Options, Refs, Sources, Target, Waive
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
+from kitbuild.core.files import expand_user
 from kitbuild.core.report import Report, duration
 
 app = typer.Typer()
@@ -78,9 +79,9 @@ def image(
     image_options = ImageOptions(
         tag=tag,
         base=base,
-        rpms=rpms and rpms.expanduser(),
-        emit=emit and emit.expanduser(),
-        oci=oci and oci.expanduser(),
+        rpms=rpms and expand_user(rpms),
+        emit=emit and expand_user(emit),
+        oci=oci and expand_user(oci),
         push=push,
         tls_verify=tls_verify,
         engine=engine,

@@ -9,6 +9,7 @@ from kitbuild.cli import common, reports
 from kitbuild.cli.common import AsJson, Directory
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
+from kitbuild.core.files import expand_user
 from kitbuild.core.report import Report, duration
 
 app = typer.Typer()
@@ -46,7 +47,7 @@ def nightly(
     if dry_run and emit is not None:
         raise UsageError("--emit and --dry-run cannot be used together", "Remove one of them.")
     project = common.project_of(context, directory)
-    directory = (report or project / "out" / "nightly").expanduser()
+    directory = expand_user(report or project / "out" / "nightly")
     plan = matrix.load(file, project)
 
     def run(reporter: Reporter) -> Report:

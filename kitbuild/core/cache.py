@@ -39,7 +39,9 @@ class Cache(NamedTuple):
         if not chosen:
             import platformdirs
 
-            chosen = platformdirs.user_cache_dir("kitbuild")
+            chosen = "~"
+            with suppress(RuntimeError):
+                chosen = platformdirs.user_cache_dir("kitbuild")
         if os.path.expanduser(chosen).startswith("~"):
             raise HostError("this user has no home directory for the cache", "Set KITBUILD_HOME or HOME.")
         root = os.path.realpath(os.path.expanduser(chosen))

@@ -96,6 +96,11 @@ def fresh_dir(path: Path) -> Path:
     return path
 
 
+def expand_user(path: str | Path) -> Path:
+    """Unlike `Path.expanduser`, it does not raise if there is no such home directory."""
+    return Path(os.path.expanduser(path))
+
+
 def nearest_existing(path: Path) -> Path:
     """`path` if it exists, or else the nearest of its parents that does."""
     return next(each for each in (path, *path.absolute().parents) if os.path.lexists(each))

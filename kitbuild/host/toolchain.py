@@ -142,9 +142,8 @@ class Toolchain:
 
     def _first(self, *names: str) -> str:
         """The name that comes first on PATH. An environment module adds `gcc` there, but no `cc`."""
-        places = [os.path.abspath(each) for each in self._search]
-        found = {name: places.index(os.path.dirname(tool.path)) for name, tool in self._found(names).items()}
-        return min(found, key=found.__getitem__, default=names[0])
+        name_at = {os.path.dirname(tool.path): name for name, tool in reversed(self._found(names).items())}
+        return next(filter(None, (name_at.get(os.path.abspath(each)) for each in self._search)), names[0])
 
     def _is_same(self, one: str, other: str) -> bool:
         found = self._found([one, other]) if "\0" not in other else {}

@@ -78,6 +78,7 @@ def provenance(manifest: Manifest) -> Json:
                 },
                 "internalParameters": {
                     "mode": manifest.mode,
+                    "exact": manifest.exact,
                     "sandbox": manifest.sandbox,
                     "tools": msgspec.to_builtins(manifest.tools),
                 },

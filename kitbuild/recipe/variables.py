@@ -30,7 +30,7 @@ _PLACEHOLDER = re.compile("\0([A-Z]+)\0")
 _SHELL_VARIABLE = re.compile(r"\$\{?#?([A-Za-z_]\w*)|-v +(\w+)")
 _SHELL_ARITHMETIC = re.compile(r"\(\((.*?)\)\)", re.DOTALL)
 # These commands take the name of a variable without a $.
-_NAMING_COMMAND = re.compile(r"\b(?:export|declare|typeset|readonly|printenv|let)[ \t]((?:\\\n|[^\n;])*)")
+_NAMING_COMMAND = re.compile(r"\b(?:export|declare|typeset|readonly|let)[ \t]((?:\\\n|[^\n;])*)")
 _APPENDED_TO = re.compile(r"\b(\w+)\+=")
 _READS_ANY_VARIABLE = re.compile(
     r"\$\{!|(?:^|[;&|({]|\b(?:then|do|else)\b)[^\S\n]*(?:(?:source|\.|eval)\s|export[ \t]+[\"']?\$)",

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from kitbuild.core.errors import UsageError
+from kitbuild.core.files import expand_user
 from kitbuild.recipe.model import Count, Part, Seconds, Text
 
 FORMAT = 1
@@ -32,10 +33,13 @@ class Config(Part, frozen=True, kw_only=True):
 def config_path() -> Path:
     chosen = os.environ.get("KITBUILD_CONFIG")
     if chosen:
-        return Path(os.path.expanduser(chosen))
+        return expand_user(chosen)
     import platformdirs
 
-    return Path(platformdirs.user_config_dir("kitbuild")) / "config.yaml"
+    try:
+        return Path(platformdirs.user_config_dir("kitbuild")) / "config.yaml"
+    except RuntimeError:  # the user has no home directory, and so no configuration
+        return Path("~/.config/kitbuild/config.yaml")
 
 
 def load_config() -> Config:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _REQUEST = re.compile(r"\tfile=(.*) \[\d+\];  (needed|dynamically loaded) by (.*) \[\d+\]")
+_OPENED = re.compile(r"\topening file=(/.*) \[\d+\]; direct_opencount")  # by dlopen, even if already loaded
 _LOADED = re.compile(r"\tcalling init: (/.*)")
 
 
@@ -32,8 +33,9 @@ def read_trace(directory: Path, check: str, kit: Path, temporary: Path) -> Itera
         users = {
             os.path.basename(name): user for name, how, user in _REQUEST.findall(text) if how == "needed"
         }
+        opened = set(_OPENED.findall(text))
         for path in _LOADED.findall(text):
-            user = users.get(os.path.basename(path))
+            user = None if path in opened else users.get(os.path.basename(path))
             # A program is named as it was started, so a name without a slash was found on PATH.
             is_own = user is None or user.startswith((f"{kit}/", f"{temporary}/")) or user.find("/") > 0
             yield Load(check, path, path.startswith(f"{temporary}/"), by_host_program=not is_own)

@@ -80,6 +80,8 @@ def _fetch_missing(
             raise fetch.disk_full()
         for sha256 in [each for each, file in found.items() if not file]:
             if (file := stored(sha256)).is_file() and sha256_file(file) == sha256:
+                if file.stat().st_nlink > 1:  # to the file of a local repository, which is the user's
+                    shutil.copyfile(file, scratch / "copy").replace(file)
                 found[sha256] = downloads.store(file, sha256, fetch)
                 file.symlink_to(downloads.entry_path(sha256, fetch) / file.name)
         if missing := [name for name, sha256 in wanted.items() if not found[sha256]]:

@@ -37,7 +37,8 @@ def count(outcome):
 def test_calls_are_counted_and_binding_is_not(any_harness, flags):
     any_harness.compile("lib/libblas.so", BLAS)
     any_harness.compile("tests/main", CALLER, f"{flags} -lblas")
-    assert any_harness.passes(calling("a b c", least=3)).summary == "gemm of libblas.so called 3 times"
+    summary = any_harness.passes(calling("a b c", least=3)).summary
+    assert summary == "gemm of libblas.so called 3 times ($OUT/lib/libblas.so)"
     assert any_harness.log.read_text() == ""
     any_harness.fails(calling("a b", least=3), "called 2 times; expected at least 3")
     any_harness.fails(calling(), "gemm of libblas was never called: libblas.so was only loaded")

@@ -1,10 +1,7 @@
 import subprocess
-import zipfile
 
 import pytest
-from msgspec.structs import asdict
 
-from kitbuild.core.files import sha256_file
 from kitbuild.recipe.model import Elf, ElfCheck
 from tests.support import write
 from tests.support.check_harness import FOREIGN, HOST
@@ -101,53 +98,8 @@ def test_files_that_are_no_binaries(harness):
     for content in contents:
         write(harness.kit, {"lib/libdemo.so": content})
         harness.fails(elf(exports=["answer"]), "lib/libdemo.so is ")
-        assert harness.audit() == []
 
 
 def test_a_link_out_of_the_kit_proves_nothing(harness):
     (harness.kit / "lib/libdemo.so").symlink_to(harness.compile(harness.work / "libdemo.so", BLAS))
     harness.fails(elf(), "is a link that does not point to a file in the kit")
-
-
-@pytest.mark.parametrize(
-    ("flags", "field"),
-    [
-        ("-Wl,--enable-new-dtags,-rpath,$ORIGIN:{work}/build", "RUNPATH"),
-        ("-Wl,--disable-new-dtags,-rpath,/usr/..{work}", "RPATH"),
-        ("{work}/libblas.so", "needed library"),
-        ("-Wl,--dynamic-linker={work}/ld.so", "interpreter"),
-    ],
-)
-def test_paths_into_the_work_directory(harness, flags, field):
-    harness.compile(harness.work / "libblas.so", BLAS)
-    program = harness.compile("tests/main", "int main() {}", flags.format(work=harness.work))
-    [problem] = harness.audit()
-    assert problem.startswith(f"tests/main has the {field} /")
-    with zipfile.ZipFile(harness.kit / "demo.whl", "w", zipfile.ZIP_DEFLATED) as wheel:
-        wheel.write(program, "demo/no_suffix")
-    leaking = [leak.split()[0] for leak in harness.audit()]
-    assert sorted(leaking) == ["demo.whl/demo/no_suffix", "tests/main"]
-
-
-def test_other_run_paths_are_no_leaks(harness):
-    demo(harness, f"-Wl,-rpath,$ORIGIN/../lib:/usr/local/kml/lib:{harness.work}shop")
-    harness.passes(elf())
-    assert harness.audit() == []
-
-
-def test_host_libraries(any_harness):
-    harness, vendor = any_harness, any_harness.root / "vendor"
-    assert harness.host_libraries() == []
-    fortran = harness.compile(vendor / "rt/libfortran.so", "")
-    blas = harness.compile(vendor / "libblas.so", BLAS, f"-L{vendor}/rt -lfortran -Wl,-rpath,$ORIGIN/rt")
-    harness.compile(harness.work / "libgone.so", "")
-    harness.compile("lib/libown.so", "")
-    harness.compile(
-        "lib/libdemo.so", DEMO, f"-L{vendor} -L{harness.work} -lblas -lgone -lown -Wl,-rpath,{vendor}"
-    )
-    found = {library.name: asdict(library) for library in harness.host_libraries()}
-    assert found["libblas.so"] == {"name": "libblas.so", "path": str(blas), "sha256": sha256_file(blas)}
-    assert found["libfortran.so"]["path"] == str(fortran)
-    assert found["libgone.so"] == {"name": "libgone.so", "path": None, "sha256": None}
-    assert "libown.so" not in found
-    assert (FOREIGN in found["libc.so.6"]["path"]) == bool(harness.env["RUNNER"])

@@ -17,13 +17,12 @@ int main(int n, char **v) { printf("answer %d at 2.5 GFLOPS\\n", n > 1 ? 42 : ge
 RECIPE = """
 options:
   bypass: {default: ""}
-  leak: {default: ""}
 sources:
   src: {path: src}
 build:
   - run: |
       $CC -shared -fPIC src/blas.c -o libblas.so
-      $CC src/main.c -L. -lblas -Wl,-z,now ${leak:+"-Wl,-rpath,$WORK"} -o main
+      $CC src/main.c -L. -lblas -Wl,-z,now -o main
 artifacts:
   - {copy: libblas.so, to: lib}
   - {copy: main, to: tests}
@@ -64,10 +63,6 @@ def test_the_right_answer_without_the_library_makes_no_kit(demo, tmp_path):
     run = demo.run("build", "demo", "-o", "bypass=yes", "--out", tmp_path / "kit", status=6)
     assert "gemm of libblas was never called" in run.stderr
     assert not (tmp_path / "kit").exists()
-
-
-def test_a_run_path_into_the_work_directory_makes_no_kit(demo):
-    assert "tests/main has the R" in demo.run("build", "demo", "-o", "leak=yes", status=6).stderr
 
 
 @pytest.mark.parametrize("options", [[], pytest.param(["--sandbox"], marks=pytest.mark.full)])

@@ -85,7 +85,6 @@ def test_files_that_are_no_wheels(harness):
     harness.fails(wheel(), "demo.whl is not a valid wheel")
     path.write_bytes(b"<html>")
     harness.fails(wheel(), "not a zip file")
-    assert harness.audit() == []
 
 
 def test_libraries_inside(harness):
@@ -93,8 +92,6 @@ def test_libraries_inside(harness):
     harness.passes(wheel(elf=[Elf(file="**/libblas*", exports=["gemm"])]))
     harness.fails(wheel(elf=[Elf(file="**/libblas*", imports=["kdnn"])]), "does not import kdnn")
     harness.fails(wheel(elf=[Elf(file="demo/libkdnn.so")]), "no binary in the wheel matches")
-    make_wheel(harness.kit, files=library(harness, f"-Wl,-rpath,{harness.work}"), tag=NATIVE)
-    assert "demo/libblas-1a2b3c.so has the R" in "".join(harness.audit())
 
 
 def test_libraries_must_suit_the_tag(harness):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from kitbuild.engine import worktree
+from kitbuild.engine import file_times
 from tests.support import commit, diff, git, write
 
 # One output for each input, so that whatever is stale shows in the kit.
@@ -101,7 +101,7 @@ def test_an_interrupted_update_leaves_no_orphan(incremental, monkeypatch):
 
     incremental.write({"app/passing": "x"})
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(worktree, "_touch_relinked", interrupt)
+        patched.setattr(file_times, "set_for_update", interrupt)
         incremental.make()
     incremental.write({"app/passing": None, "app/edited": "2"})
     assert incremental.make()["action"] == "incremental"

@@ -58,10 +58,7 @@ def test_the_manifest_follows_the_description_without_a_build(built):
         (lambda demo: demo.edit("in: app", "in: app\n    fuzz: 1"), "patch fix.patch changed"),
         (lambda demo: demo.edit("mild", "hot"), "the environment changed"),
         (lambda demo: demo.edit("cp first", "cp -p first"), "step 'two' changed"),
-        (
-            lambda demo: demo.edit("artifacts:", "  - {name: three, run: 'true'}\nartifacts:"),
-            "step 'three' is new",
-        ),
+        (lambda demo: demo.edit("build:", "build:\n  - {name: zero, run: ls}"), "step 'zero' is new"),
     ],
 )
 def test_any_other_change_builds_clean_and_says_why(built, change, reason):
@@ -233,7 +230,7 @@ def test_keys_do_not_drift_between_releases(project):
     assert kinds == {
         *["target", "environment", "sandbox", "compiler", "file", "tool", "source", "patch", "copy", "step"]
     }
-    assert inputs.kit_key[:16] == "2883c4eb09bd4bc1"
+    assert inputs.kit_key[:16] == "bb420bcedeb5f89a"
 
 
 def test_rewording_a_label_changes_no_key(project, monkeypatch):

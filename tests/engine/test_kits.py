@@ -34,14 +34,6 @@ def test_a_check_may_not_change_the_kit(demo):
     assert "wrote into the kit (share/second)" in demo.fail(6).message
 
 
-def test_a_run_path_into_the_work_directory_fails_without_being_asked(demo):
-    demo.recipe("""
-        build:
-          - run: echo 'int f;' | $CC -x c -shared - -Wl,-rpath,"$WORK/lib" -o "$OUT/libf.so"
-    """)
-    assert "libf.so" in demo.fail(6).message
-
-
 @pytest.mark.parametrize(
     ("artifacts", "cause"),
     [

@@ -62,7 +62,7 @@ def test_macros_of_finished_steps_reach_the_resumed_one(demo):
 
 
 def test_a_step_that_was_killed_starts_clean(demo):
-    demo.edit(f"test ! -e {demo.broken}", f"test ! -e {demo.broken} || kill -9 $$")
+    demo.edit(f"test ! -e {demo.broken}", f"test ! -e {demo.broken} || {{ touch second; kill -9 $$; }}")
     demo.broken.touch()
     assert "Memory" in demo.fail(1).hint
     demo.broken.unlink()

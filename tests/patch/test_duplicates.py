@@ -36,9 +36,9 @@ def test_an_adopted_block_below_a_changed_line_is_dropped(harness):
 
 
 def test_the_rest_of_the_patch_is_kept(harness):
-    upstream = GUARDED.replace("int p, q;", "long p;\n  int q;")
-    rebase(harness, GUARDED.replace("five", "six"), upstream)
-    assert (harness.dir / "f").read_text() == upstream.replace("five", "six")
+    above_the_gap = OLD.replace("int p, q;\n", f"int p, q;\n{GUARD[:-1]}")
+    rebase(harness, above_the_gap.replace("five", "six"), GUARDED)
+    assert (harness.dir / "f").read_text() == GUARDED.replace("five", "six")
     assert b"+  if (bad" not in harness.saved()["1"] and "left out" in harness.warnings
 
 

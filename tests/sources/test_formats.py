@@ -78,7 +78,7 @@ def test_it_arrives_whole_or_not_at_all(harness, place, files, tmp_path, kind):
     for damaged in (content[: len(content) // 2], content[:-500]):
         with pytest.raises(SourceError, match=r"damaged|not a complete"):
             harness.files(place(damaged, "package", unpack=True))
-    harness.configure(retries=0, unpack_limit_gb=0.00005)
+    harness.configure(retries=0, unpack_limit_gb="0.00005")
     with pytest.raises(SourceError, match="unpack_limit_gb"):
         harness.files(place(content, "package", strip=0))
 

@@ -191,6 +191,8 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         if resumed:
             self.send_header("Content-Range", f"bytes {start}-{size - 1}/{size}")
         self.send_header("ETag", version)
+        if self.command == "POST":
+            self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         half = len(body) // 2

@@ -17,7 +17,7 @@ import msgspec
 
 from kitbuild.commands.bundle.contents import FORMAT, Blob, Contents
 from kitbuild.core.errors import HostError, SourceError, UsageError
-from kitbuild.core.files import replacing, sha256_file, unwritable_part
+from kitbuild.core.files import expand_user, replacing, sha256_file, unwritable_part
 from kitbuild.runtime.config import config_path, load_config
 
 TABLE = "kitbuild-bundle.json"
@@ -155,7 +155,7 @@ class BundleReader:
 
 @contextmanager
 def opened(path: Path) -> Iterator[BundleReader]:
-    path = Path(os.path.expanduser(path))
+    path = expand_user(path)
     if not path.exists():
         raise UsageError(f"there is no bundle {path}", "Check --bundle; `kitbuild bundle` creates one.")
     if not _is_bundle(path):

@@ -21,7 +21,16 @@ from kitbuild.core.arch import normal_arch, target_arch
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
-from kitbuild.core.files import fresh_dir, key_of, locked, read_cached_json, remove, replacing, write_json
+from kitbuild.core.files import (
+    expand_user,
+    fresh_dir,
+    key_of,
+    locked,
+    read_cached_json,
+    remove,
+    replacing,
+    write_json,
+)
 from kitbuild.core.redaction import MASK, Secrets, is_secret_name
 from kitbuild.core.report import Report
 from kitbuild.engine.job import Job
@@ -71,11 +80,12 @@ def from_kit(
     path: Path, options: ImageOptions, reporter: Reporter, expected: Request | None = None
 ) -> Report:
     """Packs a finished kit. If `expected` is given, the kit must match its recipe, target and options."""
-    kit = Kit.open(path.expanduser().resolve())
+    kit = Kit.open(expand_user(path).resolve())
     kit.require_intact()
     manifest = kit.manifest
     if not manifest.exact:
         how = "forced by --resume" if manifest.forced else "built incrementally"
+        how = f"not built exactly ({manifest.inexact[0]})" if manifest.inexact else how
         raise UsageError(
             f"the kit {kit.path} was {how}, but an image needs an exact kit", "Build it with --locked."
         )

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from kitbuild.core import process
+from kitbuild.core.files import expand_user
 from kitbuild.runtime.config import config_path
 from kitbuild.runtime.pip import OWN_PIP
 
@@ -31,7 +32,7 @@ def write(context: Path, credentials: Mapping[str, str]) -> dict[str, str]:
         ssl.get_default_verify_paths().cafile,
         *map(os.getenv, _CERTIFICATE_VARIABLES),
     ]
-    found = dict.fromkeys(Path(each).expanduser().resolve() for each in bundles if each)
+    found = dict.fromkeys(expand_user(each).resolve() for each in bundles if each)
     if certificates := b"\n".join(file.read_bytes() for file in found if file.is_file()):
         (directory / "ca.crt").write_bytes(certificates)
     # Local index directories are dropped, because they do not exist in a container.

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from kitbuild.commands.nightly import webhook
 from kitbuild.commands.nightly.model import FORMAT, BuildEntry, ImageEntry, Nightly, Slurm
 from kitbuild.core.errors import FlagError, RecipeError, UsageError, spelling_hint
-from kitbuild.core.files import key_of
+from kitbuild.core.files import expand_user, key_of
 from kitbuild.core.redaction import is_secret_name
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
@@ -96,7 +96,7 @@ class Matrix(NamedTuple):
 
 
 def load(file: Path, project: Path) -> Matrix:
-    root = document.load(file.expanduser())
+    root = document.load(expand_user(file))
     sections = mapping(root)
     for key, example in (("format", f"format: {FORMAT}"), ("builds", "builds: [{recipe: NAME}]")):
         if key not in sections or not sections[key].value:
@@ -111,7 +111,7 @@ def load(file: Path, project: Path) -> Matrix:
         webhook.check(settings.webhook, sections["webhook"])
     if not 0 < settings.speed.threshold_percent < 100:
         raise sections["speed"].error("threshold_percent must be between 0 and 100", "Write 10 for 10%.")
-    matrix = Matrix(Path(os.path.abspath(file.expanduser())), project.resolve(), settings, [])
+    matrix = Matrix(Path(os.path.abspath(expand_user(file))), project.resolve(), settings, [])
     nodes = sections["builds"].value
     lines: dict[tuple[str, str], int] = {}
     size = 0

@@ -14,7 +14,7 @@ from kitbuild.commands.nightly.matrix import Matrix
 from kitbuild.core import templates
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import UsageError, spelling_hint
-from kitbuild.core.files import key_of, write_atomically
+from kitbuild.core.files import expand_user, key_of, write_atomically
 from kitbuild.core.redaction import redact
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -43,7 +43,7 @@ def emit(kind: str, matrix: Matrix, directory: Path, *, slurm: bool, to: Path | 
         values.update(_ci_values(matrix, directory, flags))
     filters = {"quoted": _yaml, "word": _systemd_word}
     files = {file: templates.render(_TEMPLATES / each, filters, **values) for file, each in names.items()}
-    return {"kind": kind, "files": files, "written": _write(files, to.expanduser()) if to else []}
+    return {"kind": kind, "files": files, "written": _write(files, expand_user(to)) if to else []}
 
 
 def _systemd_values(matrix: Matrix, directory: Path, flags: list[str]) -> dict[str, Any]:

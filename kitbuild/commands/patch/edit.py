@@ -17,7 +17,7 @@ from kitbuild.commands.patch.state import EditState, KnownPatch, digest, digest_
 from kitbuild.commands.patch.upstream import Upstream
 from kitbuild.core.errors import PatchError, UsageError
 from kitbuild.core.events import Reporter
-from kitbuild.core.files import remove, write_atomically
+from kitbuild.core.files import expand_user, remove, write_atomically
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
 from kitbuild.trees.tree import Tree
@@ -61,7 +61,7 @@ def edit(
 @contextmanager
 def new_repository(directory: Path) -> Iterator[EditRepository]:
     """On a failure, `directory` is left as it was: absent or empty."""
-    root = directory.expanduser().resolve()
+    root = expand_user(directory).resolve()
     existed = root.exists()
     if existed and (not root.is_dir() or any(root.iterdir())):
         ours = (root / STATE_DIR).is_dir()

@@ -186,7 +186,7 @@ class EditRepository:
         return RebaseResult(
             conflicts,
             deleted=[path for path in conflicts if stages[path] == {"1", "3"}],  # no version of upstream's
-            notices=re.findall(f"(?m)^{merge_driver.NOTICE}(.*)", stderr),
+            notices=re.findall(f"{merge_driver.NOTICE}(.*)", stderr),
         )
 
     def unfinished(self) -> str:

@@ -13,7 +13,7 @@ import msgspec
 from kitbuild.commands.patch.descriptions import PatchHeader
 from kitbuild.commands.patch.repository import STATE_DIR, Commit, EditRepository
 from kitbuild.core.errors import UsageError
-from kitbuild.core.files import read_cached_json, write_json
+from kitbuild.core.files import expand_user, read_cached_json, write_json
 
 
 class KnownPatch(msgspec.Struct):
@@ -97,7 +97,7 @@ def _likeness(commit: Commit, patch: KnownPatch) -> tuple[bool, ...]:
 
 def find_edit_dir(directory: Path) -> Path:
     """The root of the edit directory that contains `directory`."""
-    path = directory.expanduser().resolve()
+    path = expand_user(directory).resolve()
     root = next((each for each in (path, *path.parents) if (each / ".git").exists()), path)
     if path.is_dir() and (root / STATE_DIR).is_dir():
         return root

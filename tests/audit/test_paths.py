@@ -1,0 +1,114 @@
+"""Text files and links must work after the kit has moved and the cache is gone."""
+
+import pytest
+
+LIBRARY = "$CC -shared -fPIC src/answer.c -o $OUT/lib/libanswer.so\n"
+PC = "Name: answer\nDescription: d\nVersion: 1\nLibs: -L${libdir} -lanswer\n"
+LINK_WITH_PC = """
+export PKG_CONFIG_PATH=$KIT/lib/pkgconfig
+cc caller.c $(pkg-config --libs answer) -o user; LD_LIBRARY_PATH=$KIT/lib ./user
+"""
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "prefix=$OUT\nlibdir=\\${prefix}/lib",
+        "prefix=$OUT/\nlibdir=$OUT/lib",
+        "prefix=/usr/local\nlibdir=/usr/local/lib",  # as after `make install DESTDIR=...`
+    ],
+)
+def test_a_pkg_config_file(audited, start):
+    audited.write({"rest.pc": PC})
+    script = f'mkdir $OUT/lib/pkgconfig; echo "{start}" | cat - src/rest.pc >$OUT/lib/pkgconfig/answer.pc'
+    assert audited.build(LIBRARY + script) == {"repaired paths lib/pkgconfig/answer.pc"}
+    assert audited.elsewhere(LINK_WITH_PC) == "42"
+
+
+def test_a_pkg_config_file_that_is_copied_from_a_staging_directory(audited):
+    audited.write({"rest.pc": PC})
+    script = """
+        mkdir -p stage/lib/pkgconfig; $CC -shared -fPIC src/answer.c -o stage/lib/libanswer.so
+        echo "libdir=$WORK/stage/lib" | cat - src/rest.pc >stage/lib/pkgconfig/answer.pc
+    """
+    audited.build(script, artifacts=[{"copy": "stage/lib"}])
+    assert audited.elsewhere(LINK_WITH_PC) == "42"
+
+
+def test_a_pkg_config_file_of_a_host_library_is_left_alone(audited):
+    audited.write({"host.pc": f"prefix=/usr\nlibdir=/usr/lib\n{PC}"})
+    assert audited.build("mkdir $OUT/lib/pkgconfig; cp src/host.pc $OUT/lib/pkgconfig") == set()
+
+
+def test_a_cmake_package(audited):
+    lists = """cmake_minimum_required(VERSION 3.15)
+        project(user C)
+        find_package(answer REQUIRED)
+        add_executable(user caller.c)
+        target_link_libraries(user ${ANSWER})
+    """
+    audited.write({"CMakeLists.txt": lists})
+    script = """mkdir -p $OUT/lib/cmake/answer
+echo "set(ANSWER \\"$OUT/lib/libanswer.so\\")" >$OUT/lib/cmake/answer/answer-config.cmake"""
+    audited.build(LIBRARY + script)
+    use = "cmake -S . -B b -DCMAKE_PREFIX_PATH=$KIT >&2; cmake --build b >&2; b/user"
+    assert audited.elsewhere(use) == "42"
+
+
+@pytest.mark.full
+def test_what_libtool_installs(audited):
+    audited.write(
+        {
+            "configure.ac": "AC_INIT(a,1)\nAM_INIT_AUTOMAKE(foreign)\nLT_INIT\nAC_OUTPUT(Makefile)\n",
+            "Makefile.am": "lib_LTLIBRARIES = libbase.la libanswer.la\nlibbase_la_SOURCES = base.c\n"
+            "libanswer_la_SOURCES = answer.c\nlibanswer_la_LIBADD = libbase.la\n",
+            "base.c": "int base(void) { return 41; }\n",
+            "answer.c": "int base(void);\nint answer(void) { return base() + 1; }\n",
+        }
+    )
+    found = audited.build(
+        "cd src; autoreconf -i; ./configure --prefix=$OUT; make install; cp libtool $OUT/bin"
+    )
+    assert {"repaired paths lib/libanswer.la", "repaired loading lib/libanswer.so.0.0.0"} <= found
+    use = "$KIT/bin/libtool --tag=CC --mode=link cc caller.c -L$KIT/lib $KIT/lib/libanswer.la -o user"
+    assert audited.elsewhere(f"{use} >&2; ./user") == "42"
+
+
+def test_a_script_that_prints_its_prefix(audited):
+    script = (
+        """printf '#!/bin/sh\\nprefix="%s"\\necho "$prefix"\\n' $OUT >$OUT/bin/config; chmod +x $OUT/bin/*"""
+    )
+    assert audited.build(script) == {"repaired paths bin/config"}
+    assert audited.elsewhere("ln -s $KIT/bin/config link; ./link") == str(audited.moved)
+
+
+@pytest.mark.parametrize(
+    ("interpreter", "code"),
+    [("$OUT/bin/shell -e", "echo ran $1"), ("$WORK/venv/bin/python", "print('ran x')")],
+)
+def test_an_interpreter_line(audited, interpreter, code):
+    audited.write({"code": f"{code}\n"})
+    script = f'cp /bin/sh $OUT/bin/shell; echo "#!{interpreter}" | cat - src/code >$OUT/bin/tool'
+    assert audited.build(f"{script}; chmod +x $OUT/bin/tool") == {"repaired paths bin/tool"}
+    assert audited.elsewhere("$KIT/bin/tool x") == "ran x"
+
+
+def test_an_absolute_link(audited):
+    audited.build("echo text >$OUT/lib/file; ln -s $OUT/lib/file $OUT/bin/link")
+    assert audited.elsewhere("readlink $KIT/bin/link; cat $KIT/bin/link").split() == ["../lib/file", "text"]
+
+
+def test_a_path_with_no_right_repair_is_named_and_kept(audited):
+    assert audited.build('printf "a\\ndata=$WORK/src\\n" >$OUT/settings') == {"warning paths settings"}
+    assert "line 2" in audited.messages
+    assert str(audited.cache) in (audited.kit / "settings").read_text()
+
+
+def test_a_prefix_that_is_compiled_in(audited):
+    audited.write({"data.c": "const char *data = DATA;\n"})
+    script = '$CC -g -shared -fPIC src/data.c -DDATA=\\"$OUT/share\\" -o $OUT/lib/libdata.so'
+    assert audited.build(script) == {"warning paths lib/libdata.so"}
+
+
+def test_debug_information_is_no_finding(audited):
+    assert audited.build("/usr/bin/gcc -g $WORK/src/main.c -o $OUT/bin/main") == set()
