@@ -11,8 +11,8 @@ USER 0
 RUN if command -v apt-get >/dev/null; then \
         apt-get update \
         && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-            binutils ca-certificates ccache cmake g++ gcc git libc6-dev make ninja-build patch patchelf \
-            perl pkg-config python3 python3-dev python3-venv unzip xz-utils zip \
+            binutils ca-certificates ccache cmake g++ gcc git git-lfs libc6-dev make ninja-build patch \
+            patchelf perl pkg-config python3 python3-dev python3-venv rpm unzip xz-utils zip \
         && rm -rf /var/lib/apt/lists/*; \
     else \
         dnf install -y --setopt=install_weak_deps=False \

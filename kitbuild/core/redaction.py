@@ -76,16 +76,6 @@ def redacted(data: T) -> T:
     return map_strings(data, redact)
 
 
-def redact_data(data: Any) -> Any:
-    """Like `redacted`, but also masks the values of keys such as `token`, whatever they hold."""
-    if isinstance(data, dict):
-        return {
-            key: MASK if value and isinstance(value, str) and is_secret_name(key) else redact_data(value)
-            for key, value in data.items()
-        }
-    return [redact_data(item) for item in data] if isinstance(data, (list, tuple)) else redacted(data)
-
-
 def is_secret_name(name: str) -> bool:
     return _SECRET_NAME.search(name) is not None
 

@@ -18,13 +18,14 @@ from functools import partial
 from typing import IO, NamedTuple
 
 from kitbuild.sources.fetching import BadArchive, DamagedArchive
-from kitbuild.trees.index import EMPTY_DIR, LINK, file_mode
+from kitbuild.trees.index import EMPTY_DIR, LINK, file_mode, join
 
 _UTF8_NAMES = 0x800
 _UNIX_SYSTEMS = (3, 19)  # the zip format's numbers for Unix and macOS
 _DOS_DIRECTORY = 0x10
 _UNICODE_PATH_FIELD = 0x7075
 _APPLE_DOUBLE = b"\0\5\x16\7"
+_MAX_ATTRIBUTES_SIZE = 1 << 24
 
 
 class Member(NamedTuple):
@@ -46,7 +47,7 @@ def members(file: IO[bytes], check_size: Callable[[int], None], encoding: str) -
     try:
         zipped = start.startswith((b"PK\3\4", b"PK\5\6")) and start[257:] != b"ustar"
         listed = (_zip_members if zipped else _tar_members)(file, check_size, encoding)
-        yield (member for member in listed if not _is_macos_metadata(member))
+        yield _without_macos_metadata(listed, zipped)
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError) as error:
         raise DamagedArchive(f"is damaged or truncated ({error})") from None
     except (
@@ -61,15 +62,32 @@ def members(file: IO[bytes], check_size: Callable[[int], None], encoding: str) -
         raise DamagedArchive(f"is damaged or truncated ({error})") from None
 
 
-def _is_macos_metadata(member: Member) -> bool:
-    """macOS stores the attributes of a file NAME as ._NAME, beside it or under __MACOSX."""
-    parts = member.name.split("/")
-    if "__MACOSX" in parts:
-        return True
-    if not parts[-1].startswith("._") or not stat.S_ISREG(member.mode):
-        return False
-    with member.open() as content:
-        return content.read(len(_APPLE_DOUBLE)) == _APPLE_DOUBLE
+def _without_macos_metadata(listed: Iterator[Member], zipped: bool) -> Iterator[Member]:
+    """macOS stores the attributes of a file NAME as ._NAME: in a tar file, directly before NAME.
+
+    Elsewhere in a tar file, it is a file that upstream has committed.
+    """
+    held: Member | None = None
+    for member in listed:
+        if held and not f"{member.name}/".startswith(_described_by(held)):
+            yield held
+        held = None
+        if "__MACOSX" in member.name.split("/"):
+            continue
+        if "/._" in f"/{member.name}" and stat.S_ISREG(member.mode) and member.size < _MAX_ATTRIBUTES_SIZE:
+            with member.open() as file:
+                content = file.read()
+            member = member._replace(open=partial(io.BytesIO, content))
+            if content.startswith(_APPLE_DOUBLE):
+                held = None if zipped else member
+                continue
+        yield member
+    yield from filter(None, [held])
+
+
+def _described_by(attributes: Member) -> str:
+    directory, _, name = attributes.name.rpartition("/")
+    return join(directory, f"{name.removeprefix('._')}/")
 
 
 class _StrictHeader(tarfile.TarInfo):

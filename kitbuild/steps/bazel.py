@@ -14,7 +14,7 @@ from kitbuild.core.cache import Cache
 from kitbuild.core.errors import HostError
 from kitbuild.core.files import key_of, sha256_file, write_atomically
 from kitbuild.core.process import ExitStatus
-from kitbuild.core.redaction import redact_data
+from kitbuild.core.stored_keys import masked_for_key
 from kitbuild.host import environment, facts, tools
 from kitbuild.recipe.model import Bazel, BazelStep, ToolRequirement
 from kitbuild.recipe.variables import for_display
@@ -42,7 +42,7 @@ class _RepositoryPrefetcher(Prefetcher[BazelStep]):
 
     def key(self, step: BazelStep) -> str:
         # `args` is left out: it contains host paths more often than it affects the downloads.
-        return key_of(redact_data(for_display([step.directory, step.bazel.targets, step.bazel.defines])))
+        return key_of(masked_for_key(for_display([step.directory, step.bazel.targets, step.bazel.defines])))
 
     def directory(self, cache: Cache) -> Path:
         return cache.area("bazel") / "repository"

@@ -7,6 +7,9 @@ import subprocess
 
 import pytest
 
+from kitbuild.commands.bundle.dependencies import definition
+from kitbuild.core.files import key_of
+from kitbuild.recipe.model import UrlSource
 from tests.compat import sample
 from tests.compat.sample import FORMAT1, INPUTS
 from tests.support import commit, git, write
@@ -135,3 +138,8 @@ def test_an_edit_folder_is_saved(project, tmp_path):
     assert "+news" in (new / "0003-change.patch").read_text()
     for name in ("first.patch", "second.diff"):
         assert (new / name).read_bytes() == (old / name).read_bytes()
+
+
+def test_a_bundles_checksums_do_not_follow_the_masking_of_new_credentials():
+    source = UrlSource(url="https://me:secret@example.org/a.zip?token=1&pwd=2")
+    assert definition(source) == key_of({"url": "https://example.org/a.zip?token=***&pwd=2"})

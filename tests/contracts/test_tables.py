@@ -34,7 +34,7 @@ def test_unkeyed_fields_have_defaults():
     [
         ("recipes.md", "\n| `{}:", [struct.kind for struct in steps.KINDS]),
         ("checks.md", "\n## {}\n", [struct.kind for struct in checks.KINDS]),
-        ("checks.md", "\n| `{}` |", list(audit.RULES)),
+        ("audit.md", "\n| `{}` |", list(audit.RULES)),
         ("sources.md", "\n## {}\n", [struct.kind for struct in sources.KINDS]),
     ],
 )

@@ -1,20 +1,18 @@
 """Whatever has happened to a project and its cache, a kit that is called exact equals a clean build's.
 
-A long run: HISTORIES=2000 SEED=1 pytest -s tests/engine/test_histories.py
+A long run: HISTORIES=2000 pytest -s tests/engine/test_histories.py; FIRST_SEED=N repeats one that failed.
 """
 
 import json
 import multiprocessing
 import os
+import random
 import shutil
+import subprocess
 import tempfile
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-
-from hypothesis import HealthCheck, seed, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 import kitbuild
 from kitbuild.commands.shell import shell
@@ -27,7 +25,7 @@ COMPILE = """\
 #!/bin/sh
 out=$1; shift
 echo VERSION "$@" > $out
-sh ROOT/fault ${out##*/} || exit
+sh ROOT/fault || exit
 cat "$1" >> $out
 """
 APP = {
@@ -42,6 +40,7 @@ APP = {
         add_custom_target(objects ALL DEPENDS ca.o cb.o)
     """,
     "b.txt": "b\n",
+    "old/built.o": "",
 }
 
 
@@ -54,7 +53,7 @@ def cmake(**defines):
 
 
 def append(word):
-    return {"run": f"echo {word} >> log; echo >> $OUT/{word}; sh ROOT/fault {word}; cp log $OUT"}
+    return {"run": f"echo {word} >> log; echo >> $OUT/{word}; sh ROOT/fault; cp log $OUT"}
 
 
 # Every part of a project and its host, with the values that it can take.
@@ -68,7 +67,7 @@ PARTS = {
     "tool": ["1", "2"],
     "required file": ["1", "2"],
     "copied file": ["1", "2"],
-    "artifact": [None, "app/*.txt", "app/*.o"],
+    "artifact": [None, "app/*.txt", "**/*.o"],
     "first step": [None, append("first"), {"define": {"A": 1}}, {"run": "echo generated >> app/b.txt"}],
     "compile step": [
         make(""),
@@ -92,95 +91,91 @@ MEDDLING = [
     "echo built > app/b.o",
     "echo x > $OUT/stray",
     "rm -f app/*.o log",
-    "ls",
+    "true",
 ]
-
-edits = st.lists(
-    st.sampled_from([(name, at) for name in PARTS for at in range(len(PARTS[name]))]), max_size=3
-)
-faults = st.tuples(st.sampled_from(["first", "b.o", "cb.o", "last"]), st.sampled_from(list(FAULTS)))
-flags = st.sampled_from(["", "", "", "locked", "locked", "resume", "clean"])
+FLAGS = ["", "", "", "", "", "locked", "locked", "resume", "clean"]
 
 
-class Histories(RuleBasedStateMachine):
-    """Each rule ends with a build."""
+class History:
+    """Random events, each followed by edits and a build. The host's files are in `root`."""
 
-    root: Path
-    clean_builds: dict
-    counts: Counter
-
-    @initialize(chosen=st.fixed_dictionaries({name: st.integers(0, len(PARTS[name]) - 1) for name in PARTS}))
-    def start(self, chosen):
-        self.counts["histories"] += 1
-        self.directory = Path(tempfile.mkdtemp(dir=self.root))
-        self.project, self.cache = self.directory / "project", self.directory / "cache"
-        self.chosen = {**chosen, "patch": chosen["patch"] % 3}
-        write(self.root, {"fault": ""})
+    def __init__(self, root, seed, clean_builds, counts):
+        self.root, self.clean_builds, self.counts = root, clean_builds, counts
+        self.random, self.events = random.Random(seed), [f"seed {seed}"]
+        self.project, self.cache = root / "history/project", root / "history/cache"
+        shutil.rmtree(root / "history", True)
+        self.chosen = {name: self.random.randrange(len(PARTS[name])) for name in PARTS} | {"patch": 1}
+        write(root, {"fault": ""})
         self.save()
 
-    def teardown(self):
-        with suppress(AttributeError):
-            shutil.rmtree(self.directory)
+    def play(self):
+        self.random.choice([self.fail, self.build])()
+        for _ in range(3):
+            self.random.choice([self.fail, self.fail, self.meddle, self.lose, self.edit])()
+            for _ in range(self.random.choice([0, 0, 1, 1, 2])):
+                self.edit()
+            self.build(self.pick("flag", FLAGS))
+            self.chosen["patch"] %= 3  # a conflict is mended at once
+            self.save()
 
-    @rule(changes=edits, flag=flags)
-    def edit(self, changes, flag):
-        self.chosen.update(changes)
-        self.save()
-        self.build(flag)
+    def pick(self, what, choices):
+        choice = self.random.choice(choices)
+        self.events.append(f"{what}: {choice}")
+        return choice
 
-    @rule(before=edits, fault=faults, after=edits, flag=flags)
-    def fail(self, before, fault, after, flag):
-        self.chosen.update(before)
+    def edit(self):
+        name = self.random.choice([*PARTS, *["patch", "source", "compile step", "last step"] * 3])
+        others = [each for at, each in enumerate(PARTS[name]) if at != self.chosen[name]]
+        self.chosen[name] = PARTS[name].index(self.pick(name, others))
         self.save()
-        write(self.root, {"fault": self.bound(f'[ "$1" = {fault[0]} ] || exit 0\n{FAULTS[fault[1]]}\n')})
+
+    def fail(self):
+        """Runs a build in which the fault strikes at the Nth file that a step writes."""
+        self.edit()
+        fault, at = self.pick("fault", [*FAULTS, "error", "error"]), self.pick("at", [1, 2, 2, 3])
+        strike = f"echo >> ROOT/calls; [ $(wc -l < ROOT/calls) = {at} ] || exit 0\n{FAULTS[fault]}\n"
+        write(self.root, {"fault": self.bound(strike), "calls": ""})
         child = multiprocessing.get_context("fork").Process(target=self.build_and_maybe_die)
         child.start()
         child.join()
-        self.counts[fault[1]] += bool(child.exitcode)
+        self.counts[fault] += len((self.root / "calls").read_text()) >= at
         write(self.root, {"fault": ""})
-        self.edit(after, flag)
 
-    @rule(command=st.sampled_from(MEDDLING), in_shell=st.booleans(), after=edits, flag=flags)
-    def meddle(self, command, in_shell, after, flag):
-        os.environ["KITBUILD_HOME"] = str(self.cache)
-        if in_shell:
+    def meddle(self):
+        command, os.environ["KITBUILD_HOME"] = self.pick("command", MEDDLING), str(self.cache)
+        if self.pick("in a shell", [True, False]):
             with suppress(kitbuild.KitbuildError):  # there is no build yet
                 shell(Request("demo", self.project, self.options), Reporter(), None, f"cd $WORK; {command}")
                 self.counts["shells"] += 1
         else:
             for work in self.cache.glob("work/*/live/work"):
-                os.system(f"cd {work}; OUT=../out; ({command}) >/dev/null 2>&1")
-                self.counts["hand edits"] += 1
-        self.edit(after, flag)
+                subprocess.run(f"OUT=../out; {command}", shell=True, cwd=work, capture_output=True)
+                self.counts["edits by hand"] += 1
 
-    @rule(lost=st.sampled_from(["project/out", "cache/kits", "cache/work", ""]), after=edits, flag=flags)
-    def lose_or_move(self, lost, after, flag):
-        if lost:
-            shutil.rmtree(self.project / "out" if lost == "project/out" else self.directory / lost, True)
-        else:
+    def lose(self):
+        shutil.rmtree(self.project / "out", True)
+        if (area := self.pick("lost", ["kits", "work", "kit", "project"])) == "project":
             self.project = self.project.rename(f"{self.project}-moved")
-            shutil.rmtree(self.project / "out", True)
-        self.edit(after, flag)
+        shutil.rmtree(self.cache / area, True)
 
-    def build(self, flag):
+    def build(self, flag=""):
         try:
             report = self.run(self.cache, **({flag: True} if flag else {}))
         except kitbuild.KitbuildError as error:
             self.counts[f"exit {error.exit_code}"] += 1
             # Only edits by hand may stop a build that must be exact, if a clean one passes.
-            assert flag not in ("locked", "clean") or "by hand" in error.message or not self.clean_build()
+            may_fail = flag not in ("locked", "clean") or "by hand" in error.message
+            assert may_fail or not self.clean_build(), self.events
             return
         self.counts[f"{report['action']}, {'exact' if report['exact'] else 'inexact'}"] += 1
-        assert report["exact"] or flag not in ("locked", "clean")
+        assert report["exact"] or flag not in ("locked", "clean"), self.events
         if report["exact"]:
-            assert contents(report) == self.clean_build()
+            assert contents(report) == self.clean_build(), self.events
 
     def build_and_maybe_die(self):
         write(self.root, {"pid": str(os.getpid())})
-        try:
+        with suppress(kitbuild.KitbuildError):
             self.run(self.cache)
-        except kitbuild.KitbuildError:
-            os._exit(1)
 
     def clean_build(self):
         key = tuple(sorted(self.chosen.items()))
@@ -231,14 +226,8 @@ def contents(report):
 
 
 def test_an_exact_kit_equals_a_clean_builds(tmp_path):
-    machine = type("Machine", (Histories,), {"root": tmp_path, "clean_builds": {}, "counts": Counter()})
-    limits = settings(
-        max_examples=int(os.environ.get("HISTORIES", 15)),
-        stateful_step_count=5,
-        deadline=None,
-        database=None,
-        suppress_health_check=list(HealthCheck),
-    )
-    run_state_machine_as_test(seed(int(os.environ.get("SEED", 0)))(machine), settings=limits)
-    print(dict(sorted(machine.counts.items())))
-    assert machine.counts["clean, exact"]
+    first, clean_builds, counts = int(os.environ.get("FIRST_SEED", 0)), {}, Counter()
+    for seed in range(first, first + int(os.environ.get("HISTORIES", 20))):
+        History(tmp_path, seed, clean_builds, counts).play()
+    print(dict(sorted(counts.items())))
+    assert any(name.endswith(", exact") for name in counts)

@@ -72,7 +72,8 @@ def test_after_names_a_failed_patch_for_any_file_that_it_changes(harness):
 
 
 def test_fuzz_does_not_add_what_upstream_has(harness):
-    write(harness.series, {"series": "1\n", "1": diff("f", "a\nb\n\nc\nd\ne\n", "a\nb\n\nnew\n\nc\nd\ne\n")})
+    patch = "--- a/f\n+++ b/f\n@@ -1,6 +1,8 @@\n a\n b\n \n+new\n+\n c\n d\n e\n"
+    write(harness.series, {"series": "1\n", "1": patch})
     commit(harness.upstream, {"f": "a\nB\n\nnew\n\nc\nd\ne\n"}, "v2")
     [patch] = harness.check(refs={"app": "v2"})["patches"]
     assert (patch["verdict"], patch["cause"]) == ("conflicts", "ambiguous")

@@ -175,3 +175,8 @@ def test_other_names_in_a_zip(harness, place):
 def test_an_archive_from_macos(harness, place, pack, extra):
     members = {extra: APPLE_DOUBLE, "top/._a.c": APPLE_DOUBLE, "top/a.c": "code", "top/._own": "text"}
     assert harness.files(place(pack(members))) == {"a.c": "code", "._own": "text"}
+
+
+def test_attributes_that_upstream_committed_are_files(harness, place):
+    members = {"top/._b": APPLE_DOUBLE, "top/a": "code", "top/b": "code"}
+    assert sorted(os.listdir(harness.export(place(tar(members))))) == ["._b", "a", "b"]

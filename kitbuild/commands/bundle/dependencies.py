@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from kitbuild import checks, steps
 from kitbuild.core.files import key_of
-from kitbuild.core.redaction import redact_data
+from kitbuild.core.stored_keys import masked_for_key
 from kitbuild.engine.keys import key_fields
 from kitbuild.recipe.model import GitSource, PathSource, Source
 from kitbuild.recipe.plan import Plan
@@ -38,7 +38,7 @@ class Installation(NamedTuple):
 
     @property
     def key(self) -> str:
-        return key_of(self.python, redact_data(sorted(for_display(self.install))))
+        return key_of(self.python, masked_for_key(sorted(for_display(self.install))))
 
 
 def installations(plan: Plan) -> list[Installation]:
@@ -74,7 +74,7 @@ def source_request(plan: Plan, name: str) -> PinKey | None:
 def definition(source: Source) -> str:
     if isinstance(source, GitSource) and not source.submodules:  # `false` only turns a warning off
         source = replace(source, submodules=None)
-    return key_of(source.kind if isinstance(source, PathSource) else redact_data(key_fields(source)))
+    return key_of(source.kind if isinstance(source, PathSource) else masked_for_key(key_fields(source)))
 
 
 def chosen_options(plan: Plan) -> dict[str, str]:

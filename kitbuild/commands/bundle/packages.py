@@ -14,7 +14,7 @@ from kitbuild.commands.bundle.dependencies import Installation, installations
 from kitbuild.core.arch import host_arch
 from kitbuild.core.errors import KitbuildError, SourceError, UsageError
 from kitbuild.core.files import locked, remove
-from kitbuild.core.redaction import redact_data
+from kitbuild.core.redaction import redacted
 from kitbuild.engine.job import Job
 from kitbuild.engine.prepare import Preparer
 from kitbuild.formats import wheels
@@ -59,7 +59,7 @@ class PackageCollector:
         with job.reporter.task(f"download the packages of {need.label}"):
             directory = self._fill(wheelhouse)
         files = {file.name: writer.add(file) for file in sorted(directory.iterdir())}
-        return Packages(need.key, python, files, redact_data(dependencies))
+        return Packages(need.key, python, files, redacted(dependencies))
 
     def _fill(self, wheelhouse: Wheelhouse) -> Path:
         try:

@@ -117,6 +117,15 @@ class ImageSpec:
             ]
         )
 
+    def optional_packages(self) -> list[str]:
+        """The tools that the builder may turn out to need. Not every distribution has them."""
+        sources = self.recipe.sources.values()
+        may_have_lfs = any(isinstance(each, model.GitSource) and each.lfs is not False for each in sources)
+        has_rpm = any(
+            isinstance(each, model.UrlSource) and ".rpm" in each.url + each.inner for each in sources
+        )
+        return ["patchelf", *["git-lfs"] * may_have_lfs, *["rpm"] * has_rpm]
+
     def runtime_packages(self) -> SystemPackages:
         python = [ToolRequirement(tool=self.wheels.python)] if self.wheels else []
         return SystemPackages.of(

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from kitbuild.commands.nightly.history import FORMAT, History, Night, Result
 from kitbuild.commands.nightly.model import Webhook
 from kitbuild.core.events import Reporter
-from kitbuild.core.redaction import redact_data
+from kitbuild.core.redaction import redacted
 from kitbuild.core.retries import retry_delays
 from kitbuild.recipe.document import YamlNode
 
@@ -77,7 +77,7 @@ def _message(name: str, night: Night, changed: list[Result], link: str) -> bytes
         "link": link,
         "events": events,
     }
-    return json.dumps(redact_data(message)).encode()
+    return json.dumps(redacted(message)).encode()
 
 
 def _is_http_url(text: str) -> bool:

@@ -44,12 +44,12 @@ def check(request: Request, reporter: Reporter) -> dict[str, Any]:
                 if verdict["verdict"] == "conflicts":
                     failed.append((verdict["name"], paths))
     problems = {each["verdict"] for each in patches}.difference(_PASSING_VERDICTS)
-    error = HostError if problems == {"unchecked"} else PatchError
+    failure = HostError if problems == {"unchecked"} else PatchError
     return {
         "recipe": upstream.recipe.name,
         "sources": msgspec.to_builtins(preparer.job.sources.records()),
         "patches": patches,
-        "exit_code": error.exit_code if problems else 0,
+        "exit_code": failure.exit_code if problems else 0,
     }
 
 
