@@ -17,15 +17,15 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, NamedTuple
 
+from kitbuild.formats.source_files import HEADERS, SOURCES
 from kitbuild.sources.fetching import BadArchive, DamagedArchive
-from kitbuild.trees.index import EMPTY_DIR, LINK, file_mode, join
+from kitbuild.trees.index import EMPTY_DIR, LINK, file_mode
 
 _UTF8_NAMES = 0x800
 _UNIX_SYSTEMS = (3, 19)  # the zip format's numbers for Unix and macOS
 _DOS_DIRECTORY = 0x10
 _UNICODE_PATH_FIELD = 0x7075
 _APPLE_DOUBLE = b"\0\5\x16\7"
-_MAX_ATTRIBUTES_SIZE = 1 << 24
 
 
 class Member(NamedTuple):
@@ -47,7 +47,7 @@ def members(file: IO[bytes], check_size: Callable[[int], None], encoding: str) -
     try:
         zipped = start.startswith((b"PK\3\4", b"PK\5\6")) and start[257:] != b"ustar"
         listed = (_zip_members if zipped else _tar_members)(file, check_size, encoding)
-        yield _without_macos_metadata(listed, zipped)
+        yield (member for member in listed if not _is_macos_metadata(member))
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError) as error:
         raise DamagedArchive(f"is damaged or truncated ({error})") from None
     except (
@@ -62,32 +62,20 @@ def members(file: IO[bytes], check_size: Callable[[int], None], encoding: str) -
         raise DamagedArchive(f"is damaged or truncated ({error})") from None
 
 
-def _without_macos_metadata(listed: Iterator[Member], zipped: bool) -> Iterator[Member]:
-    """macOS stores the attributes of a file NAME as ._NAME: in a tar file, directly before NAME.
+def _is_macos_metadata(member: Member) -> bool:
+    """macOS stores the attributes of a file NAME as ._NAME, beside it or under __MACOSX.
 
-    Elsewhere in a tar file, it is a file that upstream has committed.
+    Patches may expect those that tar would unpack. So only the harmful ones are left out: one beside the top
+    directory hides it from `strip`, and a wildcard such as *.c would have one compiled.
     """
-    held: Member | None = None
-    for member in listed:
-        if held and not f"{member.name}/".startswith(_described_by(held)):
-            yield held
-        held = None
-        if "__MACOSX" in member.name.split("/"):
-            continue
-        if "/._" in f"/{member.name}" and stat.S_ISREG(member.mode) and member.size < _MAX_ATTRIBUTES_SIZE:
-            with member.open() as file:
-                content = file.read()
-            member = member._replace(open=partial(io.BytesIO, content))
-            if content.startswith(_APPLE_DOUBLE):
-                held = None if zipped else member
-                continue
-        yield member
-    yield from filter(None, [held])
-
-
-def _described_by(attributes: Member) -> str:
-    directory, _, name = attributes.name.rpartition("/")
-    return join(directory, f"{name.removeprefix('._')}/")
+    *directories, name = member.name.removeprefix("./").split("/")
+    if "__MACOSX" in (*directories, name):
+        return True
+    is_harmful = not directories or name.endswith(SOURCES + HEADERS)
+    if not (name.startswith("._") and is_harmful and stat.S_ISREG(member.mode)):
+        return False
+    with member.open() as content:
+        return content.read(len(_APPLE_DOUBLE)) == _APPLE_DOUBLE
 
 
 class _StrictHeader(tarfile.TarInfo):

@@ -177,6 +177,6 @@ def test_an_archive_from_macos(harness, place, pack, extra):
     assert harness.files(place(pack(members))) == {"a.c": "code", "._own": "text"}
 
 
-def test_attributes_that_upstream_committed_are_files(harness, place):
+def test_harmless_attributes_stay_as_tar_leaves_them(harness, place):
     members = {"top/._b": APPLE_DOUBLE, "top/a": "code", "top/b": "code"}
     assert sorted(os.listdir(harness.export(place(tar(members))))) == ["._b", "a", "b"]
