@@ -32,8 +32,8 @@ _USERINFO = re.compile(
 )
 _SECRET_PARAMETER = re.compile(
     r"""([?&;\#](?:pass|pw|[\w.-]*(?:
-        token|key|secret|password|passwd|passphrase|pwd|jwt|signature|sig|credentials?|auth|authorization
-        |bearer|session_?id
+        token|key|secret|password|passwd|passphrase|passcode|pwd|jwt|signature|sig|credentials?|auth|authorization
+        |bearer|session_?id|key_?id
     ))=)
     # A quote belongs to the value, unless it seems to close a quoted URL.
     ((?:[^&\#\s'"]|['"]+(?=[^&\#\s'",;:.)\]}>]))+)""",

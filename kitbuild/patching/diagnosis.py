@@ -183,9 +183,11 @@ def _hunk_finding(edit: Edit, number: int, lines: list[bytes]) -> Finding:
     hunk = edit.hunks[number - 1]
     cause, problem = _hunk_cause(hunk, lines)
     if (repeat := edit.repeats.get(number)) and not repeat.certain:
-        cause = "ambiguous"
-        result, fit = repeat.result_at + 1, repeat.fits_at + 1
-        problem = f"seems already applied at line {result}, yet also fits at line {fit}"
+        cause, fit = "ambiguous", f"fits at line {repeat.fits_at + 1}"
+        if repeat.result_at is None:
+            problem = f"{fit} with fuzz, but that is not in the function that its @@ line names"
+        else:
+            problem = f"seems already applied at line {repeat.result_at + 1}, yet also {fit}"
     at = closest(lines, hunk)
     return {
         "file": edit.name,

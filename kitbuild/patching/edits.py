@@ -17,7 +17,7 @@ from kitbuild.trees.tree import Node, Tree
 class Repeat(NamedTuple):
     """A hunk that fits although the file seems to have its result."""
 
-    result_at: int
+    result_at: int | None  # None if it only fits in the wrong function
     fits_at: int
     certain: bool
 

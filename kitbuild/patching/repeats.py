@@ -6,7 +6,8 @@ lines look like its context. So the place where it fits is compared with each pl
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -14,6 +15,10 @@ from kitbuild.patching.edits import Edit, Repeat
 from kitbuild.patching.hunks import Hunk, split_lines
 from kitbuild.patching.matching import contains_result, find_matches, is_distinctive, under_heading
 from kitbuild.patching.tools import Placement
+
+_COMMENT = re.compile(rb"\s*(/[/*]|[*#]\s)")
+# Code counts as an edited copy of added lines if it has this much of their words.
+_MIN_SHARE, _MIN_WORDS = 0.8, 3
 
 
 class _Run(NamedTuple):
@@ -61,6 +66,10 @@ def reject_repeats(edit: Edit) -> None:
         elif (found := _find_result(lines, hunk, start, hunk.old_at + drift)) is not None:
             certain = bool(placement.fuzz or not hunk.old) and contains_result(lines, hunk)
             edit.repeats[number] = Repeat(found, start, certain)
+        elif placement.fuzz and (found := _find_edited_result(lines, hunk, start)) is not None:
+            edit.repeats[number] = Repeat(found, start, certain=False)
+        elif placement.fuzz and _is_in_another_function(lines, hunk, start):
+            edit.repeats[number] = Repeat(None, start, certain=False)
         else:
             drift = start - hunk.old_at
     if edit.repeats:
@@ -90,6 +99,29 @@ def _find_result(lines: list[bytes], hunk: Hunk, start: int, expected: int) -> i
             if _is_repeated(lines, hunk, run, at, start, expected):
                 return at
     return None
+
+
+def _find_edited_result(lines: list[bytes], hunk: Hunk, start: int) -> int | None:
+    """Upstream often edits what it adopts. Its version is then where fuzz has ignored the hunk's context."""
+    for run in _runs(hunk):
+        words = _words(line for line in run.added if not _COMMENT.match(line)) - _words(hunk.old)
+        place, reach = start + len(run.before.old), 2 * len(run.added) + 2
+        end = place + len(run.removed)
+        sides = (range(max(place - reach, 0), place), range(end, min(end + reach, len(lines))))
+        for side, ignored in zip(sides, run.mismatches(lines, place, end)):
+            shared = words & _words(lines[at] for at in side)
+            if ignored and len(shared) >= max(_MIN_SHARE * len(words), _MIN_WORDS):
+                return next(at for at in side if shared & _words([lines[at]]))
+    return None
+
+
+def _words(lines: Iterable[bytes]) -> set[bytes]:
+    return set(re.findall(rb"\w{3,}", b"".join(lines)))
+
+
+def _is_in_another_function(lines: list[bytes], hunk: Hunk, start: int) -> bool:
+    is_inside = all(text[:1].isspace() for sign, text in hunk.rows if sign != b" ")
+    return is_inside and not under_heading(lines, hunk, start)
 
 
 def _is_repeated(lines: list[bytes], hunk: Hunk, run: _Run, at: int, start: int, expected: int) -> bool:

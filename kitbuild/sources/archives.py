@@ -69,7 +69,7 @@ def _is_macos_metadata(member: Member) -> bool:
     directory hides it from `strip`, and a wildcard such as *.c would have one compiled.
     """
     *directories, name = member.name.removeprefix("./").split("/")
-    if "__MACOSX" in (*directories, name):
+    if "__MACOSX" in (*directories, name) or (name == ".DS_Store" and not directories):
         return True
     is_harmful = not directories or name.endswith(SOURCES + HEADERS)
     if not (name.startswith("._") and is_harmful and stat.S_ISREG(member.mode)):

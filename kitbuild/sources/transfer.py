@@ -41,6 +41,7 @@ class Reply(NamedTuple):
     version: str = ""  # sent as If-Range when resuming
     name: str = ""
     content_type: str = ""
+    is_compressed: bool = False  # for the transfer
 
 
 _Piece = Union[Reply, bytes]
@@ -153,8 +154,9 @@ class Transfer:
             about = Message()
             about["Content-Disposition"] = headers.get("Content-Disposition", "")
             name = about.get_filename() or file_name(response.url)
-            raw = response.raw
-            return Reply(0, raw.length_remaining, raw.chunked, version, name, headers.get("Content-Type", ""))
+            raw, kind = response.raw, headers.get("Content-Type", "")
+            is_compressed = "gzip" in headers.get("Content-Encoding", "")
+            return Reply(0, raw.length_remaining, raw.chunked, version, name, kind, is_compressed)
         part = _CONTENT_RANGE.fullmatch(headers.get("Content-Range", "")) if status == 206 else None
         total = int(part[2]) if part and part[2] != "*" else self.reply.total
         same_file = not offset or (version in ("", self.reply.version) and self.reply.total in (None, total))

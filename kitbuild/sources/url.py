@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from kitbuild.core.files import key_of, sha256_file
+from kitbuild.core.redaction import redact
 from kitbuild.recipe.model import UrlSource
 from kitbuild.sources import downloads, pages
 from kitbuild.sources.addresses import can_unpack, file_name, is_archive_name, local_path, resolve_address
@@ -32,7 +33,7 @@ class UrlOrigin(Origin):
         self.location = resolve_address(source.url, source.base)
         self._sha256 = source.sha256.lower()
         self._source, self._fixed_layout = source, layout
-        self.file = file_name(source.file or source.url)
+        self.file = file_name(source.file or redact(source.url))
         self.pin_key = address_key("url", source.url, sha256=self._sha256)
 
     def declared_pin(self) -> Pin | None:
@@ -89,6 +90,8 @@ class UrlOrigin(Origin):
             layout = self._layout(name)
             if actual != expected and not local_path(address):
                 pages.reject_page(file, self.file, transfer.reply.content_type)
+            if not expected and not local_path(address):
+                pages.reject_altered(file, layout.file, transfer.reply.is_compressed)
             if expected and actual != expected:
                 raise FetchError(
                     self._mismatch(actual, expected), retryable=retryable, hint=self._mismatch_hint()

@@ -131,3 +131,13 @@ def test_a_title_above_a_removed_patch_gets_a_warning(harness):
     harness.rebase({"f": numbered(40, l10="ten")})
     assert harness.saved()["series"].startswith(b"# About the series\n")
     assert "delete it if it was about one.patch" in harness.warnings
+
+
+@pytest.mark.parametrize(
+    "header", ["# 作者: 张三\n".encode("gbk"), b"Description: caf\xe9\nAuthor: Ren\xe9\n"]
+)
+def test_a_rebase_keeps_a_header_that_is_not_utf8(harness, header):
+    patch = header + diff("f", TEXT, numbered(40, l10="ten")).encode()
+    write(harness.series, {"series": "1\n", "1": patch})
+    harness.rebase({"g": "moved on\n"})
+    assert harness.saved()["1"] == patch

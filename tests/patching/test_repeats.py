@@ -115,3 +115,27 @@ def test_gits_blob_id_settles_the_doubt(harness):
 def test_a_block_without_context_is_not_put_inside_its_own_copy(harness):
     patch = gnu(harness, code(), code(GUARD), "-U0")
     harness.load({"f": code(GUARD, above=9)}).refuse(patch, "already-applied")
+
+
+@pytest.mark.parametrize(
+    ("upstream", "is_adopted"), [("refuse_a_duplicate", True), ("something_else", False)]
+)
+def test_fuzz_does_not_repeat_a_block_that_upstream_has_edited(harness, upstream, is_adopted):
+    block = "  if (is_duplicate(list)) {\n    refuse_a_duplicate(list);\n  }\n\n"
+    patch = gnu(harness, code("  int p;\n\n"), code("  int p;\n\n", block))
+    theirs = block.replace("(list)", "(list, 1)").replace("refuse_a_duplicate", upstream)
+    harness.load({"f": code("  int p;\n\n", theirs)})
+    if is_adopted:
+        harness.refuse(patch, "ambiguous", fuzz=2)
+    else:
+        harness.apply(patch, fuzz=2)
+        assert harness.files == {"f": code("  int p;\n\n", theirs, block)}
+
+
+def test_fuzz_does_not_move_a_hunk_to_another_function(harness):
+    def both(first, second):
+        return code("  a;\n  b;\n  c;\n", first) + code("  other;\n  b;\n  c;\n", second, above=0, name="g")
+
+    patch = gnu(harness, both("  v[2];\n", "  v[2];\n"), both("  v[4];\n", "  v[2];\n"), "-up")
+    error = harness.load({"f": both("  v[8];\n", "  v[2];\n")}).refuse(patch, "ambiguous", fuzz=1)
+    assert "not in the function" in error.message

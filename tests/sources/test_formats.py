@@ -174,6 +174,7 @@ def test_other_names_in_a_zip(harness, place):
 @pytest.mark.parametrize(("pack", "extra"), [(zipped, "__MACOSX/top/._a.c"), (tar, "._top")])
 def test_an_archive_from_macos(harness, place, pack, extra):
     members = {extra: APPLE_DOUBLE, "top/._a.c": APPLE_DOUBLE, "top/a.c": "code", "top/._own": "text"}
+    members[".DS_Store"] = "folder settings"
     assert harness.files(place(pack(members))) == {"a.c": "code", "._own": "text"}
 
 

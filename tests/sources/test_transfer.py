@@ -15,7 +15,7 @@ from pyftpdlib.servers import FTPServer
 from kitbuild.core.errors import SourceError
 from kitbuild.recipe.model import GitSource, UrlSource
 from tests.support import commit, write
-from tests.support.source_harness import Server, publish, sha256
+from tests.support.source_harness import Server, publish, sha256, tar
 
 DATA = bytes(range(251)) * 2400
 DATE = "Wed, 01 Jan 2025 00:00:00 GMT"
@@ -193,3 +193,26 @@ def test_ftp(harness, tmp_path):
                 pinned(harness, wrong)
     finally:
         done.set()
+
+
+@pytest.mark.parametrize(
+    ("name", "body", "headers", "cause"),
+    [
+        ("a.rpm", b"<?xml version='1.0'?><Error><Code>AccessDenied</Code></Error>", {}, "error message"),
+        ("a.rpm", b"", {}, "error message"),
+        ("download?id=7", b'{"code": 401}', {"Content_Type": "application/json"}, "error message"),
+        ("a.c", gzip.compress(b"int a;"), {"Content_Encoding": "gzip"}, "compressed the file"),
+        ("a.tar", gzip.decompress(tar({"a": "a", "b": "b"}))[:1024], {}, "no end mark"),
+    ],
+    ids=["XML", "empty", "JSON", "gzip", "tar"],
+)
+def test_what_cannot_be_the_whole_file_is_not_pinned(harness, server, name, body, headers, cause):
+    server.answer = lambda request: request.reply(200, body, **headers)
+    with pytest.raises(SourceError, match=cause):
+        pinned(harness, f"{server.url}/{name}")
+    assert not harness.lock.exists()
+
+
+def test_a_session_id_in_the_file_name_is_not_recorded(harness, server):
+    server.answer = lambda request: request.reply(200, b"text")
+    assert "SECRET" not in str(harness.set(UrlSource(url=f"{server.url}/a;jsessionid=SECRET")).records())

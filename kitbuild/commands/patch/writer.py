@@ -145,4 +145,9 @@ def _encoded(text: str) -> bytes:
 def _same_author_and_message(old: PatchHeader, new: PatchHeader) -> bool:
     """Compares author and message. When git rewrites a commit, it tidies spaces and may drop # lines."""
     kept = (old.message, re.sub(r"(?m)^#.*", "", old.message))
-    return old.author == new.author and new.message.split() in [text.split() for text in kept]
+    return _words(old.author) == _words(new.author) and _words(new.message) in map(_words, kept)
+
+
+def _words(text: str) -> list[str]:
+    """When git rewrites a commit, it reads each byte that is not UTF-8 as Latin-1."""
+    return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), text).split()
