@@ -109,7 +109,8 @@ def described(findings: Iterable[Finding], level: Level) -> Sequence[str]:
             by_rule.setdefault(each.rule, []).append(f"{each.file} {each.message} [{each.rule}]")
     for rule, lines in by_rule.items():
         if more := len(lines[_MAX_SHOWN:]):
-            lines[_MAX_SHOWN:] = [f"{counted(more, 'more finding')}; `kitbuild audit` lists them [{rule}]"]
+            where = "the manifest" if level == "repaired" else "`kitbuild audit`"
+            lines[_MAX_SHOWN:] = [f"{counted(more, 'more finding')}; {where} lists them [{rule}]"]
     return [line for lines in by_rule.values() for line in lines]
 
 

@@ -54,6 +54,12 @@ class Contents:
         elif name in self.binaries and (binary := elf.read_if_binary(f"{self.root}/{name}")):
             self.binaries[name] = binary
 
+    def remove(self, name: str) -> None:
+        """Deletes a text file, and the links to it."""
+        for each in [name, *(link for link in self.links if self.name_of(self.root / link) == name)]:
+            (self.root / each).unlink()
+            (self.files if each == name else self.links).remove(each)
+
     def _add(self, name: str) -> None:
         path = f"{self.root}/{name}"
         self._by_file_name.setdefault(posixpath.basename(name), []).append(name)

@@ -57,6 +57,15 @@ def shipped_copy(contents: Contents, library: str, user: str, binary: elf.Binary
     return next((each for each in usual if each in copies), copies[0] if is_unique else None)
 
 
+def patchelf(contents: Contents, name: str, around: Surroundings, *arguments: str) -> None:
+    if not around.patchelf:
+        raise RepairFailed("install patchelf, and kitbuild will repair this")
+    done = process.capture([around.patchelf, *arguments, contents.root / name])
+    if done.status:
+        raise RepairFailed(f"patchelf could not repair this ({done.text})")
+    contents.update(name)
+
+
 def _missing_soname_links(contents: Contents) -> Iterator[Problem]:
     users: dict[str, list[str]] = {}
     for name, binary in contents.dynamic():
@@ -180,9 +189,4 @@ class _ElfFile:
             self._patchelf("--remove-rpath")
 
     def _patchelf(self, *arguments: str) -> None:
-        if not self._around.patchelf:
-            raise RepairFailed("install patchelf, and kitbuild will repair this")
-        done = process.capture([self._around.patchelf, *arguments, self._path])
-        if done.status:
-            raise RepairFailed(f"patchelf could not repair this ({done.text})")
-        self._contents.update(self._name)
+        patchelf(self._contents, self._name, self._around, *arguments)

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from functools import partial
 
 from kitbuild.audit.contents import Contents, WheelContents
-from kitbuild.audit.relocation import relocated
+from kitbuild.audit.relocation import DESCRIBES_A_LIBRARY, relocated
 from kitbuild.audit.rule import Problem, Rule, Surroundings
+from kitbuild.formats.source_files import HEADERS, SOURCES
 
 _MAX_TEXT_SIZE = 1 << 26  # a larger file is searched, but not repaired
-_INSTALLED = re.compile(rb"/live/out[^\0]{0,4096}")  # from the end of ${OUT} on
+_IN_BUILD_DIRECTORY = re.compile(rb"/live/(out|work)[^\0\s:]{0,1024}")
 
 
 class PathsRule(Rule):
@@ -31,9 +32,9 @@ class PathsRule(Rule):
                 start = file.read(8192)
                 if b"\0" not in start and os.fstat(file.fileno()).st_size <= _MAX_TEXT_SIZE:
                     yield from _text_problems(contents, name, start + file.read(), around)
-                elif _has_install_prefix(file.fileno(), contents, name, around):
-                    text = "has the build's ${OUT} compiled in, so it cannot find files there on another host"
-                    yield Problem(name, text, "give the build another prefix, or set the path at run time")
+                elif path := _compiled_in_path(file.fileno(), contents, name, around):
+                    text = f"has the path {path} compiled in, which does not exist on other hosts"
+                    yield Problem(name, text, "make the program find its files at run time")
 
 
 def _link_problems(contents: Contents, name: str, around: Surroundings) -> Iterator[Problem]:
@@ -56,7 +57,11 @@ def _link_problems(contents: Contents, name: str, around: Surroundings) -> Itera
 
 def _text_problems(contents: Contents, name: str, content: bytes, around: Surroundings) -> Iterator[Problem]:
     is_mentioned = around.build_paths.are_mentioned(content)
-    if not is_mentioned and not name.endswith(".pc"):
+    if name.endswith(".la") and _is_for_linking(contents, content):
+        text = "is a libtool archive, which works only at the prefix of the build"
+        yield Problem(name, text, "delete it", repair=partial(contents.remove, name))
+        return
+    if not is_mentioned and not DESCRIBES_A_LIBRARY.fullmatch(name):
         return
     old = os.fsdecode(content)
     new = relocated(
@@ -80,14 +85,32 @@ def _text_problems(contents: Contents, name: str, content: bytes, around: Surrou
         )
 
 
-def _has_install_prefix(descriptor: int, contents: Contents, name: str, around: Surroundings) -> bool:
-    """Ignores ${WORK}, which is harmless in debug information, and the run paths."""
-    binary = contents.binaries.get(name)
+def _is_for_linking(contents: Contents, archive: bytes) -> bool:
+    """Libtool links without such a file, as on most distributions. A plug-in may be loaded through it."""
+    return not isinstance(contents, WheelContents) and b"\nshouldnotlink=no\n" in archive
+
+
+def _compiled_in_path(descriptor: int, contents: Contents, name: str, around: Surroundings) -> str | None:
+    """A path in ${OUT}, or one in ${WORK} whose files are in the kit. Others are only names of sources."""
+    binary, paths = contents.binaries.get(name), around.build_paths
     linkage = (*binary.rpath, *binary.runpath, *binary.needed) if binary else ()
-    if any(map(around.build_paths.contains, linkage)):
-        return False
+    if any(map(paths.contains, linkage)):
+        return None
     with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as content:
-        paths = {content[max(each.start() - 40, 0) : each.end()] for each in _INSTALLED.finditer(content)}
-    # patchelf leaves the old path of a needed library in the file, unused.
-    in_use = (path for path in paths if os.path.basename(os.fsdecode(path)) not in linkage)
-    return any(map(around.build_paths.are_mentioned, in_use))
+        spans = (each.span() for each in _IN_BUILD_DIRECTORY.finditer(content))
+        texts = {content[max(start - 4096, 0) : end].rpartition(b"\0")[2] for start, end in spans}
+    for text in sorted(filter(paths.are_mentioned, texts)):
+        path = os.fsdecode(text[text.find(b"/") :])
+        # patchelf leaves the old path of a needed library in the file, unused.
+        is_unused = os.path.basename(path) in linkage or path.endswith(SOURCES + HEADERS)
+        if not is_unused and ("/live/out" in path or _was_installed(path, contents, around)):
+            return path
+    return None
+
+
+def _was_installed(path: str, contents: Contents, around: Surroundings) -> bool:
+    """Whether the file or its directory was copied to the kit under the same name."""
+    places = (
+        (each, around.build_paths.in_kit(each, contents.root)) for each in (path, os.path.dirname(path))
+    )
+    return any(place and os.path.basename(place) == os.path.basename(each) for each, place in places)

@@ -15,7 +15,9 @@ from kitbuild.audit.build_paths import BuildPaths
 Relative = Callable[[str], "str | None"]
 
 _OWN_DIRECTORY = {".pc": "${pcfiledir}", ".cmake": "${CMAKE_CURRENT_LIST_DIR}"}
-_PC_PLACE = re.compile(r"((?:.*/)?)(?:lib(?:64)?(?:/[^/]+-linux-gnu)?|share)/pkgconfig/[^/]+")
+DESCRIBES_A_LIBRARY = re.compile(  # the group is the directory of the installation
+    r"((?:.*/)?)(?:(?:lib(?:64)?(?:/[^/]+-linux-gnu)?|share)/pkgconfig/[^/]+\.pc|bin/[^/]+-config)"
+)
 _SHELL = re.compile(r"#!.*[/ ](ba|da|k|z)?sh\b")
 
 
@@ -29,11 +31,12 @@ def relocated(text: str, name: str, kit: Path | None, paths: BuildPaths) -> str:
     suffix = posixpath.splitext(name)[1]
     if own_directory := _OWN_DIRECTORY.get(suffix):
         text = paths.pattern.sub(lambda path: _below(own_directory, relative, path[0]), text)
-        return _with_own_prefix(text, name, kit) if kit and suffix == ".pc" else text
+        return _with_own_prefix(text, name, kit, lambda way: f"{own_directory}/{way}") if kit else text
     if suffix == ".la":
         return _libtool_archive(text, paths)
     if _SHELL.match(text):
         text = _shell_assignments(text, relative, paths)
+        text = _with_own_prefix(text, name, kit, _from_script) if kit else text
     return _interpreter_line(text, relative, paths) if text.startswith("#!") else text
 
 
@@ -42,22 +45,29 @@ def _below(directory: str, relative: Relative, path: str) -> str:
     return path if way is None else f"{directory}/{way}{'/' if path.endswith('/') else ''}"
 
 
-def _with_own_prefix(text: str, name: str, kit: Path) -> str:
-    """After an install with DESTDIR, the prefix is one like /usr/local, where the host's copy would be."""
-    place, prefix = _PC_PLACE.fullmatch(name), re.search(r"^prefix=(/\S*?)/?$", text, re.MULTILINE)
+def _with_own_prefix(text: str, name: str, kit: Path, below: Callable[[str], str]) -> str:
+    """After an install with DESTDIR, the prefix is one like /usr/local, where the host's copy would be.
+
+    `below` gives the expression for a path that is relative to the file's directory.
+    """
+    place = DESCRIBES_A_LIBRARY.fullmatch(name)
+    prefix = re.search(r"""^prefix=["']?(/[^\s"']*?)/?["']?$""", text, re.MULTILINE)
     if not place or not prefix:
         return text
-    libraries = re.findall(r"(?<!\S)-l([\w.+-]+)", text)[:1]
+    libraries = re.findall(r"""(?<![^\s"'])-l([\w.+-]+)""", text)[:1]
     if not any(any((kit / place[1]).glob(f"lib*/**/lib{each}.*")) for each in libraries):
         return text  # it may describe a library of the host
-    own = f"${{pcfiledir}}/{posixpath.relpath(f'/{place[1]}', f'/{posixpath.dirname(name)}')}"
-    return re.sub(
-        rf"^(\w+=){re.escape(prefix[1])}(?=/|$)", lambda line: line[1] + own, text, flags=re.MULTILINE
-    )
+    own = below(posixpath.relpath(f"/{place[1]}", f"/{posixpath.dirname(name)}"))
+    assignment = rf"""^(\w+=)(["']?){re.escape(prefix[1])}((?:/[^\s"']*)?)\2$"""
+    return re.sub(assignment, lambda line: line[1] + own + line[3], text, flags=re.MULTILINE)
+
+
+def _from_script(way: str) -> str:
+    return f'$(realpath -m "$(dirname "$(realpath "$0")")"/{shlex.quote(way)})'
 
 
 def _libtool_archive(text: str, paths: BuildPaths) -> str:
-    """This format has no relative paths. If `libdir` has no such library, libtool looks beside the file."""
+    """That of a plug-in. There are no relative paths, but libltdl also looks beside the file."""
 
     def dependency(path: re.Match[str]) -> str:
         if archive := re.search(r"/lib([^/]+)\.la$", path[0]):
@@ -72,8 +82,7 @@ def _shell_assignments(text: str, relative: Relative, paths: BuildPaths) -> str:
 
     def assignment(line: re.Match[str]) -> str:
         way = relative(line["path"])
-        value = f'$(realpath -m "$(dirname "$(realpath "$0")")"/{shlex.quote(way or "")})'
-        return line[0] if way is None else f"{line['start']}{value}"
+        return line[0] if way is None else line["start"] + _from_script(way)
 
     start = r"""^(?P<start>\s*(?:export )?\w+=)(?P<quote>["']?)"""
     return re.sub(

@@ -9,11 +9,13 @@ from functools import partial
 
 from kitbuild.audit import floor, manylinux
 from kitbuild.audit.contents import Contents, WheelContents
-from kitbuild.audit.loading import shipped_copy
+from kitbuild.audit.loading import patchelf, shipped_copy
 from kitbuild.audit.rule import Problem, Rule, Surroundings
+from kitbuild.core.files import sha256_file
 from kitbuild.formats import elf
 
 _MANYLINUX = re.compile(r"\b(manylinux(?:_\d+_)?\d+)_(\w+)")
+_COMPILER_RUNTIME = ("libstdc++.so.6", "libgcc_s.so.1")  # a process must have only one copy
 
 
 class WheelsRule(Rule):
@@ -40,20 +42,24 @@ class WheelsRule(Rule):
             outside = [each for each in binary.needed if not contents.libraries_named(each, binary.archs)]
             for library in outside:
                 in_kit = contents.kit and shipped_copy(contents.kit, library, "", binary)
-                if in_kit and not manylinux.is_on_every_host(library):
+                if in_kit and library not in _COMPILER_RUNTIME:
                     text = f"needs {library}, which is in the kit but not in the wheel"
-                    yield Problem(
-                        name, text, "add it to the wheel", repair=partial(_add, contents, in_kit, library)
-                    )
+                    repair = partial(_add, contents, name, library, in_kit, around)
+                    yield Problem(name, text, "add it to the wheel", repair=repair)
             yield from _tag_problems(contents, name, binary, outside, around)
 
 
-def _add(contents: WheelContents, in_kit: str, library: str) -> None:
+def _add(contents: WheelContents, user: str, library: str, in_kit: str, around: Surroundings) -> None:
+    """As auditwheel does, renames the library. Else a copy that Python has loaded already would be used."""
     assert contents.kit
-    name = f"{contents.wheel.name.partition('-')[0]}.libs/{library}"  # where auditwheel puts libraries
-    (contents.root / name).parent.mkdir(exist_ok=True)
-    shutil.copyfile(contents.kit.root / in_kit, contents.root / name)
-    contents.update(name)
+    source, (stem, dot, rest) = contents.kit.root / in_kit, library.partition(".")
+    unique = f"{stem}-{sha256_file(source)[:8]}{dot}{rest}"
+    patchelf(contents, user, around, "--replace-needed", library, unique)
+    name = f"{contents.wheel.name.partition('-')[0]}.libs/{unique}"
+    if name not in contents.files:
+        (contents.root / name).parent.mkdir(exist_ok=True)
+        shutil.copyfile(source, contents.root / name)
+        patchelf(contents, name, around, "--set-soname", unique)
 
 
 def _tag_problems(

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from kitbuild.formats.source_files import HEADERS, SOURCES
 from kitbuild.host.environment import FIXED
-from kitbuild.trees.index import EMPTY_DIR, LINK
+from kitbuild.trees.index import EMPTY_DIR, EXECUTABLE, LINK
 from kitbuild.trees.tree import Tree
 
 _SECOND = 10**9
 # A day after the earliest time that a zip file can store, so that it is valid in every time zone.
 _SOURCE_TIME = (int(FIXED["SOURCE_DATE_EPOCH"]) + 86400) * _SECOND
-_OBJECTS = (".o", ".lo")
+_COMPILED = re.compile(r"\.(o|lo|a|la|so(\.\d+)*)$")
 _NAMED_FILE = re.compile(
     rb"""^[ \t]*#[ \t]*(?:include|define)[^\n"<]*["<](?:[^\n">]*/)?([^\n">/]+)""", re.MULTILINE
 )
@@ -23,9 +23,10 @@ _NAMED_FILE = re.compile(
 
 def set_for_clean_build(tree: Tree, work: Path) -> None:
     """All files of the sources get one time. Each patch or copy gives its files a later one."""
-    for path in tree.nodes:
-        # An object in a source is usually left from a build by hand, and must not look up to date.
-        generation = tree.changed_in.get(path, -1 if path.endswith(_OBJECTS) else 0)
+    for path, node in tree.nodes.items():
+        # A binary in a source is usually left from a build by hand, and must not look up to date.
+        is_binary = _COMPILED.search(path) or (node.entry.mode == EXECUTABLE and _is_elf(work / path))
+        generation = tree.changed_in.get(path, -1 if is_binary else 0)
         _set(work, path, _SOURCE_TIME + generation * 2 * _SECOND)
 
 
@@ -44,6 +45,11 @@ def set_for_update(
     for path in paths:
         _set(work, path, now + tree.changed_in.get(path, 0) * 1000)
     return paths
+
+
+def _is_elf(file: Path) -> bool:
+    with open(file, "rb") as content:
+        return content.read(4) == b"\x7fELF"
 
 
 def _set(work: Path, path: str, time_ns: int) -> None:

@@ -86,6 +86,8 @@ class StepRunner:
             hint = f"Its `timeout` is {step.timeout:g} s."
         elif _was_killed(status):
             hint = "Memory may have run out; use -j to run fewer jobs."
+        elif " " in str(self._work_dir.root):
+            hint += " Many makefiles fail if the path has a space: set KITBUILD_HOME to one without."
         raise BuildError(f"step '{name}' {status}", hint, **self.failure_details(index, context))
 
     def run_remaining(self, state: State) -> list[StepResult]:

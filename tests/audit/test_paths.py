@@ -60,7 +60,8 @@ def test_what_libtool_installs(audited):
     audited.write(
         {
             "configure.ac": "AC_INIT(a,1)\nAM_INIT_AUTOMAKE(foreign)\nLT_INIT\nAC_OUTPUT(Makefile)\n",
-            "Makefile.am": "lib_LTLIBRARIES = libbase.la libanswer.la\nlibbase_la_SOURCES = base.c\n"
+            "Makefile.am": "lib_LTLIBRARIES = libbase.la libanswer.la plugin.la\n"
+            "libbase_la_SOURCES = base.c\nplugin_la_SOURCES = base.c\nplugin_la_LDFLAGS = -module\n"
             "libanswer_la_SOURCES = answer.c\nlibanswer_la_LIBADD = libbase.la\n",
             "base.c": "int base(void) { return 41; }\n",
             "answer.c": "int base(void);\nint answer(void) { return base() + 1; }\n",
@@ -70,8 +71,10 @@ def test_what_libtool_installs(audited):
         "cd src; autoreconf -i; ./configure --prefix=$OUT; make install; cp libtool $OUT/bin"
     )
     assert {"repaired paths lib/libanswer.la", "repaired loading lib/libanswer.so.0.0.0"} <= found
-    use = "$KIT/bin/libtool --tag=CC --mode=link cc caller.c -L$KIT/lib $KIT/lib/libanswer.la -o user"
-    assert audited.elsewhere(f"{use} >&2; ./user") == "42"
+    use = "$KIT/bin/libtool --tag=CC --mode=link cc caller.c -L$KIT/lib -lanswer -o user"
+    assert audited.elsewhere(f"{use} >&2; LD_LIBRARY_PATH=$KIT/lib ./user") == "42"
+    assert [file.name for file in audited.moved.glob("lib/*.la")] == ["plugin.la"]
+    assert str(audited.cache) not in (audited.moved / "lib/plugin.la").read_text()
 
 
 def test_a_script_that_prints_its_prefix(audited):
@@ -102,6 +105,24 @@ def test_a_path_with_no_right_repair_is_named_and_kept(audited):
     assert audited.build('printf "a\\ndata=$WORK/src\\n" >$OUT/settings') == {"warning paths settings"}
     assert "line 2" in audited.messages
     assert str(audited.cache) in (audited.kit / "settings").read_text()
+
+
+def test_a_script_that_was_installed_with_destdir(audited):
+    audited.write(
+        {"a-config": '#!/bin/sh\nprefix="/usr/local"\nlib=/usr/local/lib\necho -L$lib "-lanswer"\n'}
+    )
+    assert audited.build(f"{LIBRARY}cp src/a-config $OUT/bin") == {"repaired paths bin/a-config"}
+    assert audited.elsewhere("$KIT/bin/a-config") == f"-L{audited.moved}/lib -lanswer"
+
+
+def test_a_staging_directory_that_is_compiled_in(audited):
+    audited.write({"data.c": "const char *data = DATA;\n"})
+    script = """
+        mkdir -p stage/share; touch stage/share/table.bin
+        $CC -shared -fPIC src/data.c -DDATA=\\"$WORK/stage/share/table\\" -o $OUT/lib/libdata.so
+    """
+    assert audited.build(script, artifacts=[{"copy": "stage/*"}]) == {"warning paths lib/libdata.so"}
+    assert "$WORK/stage/share/table compiled in" in audited.messages
 
 
 def test_a_prefix_that_is_compiled_in(audited):

@@ -51,3 +51,10 @@ def test_files_that_only_look_like_wheels_or_binaries(audited):
         for size in 0 20 200 5000; do head -c $size /bin/sh >$OUT/lib/lib$size.so; done
     """
     assert audited.build(script) == set()
+
+
+def test_the_kits_library_runs_although_python_has_loaded_the_hosts(audited):
+    wheel(audited, "int answer(); int value() { return answer(); }", "-Wl,--no-as-needed", "-l:libz.so.1")
+    audited.build(LIBRARY.replace("-o $OUT/lib/libanswer.so", "-Wl,-soname,libz.so.1 -o $OUT/lib/libz.so.1"))
+    use = f"{sys.executable} -m zipfile -e $KIT/*.whl site; cd site; {sys.executable} -c 'import zlib, demo'"
+    assert audited.elsewhere(use) == "42"

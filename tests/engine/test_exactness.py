@@ -203,3 +203,12 @@ def test_a_report_says_where_and_when_the_checks_ran(built):
         "at": built.manifest()["created"],
     }
     assert built.make(clean=True)["checked"]["now"]
+
+
+@pytest.mark.parametrize("name", ["main", "libmain.a", "libmain.so.1"])
+def test_a_binary_that_was_left_in_a_source_is_built_again(demo, name):
+    files = {"Makefile": f"{name}: m.c\n\tcp m.c $@\n", "m.c": "edited", name: b"\x7fELF old"}
+    app(demo, files, f"{{in: app, run: make; cp {name} $OUT}}")
+    (demo.root / "app" / name).chmod(0o755 if name == "main" else 0o644)
+    demo.make()
+    assert (demo.kit / name).read_bytes() == b"edited"
