@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import calendar
 import errno
 import io
 import lzma
@@ -34,7 +33,6 @@ class Member(NamedTuple):
     name: str
     mode: int  # as in an index; 0 for a device or a pipe
     size: int
-    mtime: int
     open: Callable[[], IO[bytes]]
     hard_link_to: str = ""  # the name of an earlier member
 
@@ -107,14 +105,14 @@ def _tar_members(file: IO[bytes], check_size: Callable[[int], None], encoding: s
             size, content = info.size, partial(_tar_content, archive, info)
             if info.issym():
                 target = os.fsencode(info.linkname)
-                yield Member(info.name, LINK, len(target), 0, partial(io.BytesIO, target))
+                yield Member(info.name, LINK, len(target), partial(io.BytesIO, target))
             elif info.isdir():
-                yield Member(info.name, EMPTY_DIR, 0, 0, io.BytesIO)
+                yield Member(info.name, EMPTY_DIR, 0, io.BytesIO)
             elif info.isreg() or info.islnk():
                 hard_link_to = info.linkname if info.islnk() else ""
-                yield Member(info.name, file_mode(info.mode), size, int(info.mtime), content, hard_link_to)
+                yield Member(info.name, file_mode(info.mode), size, content, hard_link_to)
             else:
-                yield Member(info.name, 0, 0, 0, io.BytesIO)
+                yield Member(info.name, 0, 0, io.BytesIO)
         # The checksum of the compressed stream is verified only when it is read to the end.
         while archive.fileobj and (rest := archive.fileobj.read(1 << 20)):
             check_size(len(rest))
@@ -133,9 +131,7 @@ def _zip_members(file: IO[bytes], check_size: Callable[[int], None], encoding: s
             name, unix = _zip_name(info, encoding), info.external_attr >> 16
             is_directory = name.endswith("/") or (info.external_attr & _DOS_DIRECTORY and not info.file_size)
             mode = EMPTY_DIR if is_directory else LINK if stat.S_ISLNK(unix) else file_mode(unix)
-            year, month, *rest = info.date_time
-            mtime = calendar.timegm((year, min(max(month, 1), 12), *rest))
-            yield Member(name, mode, info.file_size, mtime, partial(archive.open, info))
+            yield Member(name, mode, info.file_size, partial(archive.open, info))
 
 
 def _zip_name(info: zipfile.ZipInfo, encoding: str) -> str:

@@ -78,9 +78,7 @@ class CachedSnapshot(ABC):
     def _repair(self) -> None: ...
 
 
-def write_checked(
-    target: str, entry: IndexEntry, size: int, read: Callable[[int], bytes], mtime: int | None = None
-) -> None:
+def write_checked(target: str, entry: IndexEntry, size: int, read: Callable[[int], bytes]) -> None:
     """Creates a file or link from the next `size` bytes.
 
     If the checksum is wrong, it raises DamagedCacheEntry and leaves no file.
@@ -101,8 +99,6 @@ def write_checked(
             while chunk:
                 chunk = chunk[os.write(file, chunk) :]
         os.fchmod(file, entry.mode & 0o777)
-        if mtime is not None:
-            os.utime(file, (mtime, mtime))
     finally:
         os.close(file)
     if digest.hexdigest() != entry.digest:

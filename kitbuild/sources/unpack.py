@@ -9,7 +9,6 @@ import fnmatch
 import hashlib
 import json
 import os
-import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,7 +33,7 @@ if TYPE_CHECKING:
 
 MAX_MEMBERS = 2_000_000
 _MAX_PATH_LENGTH = 4096
-_RULES = b"2"  # increase it when the same archive would be unpacked differently
+_RULES = b"3"  # increase it when the same archive would be unpacked differently
 
 
 class StoredMember(NamedTuple):
@@ -44,10 +43,9 @@ class StoredMember(NamedTuple):
     digest: str
     offset: int
     size: int
-    mtime: int
 
 
-_StoredMembers = Mapping[str, tuple[int, str, int, int, int]]  # the fields of StoredMember, as read from JSON
+_StoredMembers = Mapping[str, tuple[int, str, int, int]]  # the fields of StoredMember, as read from JSON
 
 
 class UnpackedSnapshot(CachedSnapshot):
@@ -95,13 +93,11 @@ class UnpackedSnapshot(CachedSnapshot):
             contents = open(self._entry / "contents", "rb")  # noqa: SIM115
         except OSError:
             raise DamagedCacheEntry(self._entry) from None
-        now = int(time.time())
         with contents:
             for target, origin in files.items():
-                _, _, offset, size, mtime = self._stored[origin]
+                _, _, offset, size = self._stored[origin]
                 contents.seek(offset)
-                # Release archives rely on the order of mtimes, but a future mtime makes `make` loop.
-                write_checked(target, self._index[origin], size, contents.read, min(mtime, now))
+                write_checked(target, self._index[origin], size, contents.read)
 
     def _repair(self) -> None:
         file = self._archive()
@@ -198,7 +194,7 @@ def _unpack_into(archive: Path, contents: IO[bytes], layout: Layout, fetch: Fetc
             )
             raise NothingSelected(f"has nothing that matches `only: {text}`{dropped}")
     if layout.keep_as and layout.keep_as not in {*entries, *parent_dirs(entries)}:
-        itself = Member(layout.keep_as, FILE, archive.stat().st_size, 0, lambda: archive.open("rb"))
+        itself = Member(layout.keep_as, FILE, archive.stat().st_size, lambda: archive.open("rb"))
         entries[layout.keep_as] = _store(itself, contents, limits, fetch)
     return _validated(entries, strip)
 
@@ -221,7 +217,7 @@ def _validated(entries: dict[str, StoredMember], strip: int) -> dict[str, Stored
 
 def _store(member: Member, contents: IO[bytes], limits: _UnpackLimits, fetch: Fetch) -> StoredMember:
     if member.mode in (0, EMPTY_DIR):
-        return StoredMember(member.mode, "", 0, 0, 0)
+        return StoredMember(member.mode, "", 0, 0)
     offset, size = contents.tell(), member.size
     with member.open() as reader:
         if member.hard_link_to:  # a hard link to a member that `only` left out
@@ -237,7 +233,7 @@ def _store(member: Member, contents: IO[bytes], limits: _UnpackLimits, fetch: Fe
             fetch.stop_if_cancelled()
     if contents.tell() - offset != size or (member.mode == LINK and not size):
         raise DamagedArchive(f"is damaged at {member.name!r}")
-    return StoredMember(member.mode, digest.hexdigest(), offset, size, max(member.mtime, 0))
+    return StoredMember(member.mode, digest.hexdigest(), offset, size)
 
 
 def _safe_name(name: str) -> str:

@@ -1,7 +1,6 @@
 import os
 import random
 import tarfile
-import time
 
 import pytest
 
@@ -24,8 +23,8 @@ def archive(harness):
 def test_a_tar_arrives_whole(harness, archive, compression):
     members = {
         member("./top", tarfile.DIRTYPE): "",
-        member("./top/run", mode=0o4750, mtime=1000): "x",
-        member("top/later", mode=0o400, mtime=2**33 - 1): "y",
+        member("./top/run", mode=0o4750): "x",
+        member("top/later", mode=0o400): "y",
         member("top/hard", tarfile.LNKTYPE, "./top/run"): "",
         member("top/soft", tarfile.SYMTYPE, "run"): "",
         member("top/system", tarfile.SYMTYPE, "/absent/lib"): "",
@@ -44,8 +43,6 @@ def test_a_tar_arrives_whole(harness, archive, compression):
     }
     directory = harness.export(source)
     assert [(directory / name).stat().st_mode & 0o7777 for name in ("run", "later")] == [0o755, 0o644]
-    assert (directory / "run").stat().st_mtime == 1000
-    assert (directory / "later").stat().st_mtime <= time.time()
 
 
 def test_a_zip_keeps_modes_links_and_names(harness, archive):

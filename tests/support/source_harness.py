@@ -30,9 +30,9 @@ def sha256(data):
     return hashlib.sha256(data).hexdigest()
 
 
-def member(name, kind=tarfile.REGTYPE, link="", mode=0o644, mtime=0):
+def member(name, kind=tarfile.REGTYPE, link="", mode=0o644):
     info = tarfile.TarInfo(name)
-    info.type, info.linkname, info.mode, info.mtime = kind, link, mode, mtime
+    info.type, info.linkname, info.mode = kind, link, mode
     return info
 
 

@@ -22,7 +22,7 @@ def write_tree(snapshot: Snapshot, scratch: Path) -> Path:
     import tarfile
 
     def anonymous(info: tarfile.TarInfo) -> tarfile.TarInfo:
-        info.uid, info.gid, info.uname, info.gname, info.mtime = 0, 0, "", "", int(info.mtime)
+        info.uid, info.gid, info.uname, info.gname, info.mtime = 0, 0, "", "", 0
         return info
 
     directory, file = scratch / "tree", scratch / "tree.tar.gz"
