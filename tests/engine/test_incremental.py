@@ -96,7 +96,7 @@ def test_nothing_is_written_through_a_link_that_a_step_left(incremental, tmp_pat
 
 
 def test_an_interrupted_update_leaves_no_orphan(incremental, monkeypatch):
-    def interrupt(*arguments):
+    def interrupt(*arguments, **keywords):
         raise KeyboardInterrupt
 
     incremental.write({"app/passing": "x"})
