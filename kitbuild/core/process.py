@@ -155,7 +155,7 @@ def run_logged(
         output = _LogWriter(pipe, file, copy, secrets, on_output)
         child = None
         try:
-            with open(write_end, "wb", 0) as sink:
+            with _watchdog() as watchdog, open(write_end, "wb", 0) as sink:
                 child = command(
                     *arguments[1:],
                     _cwd=str(cwd),
@@ -167,9 +167,9 @@ def run_logged(
                     _bg=True,
                     _bg_exc=False,
                     _new_session=True,
-                    _preexec_fn=_set_up_child,
+                    _preexec_fn=lambda: _set_up_child(watchdog),
                 )
-            with _watchdog(child.pid):
+                sink.close()
                 while child.process.is_alive()[0] and time.monotonic() < deadline:
                     output.pump(_POLL_SECONDS)
                 status = child.process.is_alive()[1]
@@ -246,21 +246,23 @@ class _LogWriter:
 
 
 @contextmanager
-def _watchdog(group: int) -> Iterator[None]:
-    """Kills a process group if kitbuild is killed. The watchdog detects this when its stdin closes."""
-    script = f"read -r _ || kill -s KILL -- -{group}"
+def _watchdog() -> Iterator[int]:
+    """Yields a pipe. If it closes because kitbuild is killed, so is the process group that it was told."""
+    script = 'read -r group && { read -r _ || kill -s KILL -- "-$group"; }'
     quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(
         ["/bin/sh", "-c", script], stdin=subprocess.PIPE, start_new_session=True, **quiet
     ) as watchdog:
+        assert watchdog.stdin
         try:
-            yield
+            yield watchdog.stdin.fileno()
         finally:
             watchdog.kill()
             watchdog.wait()
 
 
-def _set_up_child() -> None:
+def _set_up_child(watchdog: int) -> None:
+    os.write(watchdog, b"%d\n" % os.getpid())  # from the child, so that it never runs unwatched
     os.umask(0o022)
     # Python ignores these, and a child would inherit that: `yes | head` would print errors.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
