@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import tarfile
 
 import pytest
@@ -31,6 +32,10 @@ sources:
   a: {url: "http://me:it'sPLANTED@HOST/a"}
   b: {url: "http://HOST/a?pwd=PLANTED1&passwd=PLANTED'2&jwt=PLANTED3"}
   c: {url: "${mirror}/c?odd=${api_key}"}
+  d: {url: "http://HOST/a?next=https%3A%2F%2Fme%3APLANTED4%40b%2Fc%3Ftoken%3DPLANTED5&x=%253Fsig%253DPLANTED6"}
+  e: {url: "http://HOST/${path_token}.tar"}
+  f: {url: "http://HOST/${path_token}.tzst", unpack: true}
+  g: {url: "http://HOST/${path_token}.txt", file: g}
   app: {path: src}
 env: {LICENSE: "${define}", INDEX: "http://me:PLANTEDenv@HOST/"}
 build:
@@ -48,6 +53,12 @@ verify:
 def planted(project, server, tmp_path):
     server.put("a", b"one")
     server.put("PLANTEDpath/c", b"two")
+    with tarfile.open(server.directory / "PLANTEDpath.tar", "w") as archive:
+        archive.add(server.directory / "a", "a")
+    subprocess.run(
+        ["zstd", "-q", "PLANTEDpath.tar", "-o", "PLANTEDpath.tzst"], cwd=server.directory, check=True
+    )
+    server.put("PLANTEDpath.txt", b"three")
     host = server.url.removeprefix("http://")
     project.recipe(RECIPE.replace("HOST", host).replace("BROKEN", str(tmp_path / "broken")))
     project.write(
@@ -126,11 +137,13 @@ def test_the_api_masks_events_and_errors(planted):
     )
 
 
-def test_a_lock_file_that_has_a_credential_still_pins(project, server):
-    project.recipe(f"sources: {{a: {{url: '{server.put('a', b'one')}?pwd=PLANTED'}}}}")
+@pytest.mark.parametrize("query", ["pwd=PLANTED", "next=https%3A%2F%2Fhost%2F%3Fpwd%3DPLANTED"])
+def test_a_lock_file_that_has_a_credential_still_pins(project, server, query):
+    project.recipe(f"sources: {{a: {{url: '{server.put('a', b'one')}?{query}'}}}}")
     project.run("lock", "demo")
     lock = project.root / "kitbuild.lock"
-    lock.write_text(lock.read_text().replace("pwd=***", "pwd=PLANTED"))
+    assert "PLANTED" not in lock.read_text()
+    lock.write_text(lock.read_text().replace("***", "PLANTED"))
     project.build("--locked")
 
 
@@ -165,6 +178,7 @@ def test_a_password_may_contain_any_character(password):
         "cannot reach http://host:80, ask me@example.org",
         "['http://host', 'me@example.org']",
         "http://host/?bypass=1&tokens=2",
+        "http://host/a%3ab?next=ssh%3A%2F%2Fgit%40host%2Fa%3Fpage%3D2",
     ],
 )
 def test_an_address_without_credentials_is_unchanged(text):

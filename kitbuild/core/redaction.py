@@ -39,6 +39,8 @@ _SECRET_PARAMETER = re.compile(
     ((?:[^&\#\s'"]|['"]+(?=[^&\#\s'",;:.)\]}>]))+)""",
     re.IGNORECASE | re.VERBOSE,
 )
+# A URL or a query inside another URL, from its encoded `:` or `?` on.
+_ENCODED_URL = re.compile(r"""(?:ssh)?%(?:25)*3[AF][^&\#\s'"]*""", re.IGNORECASE)
 _BARE_PROXY = re.compile(r"^[^/\s:@]+:([^/\s]+)@")
 _SECRET_NAME = re.compile(
     r"(^|[_-])(token|secret|password|passwd|passphrase|jwt|(api|access|secret)_?key)$", re.IGNORECASE
@@ -51,10 +53,17 @@ _PATH_DETAILS = ("log", "file")  # an error's details that a caller opens
 
 def redact(text: str, keep: Callable[[str], bool] = lambda credential: False) -> str:
     """`text` with the user, password and token parameters removed from every URL, except those to `keep`."""
-    if "://" not in text:
-        return text
-    text = _USERINFO.sub(lambda match: match[0] if keep(_password_in(match[0])) else "", text)
-    return _SECRET_PARAMETER.sub(lambda match: match[0] if keep(match[2]) else match[1] + MASK, text)
+
+    def cleaned(text: str) -> str:
+        text = _USERINFO.sub(lambda match: match[0] if keep(_password_in(match[0])) else "", text)
+        text = _SECRET_PARAMETER.sub(lambda match: match[0] if keep(match[2]) else match[1] + MASK, text)
+        return _ENCODED_URL.sub(lambda match: cleaned_inner(match[0]), text)
+
+    def cleaned_inner(encoded: str) -> str:
+        clean = cleaned(unquote(encoded))
+        return encoded if clean == unquote(encoded) else quote(os.fsencode(clean), safe="*")
+
+    return cleaned(text) if "://" in text else text
 
 
 def map_strings(data: T, change: Callable[[str], str]) -> T:
@@ -83,11 +92,6 @@ def is_secret_name(name: str) -> bool:
 def is_set(secret: str) -> bool:
     """False for a value such as `none`, which says that there is no secret."""
     return secret.lower() not in _NO_VALUE
-
-
-def secrets_in(named_values: Iterable[tuple[str, str]]) -> list[bytes]:
-    """The secret parts of variables or arguments, longest first, for masking in a command's output."""
-    return Secrets(named_values).encoded()
 
 
 class Secrets:
@@ -132,6 +136,10 @@ class Secrets:
     def public(self, data: T) -> T:
         """Recipe values, or records of them, as they may be stored."""
         return map_strings(data, lambda value: redact(self.masked_form(value)))
+
+    def public_part(self, part: str, value: str) -> str:
+        """Like `public`, for a text that may be a part of a recipe value, such as an address's file name."""
+        return self.mask(part) if value in self._masked else self.public(part)
 
     def public_urls(self, data: T) -> T:
         """Like `public`, for a record whose other values must stay exact, such as a pin."""
@@ -182,10 +190,14 @@ def _secret_parts(name: str, value: str) -> list[str]:
     found = [value] if is_secret_name(name) else []
     if name.lower().endswith("_proxy"):
         found += _BARE_PROXY.findall(value)
-    if "://" in value:
-        found += map(_password_in, _USERINFO.findall(value))
-        found += (secret for _, secret in _SECRET_PARAMETER.findall(value))
-    return found
+    return [*found, *_credentials_in(value)] if "://" in value else found
+
+
+def _credentials_in(url: str) -> Iterator[str]:
+    yield from map(_password_in, _USERINFO.findall(url))
+    yield from (secret for _, secret in _SECRET_PARAMETER.findall(url))
+    for inner in _ENCODED_URL.findall(url):
+        yield from _credentials_in(unquote(inner))
 
 
 def _forms_of(secrets: Iterable[str]) -> set[str]:

@@ -50,14 +50,18 @@ class Request:
     def wants_exact(self) -> bool:
         return self.exact or self.locked
 
+    def secrets(self) -> Secrets:
+        secrets = Secrets()
+        secrets.add_options(self.options, is_secret_name)
+        return secrets
+
     def command(self, name: str = "build") -> str:
         """Returns the command line that resumes this build, or that runs `logs` or `shell` for it."""
         words = ["kitbuild"]
         if self.project.resolve() != Path.cwd():
             words += ["-C", str(self.project)]
         words += [name, self.recipe]
-        secrets = Secrets()
-        secrets.add_options(self.options, is_secret_name)
+        secrets = self.secrets()
         pairs: list[tuple[str, Mapping[str, str]]] = [("-o", secrets.public_options(self.options))]
         values: list[tuple[str, object]] = [("--target", self.target)]
         if name == "build":

@@ -17,7 +17,7 @@ from kitbuild.core.errors import HostError, KitbuildError, SourceError
 from kitbuild.core.events import Reporter, Task
 from kitbuild.core.files import LockBusy, locked
 from kitbuild.core.process import Cancelled
-from kitbuild.core.redaction import redact, secrets_in
+from kitbuild.core.redaction import Secrets, redact
 from kitbuild.core.retries import retry_delays
 from kitbuild.runtime.config import config_path, load_config
 from kitbuild.sources.addresses import local_path
@@ -139,7 +139,8 @@ class Fetch:
             remaining = [each for each in remaining if failures[each].retryable]
             if any(failures[each].progressed for each in remaining):
                 delays = retry_delays(self.config().retries)
-        reasons = [f"{each}: {without_secrets(str(failure), each)}" for each, failure in failures.items()]
+        # Libraries may quote a credential outside a URL, where `redact` misses it.
+        reasons = [f"{each}: {Secrets([('', each)]).mask(str(error))}" for each, error in failures.items()]
         hints = [failure.hint for failure in failures.values() if failure.hint]
         raise self.error(
             "cannot fetch " + "\n  nor ".join(reasons),
@@ -163,14 +164,6 @@ class Fetch:
             f"source {self.name}: no space left for the cache directory {self.cache.root}",
             "Free some space (see `kitbuild cache`), or set KITBUILD_HOME to a larger disk.",
         )
-
-
-def without_secrets(text: str, address: str) -> str:
-    """Masks the credentials of `address`. Libraries may quote them outside a URL, which `redact` misses."""
-    text = redact(text)
-    for secret in secrets_in([("", address)]):
-        text = text.replace(os.fsdecode(secret), "***")
-    return text
 
 
 def mark_used(entry: Path) -> None:

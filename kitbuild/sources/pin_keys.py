@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 from typing import Union
+from urllib.parse import unquote
 
 from kitbuild.core.redaction import MASK, is_secret_name, redact
 
@@ -39,7 +40,8 @@ def look_alike(stored: PinKey, request: PinKey, *, any_arch: bool = False) -> bo
 
 def masks_only_credentials(request: PinKey) -> bool:
     """Whether every masked parameter has a name like `token`. One like `key` may also name a file."""
-    return all(map(is_secret_name, re.findall(rf"(\w*)={re.escape(MASK)}", _address(request))))
+    names = re.findall(rf"(\w*)(?:=|%(?:25)*3D){re.escape(MASK)}", unquote(_address(request)))
+    return all(map(is_secret_name, names))
 
 
 def same_but_for_credentials(stored: PinKey, request: PinKey) -> bool:

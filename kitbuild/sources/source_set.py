@@ -146,16 +146,17 @@ class SourceSet:
         return self._pins[name]
 
     def records(self) -> list[SourceRecord]:
+        secrets = self.options.reporter.secrets
         return [
             SourceRecord(
                 name=name,
                 kind=(origin := self.origins[name]).kind,
-                address=self.options.reporter.secrets.public(origin.address),
+                address=secrets.public(origin.address),
                 ref=origin.ref,
                 commit=(pin := self._pins[name]).commit,
                 submodules=dict(pin.submodules),
                 sha256=pin.sha256,
-                file=origin.file or pin.file,
+                file=secrets.public_part(origin.file or pin.file, origin.address),
                 version=pin.version,
                 id=content_id,
                 replaced=self.options.overrides(name),

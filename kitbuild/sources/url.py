@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from kitbuild.core.files import key_of, sha256_file
-from kitbuild.core.redaction import redact
+from kitbuild.core.redaction import MASK, redact
 from kitbuild.recipe.model import UrlSource
 from kitbuild.sources import downloads, pages
 from kitbuild.sources.addresses import can_unpack, file_name, is_archive_name, local_path, resolve_address
@@ -41,7 +41,7 @@ class UrlOrigin(Origin):
 
     def resolve(self, fetch: Fetch) -> Pin:
         file = self.download(self._sha256, fetch)
-        return Pin(sha256=file.parent.name, file=self._archive_name(file.name))
+        return Pin(sha256=file.parent.name, file=self._archive_name(file.name, fetch))
 
     def id(self, pin: Pin) -> str:
         return self._layout(pin.file).id(pin.sha256)
@@ -63,12 +63,13 @@ class UrlOrigin(Origin):
     def _layout(self, archive_name: str) -> Layout:
         return self._fixed_layout or Layout.of(self._source, archive_name)
 
-    def _archive_name(self, served: str) -> str:
+    def _archive_name(self, served: str, fetch: Fetch) -> str:
         """The name that the pin records: that of an archive which the address alone does not unpack."""
         own = file_name(self.address)
         if is_archive_name(own):
             return ""
-        return next((name for name in (own, served) if can_unpack(name) and _PLAIN_NAME.fullmatch(name)), "")
+        name = next((name for name in (own, served) if can_unpack(name) and _PLAIN_NAME.fullmatch(name)), "")
+        return fetch.reporter.secrets.public_part(name, self.address).replace(MASK, "secret")
 
     def _transfer(self, expected: str, fetch: Fetch) -> Path:
         from kitbuild.sources.transfer import Transfer
@@ -86,7 +87,7 @@ class UrlOrigin(Origin):
             # The same wrong checksum twice is not a transfer error, so stop retrying.
             retryable = (address, actual) not in rejected
             rejected.add((address, actual))
-            name = self._archive_name(transfer.reply.name.rpartition("/")[2])
+            name = self._archive_name(transfer.reply.name.rpartition("/")[2], fetch)
             layout = self._layout(name)
             if actual != expected and not local_path(address):
                 pages.reject_page(file, self.file, transfer.reply.content_type)
