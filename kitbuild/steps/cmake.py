@@ -74,7 +74,9 @@ def _defaults(env: dict[str, str]) -> dict[str, str]:
         defaults["CMAKE_SYSTEM_LIBRARY_PATH"] = f"/usr/{env['ARCH']}-linux-gnu/lib"
         defaults["CMAKE_CROSSCOMPILING_EMULATOR"] = ";".join(shlex.split(env["RUNNER"]))
         # On Fedora and openEuler, the host's own libraries are where CMake also looks for the target's.
-        host_dirs = ["/usr/lib64", "/lib64"] if glob.glob("/usr/lib64/libc.so*") else []
+        # It derives lib64 from lib after it has dropped the ignored directories, so both must be listed.
+        has_lib64 = glob.glob("/usr/lib64/libc.so*")
+        host_dirs = ["/usr/lib64", "/lib64", "/usr/lib", "/lib"] if has_lib64 else []
         packages = [path for each in host_dirs for path in sorted(glob.glob(f"{each}/cmake/*"))]
         defaults["CMAKE_SYSTEM_IGNORE_PATH"] = ";".join([*host_dirs, *packages])
     return defaults

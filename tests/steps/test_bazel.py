@@ -179,6 +179,25 @@ def test_flags_reach_bazel_and_the_recipes_arguments_come_last(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("lines", "args", "is_tuned"),
+    [
+        ("build --copt=-march=native", [], True),
+        ("build:linux --copt=-mcpu=native", [], True),
+        ("build:fast --config=native\nbuild:native --copt=-march=native", ["--config", "fast"], True),
+        ("build:native --copt=-march=native", [], False),
+        ("build --copt=-O3  # not -march=native", [], False),
+    ],
+)
+def test_an_rc_file_that_tunes_the_build_keys_the_processor(tmp_path, monkeypatch, lines, args, is_tuned):
+    write(tmp_path, {"work/.bazelrc": lines})
+    commands = set()
+    for name in ("newer", "older"):
+        monkeypatch.setattr(facts, "tuning", lambda name=name: facts.Tuning(name, []))
+        commands.add(tuple(command_of(tmp_path, {"args": args})))
+    assert len(commands) == (2 if is_tuned else 1)
+
+
 @pytest.mark.parametrize("directory", ["my cache", "缓存"])
 def test_a_cache_path_that_bazel_cannot_use_is_named_as_the_cause(tmp_path, directory):
     with pytest.raises(HostError, match=directory) as raised:

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import kitbuild
-from tests.support import diff
+from tests.support import KITBUILD, diff
 
 LISTS = """\
 cmake_minimum_required(VERSION 3.15)
@@ -80,10 +80,34 @@ def test_cross_builds_and_checks_under_the_emulator(project):
         sources: {app: {path: ../../app}}
         build: [{define: {WORDS: '"far"'}}, {cmake: {source: app, install: true}}]
         artifacts: [{copy: build/check, to: tests}]
-        verify: [{elf: {file: lib/libanswer.so}}, {run: $RUNNER "$OUT/tests/check", expect: far}]
+        verify:
+          - elf: {file: lib/libanswer.so}
+          - {run: $RUNNER "$OUT/tests/check", expect: far}
+          - {name: speed, run: "false", when: {ARCH: "${HOST_ARCH}"}}
     """)
-    kit = project.build("--target", foreign)["kit"]
+    report = project.build("--target", foreign)
+    kit = report["kit"]
+    assert (len(report["checks"]), report["checks_not_run"]) == (2, ["speed"])
     assert kit.endswith(f"demo-{foreign}")
     header = subprocess.check_output(["readelf", "-h", f"{kit}/lib/libanswer.so"], text=True)
     assert foreign.replace("_", "-") in header.lower()
-    project.run("verify", kit)
+    assert "not run  speed" in project.run("verify", kit).stdout
+
+
+@pytest.mark.full
+def test_a_cross_build_does_not_find_the_libraries_in_the_hosts_lib64(project):
+    """The host gets the layout of Fedora and openEuler, in a mount namespace."""
+    foreign = "aarch64" if os.uname().machine == "x86_64" else "x86_64"
+    lists = """cmake_minimum_required(VERSION 3.15)
+        project(app C)
+        find_library(LIBRARY hostonly)
+        find_package(HostOnly QUIET)
+        file(WRITE $ENV{OUT}/found "${LIBRARY} ${HostOnly_FOUND}")
+    """
+    host = ["libc.so.6", "libhostonly.so", "cmake/HostOnly/HostOnlyConfig.cmake"]
+    project.write({"app/CMakeLists.txt": lists, **{f"lib64/{name}": "" for name in host}})
+    project.recipe("sources: {app: {path: ../../app}}\nbuild: {cmake: {source: app}}")
+    script = 'cp -a /usr/lib64/. lib64 && mount --bind lib64 /usr/lib64 && exec "$@"'
+    build = [*KITBUILD, "build", "demo", "--target", foreign, "--out", "kit"]
+    subprocess.run(["unshare", "-rm", "sh", "-c", script, "sh", *build], cwd=project.root, check=True)
+    assert (project.root / "kit/found").read_text() == "LIBRARY-NOTFOUND 0"
