@@ -31,7 +31,9 @@ def relocated(text: str, name: str, kit: Path | None, paths: BuildPaths) -> str:
     suffix = posixpath.splitext(name)[1]
     if own_directory := _OWN_DIRECTORY.get(suffix):
         text = paths.pattern.sub(lambda path: _below(own_directory, relative, path[0]), text)
-        return _with_own_prefix(text, name, kit, lambda way: f"{own_directory}/{way}") if kit else text
+        if suffix == ".pc" and kit:
+            return _with_own_prefix(text, name, kit, lambda way: f"{own_directory}/{way}")
+        return text
     if suffix == ".la":
         return _libtool_archive(text, paths)
     if _SHELL.match(text):

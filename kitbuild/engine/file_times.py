@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from kitbuild.formats.elf import ELF_MAGIC
 from kitbuild.formats.source_files import HEADERS, SOURCES
 from kitbuild.host.environment import FIXED
 from kitbuild.trees.index import EMPTY_DIR, EXECUTABLE, LINK
@@ -49,7 +50,7 @@ def set_for_update(
 
 def _is_elf(file: Path) -> bool:
     with open(file, "rb") as content:
-        return content.read(4) == b"\x7fELF"
+        return content.read(4) == ELF_MAGIC
 
 
 def _set(work: Path, path: str, time_ns: int) -> None:

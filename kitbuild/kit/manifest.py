@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Optional
 
@@ -108,22 +109,25 @@ class Manifest(Description, frozen=True, kw_only=True):
 
     @property
     def exact(self) -> bool:
-        return self.mode != "incremental" and not self.forced and not self.inexact
+        return not self.why_inexact()
 
-    def caveats(self) -> list[str]:
-        found = {
-            "this kit was forced by --resume, so a clean build may differ": self.forced,
-            f"this kit is not exact, so a clean build may differ: {'; '.join(self.inexact)}": bool(
-                self.inexact
-            )
-            and not self.forced,
-            f"the recipe turns off rules of the audit: {', '.join(self.audit.allowed)}": bool(
-                self.audit.allowed
-            ),
-            "this kit has no `verify` checks, so it is not verified": not self.checks,
-            "this kit is empty: the recipe has no `artifacts`, and no step wrote to $OUT": not self.files,
-        }
-        return [text for text, applies in found.items() if applies]
+    def why_inexact(self) -> str:
+        """Completes "this kit ...", or is empty."""
+        if self.forced:
+            return "was forced by --resume"
+        if self.inexact:
+            return f"is not exact ({'; '.join(self.inexact)})"
+        return "was built incrementally" if self.mode == "incremental" else ""
+
+    def caveats(self) -> Iterator[str]:
+        if self.forced or self.inexact:
+            yield f"this kit {self.why_inexact()}, so a clean build may differ"
+        if self.audit.allowed:
+            yield f"the recipe turns off rules of the audit: {', '.join(self.audit.allowed)}"
+        if not self.checks:
+            yield "this kit has no `verify` checks, so it is not verified"
+        if not self.files:
+            yield "this kit is empty: the recipe has no `artifacts`, and no step wrote to $OUT"
 
 
 def read(kit: Path) -> Manifest:

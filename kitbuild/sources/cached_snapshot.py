@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from kitbuild.sources.fetching import Fetch
-from kitbuild.trees.disk import parent_dirs
-from kitbuild.trees.index import EMPTY_DIR, LINK, Index, IndexEntry, blob_hasher, blob_id
+from kitbuild.trees.disk import CHUNK, parent_dirs, write_file
+from kitbuild.trees.index import EMPTY_DIR, LINK, Index, IndexEntry, blob_id
 
-CHUNK = 1 << 20
 _BATCH = 5000
 _WRITERS = 2  # more threads would only wait for the GIL
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 class DamagedCacheEntry(Exception):
@@ -89,21 +87,14 @@ def write_checked(target: str, entry: IndexEntry, size: int, read: Callable[[int
             raise DamagedCacheEntry(target)
         os.symlink(content, os.fsencode(target))
         return
-    digest = blob_hasher(size)
-    # A file object would cost three more system calls for each of tens of thousands of files.
-    file = os.open(target, _NEW_FILE, 0o600)
-    try:
-        while size > 0 and (chunk := read(min(size, CHUNK))):
-            size -= len(chunk)
-            digest.update(chunk)
-            while chunk:
-                chunk = chunk[os.write(file, chunk) :]
-        os.fchmod(file, entry.mode & 0o777)
-    finally:
-        os.close(file)
-    if digest.hexdigest() != entry.digest:
-        os.unlink(target)
+    if not write_file(target, entry, size, _chunks(size, read)):
         raise DamagedCacheEntry(target)
+
+
+def _chunks(size: int, read: Callable[[int], bytes]) -> Iterator[bytes]:
+    while size > 0 and (chunk := read(min(size, CHUNK))):
+        size -= len(chunk)
+        yield chunk
 
 
 def file_used_as_dir(index: Index) -> str | None:

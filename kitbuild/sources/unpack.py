@@ -16,14 +16,13 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 
 from kitbuild.core.files import remove
 from kitbuild.sources.cached_snapshot import (
-    CHUNK,
     CachedSnapshot,
     DamagedCacheEntry,
     file_used_as_dir,
     write_checked,
 )
 from kitbuild.sources.fetching import BadArchive, DamagedArchive, Fetch, NothingSelected, mark_used
-from kitbuild.trees.disk import parent_dirs
+from kitbuild.trees.disk import CHUNK, parent_dirs
 from kitbuild.trees.index import EMPTY_DIR, FILE, LINK, IndexEntry, blob_hasher
 from kitbuild.trees.patterns import Pattern
 

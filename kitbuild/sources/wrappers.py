@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import IO
 
 from kitbuild.core.errors import HostError
-from kitbuild.sources.cached_snapshot import CHUNK
 from kitbuild.sources.fetching import BadArchive, DamagedArchive, Fetch
+from kitbuild.trees.disk import CHUNK
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from kitbuild.core.errors import SourceError
@@ -23,6 +24,8 @@ from kitbuild.trees.index import (
     parents,
 )
 from kitbuild.trees.patterns import Pattern
+
+CHUNK = 1 << 20
 
 
 class DirSnapshot:
@@ -50,17 +53,33 @@ class DirSnapshot:
 
 
 def _copy_file(source: str, target: str, entry: IndexEntry) -> None:
-    """If the entry has a checksum, the copy must match it: a cache key may already include it."""
-    with open(source, "rb", 0) as reader, open(target, "xb") as writer:
-        os.fchmod(writer.fileno(), stat.S_IMODE(entry.mode))
-        digest = blob_hasher(os.fstat(reader.fileno()).st_size)
-        while chunk := reader.read(1 << 18):
-            writer.write(chunk)
+    with open(source, "rb", 0) as file:
+        chunks = iter(partial(file.read, CHUNK), b"")
+        if not write_file(target, entry, os.fstat(file.fileno()).st_size, chunks):
+            raise SourceError(f"{source} changed during this run", "Run the command again.")
+
+
+def write_file(target: str, entry: IndexEntry, size: int, chunks: Iterable[bytes]) -> bool:
+    """Creates a file. Returns False, and leaves none, if the entry has another checksum than the content.
+
+    A cache key may already include that checksum.
+    """
+    digest = blob_hasher(size)
+    # A file object would cost three more system calls for each of tens of thousands of files.
+    file = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        for chunk in chunks:
             if entry.digest:
                 digest.update(chunk)
+            while chunk:
+                chunk = chunk[os.write(file, chunk) :]
+        os.fchmod(file, stat.S_IMODE(entry.mode))
+    finally:
+        os.close(file)
     if entry.digest and digest.hexdigest() != entry.digest:
         os.unlink(target)
-        raise SourceError(f"{source} changed during this run", "Run the command again.")
+        return False
+    return True
 
 
 def scan(root: Path, hasher: Hasher = file_blob_id) -> DirSnapshot:

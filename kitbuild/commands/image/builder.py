@@ -31,7 +31,7 @@ from kitbuild.core.files import (
     replacing,
     write_json,
 )
-from kitbuild.core.redaction import MASK, Secrets, is_secret_name
+from kitbuild.core.redaction import MASK, is_secret_name
 from kitbuild.core.report import Report
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
@@ -84,10 +84,8 @@ def from_kit(
     kit.require_intact()
     manifest = kit.manifest
     if not manifest.exact:
-        how = "forced by --resume" if manifest.forced else "built incrementally"
-        how = f"not built exactly ({manifest.inexact[0]})" if manifest.inexact else how
         raise UsageError(
-            f"the kit {kit.path} was {how}, but an image needs an exact kit", "Build it with --locked."
+            f"an image needs an exact kit, but {kit.path} {manifest.why_inexact()}", "Build it with --locked."
         )
     for output in (options.emit, options.oci):
         if output and output.resolve().is_relative_to(kit.path):
@@ -233,9 +231,7 @@ def _require_match(manifest: Manifest, expected: Request) -> Mapping[str, str]:
     if expected.recipe and expected.recipe != name:
         name = loader.load(catalog.find_recipe(expected.recipe, expected.project.resolve())).recipe.name
     requested = {"the recipe": name, "the target": normal_arch(expected.target or manifest.arch)}
-    secrets = Secrets()
-    secrets.add_options(expected.options, is_secret_name)
-    for key, public in secrets.public_options(expected.options).items():
+    for key, public in expected.secrets().public_options(expected.options).items():
         value, stored = expected.options[key], manifest.options.get(key)
         if stored != value and not (stored == MASK and is_secret_name(key)):
             requested[f"the option {key}"] = public
