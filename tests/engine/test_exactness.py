@@ -37,6 +37,17 @@ def test_a_failed_step_that_was_edited_leaves_an_inexact_tree(demo):
     assert (demo.make(locked=True)["exact"], printed(demo)) == (True, "2")
 
 
+def test_a_failed_step_that_resumes_exactly_does_not_once_it_is_replaced(demo):
+    lists = "cmake_minimum_required(VERSION 3.15)\nproject(m NONE)\n"
+    lists += "add_custom_target(fail ALL COMMAND touch left.o COMMAND false)\n"
+    app(demo, {"CMakeLists.txt": lists}, "{cmake: {source: app}}", artifacts="{copy: '**/*.o'}")
+    demo.fail(1)
+    demo.edit("{cmake: {source: app}}", "{run: touch made.o}")
+    report = demo.make()
+    assert (report["exact"], report["artifacts"]) == (False, ["build/left.o", "made.o"])
+    assert demo.make(locked=True)["artifacts"] == ["made.o"]
+
+
 def test_what_a_removed_step_left_in_out_is_deleted(demo):
     demo.recipe("build:\n- run: touch $OUT/kept\n- run: touch $OUT/left; false")
     demo.fail(1)
