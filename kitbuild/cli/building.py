@@ -20,6 +20,7 @@ from kitbuild.cli.common import (
     Sandbox,
     Sources,
     Target,
+    Verbose,
     Waive,
 )
 from kitbuild.core.report import Report
@@ -57,6 +58,7 @@ def build(
         bool, typer.Option("--no-ccache", help="Use neither ccache nor Bazel's action caches.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would run, and why.")] = False,
+    verbose: Verbose = False,
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
@@ -84,7 +86,7 @@ def build(
     )
     context.obj.resume = request.command()
     show = reports.dry_run if dry_run else reports.build
-    common.report(as_json, lambda reporter: build(request, reporter, dry_run=dry_run), show)
+    common.report(as_json, lambda reporter: build(request, reporter, dry_run=dry_run), show, verbose)
 
 
 @app.command()
@@ -100,6 +102,7 @@ def repro(
     locked: Locked = False,
     sandbox: Sandbox = False,
     waive: Waive = None,
+    verbose: Verbose = False,
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
@@ -112,6 +115,7 @@ def repro(
         as_json,
         lambda reporter: reproduce(request, reporter),
         lambda report: print(f"{report['recipe']}: all {report['files']} files are identical in two builds"),
+        verbose,
     )
 
 
@@ -213,13 +217,16 @@ def verify(
     kit: Annotated[Path, typer.Argument(metavar="KIT", help="A kit's directory.")],
     options: Options = None,
     waive: Waive = None,
+    verbose: Verbose = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare a kit's files with its manifest, then run its checks on this host."""
     from kitbuild.commands.verify import verify
 
     given = common.pairs("-o", options)
-    common.report(as_json, lambda reporter: verify(kit, reporter, given, waive or ()), reports.verified)
+    common.report(
+        as_json, lambda reporter: verify(kit, reporter, given, waive or ()), reports.verified, verbose
+    )
 
 
 @app.command()

@@ -51,6 +51,7 @@ Jobs = Annotated[
 Offline = Annotated[bool, typer.Option("--offline", help="Fetch nothing; use only the cache.")]
 Locked = Annotated[bool, typer.Option("--locked", help="Require a pin for every source, and an exact kit.")]
 Sandbox = Annotated[bool, typer.Option("--sandbox", help="Run steps with a read-only host and no network.")]
+Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Show the output of steps and checks.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, also on failure.")]
 Directory = Annotated[
     Optional[Path], typer.Option("-C", metavar="DIR", help="The project directory; default: the current one.")
@@ -116,7 +117,9 @@ def request_of(
     )
 
 
-def report(as_json: bool, work: Callable[[Reporter], Report], show: Callable[[Report], None]) -> None:
+def report(
+    as_json: bool, work: Callable[[Reporter], Report], show: Callable[[Report], None], verbose: bool = False
+) -> None:
     """Runs a command's work with progress on stderr, then prints its report.
 
     A report with a non-zero `exit_code` is a failure that still has a result to show.
@@ -124,7 +127,7 @@ def report(as_json: bool, work: Callable[[Reporter], Report], show: Callable[[Re
     from kitbuild.cli.progress import display
 
     try:
-        with display() as listener:
+        with display(verbose) as listener:
             result = run_command(work, listener)
     except KeyboardInterrupt as interruption:
         raise interrupted(interruption) from None

@@ -20,7 +20,7 @@ _LABELS = {"done": ("ok", "green"), "failed": ("FAILED", "bold red"), "warning":
 
 
 @contextmanager
-def display() -> Iterator[Listener]:
+def display(verbose: bool = False) -> Iterator[Listener]:
     live = sys.stderr.isatty() and os.environ.get("TERM", "dumb") != "dumb"
     view = _Live() if live else _Plain()
     lock = threading.Lock()

@@ -257,12 +257,18 @@ class PathSource(Source, frozen=True, kw_only=True):
     path: Text
 
 
-class Preparation(Entry, frozen=True, kw_only=True):
-    """An entry of `prepare` or `artifacts`."""
+class NamedEntry(Entry, frozen=True, kw_only=True):
+    """An entry that an extending recipe can replace, remove, or put its own entries next to."""
 
     unkeyed = (*Entry.unkeyed, "name")
 
     name: str = ""
+    before: str = ""
+    after: str = ""
+
+
+class Preparation(NamedEntry, frozen=True, kw_only=True):
+    """An entry of `prepare` or `artifacts`."""
 
 
 class PatchEntry(Preparation, frozen=True, kw_only=True):
@@ -301,12 +307,11 @@ class Copy(Preparation, frozen=True, kw_only=True):
 AnyPreparation = Union[Series, PatchFile, Copy]
 
 
-class Command(Entry, frozen=True, kw_only=True):
+class Command(NamedEntry, frozen=True, kw_only=True):
     """The base class of steps and checks."""
 
-    unkeyed = (*Entry.unkeyed, "name", "timeout")
+    unkeyed = (*NamedEntry.unkeyed, "timeout")
 
-    name: str = ""
     directory: RelativePath = field(default="", name="in")
     env: dict[Identifier, str] = {}
     timeout: Optional[Seconds] = None
@@ -481,6 +486,8 @@ class Recipe(Part, frozen=True, kw_only=True):
 
     format: int
     name: Name
+    extends: list[Text] = []
+    remove: dict[str, list[Text]] = {}  # section -> names of inherited entries
     version: str = ""
     summary: str = ""
     options: dict[Identifier, Option] = {}
