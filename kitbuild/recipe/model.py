@@ -242,10 +242,11 @@ class UrlSource(DownloadedSource, frozen=True, kw_only=True):
 
 
 class PypiSource(DownloadedSource, frozen=True, kw_only=True):
-    """A wheel from a Python package index."""
+    """A wheel or a source distribution from a Python package index."""
 
     kind = "pypi"
     pypi: Text
+    sdist: bool = False
     platform: list[str] = []
     python: str = ""
 
