@@ -3,7 +3,7 @@
 import shutil
 import sys
 from pathlib import Path
-from typing import Annotated, Optional
+from typing import Annotated, Any, Optional
 
 import typer
 
@@ -11,10 +11,12 @@ from kitbuild.cli import common, reports
 from kitbuild.cli.common import (
     AsJson,
     Directory,
+    Env,
     Jobs,
     Locked,
     Offline,
     Options,
+    Patches,
     RecipeName,
     Refs,
     Sandbox,
@@ -41,6 +43,8 @@ def build(
     out: Out = None,
     sources: Sources = None,
     refs: Refs = None,
+    patches: Patches = None,
+    env: Env = None,
     jobs: Jobs = None,
     target: Target = None,
     clean: Annotated[bool, typer.Option("--clean", help="Start in an empty work directory.")] = False,
@@ -72,6 +76,8 @@ def build(
         sources,
         refs,
         directory,
+        patches,
+        env,
         out=out,
         jobs=jobs,
         target=target,
@@ -96,6 +102,8 @@ def repro(
     options: Options = None,
     sources: Sources = None,
     refs: Refs = None,
+    patches: Patches = None,
+    env: Env = None,
     jobs: Jobs = None,
     target: Target = None,
     offline: Offline = False,
@@ -110,7 +118,9 @@ def repro(
     from kitbuild.commands.repro import reproduce
 
     more = {"jobs": jobs, "target": target, "offline": offline, "locked": locked, "sandbox": sandbox}
-    request = common.request_of(context, recipe, options, sources, refs, directory, waive=waive, **more)
+    request = common.request_of(
+        context, recipe, options, sources, refs, directory, patches, env, waive=waive, **more
+    )
     common.report(
         as_json,
         lambda reporter: reproduce(request, reporter),
@@ -127,6 +137,8 @@ def why(
     out: Out = None,
     sources: Sources = None,
     refs: Refs = None,
+    patches: Patches = None,
+    env: Env = None,
     target: Target = None,
     locked: Locked = False,
     sandbox: Sandbox = False,
@@ -138,7 +150,7 @@ def why(
     from kitbuild.commands.build import build
 
     more = {"out": out, "target": target, "locked": locked, "sandbox": sandbox, "waive": waive}
-    request = common.request_of(context, recipe, options, sources, refs, directory, **more)
+    request = common.request_of(context, recipe, options, sources, refs, directory, patches, env, **more)
     common.report(as_json, lambda reporter: build(request, reporter, dry_run=True), reports.dry_run)
 
 
@@ -149,6 +161,7 @@ def doctor(
         Optional[str], typer.Argument(metavar="[RECIPE]", help="A recipe's name or path.")
     ] = None,
     options: Options = None,
+    env: Env = None,
     target: Target = None,
     sandbox: Sandbox = False,
     waive: Waive = None,
@@ -158,8 +171,10 @@ def doctor(
     """List what this host lacks for a recipe, and the command that installs it."""
     from kitbuild.commands.doctor import doctor
 
-    more = {"target": target, "sandbox": sandbox, "waive": waive}
-    request = common.request_of(context, recipe, options, None, None, directory, **more) if recipe else None
+    more: dict[str, Any] = {"target": target, "sandbox": sandbox, "waive": waive}
+    request = (
+        common.request_of(context, recipe, options, directory=directory, env=env, **more) if recipe else None
+    )
     common.report(as_json, lambda reporter: doctor(request), reports.doctor)
 
 
@@ -196,6 +211,7 @@ def shell(
     recipe: RecipeName,
     step: StepName = None,
     options: Options = None,
+    env: Env = None,
     target: Target = None,
     command: Annotated[
         Optional[str],
@@ -207,7 +223,7 @@ def shell(
     from kitbuild.commands.shell import shell
     from kitbuild.core.events import Reporter
 
-    request = common.request_of(context, recipe, options, directory=directory, target=target)
+    request = common.request_of(context, recipe, options, directory=directory, env=env, target=target)
     reporter = Reporter(lambda event: print(event.text, file=sys.stderr))
     raise typer.Exit(shell(request, reporter, step, command))
 

@@ -38,6 +38,14 @@ Sources = Annotated[
 Refs = Annotated[
     Optional[list[str]], typer.Option("--ref", metavar="NAME=REF", help="Use another ref of a git source.")
 ]
+Patches = Annotated[
+    Optional[list[str]],
+    typer.Option("--patch", metavar="SOURCE=FILE", help="Apply one more patch, after the recipe's own."),
+]
+Env = Annotated[
+    Optional[list[str]],
+    typer.Option("--env", metavar="NAME=VALUE", help="Set an environment variable for steps and checks."),
+]
 Target = Annotated[
     Optional[str],
     typer.Option("--target", metavar="ARCH", help="The target architecture: aarch64 or x86_64."),
@@ -90,7 +98,7 @@ def pairs(flag: str, given: Optional[list[str]]) -> dict[str, str]:
     found = {}
     for text in given or ():
         name, equals, value = text.partition("=")
-        if not name or not equals or (not value and flag != "-o"):
+        if not name or not equals or (not value and flag not in ("-o", "--env")):
             raise UsageError(f"{flag} takes NAME=VALUE, not '{text}'", "Write it with = and no spaces.")
         found[name] = value
     return found
@@ -103,6 +111,8 @@ def request_of(
     sources: Optional[list[str]] = None,
     refs: Optional[list[str]] = None,
     directory: Optional[Path] = None,
+    patches: Optional[list[str]] = None,
+    env: Optional[list[str]] = None,
     **more: Any,
 ) -> "Request":
     from kitbuild.engine.request import Request
@@ -113,6 +123,8 @@ def request_of(
         options=pairs("-o", options),
         sources=pairs("--source", sources),
         refs=pairs("--ref", refs),
+        patches=[pair for text in patches or () for pair in pairs("--patch", [text]).items()],
+        env=pairs("--env", env),
         **{name: value for name, value in more.items() if value is not None},
     )
 

@@ -44,6 +44,8 @@ def image(
     options: Options = None,
     sources: Sources = None,
     refs: Refs = None,
+    patches: common.Patches = None,
+    env: common.Env = None,
     target: Target = None,
     waive: Waive = None,
     jobs: Jobs = None,
@@ -75,7 +77,9 @@ def image(
     if not recipe and not kit:
         raise UsageError("no recipe or kit was given", "Name a recipe, or a kit with --kit DIR.")
     more = {"target": target, "waive": waive, "jobs": jobs, "locked": locked}
-    request = common.request_of(context, recipe or "", options, sources, refs, directory, **more)
+    request = common.request_of(
+        context, recipe or "", options, sources, refs, directory, patches, env, **more
+    )
     image_options = ImageOptions(
         tag=tag,
         base=base,

@@ -33,6 +33,7 @@ def check(
     options: Options = None,
     sources: Sources = None,
     refs: Refs = None,
+    patches: common.Patches = None,
     target: Target = None,
     offline: Offline = False,
     as_json: AsJson = False,
@@ -42,7 +43,7 @@ def check(
     from kitbuild.commands.patch.check import check
 
     request = common.request_of(
-        context, recipe, options, sources, refs, directory, target=target, offline=offline
+        context, recipe, options, sources, refs, directory, patches, target=target, offline=offline
     )
     common.report(as_json, lambda reporter: check(request, reporter), _show_check)
 

@@ -8,6 +8,7 @@ import typer
 from kitbuild.cli import common, reports
 from kitbuild.cli.common import AsJson, Directory, Options, RecipeName, Target
 from kitbuild.core.arch import host_arch, target_arch
+from kitbuild.core.report import Report
 
 app = typer.Typer()
 
@@ -75,14 +76,19 @@ def new(
     template: Annotated[
         Optional[str], typer.Option("--from", metavar="RECIPE", help="Start from a copy of this recipe.")
     ] = None,
+    extends: Annotated[
+        Optional[str], typer.Option("--extends", metavar="RECIPE", help="Extend this recipe; copy nothing.")
+    ] = None,
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
     """Create recipes/NAME with a small working recipe."""
-    from kitbuild.commands import recipes
+    from kitbuild.commands.new import new
 
-    common.report(
-        as_json,
-        lambda _: recipes.new(name, common.project_of(context, directory), template),
-        lambda made: print(f"wrote {made['file']}\nBuild it with: kitbuild build {made['name']}"),
-    )
+    def show(made: Report) -> None:
+        print(f"wrote {made['file']}\nBuild it with: kitbuild build {name}")
+        if template:
+            print(f"A copy gets no later fixes of {template}. To get them, use --extends instead of --from.")
+
+    project = common.project_of(context, directory)
+    common.report(as_json, lambda _: new(name, project, template, extends), show)

@@ -12,7 +12,7 @@ from kitbuild.core import process
 from kitbuild.core.arch import ARCHES
 from kitbuild.core.errors import KitbuildError, RecipeError, spelling_hint
 from kitbuild.engine.hostinfo import check_allowed_rules
-from kitbuild.recipe import catalog, loader
+from kitbuild.recipe import catalog, copies, loader
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.loader import LoadedRecipe
 from kitbuild.recipe.model import Copy, PatchFile, PathSource, Series
@@ -23,14 +23,14 @@ _MAX_COMBINATIONS = 64
 
 def lint(file: Path, project: Path) -> list[str]:
     """Raises for what would fail a build, and returns warnings for the rest."""
-    loaded = loader.load(file)
+    loaded = loader.load(file, project)
     for script in loaded.scripts:
         _check_syntax(script)
     warnings: list[str] = []
     for given, arch in itertools.product(_combinations(loaded), ARCHES):
         try:
             plan = resolve(loaded, given, arch=arch, host_arch=arch)
-            warnings += _check_plan(plan, project)
+            warnings += [*_check_plan(plan, project), *copies.warnings(plan, project)]
         except KitbuildError as error:
             chosen = " ".join(f"-o {name}={value}" for name, value in given.items())
             error.message += f" (with {chosen})" if chosen else ""
@@ -63,7 +63,7 @@ def _check_syntax(script: YamlNode) -> None:
 
 
 def _check_plan(plan: Plan, project: Path) -> list[str]:
-    recipe, file = plan.recipe, plan.loaded.file
+    recipe = plan.recipe
     check_allowed_rules(plan)
     top_dirs = set(recipe.sources)
     for entry in recipe.prepare:
@@ -75,7 +75,8 @@ def _check_plan(plan: Plan, project: Path) -> list[str]:
             top = entry.directory.partition("/")[0]
             if top and top not in top_dirs:
                 raise RecipeError(
-                    f"{file}: patches apply in '{top}', which is not a source", spelling_hint(top, top_dirs)
+                    f"{entry.defined_in}: patches apply in '{top}', which is not a source",
+                    spelling_hint(top, top_dirs),
                 )
     warnings = [
         f"the source '{name}' is {source.path}, which is not beside the recipe"

@@ -1,9 +1,7 @@
-"""Implements the recipe commands: `list`, `show`, `lint` and `new`."""
+"""Implements the recipe commands: `list`, `show` and `lint`."""
 
 from __future__ import annotations
 
-import re
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,12 +9,9 @@ from typing import Any
 from kitbuild.core.errors import KitbuildError, UsageError
 from kitbuild.core.redaction import MASK, is_set
 from kitbuild.recipe import catalog, loader
-from kitbuild.recipe.plan import resolve
-from kitbuild.recipe.reader import to_data
+from kitbuild.recipe.plan import Plan, resolve
+from kitbuild.recipe.reader import mapping, to_data
 from kitbuild.recipe.variables import for_display, is_secret_option
-
-_STARTER = Path(catalog.__file__).with_name("starter")
-_SHARED_PATH = re.compile(r"\bpath: *\.\./(\w[\w./+-]*)")
 
 
 def listing(project: Path) -> dict[str, Any]:
@@ -24,7 +19,7 @@ def listing(project: Path) -> dict[str, Any]:
     for name, file in catalog.recipes(project.resolve()).items():
         row = {"name": name, "file": str(file), "shipped": catalog.is_shipped(file)}
         try:
-            recipe = loader.load(file).recipe
+            recipe = loader.load(file, project.resolve()).recipe
             recipes.append({**row, "version": recipe.version, "summary": recipe.summary, "error": None})
         except KitbuildError as error:
             recipes.append({**row, "version": "", "summary": "", "error": error.message})
@@ -32,7 +27,7 @@ def listing(project: Path) -> dict[str, Any]:
 
 
 def show(name: str, project: Path, given: Mapping[str, str], arch: str, host_arch: str) -> dict[str, Any]:
-    loaded = loader.load(catalog.find_recipe(name, project.resolve()))
+    loaded = loader.load(catalog.find_recipe(name, project.resolve()), project.resolve())
     options = loaded.recipe.options
     # A required option is shown as its first choice, or else as <name>.
     required = {
@@ -48,6 +43,8 @@ def show(name: str, project: Path, given: Mapping[str, str], arch: str, host_arc
         "version": plan.recipe.version,
         "summary": plan.recipe.summary,
         "file": str(loaded.file),
+        "extends": [layer.file for layer in loaded.layers[:-1]],
+        "defined_in": _defining_files(plan),
         "options": {
             name: {
                 "value": values.get(name) if name in given or name not in required else None,
@@ -66,6 +63,18 @@ def show(name: str, project: Path, given: Mapping[str, str], arch: str, host_arc
             if key not in ("format", "name", "version", "summary")
         },
     }
+
+
+def _defining_files(plan: Plan) -> dict[str, Any]:
+    """For each section of the plan, the file that last wrote each of its entries."""
+    found: dict[str, Any] = {}
+    for section, node in plan.loaded.sections.items():
+        entries = getattr(plan.recipe, section)
+        if isinstance(entries, list):
+            found[section] = [entry.defined_in for entry in entries]
+        elif isinstance(entries, dict):
+            found[section] = {key: each.file for key, each in mapping(node).items() if key in entries}
+    return found
 
 
 def lint_all(names: Sequence[str], project: Path) -> dict[str, Any]:
@@ -87,38 +96,3 @@ def lint_all(names: Sequence[str], project: Path) -> dict[str, Any]:
         "recipes": results,
         "exit_code": UsageError.exit_code if any(each["error"] for each in results) else 0,
     }
-
-
-def new(name: str, project: Path, template: str | None = None) -> dict[str, Any]:
-    """Creates a recipe from a small working example, or from a copy of `template`."""
-    if not re.fullmatch(r"\w[\w.+-]*", name):
-        raise UsageError(f"'{name}' is not a valid recipe name", "Use letters, digits and . _ + -")
-    directory = project.resolve() / "recipes" / name
-    if directory.exists():
-        raise UsageError(f"{directory} already exists", "Choose another name.")
-    original = catalog.find_recipe(template, project.resolve()) if template else _STARTER / "recipe.yaml"
-    text = original.read_bytes().decode("utf-8-sig", errors="replace")
-    if original.name == "recipe.yaml":
-        _copy(original.parent, directory)
-        # Files that it shares with another recipe are copied into the new recipe's directory.
-        # A sibling directory would shadow the other recipe.
-        for shared in sorted(set(_SHARED_PATH.findall(text))):
-            if (original.parent.parent / shared).exists():
-                _copy(original.parent.parent / shared, directory / shared)
-                text = re.sub(rf"(\bpath: *)\.\./(?={re.escape(shared)})", r"\1", text)
-    directory.mkdir(parents=True, exist_ok=True)
-    (directory / "recipe.yaml").write_bytes(
-        re.sub(r"(?m)^name:[^\r\n]*", f"name: {name}", text, count=1).encode()
-    )
-    return {"name": name, "file": str(directory / "recipe.yaml")}
-
-
-def _copy(original: Path, copy: Path) -> None:
-    if original.is_dir():
-        ignore = shutil.ignore_patterns("__pycache__", ".git")
-        shutil.copytree(original, copy, ignore=ignore, dirs_exist_ok=True)
-    else:
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(original, copy)
-    for path in (copy, *copy.rglob("*")):  # an installed package may be read-only
-        path.chmod(path.stat().st_mode | 0o200)

@@ -15,7 +15,7 @@ from kitbuild.core.files import key_of
 from kitbuild.core.redaction import is_secret_name
 from kitbuild.engine.request import Request, require_project
 from kitbuild.engine.workdir import WorkDir
-from kitbuild.recipe import catalog, loader
+from kitbuild.recipe import catalog, copies, flags, loader
 from kitbuild.recipe.model import PathSource
 from kitbuild.recipe.plan import Plan, resolve
 from kitbuild.sources.addresses import local_path
@@ -45,15 +45,19 @@ class Job:
         """`host_arch` is the build host's architecture, if another machine will run the build."""
         reporter, cache = reporter or Reporter(), Cache.default()
         project = require_project(request.project).resolve()
-        loaded = loader.load(catalog.find_recipe(request.recipe, project))
+        file = catalog.find_recipe(request.recipe, project)
+        loaded = loader.load(file, project, flags.layers(request.patches, request.env))
         target = arch.target_arch(request.target)
         host_arch = host_arch or arch.host_arch()
         plan = resolve(loaded, request.options, arch=target, host_arch=host_arch, secrets=reporter.secrets)
+        for copy in copies.in_use(plan, project):
+            reporter.note(f"using the project's copy of the shipped {copy.kind} {copy.name}")
         out = Path(os.path.realpath(os.path.expanduser(request.out or project / "out" / _kit_name(plan))))
         definitions, fixed = plan.source_definitions(), plan.sources_without_variables()
         lock = Lock(project / LOCK_NAME, plan.recipe.name, definitions, cache, fixed, plan.secrets)
         # A path source that contains the project excludes what a build writes or hashes separately.
-        skip = [cache.root, project / "out", out, lock.path, loaded.file, *request.skip]
+        files = [Path(layer.file) for layer in loaded.layers]
+        skip = [cache.root, project / "out", out, lock.path, *files, *request.skip]
         options = SourceOptions(
             Target(plan.arch, skip),
             cache,

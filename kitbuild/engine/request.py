@@ -36,6 +36,8 @@ class Request:
     bundle: Path | None = None
     skip: Sequence[Path] = ()  # more paths to exclude from path sources
     internal_out: bool = False  # `out` was not the user's choice, so `command` leaves it out
+    patches: Sequence[tuple[str, str]] = ()  # a source's name and a patch file
+    env: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.resume and (self.clean or self.wants_exact):
@@ -64,7 +66,9 @@ class Request:
         secrets = self.secrets()
         pairs: list[tuple[str, Mapping[str, str]]] = [("-o", secrets.public_options(self.options))]
         values: list[tuple[str, object]] = [("--target", self.target)]
+        pairs += [("--env", self.env)] if name != "logs" else []
         if name == "build":
+            pairs += [("--patch", {source: file}) for source, file in self.patches]
             pairs += [("--source", secrets.mask(dict(self.sources))), ("--ref", self.refs)]
             values += [
                 ("--out", None if self.internal_out else self.out),

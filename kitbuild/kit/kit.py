@@ -80,7 +80,7 @@ class Kit(NamedTuple):
         """
         manifest, file = self.manifest, self.path / MANIFEST
         stored = manifest.verification.without_masked_figures()
-        loaded = loader.from_node(document.from_plain(stored, str(file)), file)
+        loaded = loader.from_layers([document.from_plain(stored, str(file))], file)
         options = loaded.recipe.options
         moved = any(option.is_path for name, option in options.items() if name in given)
         found = {

@@ -37,10 +37,10 @@ class StoredRecipe(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(cls, plan: Plan) -> StoredRecipe:
-        sections = without_credentials(plan.loaded)
+        sections = without_credentials(plan.loaded.root.plain(), plan.recipe.options)
         scripts = {
-            each.script: redact_written(file.read_text(encoding="utf-8", errors="replace"))
-            for each in plan.recipe.activate
+            name: redact_written(file.read_text(encoding="utf-8", errors="replace"))
+            for name, each in zip(_script_names(plan), plan.recipe.activate)
             if not each.script.startswith(("/", "~")) and (file := each.locate(each.script)).is_file()
         }
         recipe = {name: sections[name] for name in _SECTIONS if name in sections}
@@ -64,10 +64,16 @@ class StoredRecipe(msgspec.Struct, frozen=True, omit_defaults=True):
     def with_scripts(self, plan: Plan, directory: Path) -> Plan:
         """Writes the stored scripts into `directory`, and returns a plan that uses them."""
         activate = list(plan.recipe.activate)
-        for index, activation in enumerate(activate):
+        for index, (name, activation) in enumerate(zip(_script_names(plan), activate)):
             if activation.script in self.scripts:
                 file = directory / str(index) / os.path.basename(activation.script)
                 file.parent.mkdir(parents=True)
-                file.write_text(self.scripts[activation.script], encoding="utf-8")
+                file.write_text(self.scripts.get(name, self.scripts[activation.script]), encoding="utf-8")
                 activate[index] = replace(activation, script=str(file))
         return plan.with_recipe(activate=activate)
+
+
+def _script_names(plan: Plan) -> list[str]:
+    """A recipe and the one that it extends may have different scripts with the same relative path."""
+    paths = [each.script for each in plan.recipe.activate]
+    return [f"{path} {at + 1}" if path in paths[:at] else path for at, path in enumerate(paths)]

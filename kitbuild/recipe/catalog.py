@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from kitbuild.core.errors import RecipeError, UsageError, spelling_hint
+from kitbuild.recipe.document import YamlNode
 
 PACKAGE = Path(__file__).resolve().parent.parent
 # In a wheel, recipes/ and patches/ are inside the package. In a checkout, they are next to it.
@@ -37,6 +38,23 @@ def find_recipe(name: str, project: Path) -> Path:
     raise UsageError(
         f"no recipe named '{name}'", f"{spelling_hint(name, known)} `kitbuild list` shows them all."
     )
+
+
+def find_named_in(written: YamlNode, project: Path) -> Path:
+    """The recipe that another one names, or gives the path of. Its own name means the shipped recipe."""
+    name, own = str(written.value), Path(written.file)
+    # A shipped recipe means the same in every project.
+    roots = [*([] if is_shipped(own) else [project / "recipes", own.parent.parent]), SHIPPED / "recipes"]
+    is_path = name.startswith((".", "/", "~")) or name.endswith((".yaml", ".yml"))
+    named = [] if is_path else [root / f"{name}{end}" for root in roots for end in ("/recipe.yaml", ".yaml")]
+    path = own.parent / os.path.expanduser(name)
+    for file in [*(each for each in named if each.resolve() != own.resolve()), path / "recipe.yaml", path]:
+        if file.is_file():
+            return file.resolve() if ".." in file.parts else file
+    if is_path:
+        raise written.error(f"there is no recipe at {path}", "A relative path starts at this file.")
+    others = [each for each, file in recipes(project).items() if file != own]
+    raise written.error(f"no other recipe is named '{name}'", spelling_hint(name, others))
 
 
 def find_series(name: str, project: Path, recipe_dir: Path) -> Path:

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from kitbuild.core.redaction import MASK, is_set, map_strings, redact
-from kitbuild.recipe.loader import LoadedRecipe
+from kitbuild.recipe.model import Option
 from kitbuild.recipe.variables import is_secret_option
 
 _REFERENCE = re.compile(r"""["']*\$(?:\{.*|\(.*|[A-Za-z_]\w*["';)]*)""")
 _EXPRESSIONS = ("expect", "reject", "figures")
 
 
-def without_credentials(loaded: LoadedRecipe) -> dict[str, Any]:
-    """The recipe's sections as written, without secret defaults and the credentials in URLs."""
-    written = loaded.root.plain()
+def without_credentials(written: dict[str, Any], options: Mapping[str, Option]) -> dict[str, Any]:
+    """A recipe's sections as written, without secret defaults and the credentials in URLs."""
     recipe = {name: map_strings(section, redact_written) for name, section in written.items()}
     if checks := written.get("verify"):
         recipe["verify"] = list(map(_check, checks)) if isinstance(checks, list) else _check(checks)
-    for name, option in loaded.recipe.options.items():
-        default = option.default or ""
-        if is_secret_option(name, option) and is_set(default) and not re.fullmatch(r"\$\{\w+\}", default):
+    for name, keys in (written.get("options") or {}).items():
+        default = keys.get("default", "") if isinstance(keys, dict) else keys
+        is_secret = is_secret_option(name, options.get(name, Option()))
+        if is_secret and is_set(default) and not re.fullmatch(r"\$\{\w+\}", default):
             keys = recipe["options"][name]
             recipe["options"][name] = {**(keys if isinstance(keys, dict) else {}), "default": MASK}
     return recipe

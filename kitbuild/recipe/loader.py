@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from kitbuild.core.arch import ARCHES
 from kitbuild.core.errors import spelling_hint
-from kitbuild.recipe import document
+from kitbuild.recipe import catalog, document
 from kitbuild.recipe.document import YamlNode
+from kitbuild.recipe.merging import merge
 from kitbuild.recipe.model import FORMAT, Condition, Option, Recipe
-from kitbuild.recipe.reader import Scope, fields_of, mapping, read
+from kitbuild.recipe.reader import Scope, fields_of, items, mapping, read
 from kitbuild.recipe.variables import EARLY_BUILTINS, LATE_BUILTINS, Definition, substitute
 
 # An option with one of these names would reach a step's programs only if the script mentioned it.
@@ -31,7 +34,8 @@ class LoadedRecipe(NamedTuple):
     """A parsed and validated recipe whose options are not resolved yet."""
 
     file: Path
-    root: YamlNode
+    layers: list[YamlNode]  # each file as written, after those that it extends
+    root: YamlNode  # the layers, merged
     recipe: Recipe  # as written: ${name} is not substituted yet
     definitions: dict[str, Definition]
     scripts: list[YamlNode]
@@ -41,22 +45,54 @@ class LoadedRecipe(NamedTuple):
         return mapping(self.root)
 
 
-def load(file: Path) -> LoadedRecipe:
-    return from_node(document.load(file), file)
+def load(file: Path, project: Path | None = None, flags: Sequence[YamlNode] = ()) -> LoadedRecipe:
+    """`flags` are layers that the command line puts on top of the file."""
+    layers: dict[Path, YamlNode] = {}
+    _add_layers(file, project or file.parent, layers, [])
+    own = layers[file.resolve()]
+    if "name" not in mapping(own):
+        raise own.error("the key 'name' is missing", "Add it. Only a file that others extend needs no name.")
+    return from_layers([*layers.values(), *flags], file)
 
 
-def from_node(root: YamlNode, file: Path) -> LoadedRecipe:
-    sections = mapping(root)
+def from_layers(layers: list[YamlNode], file: Path) -> LoadedRecipe:
+    root = functools.reduce(merge, layers, YamlNode({}, str(file), 0))
+    definitions = _definitions(mapping(root))
+    scope = _NameCheck(definitions)
+    return LoadedRecipe(file, layers, root, read(root, Recipe, scope), definitions, scope.scripts)
+
+
+def parents(layer: YamlNode, project: Path) -> list[tuple[YamlNode, Path]]:
+    """Each item of a file's `extends`, with the file that it names."""
+    written = mapping(layer).get("extends")
+    if written is None:
+        return []
+    read(written, fields_of(Recipe)["extends"].type, Scope())
+    return [(each, catalog.find_named_in(each, project)) for each in items(written)]
+
+
+def _add_layers(file: Path, project: Path, layers: dict[Path, YamlNode], children: list[Path]) -> None:
+    """A file that is extended twice is merged once."""
+    layer, chain = document.load(file), [*children, file.resolve()]
+    _require_known_format(layer)
+    for written, parent in parents(layer, project):
+        if parent.resolve() in chain or len(chain) > document.MAX_DEPTH:
+            circle = " -> ".join(map(str, [*chain, parent]))
+            raise written.error(f"circular or too deeply nested 'extends': {circle}", "Remove one of them.")
+        if parent.resolve() not in layers:
+            _add_layers(parent, project, layers, chain)
+    layers[file.resolve()] = layer
+
+
+def _require_known_format(layer: YamlNode) -> None:
+    sections = mapping(layer)
     if "format" not in sections:
-        raise root.error(
+        raise layer.error(
             "this is not a kitbuild recipe: 'format' is missing", f"Begin the file with `format: {FORMAT}`."
         )
     if sections["format"].value != str(FORMAT):
         message = f"format {sections['format'].plain()} is unknown; this kitbuild reads format {FORMAT}"
         raise sections["format"].error(message, "Correct it, or upgrade kitbuild.")
-    definitions = _definitions(sections)
-    scope = _NameCheck(definitions)
-    return LoadedRecipe(file, root, read(root, Recipe, scope), definitions, scope.scripts)
 
 
 def _definitions(sections: dict[str, YamlNode]) -> dict[str, Definition]:
@@ -69,9 +105,10 @@ def _definitions(sections: dict[str, YamlNode]) -> dict[str, Definition]:
             )
         earlier = found.get(name)
         if earlier and not (earlier.set_by and earlier.set_by == definition.set_by):
-            line = earlier.node.key_line
+            where = f"on line {earlier.node.key_line}"
+            where += f" of {earlier.node.file}" if earlier.node.file != definition.node.file else ""
             raise definition.node.error(
-                f"'{name}' is already defined on line {line}", "Rename one of them.", at_key=True
+                f"'{name}' is already defined {where}", "Rename one of them.", at_key=True
             )
         found.setdefault(name, definition)
 

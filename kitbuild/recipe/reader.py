@@ -81,6 +81,11 @@ def mapping(node: YamlNode) -> dict[str, YamlNode]:
     return node.value
 
 
+def items(node: YamlNode) -> list[YamlNode]:
+    """The items of a list. A file may give one item alone."""
+    return node.value if isinstance(node.value, list) else [] if node.value == "" else [node]
+
+
 def is_part(kind: Any) -> bool:
     return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, Part)
 
@@ -140,8 +145,7 @@ def _active(node: YamlNode, kind: Any, scope: Scope) -> bool:
 
 
 def _read_list(node: YamlNode, kind: Any, scope: Scope) -> list[Any]:
-    items = node.value if isinstance(node.value, list) else [] if node.value == "" else [node]
-    values = ((item, read(item, kind, scope)) for item in items if _active(item, kind, scope))
+    values = ((item, read(item, kind, scope)) for item in items(node) if _active(item, kind, scope))
     # An item that consists only of an empty variable is dropped.
     return [value for item, value in values if value != "" or item.value == ""]
 

@@ -10,8 +10,6 @@ from kitbuild.engine.build import Build
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
 from kitbuild.kit.kit import Kit
-from kitbuild.recipe import document, loader
-from tests.support import diff, write
 
 
 def test_a_derived_job_leaves_the_first_as_it_was(project):
@@ -48,32 +46,3 @@ def test_another_store_serves_a_host_with_an_empty_cache(project, tmp_path):
         shutil.rmtree(tmp_path / "cache")
         shutil.rmtree(project.root / "out")
     assert actions == ["clean", "restore"]
-
-
-def test_a_relative_path_starts_at_the_file_that_wrote_it(project, tmp_path, monkeypatch):
-    other = write(
-        tmp_path / "other",
-        {
-            "part.yaml": "sources: {app: {path: app}, file: {url: file.txt}}\n"
-            "requires: {file: notes}\nactivate: env.sh\n"
-            "prepare: [{patch: one.patch, in: app}, {series: own, in: app}]\n",
-            "app/f": "1\n",
-            "file.txt": "text\n",
-            "notes": "",
-            "env.sh": "export WORD=activated\n",
-            "one.patch": diff("f", "1\n", "2\n"),
-            "patches/own/series": "two.patch\n",
-            "patches/own/two.patch": diff("f", "2\n", "3\n"),
-        },
-    )
-    project.recipe("build: {run: 'echo $(cat app/f file/file.txt) $WORD > $OUT/made'}")
-
-    def load_both(file):
-        root = document.load(file)
-        return loader.from_node(
-            root._replace(value=root.value | document.load(other / "part.yaml").value), file
-        )
-
-    monkeypatch.setattr(loader, "load", load_both)
-    Build(Job.resolve(Request("demo", project.root))).run()
-    assert (project.root / "out/demo/made").read_text() == "3 text activated\n"

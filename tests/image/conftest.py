@@ -1,10 +1,10 @@
 import pytest
 
-from kitbuild.commands import recipes
+from kitbuild.commands.new import new
 
 
 @pytest.fixture
 def starter(project):
     """A project with the recipe `demo`: libanswer.so, and a check that calls it."""
-    recipes.new("demo", project.root)
+    new("demo", project.root)
     return project

@@ -3,8 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
-import sys
 import tarfile
 
 import pytest
@@ -17,27 +15,7 @@ from kitbuild.engine.request import Request
 from kitbuild.kit.manifest import describe_files
 from kitbuild.recipe import catalog
 from tests.support import ROOT, commit, diff, write
-from tests.support.images import AWKWARD, containerfile, emit, kit_of, stage
-
-
-def build_command(context):
-    line = next(each for each in stage(context, "builder").splitlines() if "kitbuild build " in each)
-    text = line.removeprefix("RUN ")
-    return json.loads(text)[2] if text.startswith("[") else text
-
-
-def build_from(context):
-    """Runs the builder's command here, with the context's own kitbuild, and the context as /build."""
-    launcher = f'kitbuild() {{ "{sys.executable}" -m kitbuild "$@"; }}; '
-    done = subprocess.run(
-        ["/bin/sh", "-c", launcher + build_command(context).replace("/build/", f"{context}/")],
-        cwd=context / "project",
-        env={**os.environ, "PYTHONPATH": str(context), "KITBUILD_HOME": str(context / "cache")},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    return context / "kit"
+from tests.support.images import AWKWARD, build_command, build_from, containerfile, emit, kit_of, stage
 
 
 @pytest.mark.parametrize("recipe", catalog.recipes(ROOT))

@@ -2,7 +2,10 @@
 
 import base64
 import hashlib
+import json
+import os
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -95,3 +98,23 @@ def make_rpm(directory, name, files=None, post=""):
     defines = [f"--define={key} {value}" for key, value in macros.items()]
     done = subprocess.run(["rpmbuild", "-bb", *defines, top / "spec"], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def build_command(context):
+    line = next(each for each in stage(context, "builder").splitlines() if "kitbuild build " in each)
+    text = line.removeprefix("RUN ")
+    return json.loads(text)[2] if text.startswith("[") else text
+
+
+def build_from(context):
+    """Runs the builder's command here, with the context's own kitbuild, and the context as /build."""
+    launcher = f'kitbuild() {{ "{sys.executable}" -m kitbuild "$@"; }}; '
+    done = subprocess.run(
+        ["/bin/sh", "-c", launcher + build_command(context).replace("/build/", f"{context}/")],
+        cwd=context / "project",
+        env={**os.environ, "PYTHONPATH": str(context), "KITBUILD_HOME": str(context / "cache")},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return context / "kit"

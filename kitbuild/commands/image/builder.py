@@ -225,11 +225,12 @@ def _require_match(manifest: Manifest, expected: Request) -> Mapping[str, str]:
     Returns the request's options, which supply the values that the manifest has redacted.
     """
     hint = "--kit packs an existing kit unchanged. Build the kit that you want first, or omit --kit."
-    if expected.sources or expected.refs or expected.waive or expected.jobs:
-        raise UsageError("--source, --ref, --waive and -j cannot be used with --kit", hint)
+    if any((expected.sources, expected.refs, expected.patches, expected.env, expected.waive, expected.jobs)):
+        raise UsageError("--source, --ref, --patch, --env, --waive and -j cannot be used with --kit", hint)
     name = manifest.name
     if expected.recipe and expected.recipe != name:
-        name = loader.load(catalog.find_recipe(expected.recipe, expected.project.resolve())).recipe.name
+        project = expected.project.resolve()
+        name = loader.load(catalog.find_recipe(expected.recipe, project), project).recipe.name
     requested = {"the recipe": name, "the target": normal_arch(expected.target or manifest.arch)}
     for key, public in expected.secrets().public_options(expected.options).items():
         value, stored = expected.options[key], manifest.options.get(key)

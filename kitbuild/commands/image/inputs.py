@@ -10,11 +10,11 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from kitbuild.core.files import write_json
+from kitbuild.commands.image.recipe_files import PROJECT, recipe_files
+from kitbuild.core.files import write_atomically, write_json
 from kitbuild.engine.job import Job
 from kitbuild.engine.prepare import Operation, Preparer
 from kitbuild.recipe import model
-from kitbuild.recipe.credentials import redact_written, without_credentials
 from kitbuild.recipe.variables import for_display
 from kitbuild.sources.addresses import local_path
 from kitbuild.sources.origin import SourceRecord
@@ -23,8 +23,6 @@ from kitbuild.trees.index import Snapshot
 from kitbuild.trees.patterns import Pattern
 
 BUILT_KIT = "/build/kit"
-_PROJECT = "/build/project"
-_RECIPE = "recipe.yaml"
 # Files in these directories are installed software. They are not copied: the builder must install them too.
 _SYSTEM_DIRS = ("/usr", "/opt", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/dev", "/proc", "/sys")
 
@@ -34,7 +32,7 @@ class ContextInputs:
 
     def __init__(self, job: Job) -> None:
         self._job, self._plan, self._sources = job, job.plan, job.sources
-        self._recipe_dir = f"{_PROJECT}/recipes/{job.plan.recipe.name}"
+        self._files = recipe_files(job.plan.loaded)
         self._preparer = Preparer(job)
         self._copied = [name for name in job.sources.origins if self._is_copied(name)]
         self._remote = [
@@ -71,12 +69,10 @@ class ContextInputs:
 
     def credentials(self) -> dict[str, str]:
         """The files that the builder stage reads from settings/, because they contain credentials."""
-        given, loaded = self._plan.given, self._plan.loaded
+        given = self._plan.given
         public = self._plan.secrets.public_options(given)
         files = {f"option-{name}": value for name, value in given.items() if public[name] != value}
-        if without_credentials(loaded) != loaded.root.plain():
-            files[_RECIPE] = os.fsdecode(loaded.file.read_bytes())
-        return files
+        return {**files, **{each.setting: each.original for each in self._files.values() if each.original}}
 
     def system_requirements(self) -> list[str]:
         """The RPMs and paths that only the base image or the vendor's RPMs can provide."""
@@ -101,13 +97,16 @@ class ContextInputs:
         moved = {
             key: destination
             for key, destination in self._builder_paths.items()
-            if not destination.startswith(_PROJECT)
+            if not destination.startswith(PROJECT)
         }
         flags = [word for key, destination in moved.items() for word in ("--source", f"{key}={destination}")]
         flags += [word for kind in request.waive for word in ("--waive", kind)]
         flags += ["-j", str(request.jobs)] if request.jobs else []
-        copy = shlex.join(["cp", f"/build/settings/{_RECIPE}", self._recipe_dir])
-        commands = [copy] if _RECIPE in secret else []
+        commands = [
+            shlex.join(["cp", f"/build/settings/{each.setting}", each.path])
+            for each in self._files.values()
+            if each.original
+        ]
         if not self.unpinned:
             flags.insert(0, "--locked")
         elif not moved:  # `lock` would fetch the sources that these replace
@@ -120,11 +119,12 @@ class ContextInputs:
 
     def write(self, context: Path) -> None:
         plan, recipe = self._plan, self._plan.recipe
-        self._write_recipe(_in_context(context, f"{self._recipe_dir}/{_RECIPE}"))
-        self._write_lock(_in_context(context, f"{_PROJECT}/kitbuild.lock"))
+        for each in self._files.values():
+            write_atomically(_in_context(context, each.path), each.text.encode())
+        self._write_lock(_in_context(context, f"{PROJECT}/kitbuild.lock"))
         for name, destination in self._builder_paths.items():
             location = Path(self._sources.origins[name].location)
-            if self._override_archive(name) or (destination.startswith(_PROJECT) and location.is_file()):
+            if self._override_archive(name) or (destination.startswith(PROJECT) and location.is_file()):
                 _copy_file(location, _in_context(context, destination))
             else:
                 _export(self._snapshots[name], _in_context(context, destination))
@@ -141,22 +141,16 @@ class ContextInputs:
                     _export(files, _in_context(context, Pattern(for_display(copy.copy), copy.exclude).base))
         for need in recipe.requires:
             if isinstance(need, model.FileRequirement):
-                self._copy_host_path(context, need.file, need.base)
+                self._copy_host_path(context, need.file, need)
         for activation in recipe.activate:
-            self._copy_host_path(context, activation.script, activation.base)
+            self._copy_host_path(context, activation.script, activation)
         paths = [value for name, value in plan.options.items() if recipe.options[name].is_path]
         for path in filter(os.path.isabs, [*(each.directory for each in recipe.path), *paths]):
-            self._copy_host_path(context, path, Path("/"))
+            self._copy_host_path(context, path)
 
-    def _write_recipe(self, file: Path) -> None:
-        """Copies the recipe. One with a credential, even in a comment, is written anew without it."""
-        import yaml
-
-        loaded = self._plan.loaded
-        text, public = loaded.file.read_text("utf-8"), without_credentials(loaded)
-        _copy_file(loaded.file, file)
-        if public != loaded.root.plain() or redact_written(text) != text:
-            file.write_text(yaml.safe_dump(public, sort_keys=False, allow_unicode=True), "utf-8")
+    def _directory_of(self, entry: model.Entry) -> str:
+        """Where the entry's relative paths start in the builder stage."""
+        return self._files[entry.defined_in].directory
 
     def _write_lock(self, file: Path) -> None:
         """Writes only this recipe's pins, so that a new pin of another recipe causes no rebuild."""
@@ -176,24 +170,28 @@ class ContextInputs:
     def _write_patch(self, context: Path, operation: Operation) -> None:
         entry, patch = operation.entry, operation.patch
         if patch and isinstance(entry, model.Series):
-            series, destination = (
-                self._preparer.series_dir(entry),
-                posixpath.join(_PROJECT, "patches", entry.series),
-            )
+            series = self._preparer.series_dir(entry)
+            # Two files of a recipe may each have their own series with one name.
+            root_dir = self._directory_of(entry) if len(self._files) > 1 else PROJECT
+            destination = posixpath.join(root_dir, "patches", entry.series)
             for name in ("series", patch.name):
                 _copy_file(series / name, _in_context(context, f"{destination}/{name}"))
         elif patch and isinstance(entry, model.PatchFile) and not self._is_installed(entry.patch):
             beside = (entry.base / entry.patch).is_file()
-            root, destination = (entry.base, self._recipe_dir) if beside else (self._job.project, _PROJECT)
+            root, destination = (
+                (entry.base, self._directory_of(entry)) if beside else (self._job.project, PROJECT)
+            )
             _copy_file(root / entry.patch, _in_context(context, posixpath.join(destination, entry.patch)))
 
-    def _copy_host_path(self, context: Path, written: str, base: Path) -> None:
-        path = base / os.path.expanduser(for_display(written))
+    def _copy_host_path(self, context: Path, written: str, entry: model.Entry | None = None) -> None:
+        """A relative path needs the entry that has it."""
+        path = entry.locate(for_display(written)) if entry else Path(for_display(written))
         if self._is_installed(written):
             return
         # The builder stage runs as root, so ~ is /root.
         destination = posixpath.join(
-            self._recipe_dir, f"/root{written[1:]}" if written[:2] == "~/" else written
+            self._directory_of(entry) if entry else "/",
+            f"/root{written[1:]}" if written[:2] == "~/" else written,
         )
         if path.is_file():
             _copy_file(path, _in_context(context, destination))
@@ -213,10 +211,11 @@ class ContextInputs:
             and not self._sources.options.overrides(name)
             and source.path[:1] != "~"
         ):
-            destination = posixpath.normpath(posixpath.join(self._recipe_dir, source.path))
+            directory = self._directory_of(source)
+            destination = posixpath.normpath(posixpath.join(directory, source.path))
             leaves_dir = posixpath.normpath(source.path).startswith("..")
-            in_own_dir = Path(destination).is_relative_to(self._recipe_dir)
-            if destination.startswith(f"{_PROJECT}/recipes/") and leaves_dir != in_own_dir:
+            in_own_dir = Path(destination).is_relative_to(directory)
+            if destination.startswith(f"{posixpath.dirname(directory)}/") and leaves_dir != in_own_dir:
                 return destination
         file = self._override_archive(name)
         return f"/build/inputs/{name}/{file.name}" if file else f"/build/inputs/{name}"
@@ -237,7 +236,7 @@ class ContextInputs:
 
     def _is_installed(self, written: str) -> bool:
         path = Path(os.path.normpath(written))
-        own = (self._job.project, self._plan.loaded.file.parent)
+        own = (self._job.project, *(Path(file).parent for file in self._files))
         return any(map(path.is_relative_to, _SYSTEM_DIRS)) and not any(map(path.is_relative_to, own))
 
 
@@ -249,7 +248,7 @@ def _declared_record(name: str, source: model.Source) -> SourceRecord:
 def _in_context(context: Path, destination: str) -> Path:
     """Maps a path in the builder stage to its location in the context."""
     path = Path(posixpath.normpath(destination))
-    own = path.is_relative_to(_PROJECT) or path.is_relative_to("/build/inputs")
+    own = path.is_relative_to(PROJECT) or path.is_relative_to("/build/inputs")
     return context / path.relative_to("/build") if own else context / "host" / path.relative_to("/")
 
 

@@ -20,6 +20,7 @@ from kitbuild.core.events import Reporter
 from kitbuild.core.files import expand_user, remove, write_atomically
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
+from kitbuild.recipe import catalog, copies
 from kitbuild.trees.tree import Tree
 
 # A fixed date gives the same commit ids each time, and cannot equal a new commit's date.
@@ -155,6 +156,9 @@ def copy_into_project(selected: SelectedSeries, reporter: Reporter) -> None:
             f"cannot copy the series into the project: {taken} exists with other contents",
             "Move or delete that file.",
         )
+    if catalog.is_shipped(selected.origin):
+        mark = copies.mark("series", selected.step.series)
+        files[selected.series_dir / copies.MARK_FILE] = f"{mark}\n".encode()
     for file, content in files.items():
         write_atomically(file, content)
     reporter.note(
