@@ -9,7 +9,7 @@ import pytest
 
 from kitbuild.commands.patch import save, transaction
 from kitbuild.core.errors import PatchError, UsageError
-from kitbuild.recipe import catalog
+from kitbuild.recipe import catalog, copies
 from kitbuild.trees.disk import scan
 from tests.support import commit, diff, git, write
 from tests.support.patch_commands import MAIL, PATCHES, SERIES, TEXT, UPSTREAM
@@ -246,7 +246,7 @@ def test_a_shipped_series_is_copied_into_the_project(harness, monkeypatch):
     shutil.move(harness.project.root / "patches", shipped)
     monkeypatch.setattr(catalog, "SHIPPED", shipped)
     harness.edit()
-    assert harness.saved() == before
+    assert harness.saved() == {**before, "copied-from": f"{copies.mark('series', 'demo')}\n".encode()}
     amend(harness, "HEAD~2", {"f": numbered(40, l10="TEN")})
     assert harness.save()["one.patch"] == "changed"
     assert (shipped / "patches/demo/one.patch").read_bytes() == before["one.patch"]

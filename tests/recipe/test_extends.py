@@ -141,7 +141,7 @@ def test_a_file_that_is_extended_twice_is_merged_once(project, merged):
     ],
 )
 def test_an_error_names_the_line(merged, text, message, hint):
-    with pytest.raises(RecipeError, match="demo/recipe.yaml:4: ") as caught:
+    with pytest.raises(RecipeError, match=r"demo/recipe\.yaml:4: ") as caught:
         merged(text)
     assert message in caught.value.message and hint in caught.value.hint
 
