@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from kitbuild.cli.progress import shows_results
 from kitbuild.core.report import Report, counted, duration
 from kitbuild.recipe.model import CONDITIONS
 
@@ -43,10 +44,11 @@ def build(report: Report) -> None:
     print(f"\nkit: {kit}")
     _artifacts(report["artifacts"])
     checked = report["checked"]
-    _checks(
-        report, "" if checked["now"] else f" (not run now; they passed on {checked['on']} at {checked['at']})"
-    )
-    if report["steps"]:
+    if checked["now"]:
+        _new_checks(report)
+    else:
+        _checks(report, f" (not run now; they passed on {checked['on']} at {checked['at']})")
+    if report["steps"] and not shows_results():
         print("steps:")
         table(([step["name"], duration(step["seconds"])] for step in report["steps"]), "  ")
     how = {"restore": "copied from the cache", "collect": "collected"}.get(
@@ -56,7 +58,7 @@ def build(report: Report) -> None:
 
 
 def verified(report: Report) -> None:
-    _checks(report)
+    _new_checks(report)
     files, checks = counted(report["files"], "file"), counted(len(report["checks"]), "check")
     print(f"{short_path(report['kit'])}: {files} intact, {checks} passed")
 
@@ -179,6 +181,22 @@ def _artifacts(paths: list[str]) -> None:
             [path for path in paths if path.partition("/")[0] == top] if count <= _MAX_LISTED_FILES else []
         )
         print("\n".join(f"  {line}" for line in listed or [f"{top}/ ({count} files)"]))
+
+
+def _new_checks(report: Report) -> None:
+    """Prints the checks that have just run, without what their progress lines already show."""
+    if not shows_results():
+        _checks(report)
+        return
+    figures = [
+        [f"{check['name']}:", name, f"{value:g}"]
+        for check in report["checks"]
+        for name, value in check["figures"].items()
+    ]
+    if figures:
+        print("figures:")
+        table(figures, "  ")
+    _checks({**report, "checks": []})
 
 
 def _checks(report: Report, remark: str = "") -> None:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 from kitbuild.core.redaction import Secrets
 
@@ -19,9 +22,24 @@ class Event(NamedTuple):
     done: int = 0
     total: int = 0
     seconds: float = 0.0
+    recipe: str = ""
+    step: int = 0  # counted from 1; 0 for a task that is not a build step
+    steps: int = 0
+    expected_seconds: float = 0.0  # for the whole task; 0 when it is unknown
 
 
 Listener = Callable[[Event], None]
+
+
+@dataclass(frozen=True)
+class VerboseListener:
+    """A listener that also gets what steps and checks print. That is too much to send as events."""
+
+    on_event: Listener
+    on_output: Callable[[Event, bytes], None]  # gets the task's `started` event and a piece of its log
+
+    def __call__(self, event: Event) -> None:
+        self.on_event(event)
 
 
 class Task:
@@ -31,6 +49,7 @@ class Task:
         self.name = name
         self.outcome = ""  # shown beside the name when the task ends
         self.failed = False  # set for a failure that raises no exception
+        self.on_output: Callable[[bytes], None] | None = None  # takes output that is already masked
         self._listener = listener
         self._start = time.monotonic()
 
@@ -52,11 +71,17 @@ class Reporter:
     def __init__(self, listener: Listener | None = None) -> None:
         self.secrets = Secrets()
         self._listener = listener
+        self._fields: dict[str, Any] = {}
+
+    def with_fields(self, **fields: Any) -> Reporter:
+        """Returns a reporter for a part of the run. It sets these fields, such as `recipe`, in each event."""
+        part = copy.copy(self)
+        part._fields = {**self._fields, **fields}
+        return part
 
     def listener(self, event: Event) -> None:
         if self._listener:
-            mask = self.secrets.mask
-            self._listener(event._replace(task=mask(event.task), text=mask(event.text)))
+            self._listener(self._outgoing(event))
 
     def note(self, text: str) -> None:
         self.listener(Event("note", text=text))
@@ -66,8 +91,10 @@ class Reporter:
 
     @contextmanager
     def task(self, name: str) -> Iterator[Task]:
-        task = Task(name, self.listener)
-        self.listener(Event("started", name))
+        task, started = Task(name, self.listener), Event("started", name)
+        if isinstance(self._listener, VerboseListener):
+            task.on_output = partial(self._listener.on_output, self._outgoing(started))
+        self.listener(started)
         try:
             yield task
         except BaseException as error:
@@ -75,3 +102,7 @@ class Reporter:
             self.listener(Event("failed", name, text, seconds=task.seconds))
             raise
         self.listener(Event("failed" if task.failed else "done", name, task.outcome, seconds=task.seconds))
+
+    def _outgoing(self, event: Event) -> Event:
+        mask = self.secrets.mask
+        return event._replace(task=mask(event.task), text=mask(event.text), **self._fields)

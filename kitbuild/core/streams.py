@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import select
 import sys
 from typing import TYPE_CHECKING, TextIO
 
@@ -19,7 +20,10 @@ class Outlet(io.FileIO):
     def write(self, data: ReadableBuffer, /) -> int:
         if not self.error:
             try:
-                return super().write(data)
+                # Another program may have made the stream non-blocking. A full one must not lose output.
+                while (written := super().write(data)) is None:
+                    select.select([], [self], [])
+                return written
             except OSError as error:
                 self.error = error
         return memoryview(data).nbytes

@@ -18,7 +18,7 @@ from kitbuild.core.files import fresh_dir, key_of
 from kitbuild.core.process import ExitStatus
 from kitbuild.engine import sandbox
 from kitbuild.engine.hostinfo import HostInfo
-from kitbuild.engine.logs import progress_reader
+from kitbuild.engine.logs import output_reader
 from kitbuild.engine.request import Request
 from kitbuild.host import facts, tools
 from kitbuild.host.buildenv import BuildEnv
@@ -101,7 +101,7 @@ class HostLauncher(Launcher):
             compiler_caches=self._request.ccache,
             mark=self._mark,
             path_without_ccache=os.pathsep.join(each for each in path if each != str(self._wrappers)),
-            on_output=progress_reader(task),
+            on_output=output_reader(task),
         )
 
     def environment(self, command: Command) -> dict[str, str]:

@@ -37,11 +37,14 @@ def slug(name: str) -> str:
     return re.sub(r"[^\w.+]+", "-", name).strip("-")[:60]
 
 
-def progress_reader(task: Task) -> Callable[[bytes], None]:
+def output_reader(task: Task) -> Callable[[bytes], None]:
+    """Returns an observer of a log, which passes the output and the build system's progress to the task."""
     due = 0.0
 
     def observe(chunk: bytes) -> None:
         nonlocal due
+        if task.on_output and chunk:
+            task.on_output(chunk)
         if time.monotonic() >= due and (found := _PROGRESS.findall(chunk[-4096:])):
             due = time.monotonic() + 0.1
             done, total, text = found[-1]

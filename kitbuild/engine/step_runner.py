@@ -16,6 +16,7 @@ import msgspec
 
 from kitbuild import steps
 from kitbuild.core.errors import BuildError
+from kitbuild.core.files import key_of
 from kitbuild.core.process import ExitStatus
 from kitbuild.engine import tree_history
 from kitbuild.engine.hostinfo import HostInfo
@@ -59,11 +60,17 @@ class StepRunner:
         self._position = index
 
     @contextmanager
-    def context(self, index: int, title: str = "") -> Iterator[StepContext]:
+    def context(self, index: int, title: str = "", expected_seconds: float = 0.0) -> Iterator[StepContext]:
         """Shows a task and starts the step's log."""
         self.advance_to(index)
         step, name = self.steps[index], self.names[index]
-        with self._job.reporter.task(title or name) as task:
+        reporter = self._job.reporter.with_fields(
+            recipe=self._job.plan.recipe.name,
+            step=index + 1,
+            steps=len(self.steps),
+            expected_seconds=expected_seconds,
+        )
+        with reporter.task(title or name) as task:
             log = log_path(self._work_dir.logs, "step", index + 1, name)
             context = self.launcher.context(step, self._work_dir.work / step.directory, log, task)
             if not context.cwd.is_dir():
@@ -93,11 +100,15 @@ class StepRunner:
     def run_remaining(self, state: State) -> list[StepResult]:
         """Runs the steps from `state.done` on."""
         results = []
+        times, time_keys = self._work_dir.step_times(), self._time_keys(state)
         try:
             for index in range(state.done, len(self.steps)):
-                with self.context(index) as context:
+                key = time_keys.get(index, "")
+                with self.context(index, expected_seconds=times.get(key, 0.0)) as context:
                     self.run(index, replace(context, patched=state.patched), state)
                 results.append(StepResult(self.names[index], context.task.seconds, str(context.log)))
+                if key:
+                    self._work_dir.save_step_time(key, results[-1].seconds)
         except BuildError as error:
             error.details["resume"] = self._job.request.command()
             error.hint += f" Resume with: {error.details['resume']}"
@@ -107,6 +118,19 @@ class StepRunner:
     def failure_details(self, index: int, context: StepContext) -> dict[str, Any]:
         """The details for an error about a step that failed."""
         return {"step": self.names[index], "log": str(context.log), "excerpt": first_error(context.log)}
+
+    def _time_keys(self, state: State) -> dict[int, str]:
+        """Returns the key of its stored time for each step that has all its work to do.
+
+        A step that ran in this tree before may have any part of its work left, so no other run is like it.
+        """
+        request, inputs = self._job.request, state.inputs
+        conditions = [inputs.host, self.launcher.values["JOBS"], request.ccache]
+        return {
+            index: key_of(step.name, step.key, conditions)
+            for index, step in enumerate(inputs.steps)
+            if state.mode == "clean" or (index > state.reached and not state.forced)
+        }
 
     def _run_and_save_state(self, index: int, context: StepContext, state: State) -> ExitStatus:
         step, label, work_dir = self.steps[index], f"step '{self.names[index]}'", self._work_dir

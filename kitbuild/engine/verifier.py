@@ -31,6 +31,7 @@ class Verifier:
     """Verifies the files in `kit`, before they are published and again for `kitbuild verify`."""
 
     def __init__(self, launcher: HostLauncher, kit: Path, logs: Path, reporter: Reporter) -> None:
+        reporter = reporter.with_fields(recipe=launcher.plan.recipe.name)
         self._launcher, self._kit, self._logs, self._reporter = launcher, kit, logs, reporter
         self._runner = CheckRunner(launcher, kit, logs, reporter)
         self._build_paths = BuildPaths(launcher.cache)

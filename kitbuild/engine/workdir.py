@@ -3,6 +3,7 @@
 state.json   what was built here      tree.json   the prepared files, as they were written
 logs/        one for each step        kit/        a kit being checked, or one that failed its checks
 live/        work/ is ${WORK} and out/ is ${OUT}; also home/, tmp/ and the wrapper scripts in bin/
+times.json   how long the steps took; a clean build keeps it
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ import msgspec
 
 from kitbuild.core import process
 from kitbuild.core.cache import Cache
+from kitbuild.core.errors import HostError
 from kitbuild.core.files import locked, read_cached_json, remove, write_atomically
 from kitbuild.engine.keys import Inputs
 from kitbuild.host.tools import TUNED_MARK
@@ -72,6 +74,7 @@ class WorkDir:
         self.mark = ""  # identifies the processes that the lock's holder starts
         self._hidden = self.root / "hidden"
         self._state = self.root / "state.json"
+        self._times = self.root / "times.json"
         self._mark = self.root / "mark"
         self._lock = cache.lock_file(f"work-{name}")
 
@@ -134,6 +137,15 @@ class WorkDir:
 
     def save(self, state: State) -> None:
         write_atomically(self._state, json.dumps(msgspec.to_builtins(state)).encode())
+
+    def step_times(self) -> dict[str, float]:
+        with suppress(msgspec.ValidationError):
+            return msgspec.convert(read_cached_json(self._times), dict[str, float])
+        return {}
+
+    def save_step_time(self, key: str, seconds: float) -> None:
+        with suppress(OSError, HostError):  # an estimate is not worth a failed build
+            write_atomically(self._times, json.dumps({**self.step_times(), key: seconds}).encode())
 
     def empty(self) -> None:
         for path in (self._state, self.tree_record, self.build_root, self._hidden, self.logs, self.kit):
