@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from tests.support import ROOT
+from tests.support.terminal import on_terminal
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 
@@ -100,9 +101,8 @@ def test_the_readme_shows_the_real_output_of_its_recipe(project):
     *files, session = example_of("README.md")
     project.write({text.split()[1]: text for text in files})  # each starts with its path, in a comment
     command, *shown = session.splitlines()
-    done = project.run(*command.removeprefix("$ kitbuild ").split())
-    # A pipe also gets a line when a task starts. A terminal, which the README shows, does not keep those.
-    printed = [line for line in (done.stderr + done.stdout).splitlines() if not line.startswith("start ")]
+    with on_terminal(project, *command.removeprefix("$ kitbuild ").split(), columns=200) as terminal:
+        printed = terminal.finish().splitlines()
     assert without_variation(printed) == without_variation(shown)
 
 

@@ -121,7 +121,7 @@ class _Live(_Plain):
         self._closed.set()
         with self._lock:
             if self._painter:
-                self._rows = b""
+                self._running, self._rows = {}, b""
                 self._write(b"")
 
     def _show(self, event: Event) -> None:
@@ -172,7 +172,8 @@ def _is_reported_later(event: Event) -> bool:
     """Whether this is the result of a check that the report or the error will have."""
     if not event.task.startswith("check ") or event.text == "interrupted":
         return False
-    return event.kind == "failed" or not shows_results()
+    # A check in an image has no recipe, and the image's report only counts the checks that passed.
+    return event.kind == "failed" or (bool(event.recipe) and not shows_results())
 
 
 def _send(data: bytes) -> None:

@@ -48,13 +48,13 @@ def row(event: Event, width: int, *, ascii_only: bool = False) -> Text:
     frames = "-\\|/" if ascii_only else "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
     spinner = frames[int(event.seconds * 10) % len(frames)]
     name = Text.assemble((f"{event.recipe}: " if event.recipe else "", "bold"), _one_line(event.task))
+    # A large total is a download's size in bytes, which its text already shows.
+    count = f" {event.done}/{event.total}" if 0 < event.total < 1_000_000 else ""
     indent, status = 8, _status(event, "step {} of {}", "about {} left")
-    if indent + min(name.cell_len, _MIN_NAME_WIDTH) + len(status) > width:
+    if indent + min(name.cell_len, _MIN_NAME_WIDTH) + len(status + count) > width:
         indent, status = 3, _status(event, "{}/{}", "~{} left")
     name.truncate(max(width - indent - len(status), _MIN_NAME_WIDTH // 2), overflow="ellipsis")
     text = Text.assemble((f" {spinner}".ljust(indent), "cyan"), name, status)
-    # A large total is a download's size in bytes, which its text already shows.
-    count = f" {event.done}/{event.total}" if 0 < event.total < 1_000_000 else ""
     text.append(
         next((part for part in (_bar(event) + count, count) if text.cell_len + len(part) <= width), "")
     )

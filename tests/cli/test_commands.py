@@ -1,14 +1,12 @@
 import os
-import pty
 import re
-import subprocess
 
 import pytest
 
 import kitbuild
 from kitbuild.engine.logs import first_error
 from kitbuild.recipe import catalog
-from tests.support import KITBUILD, ROOT, commit, write
+from tests.support import ROOT, commit, write
 
 FAILING = """
     options: {word: plain}
@@ -142,23 +140,6 @@ def test_version_and_completion(project):
     assert project.run(env=env).stdout.split() == ["eigen-kblas"]
 
 
-def test_a_terminal_shows_the_build_systems_progress(project):
-    project.recipe("build: [{name: compile, run: 'echo \"[1,234 / 5,678] Linking [bold]x\"; sleep 1'}]")
-    ours, theirs = pty.openpty()
-    env = {**os.environ, "TERM": "xterm", "COLUMNS": "120"}
-    with subprocess.Popen(
-        [*KITBUILD, "build", "demo"], cwd=project.root, stdout=theirs, stderr=theirs, env=env
-    ) as run:
-        os.close(theirs)
-        screen = b""
-        with pytest.raises(OSError):  # how a terminal says that it is closed
-            while True:
-                screen += os.read(ours, 4096)
-    os.close(ours)
-    assert run.returncode == 0
-    assert re.search(rb"compile.*0:00:0\d.*1234/5678 Linking \[bold\]x", screen)
-
-
 def test_a_build_with_nothing_to_do_loads_no_heavy_library(project, tmp_path):
     commit(tmp_path / "upstream", {"a": "1"})
     project.recipe(f"sources: {{app: {{git: 'file://{tmp_path}/upstream'}}}}\nverify: [{{run: 'true'}}]")
@@ -166,7 +147,7 @@ def test_a_build_with_nothing_to_do_loads_no_heavy_library(project, tmp_path):
     imports = project.run("build", "demo", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     loaded = set(re.findall(r"\| +([\w.]+)$", imports, re.MULTILINE))
     assert "yaml" in loaded
-    assert not loaded & {"sh", "git", "elftools", "jinja2", "urllib.request", "tarfile", "rich.progress"}
+    assert not loaded & {"sh", "git", "elftools", "jinja2", "urllib.request", "tarfile", "rich.console"}
 
 
 @pytest.mark.parametrize(
