@@ -22,7 +22,7 @@ _LABELS = {"done": ("ok", "green"), "failed": ("FAILED", "bold red"), "warning":
 _ERASE_ROWS = b"\r\x1b[J"
 _RESET_COLOUR_AND_CURSOR = b"\x1b[0m\x1b[?25h"
 
-TaskKey = tuple[str, str]  # the names of the recipe and the task
+TaskKey = tuple[str, str]  # the names of the kit and the task
 
 
 @contextmanager
@@ -42,14 +42,12 @@ class _Plain:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._recipes: set[str] = set()
         self._last_line: dict[TaskKey, float] = {}
         self._heading: TaskKey | None = None  # the task whose output may follow without its name
         self._in_line = False  # the last output did not end its line
 
     def on_event(self, event: Event) -> None:
         with self._lock:
-            self._recipes.update(filter(None, [event.recipe]))
             self._show(event)
 
     def on_output(self, started: Event, output: bytes) -> None:
@@ -70,25 +68,19 @@ class _Plain:
         elif event.seconds - self._last_line.get(_key(event), 0) >= _SECONDS_BETWEEN_LINES:
             self._last_line[_key(event)] = event.seconds
             count = f"{event.done}/{event.total} " if event.total else ""
-            self._print("", "", self._timed(event, count + event.text))
+            self._print("", "", _timed(event, count + event.text))
 
     def _print_heading(self, label: str, event: Event) -> None:
         position = f" (step {event.step} of {event.steps})" if event.step else ""
-        self._print(label, "cyan", self._name(event) + position)
+        self._print(label, "cyan", _name(event) + position)
         self._heading = _key(event)
 
     def _print_result(self, event: Event) -> None:
         label, style = _LABELS.get(event.kind, ("--", "dim"))
         if event.task:
-            self._print(label, style, self._timed(event, "" if _is_reported_later(event) else event.text))
+            self._print(label, style, _timed(event, "" if _is_reported_later(event) else event.text))
         else:
-            self._print(label, style, self._name(event) + event.text)
-
-    def _name(self, event: Event) -> str:
-        return f"{event.recipe}: {event.task}" if event.recipe and len(self._recipes) > 1 else event.task
-
-    def _timed(self, event: Event, text: str) -> str:
-        return f"{self._name(event)} ({duration(event.seconds)}){f': {text}' if text else ''}"
+            self._print(label, style, _name(event) + event.text)
 
     def _print(self, label: str, style: str, text: str) -> None:
         line = f"{self._styled(f'{label:7}', style)} {text}\n".encode(sys.stderr.encoding, "backslashreplace")
@@ -150,7 +142,7 @@ class _Live(_Plain):
     def _paint_rows(self) -> None:
         if self._painter and not self._closed.is_set():
             now = time.monotonic()
-            events = [event._replace(seconds=now - start) for event, start in self._running.values()]
+            events = [event.changed(seconds=now - start) for event, start in self._running.values()]
             self._rows = self._painter.rows(events)
 
     def _styled(self, text: str, style: str) -> str:
@@ -165,7 +157,15 @@ class _Live(_Plain):
 
 
 def _key(event: Event) -> TaskKey:
-    return event.recipe, event.task
+    return event.kit, event.task
+
+
+def _name(event: Event) -> str:
+    return f"{event.kit}: {event.task}" if event.kit else event.task
+
+
+def _timed(event: Event, text: str) -> str:
+    return f"{_name(event)} ({duration(event.seconds)}){f': {text}' if text else ''}"
 
 
 def _is_reported_later(event: Event) -> bool:

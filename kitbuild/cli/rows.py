@@ -47,7 +47,8 @@ def row(event: Event, width: int, *, ascii_only: bool = False) -> Text:
     """The row of a task that has run for `event.seconds`. What matters least comes last, and is cut first."""
     frames = "-\\|/" if ascii_only else "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
     spinner = frames[int(event.seconds * 10) % len(frames)]
-    name = Text.assemble((f"{event.recipe}: " if event.recipe else "", "bold"), _one_line(event.task))
+    owner = event.kit or event.recipe
+    name = Text.assemble((f"{owner}: " if owner else "", "bold"), _one_line(event.task))
     # A large total is a download's size in bytes, which its text already shows.
     count = f" {event.done}/{event.total}" if 0 < event.total < 1_000_000 else ""
     indent, status = 8, _status(event, "step {} of {}", "about {} left")

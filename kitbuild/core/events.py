@@ -13,8 +13,8 @@ from typing import Any, Literal, NamedTuple
 from kitbuild.core.redaction import Secrets
 
 
-class Event(NamedTuple):
-    """One progress update, note or warning."""
+class _EventTuple(NamedTuple):
+    """The fields that callers of the Python API may unpack."""
 
     kind: Literal["started", "progress", "done", "failed", "note", "warning"]
     task: str = ""
@@ -22,10 +22,21 @@ class Event(NamedTuple):
     done: int = 0
     total: int = 0
     seconds: float = 0.0
-    recipe: str = ""
-    step: int = 0  # counted from 1; 0 for a task that is not a build step
-    steps: int = 0
-    expected_seconds: float = 0.0  # for the whole task; 0 when it is unknown
+
+
+class Event(_EventTuple):
+    """One progress update, note or warning. These attributes are not part of the tuple."""
+
+    recipe = ""
+    kit = ""  # the name of the kit, if the command builds several
+    step = 0  # counted from 1; 0 for a task that is not a build step
+    steps = 0
+    expected_seconds = 0.0  # for the whole task; 0 when it is unknown
+
+    def changed(self, **values: Any) -> Event:
+        event = Event._make(values.pop(name, old) for name, old in zip(self._fields, self))
+        vars(event).update(vars(self), **values)
+        return event
 
 
 Listener = Callable[[Event], None]
@@ -105,4 +116,4 @@ class Reporter:
 
     def _outgoing(self, event: Event) -> Event:
         mask = self.secrets.mask
-        return event._replace(task=mask(event.task), text=mask(event.text), **self._fields)
+        return event.changed(task=mask(event.task), text=mask(event.text), **self._fields)

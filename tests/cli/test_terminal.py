@@ -110,7 +110,7 @@ def test_two_recipes_have_their_own_rows_and_output(project):
         from kitbuild.cli.progress import display
         from kitbuild.core.events import Reporter
         with display(verbose=True) as listener:
-            low, high = (Reporter(listener).with_fields(recipe=name) for name in ("low", "high"))
+            low, high = (Reporter(listener).with_fields(kit=name) for name in ("low", "high"))
             with low.task("compile") as one:
                 with high.task("compile") as other:
                     one.on_output(b"from low")
@@ -125,14 +125,15 @@ def test_two_recipes_have_their_own_rows_and_output(project):
 
 
 def test_an_overdue_step_has_no_estimate():
-    step = Event("started", "compile", recipe="demo", step=1, steps=2, expected_seconds=200)
-    assert "about 3 min left" in row(step._replace(seconds=20), 100).plain
-    assert "about 1 s left" in row(step._replace(seconds=199.9), 100).plain
-    assert row(step._replace(seconds=201), 100).plain.endswith("(step 1 of 2, 3:21)")
+    step = Event("started", "compile").changed(recipe="demo", step=1, steps=2, expected_seconds=200)
+    assert "about 3 min left" in row(step.changed(seconds=20), 100).plain
+    assert "about 1 s left" in row(step.changed(seconds=199.9), 100).plain
+    assert row(step.changed(seconds=201), 100).plain.endswith("(step 1 of 2, 3:21)")
 
 
 def test_a_row_fits_every_width_and_cuts_the_name_before_the_time_left():
-    step = Event("progress", "编译\t" * 20, "a\nb" * 50, 1, 2, 5, "demo", 2, 5, 65)
+    step = Event("progress", "编译\t" * 20, "a\nb" * 50, 1, 2, 5)
+    step = step.changed(recipe="demo", step=2, steps=5, expected_seconds=65)
     for width in range(1, 200):
         text = row(step, width)
         assert text.cell_len <= width and text.plain.isprintable()

@@ -82,7 +82,7 @@ def test_the_python_functions_take_their_keywords(project, tmp_path, capfd):
     assert report["checks"][1]["figures"] == {"gflops": 7}
     overrides = json.loads((tmp_path / "kit/manifest.json").read_text())["overrides"]
     assert [list(overrides[key]) for key in ("sources", "refs", "waived")] == [["src"], ["app"], ["cpu"]]
-    assert events[0]._fields[:6] == ("kind", "task", "text", "done", "total", "seconds")
+    assert events[0]._fields == ("kind", "task", "text", "done", "total", "seconds")
     assert {"started", "done"} <= {event.kind for event in events}
 
     verified = kitbuild.verify(report["kit"], options={"speed": "8"}, waive=["cpu"], on_event=events.append)
