@@ -8,6 +8,7 @@ from tests.support import Project, real_bazel
 from tests.support.check_harness import local_index
 from tests.support.containers import base, podman, registry
 from tests.support.source_harness import Server
+from tests.support.stack import Stack
 
 __all__ = ["base", "podman", "registry"]
 
@@ -27,6 +28,11 @@ def isolated(tmp_path, monkeypatch):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def stack(project):
+    return Stack(project)
 
 
 @pytest.fixture

@@ -18,10 +18,12 @@ from kitbuild.cli.common import (
     Options,
     Patches,
     RecipeName,
+    RecipeNames,
     Refs,
     Sandbox,
     Sources,
     Target,
+    Use,
     Verbose,
     Waive,
 )
@@ -38,13 +40,14 @@ StepName = Annotated[Optional[str], typer.Argument(metavar="[STEP]", help="A ste
 @app.command()
 def build(
     context: typer.Context,
-    recipe: RecipeName,
+    recipes: RecipeNames,
     options: Options = None,
     out: Out = None,
     sources: Sources = None,
     refs: Refs = None,
     patches: Patches = None,
     env: Env = None,
+    use: Use = None,
     jobs: Jobs = None,
     target: Target = None,
     clean: Annotated[bool, typer.Option("--clean", help="Start in an empty work directory.")] = False,
@@ -66,18 +69,20 @@ def build(
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
-    """Fetch, patch, build and verify a recipe."""
+    """Fetch, patch, build and verify recipes, after the recipes that they need."""
     from kitbuild.commands.build import build
 
     request = common.request_of(
         context,
-        recipe,
+        recipes[0],
         options,
         sources,
         refs,
         directory,
         patches,
         env,
+        use,
+        also=recipes[1:],
         out=out,
         jobs=jobs,
         target=target,
@@ -104,6 +109,7 @@ def repro(
     refs: Refs = None,
     patches: Patches = None,
     env: Env = None,
+    use: Use = None,
     jobs: Jobs = None,
     target: Target = None,
     offline: Offline = False,
@@ -119,7 +125,7 @@ def repro(
 
     more = {"jobs": jobs, "target": target, "offline": offline, "locked": locked, "sandbox": sandbox}
     request = common.request_of(
-        context, recipe, options, sources, refs, directory, patches, env, waive=waive, **more
+        context, recipe, options, sources, refs, directory, patches, env, use, waive=waive, **more
     )
     common.report(
         as_json,
@@ -132,13 +138,14 @@ def repro(
 @app.command()
 def why(
     context: typer.Context,
-    recipe: RecipeName,
+    recipes: RecipeNames,
     options: Options = None,
     out: Out = None,
     sources: Sources = None,
     refs: Refs = None,
     patches: Patches = None,
     env: Env = None,
+    use: Use = None,
     target: Target = None,
     locked: Locked = False,
     sandbox: Sandbox = False,
@@ -150,7 +157,9 @@ def why(
     from kitbuild.commands.build import build
 
     more = {"out": out, "target": target, "locked": locked, "sandbox": sandbox, "waive": waive}
-    request = common.request_of(context, recipe, options, sources, refs, directory, patches, env, **more)
+    request = common.request_of(
+        context, recipes[0], options, sources, refs, directory, patches, env, use, also=recipes[1:], **more
+    )
     common.report(as_json, lambda reporter: build(request, reporter, dry_run=True), reports.dry_run)
 
 
@@ -162,6 +171,7 @@ def doctor(
     ] = None,
     options: Options = None,
     env: Env = None,
+    use: Use = None,
     target: Target = None,
     sandbox: Sandbox = False,
     waive: Waive = None,
@@ -173,7 +183,9 @@ def doctor(
 
     more: dict[str, Any] = {"target": target, "sandbox": sandbox, "waive": waive}
     request = (
-        common.request_of(context, recipe, options, directory=directory, env=env, **more) if recipe else None
+        common.request_of(context, recipe, options, directory=directory, env=env, use=use, **more)
+        if recipe
+        else None
     )
     common.report(as_json, lambda reporter: doctor(request), reports.doctor)
 
@@ -184,6 +196,7 @@ def logs(
     recipe: RecipeName,
     step: StepName = None,
     options: Options = None,
+    use: Use = None,
     target: Target = None,
     listing: Annotated[bool, typer.Option("--list", help="List the logs instead.")] = False,
     as_json: AsJson = False,
@@ -192,7 +205,7 @@ def logs(
     """Print the log of a step or check; by default, of the one that failed or ran last."""
     from kitbuild.commands.logs import logs
 
-    request = common.request_of(context, recipe, options, directory=directory, target=target)
+    request = common.request_of(context, recipe, options, directory=directory, use=use, target=target)
 
     def show(report: Report) -> None:
         if listing:
@@ -212,6 +225,7 @@ def shell(
     step: StepName = None,
     options: Options = None,
     env: Env = None,
+    use: Use = None,
     target: Target = None,
     command: Annotated[
         Optional[str],
@@ -223,7 +237,9 @@ def shell(
     from kitbuild.commands.shell import shell
     from kitbuild.core.events import Reporter
 
-    request = common.request_of(context, recipe, options, directory=directory, env=env, target=target)
+    request = common.request_of(
+        context, recipe, options, directory=directory, env=env, use=use, target=target
+    )
     reporter = Reporter(lambda event: print(event.text, file=sys.stderr))
     raise typer.Exit(shell(request, reporter, step, command))
 
@@ -269,6 +285,7 @@ def lock(
         Optional[list[str]], typer.Option("--only", metavar="SOURCE", help="Update only this source.")
     ] = None,
     options: Options = None,
+    use: Use = None,
     target: Target = None,
     as_json: AsJson = False,
     directory: Directory = None,
@@ -276,7 +293,7 @@ def lock(
     """Pin sources in kitbuild.lock without building."""
     from kitbuild.commands import lock
 
-    request = common.request_of(context, "", options, directory=directory, target=target)
+    request = common.request_of(context, "", options, directory=directory, use=use, target=target)
     common.report(
         as_json,
         lambda reporter: lock.lock(request, recipes or (), reporter, update=update, only=only or ()),

@@ -31,6 +31,7 @@ def bundle(
     ] = "",
     sources: Sources = None,
     refs: Refs = None,
+    use: common.Use = None,
     locked: Annotated[bool, typer.Option("--locked", help="Require a pin for every source.")] = False,
     waive: Waive = None,
     partial: Annotated[
@@ -43,7 +44,7 @@ def bundle(
     from kitbuild.commands.bundle.create import pack
 
     request = common.request_of(
-        context, recipe, options, sources, refs, directory, target=target, locked=locked, waive=waive
+        context, recipe, options, sources, refs, directory, use=use, target=target, locked=locked, waive=waive
     )
     common.report(
         as_json,

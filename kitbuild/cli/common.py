@@ -28,6 +28,10 @@ def _recipe_names(incomplete: str) -> list[str]:
 RecipeName = Annotated[
     str, typer.Argument(metavar="RECIPE", help="A recipe's name or path.", autocompletion=_recipe_names)
 ]
+RecipeNames = Annotated[
+    list[str],
+    typer.Argument(metavar="RECIPE...", help="Names or paths of recipes.", autocompletion=_recipe_names),
+]
 Options = Annotated[
     Optional[list[str]], typer.Option("-o", "--option", metavar="NAME=VALUE", help="Set an option.")
 ]
@@ -45,6 +49,10 @@ Patches = Annotated[
 Env = Annotated[
     Optional[list[str]],
     typer.Option("--env", metavar="NAME=VALUE", help="Set an environment variable for steps and checks."),
+]
+Use = Annotated[
+    Optional[list[str]],
+    typer.Option("--use", metavar="NEED=KIT", help="Use this finished kit for a need; do not build it."),
 ]
 Target = Annotated[
     Optional[str],
@@ -113,6 +121,7 @@ def request_of(
     directory: Optional[Path] = None,
     patches: Optional[list[str]] = None,
     env: Optional[list[str]] = None,
+    use: Optional[list[str]] = None,
     **more: Any,
 ) -> "Request":
     from kitbuild.engine.request import Request
@@ -125,6 +134,7 @@ def request_of(
         refs=pairs("--ref", refs),
         patches=[pair for text in patches or () for pair in pairs("--patch", [text]).items()],
         env=pairs("--env", env),
+        use=pairs("--use", use),
         **{name: value for name, value in more.items() if value is not None},
     )
 
@@ -168,9 +178,12 @@ def print_json(document: Report) -> None:
 
 
 def print_error(error: KitbuildError, as_json: bool) -> None:
-    lines = [f"error: {error.message}"]
-    lines += [f"  | {line}" for line in error.details.get("excerpt", ())]
-    lines += [f"log: {error.details['log']}"] if "log" in error.details else []
-    print(redact("\n".join([*lines, error.hint]).strip()), file=sys.stderr)
+    lines = []
+    for each in (error.report(), *error.details.get("other_errors", ())):
+        lines += [f"error: {each['message']}", *(f"  | {line}" for line in each.get("excerpt", ()))]
+        lines += filter(None, [f"log: {each['log']}" if "log" in each else "", each["hint"]])
+    if not_built := error.details.get("not_built"):
+        lines.append(f"not built, because a need failed: {', '.join(not_built)}")
+    print(redact("\n".join(lines).strip()), file=sys.stderr)
     if as_json:
         print_json(failed(error))

@@ -44,6 +44,7 @@ def image(
     options: Options = None,
     sources: Sources = None,
     refs: Refs = None,
+    use: common.Use = None,
     patches: common.Patches = None,
     env: common.Env = None,
     target: Target = None,
@@ -78,7 +79,7 @@ def image(
         raise UsageError("no recipe or kit was given", "Name a recipe, or a kit with --kit DIR.")
     more = {"target": target, "waive": waive, "jobs": jobs, "locked": locked}
     request = common.request_of(
-        context, recipe or "", options, sources, refs, directory, patches, env, **more
+        context, recipe or "", options, sources, refs, directory, patches, env, use, **more
     )
     image_options = ImageOptions(
         tag=tag,

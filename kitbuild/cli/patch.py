@@ -34,6 +34,7 @@ def check(
     sources: Sources = None,
     refs: Refs = None,
     patches: common.Patches = None,
+    use: common.Use = None,
     target: Target = None,
     offline: Offline = False,
     as_json: AsJson = False,
@@ -43,7 +44,7 @@ def check(
     from kitbuild.commands.patch.check import check
 
     request = common.request_of(
-        context, recipe, options, sources, refs, directory, patches, target=target, offline=offline
+        context, recipe, options, sources, refs, directory, patches, use=use, target=target, offline=offline
     )
     common.report(as_json, lambda reporter: check(request, reporter), _show_check)
 
@@ -137,13 +138,14 @@ def rebase(
 
 
 def _show_check(report: Report) -> None:
-    for patch in report["patches"]:
-        _row(patch["verdict"], patch["name"])
-        if details := "\n".join(filter(None, [patch["message"], patch["hint"]])):
-            print(textwrap.indent(details, "    "))
-    counts = Counter(patch["verdict"] for patch in report["patches"])
-    totals = ", ".join(f"{count} {name}" for name, count in counts.items())
-    print(f"{report['recipe']}: {totals or 'no patches'}")
+    for each in (*report["needs"], report):
+        for patch in each["patches"]:
+            _row(patch["verdict"], patch["name"])
+            if details := "\n".join(filter(None, [patch["message"], patch["hint"]])):
+                print(textwrap.indent(details, "    "))
+        counts = Counter(patch["verdict"] for patch in each["patches"])
+        totals = ", ".join(f"{count} {name}" for name, count in counts.items())
+        print(f"{each['recipe']}: {totals or 'no patches'}")
 
 
 def _show_edit(report: Report) -> None:

@@ -7,7 +7,6 @@ import typer
 
 from kitbuild.cli import common, reports
 from kitbuild.cli.common import AsJson, Directory, Options, RecipeName, Target
-from kitbuild.core.arch import host_arch, target_arch
 from kitbuild.core.report import Report
 
 app = typer.Typer()
@@ -33,12 +32,8 @@ def show(
     """Show a recipe's options, and the build plan that results from them."""
     from kitbuild.commands import recipes
 
-    project, given, arch = (
-        common.project_of(context, directory),
-        common.pairs("-o", options),
-        target_arch(target),
-    )
-    common.report(as_json, lambda _: recipes.show(recipe, project, given, arch, host_arch()), reports.recipe)
+    request = common.request_of(context, recipe, options, directory=directory, target=target)
+    common.report(as_json, lambda _: recipes.show(request), reports.recipe)
 
 
 @app.command()

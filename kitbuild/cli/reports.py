@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from kitbuild.cli.progress import shows_results
@@ -37,6 +38,14 @@ def short_path(path: str) -> str:
 
 
 def build(report: Report) -> None:
+    for each in report.get("needs", ()):
+        state = "is up to date" if each["action"] == "nothing" else f"is ready: {_how_made(each)}"
+        print(f"{short_path(each['kit'])} {state}")
+    for each in report.get("builds", [report]):
+        _one_build(each)
+
+
+def _one_build(report: Report) -> None:
     kit = short_path(report["kit"])
     if report["action"] == "nothing":
         print(f"{kit} is up to date")
@@ -51,10 +60,14 @@ def build(report: Report) -> None:
     if report["steps"] and not shows_results():
         print("steps:")
         table(([step["name"], duration(step["seconds"])] for step in report["steps"]), "  ")
+    print(f"{report['recipe']}: {_how_made(report)}")
+
+
+def _how_made(report: Report) -> str:
     how = {"restore": "copied from the cache", "collect": "collected"}.get(
         report["action"], f"{report['mode']} build"
     )
-    print(f"{report['recipe']}: {how} in {duration(report['seconds'])}")
+    return f"{how} in {duration(report['seconds'])}"
 
 
 def verified(report: Report) -> None:
@@ -82,21 +95,28 @@ def audit(report: Report) -> None:
 def dry_run(report: Report) -> None:
     from kitbuild.engine.decision import HEADLINES
 
-    print(f"{report['recipe']}: {HEADLINES[report['action']]}")
-    for reason in report["reasons"]:
-        print(f"  {reason}")
-    if report["steps"]:
-        print(f"steps that would run: {', '.join(report['steps'])}")
+    builds = report.get("builds") or [*report["needs"], report]
+    for each in builds:
+        is_unique = [other["recipe"] for other in builds].count(each["recipe"]) == 1
+        print(f"{each['recipe'] if is_unique else short_path(each['kit'])}: {HEADLINES[each['action']]}")
+        for reason in each["reasons"]:
+            print(f"  {reason}")
+        if each["steps"]:
+            print(f"steps that would run: {', '.join(each['steps'])}")
 
 
 def doctor(report: Report) -> None:
     host = report["host"]
     print(f"host: {host['arch']}, {host['cpu']}, {host['jobs']} processors, {host['memory_gb']} GB")
     print(f"cache: {host['cache']}")
-    for each in report["requirements"]:
-        print(f"  {each['status']:8} {each['wanted']}: {each['found']}")
-        if each["status"] == "missing" and each["hint"]:
-            print(f"  {'':8} {each['hint']}")
+    has_needs = any(each["kit"] != report["kit"] for each in report["requirements"])
+    for kit, requirements in itertools.groupby(report["requirements"], lambda each: each["kit"]):
+        if has_needs:
+            print(f"{kit}:")
+        for each in requirements:
+            print(f"  {each['status']:8} {each['wanted']}: {each['found']}")
+            if each["status"] == "missing" and each["hint"]:
+                print(f"  {'':8} {each['hint']}")
     if report["install"]:
         print(f"\n{report['install']}")
     elif report["recipe"] and not report["exit_code"]:
@@ -136,15 +156,39 @@ def recipe(report: Report) -> None:
             ),
             "  ",
         )
+    if report["needs"]:
+        print(f"\n{report['name']}", *_graph(report["needs"]), sep="\n")
     for section, content in report["plan"].items():
+        files = report["defined_in"].get(section)
         if isinstance(content, dict):
-            print(
-                f"\n{section}:", *(f"  {key}: {_inline(value)}" for key, value in content.items()), sep="\n"
-            )
+            lines = [
+                _with_origin(f"{key}: {_inline(value)}", files and files.get(key), report)
+                for key, value in content.items()
+            ]
         elif isinstance(content, list):
-            print(f"\n{section}:", *(f"  - {_entry(entry)}" for entry in content), sep="\n")
+            lines = [
+                _with_origin(f"- {_entry(entry)}", files and files[number], report)
+                for number, entry in enumerate(content)
+            ]
         else:
             print(f"\n{section}: {_inline(content)}")
+            continue
+        print(f"\n{section}:", *(f"  {line}" for line in lines), sep="\n")
+
+
+def _graph(needs: list[Report], indent: str = "") -> Iterator[str]:
+    for need in needs:
+        branch, below = ("`-- ", "    ") if need is needs[-1] else ("|-- ", "|   ")
+        options = [f"{name}={value}" for name, value in need["options"].items()]
+        words = [need["recipe"], need["version"], *options, "(see above)" if need["repeated"] else ""]
+        yield f"{indent}{branch}{need['name']}: {' '.join(filter(None, words))}"
+        yield from _graph(need["needs"], indent + below)
+
+
+def _with_origin(text: str, file: str | None, report: Report) -> str:
+    """Names the file that wrote an entry, unless it is the recipe's own."""
+    first, newline, rest = text.partition("\n")
+    return f"{first}  # {short_path(file)}{newline}{rest}" if file and file != report["file"] else text
 
 
 def lint(report: Report) -> None:

@@ -6,6 +6,7 @@ from kitbuild.core.arch import host_arch
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import HostError
 from kitbuild.core.report import Report
+from kitbuild.engine.graph import naming
 from kitbuild.engine.hostinfo import inspect_host
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
@@ -21,13 +22,19 @@ def doctor(request: Request | None) -> Report:
         "cache": str(Cache.default().root),
     }
     if request is None:
-        return {"host": host, "recipe": None, "requirements": [], "install": ""}
+        return {"host": host, "recipe": None, "kit": None, "requirements": [], "install": ""}
     job = Job.resolve(request)
-    findings = inspect_host(job).findings
+    findings, listed = [], []
+    for each in (stack := job.stack()).values():
+        with naming(each, len(stack)):
+            found = inspect_host(each).findings
+        findings += found
+        listed += [{**finding.report(), "kit": each.kit_name} for finding in found]
     return {
         "host": host,
         "recipe": job.plan.recipe.name,
-        "requirements": job.plan.secrets.mask([finding.report() for finding in findings]),
+        "kit": job.kit_name,
+        "requirements": job.plan.secrets.mask(listed),
         "install": requirements.install_line(findings),
         "exit_code": HostError.exit_code if any(finding.missing for finding in findings) else 0,
     }

@@ -12,6 +12,9 @@ from kitbuild.core import process
 from kitbuild.core.arch import ARCHES
 from kitbuild.core.errors import KitbuildError, RecipeError, spelling_hint
 from kitbuild.engine.hostinfo import check_allowed_rules
+from kitbuild.engine.job import Job
+from kitbuild.engine.prepare import require_outside_needs
+from kitbuild.engine.request import Request
 from kitbuild.recipe import catalog, copies, loader
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.loader import LoadedRecipe
@@ -30,6 +33,8 @@ def lint(file: Path, project: Path) -> list[str]:
     for given, arch in itertools.product(_combinations(loaded), ARCHES):
         try:
             plan = resolve(loaded, given, arch=arch, host_arch=arch)
+            if plan.recipe.needs:
+                Job.resolve(Request(str(file), project, given, target=arch), host_arch=arch, sample=True)
             warnings += [*_check_plan(plan, project), *copies.warnings(plan, project)]
         except KitbuildError as error:
             chosen = " ".join(f"-o {name}={value}" for name, value in given.items())
@@ -67,6 +72,7 @@ def _check_plan(plan: Plan, project: Path) -> list[str]:
     check_allowed_rules(plan)
     top_dirs = set(recipe.sources)
     for entry in recipe.prepare:
+        require_outside_needs(entry, recipe)
         if isinstance(entry, Series):
             patching.read_series(catalog.find_series(entry.series, project, entry.base))
         if isinstance(entry, Copy):

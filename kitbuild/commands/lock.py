@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
+from kitbuild.core.report import Report
+from kitbuild.engine.graph import in_order, naming
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
 
@@ -19,20 +21,23 @@ def lock(
     names = recipes or sorted(file.parent.name for file in request.project.glob("recipes/*/recipe.yaml"))
     if not names:
         raise UsageError("this project has no recipes of its own", "Name one: kitbuild lock RECIPE")
-    pins = []
-    for name in names:
-        job = Job.resolve(replace(request, recipe=name), reporter)
-        with job.cache.in_use():
-            updated = {each["name"]: each for each in job.sources.update(only)} if update or only else {}
-            for record in job.sources.records():
-                if job.sources.origins[record.name].pin_key:
-                    pin = record.commit or record.sha256
-                    unchanged = {
-                        "name": record.name,
-                        "kind": record.kind,
-                        "old": pin,
-                        "new": pin,
-                        "changed": False,
-                    }
-                    pins.append({"recipe": job.plan.recipe.name, **updated.get(record.name, unchanged)})
-    return {"lock": str(job.sources.lock.path), "pins": pins}
+    roots = [Job.resolve(replace(request, recipe=name), reporter) for name in names]
+    jobs = in_order(roots)
+    pins: list[Report] = []
+    chosen = [root.owner_of(name) for root in roots for name in only]
+    for job in jobs:
+        sources = [name for owner, name in chosen if owner and owner.out == job.out]
+        with naming(job, len(jobs)), job.cache.in_use():
+            updated = job.sources.update(sources) if sources or (update and not only) else []
+            pins += _pins(job, {each["name"]: each for each in updated})
+    # Two kits of one recipe may share a pin. Only the first shows that it changed.
+    unique = {(each["recipe"], each["name"], each["new"]): each for each in reversed(pins)}
+    return {"lock": str(jobs[0].sources.lock.path), "pins": list(unique.values())[::-1]}
+
+
+def _pins(job: Job, updated: Mapping[str, Report]) -> Iterator[Report]:
+    for record in job.sources.records():
+        if job.sources.origins[record.name].pin_key:
+            pin = record.commit or record.sha256
+            unchanged = {"name": record.name, "kind": record.kind, "old": pin, "new": pin, "changed": False}
+            yield {"recipe": job.plan.recipe.name, **updated.get(record.name, unchanged)}

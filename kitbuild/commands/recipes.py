@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kitbuild.core.errors import KitbuildError, UsageError
 from kitbuild.core.redaction import MASK, is_set
 from kitbuild.recipe import catalog, loader
-from kitbuild.recipe.plan import Plan, resolve
+from kitbuild.recipe.plan import Plan, sample_options
 from kitbuild.recipe.reader import mapping, to_data
 from kitbuild.recipe.variables import for_display, is_secret_option
+
+if TYPE_CHECKING:
+    from kitbuild.engine.job import Job
+    from kitbuild.engine.request import Request
 
 
 def listing(project: Path) -> dict[str, Any]:
@@ -26,16 +30,12 @@ def listing(project: Path) -> dict[str, Any]:
     return {"recipes": recipes}
 
 
-def show(name: str, project: Path, given: Mapping[str, str], arch: str, host_arch: str) -> dict[str, Any]:
-    loaded = loader.load(catalog.find_recipe(name, project.resolve()), project.resolve())
-    options = loaded.recipe.options
-    # A required option is shown as its first choice, or else as <name>.
-    required = {
-        name: next(iter(option.choices or [f"<{name}>"]))
-        for name, option in options.items()
-        if option.default is None and not option.find
-    }
-    plan = resolve(loaded, {**required, **given}, arch=arch, host_arch=host_arch)
+def show(request: Request) -> dict[str, Any]:
+    from kitbuild.engine.job import Job
+
+    job = Job.resolve(request, sample=True)
+    plan, loaded, given = job.plan, job.plan.loaded, request.options
+    options, required = loaded.recipe.options, sample_options(loaded.recipe)
     resolved = for_display(plan.secrets.public(to_data(plan.with_recipe(options={}).recipe)))
     values = for_display(plan.secrets.public_options(plan.options))
     return {
@@ -45,6 +45,7 @@ def show(name: str, project: Path, given: Mapping[str, str], arch: str, host_arc
         "file": str(loaded.file),
         "extends": [layer.file for layer in loaded.layers[:-1]],
         "defined_in": _defining_files(plan),
+        "needs": _needs(job, set()),
         "options": {
             name: {
                 "value": values.get(name) if name in given or name not in required else None,
@@ -63,6 +64,25 @@ def show(name: str, project: Path, given: Mapping[str, str], arch: str, host_arc
             if key not in ("format", "name", "version", "summary")
         },
     }
+
+
+def _needs(job: Job, seen: set[Path]) -> list[dict[str, Any]]:
+    """A tree, in which a shared need has its own needs only the first time."""
+    found = []
+    for name, need in job.needs.items():
+        plan, is_repeated = need.plan, need.out in seen
+        seen.add(need.out)
+        found.append(
+            {
+                "name": name,
+                "recipe": plan.recipe.name,
+                "version": plan.recipe.version,
+                "options": for_display(plan.secrets.public_options(plan.chosen)),
+                "repeated": is_repeated,
+                "needs": [] if is_repeated else _needs(need, seen),
+            }
+        )
+    return found
 
 
 def _defining_files(plan: Plan) -> dict[str, Any]:

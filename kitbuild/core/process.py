@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -23,6 +24,9 @@ from kitbuild.core.redaction import MASK, Secrets
 MARK = "KITBUILD_RUN"
 _GRACE_SECONDS = 5.0
 _POLL_SECONDS = 0.1
+# Until it runs its program, a child holds the scripts open that other threads are writing: "Text file busy".
+_STARTING = threading.Lock()
+_interrupt: ContextVar[threading.Event | None] = ContextVar("interrupt", default=None)
 
 
 class Cancelled(Exception):
@@ -122,6 +126,16 @@ def interact(argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> int:
                 return child.wait()
 
 
+@contextmanager
+def interruptible(event: threading.Event) -> Iterator[None]:
+    """Only the main thread gets signals. In this block, `run_logged` takes the event for one."""
+    token = _interrupt.set(event)
+    try:
+        yield
+    finally:
+        _interrupt.reset(token)
+
+
 def run_logged(
     argv: Sequence[str | Path],
     *,
@@ -156,21 +170,24 @@ def run_logged(
         child = None
         try:
             with _watchdog() as watchdog, open(write_end, "wb", 0) as sink:
-                child = command(
-                    *arguments[1:],
-                    _cwd=str(cwd),
-                    _env={**env, MARK: mark},
-                    _in=nothing,
-                    _out=sink,
-                    _err=sink,
-                    _tty_out=False,
-                    _bg=True,
-                    _bg_exc=False,
-                    _new_session=True,
-                    _preexec_fn=lambda: _set_up_child(watchdog),
-                )
+                with _STARTING:
+                    child = command(
+                        *arguments[1:],
+                        _cwd=str(cwd),
+                        _env={**env, MARK: mark},
+                        _in=nothing,
+                        _out=sink,
+                        _err=sink,
+                        _tty_out=False,
+                        _bg=True,
+                        _bg_exc=False,
+                        _new_session=True,
+                        _preexec_fn=lambda: _set_up_child(watchdog),
+                    )
                 sink.close()
                 while child.process.is_alive()[0] and time.monotonic() < deadline:
+                    if (interrupt := _interrupt.get()) and interrupt.is_set():
+                        raise KeyboardInterrupt
                     output.pump(_POLL_SECONDS)
                 status = child.process.is_alive()[1]
         finally:

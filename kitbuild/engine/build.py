@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from kitbuild import audit, checks, steps
 from kitbuild._version import __version__
+from kitbuild.core.events import Reporter
 from kitbuild.core.files import LockBusy, fresh_dir, key_of, locked, remove
 from kitbuild.core.redaction import redacted
 from kitbuild.core.report import Report
@@ -24,7 +27,7 @@ from kitbuild.engine.prepare import Preparer
 from kitbuild.engine.workdir import State, WorkDir
 from kitbuild.host import facts
 from kitbuild.kit.kit import Kit
-from kitbuild.kit.manifest import Description, Manifest, Overrides, describe_files
+from kitbuild.kit.manifest import Description, Manifest, Overrides, describe_files, needs_of
 from kitbuild.kit.output import OutputDir
 from kitbuild.kit.store import LocalStore, Store
 from kitbuild.kit.stored_recipe import StoredRecipe
@@ -45,6 +48,27 @@ class Build:
         self._store = store or LocalStore(job.cache)
         self._output = OutputDir(job.cache, job.out, is_default=job.request.out is None)
         self._preparer = Preparer(job)
+        self.kit: Kit | None = None  # once it is built, or found up to date
+
+    def supply(self, kits: Mapping[str, Kit], jobs: int | None = None) -> None:
+        """Gives it the finished kits of needs, and perhaps only a share of -j."""
+        self._request = replace(self._request, jobs=jobs or self._request.jobs)
+        self._start = time.monotonic()  # the wait for other builds does not count
+        self.job = self._preparer.job = replace(
+            self.job, request=self._request, kits={**self.job.kits, **kits}
+        )
+
+    def check_ahead(self) -> None:
+        """Raises for the output directory, a source or a patch, before another build is started."""
+        self._output.inspect()
+        self._output.require_writable()
+        preparer = copy.copy(self._preparer)
+        preparer.job, preparer.patched = replace(self.job, reporter=Reporter()), {}  # the build warns later
+        with self.job.cache.scratch() as scratch:
+            tree = preparer.source_tree(scratch)
+            if preparer.operations:
+                with self._reporter.task("try the patches"):
+                    preparer.try_all(tree)
 
     def inputs(self, source_ids: Mapping[str, str | None]) -> Inputs:
         plan, recipe = self.job.plan, self.job.plan.recipe
@@ -52,10 +76,15 @@ class Build:
             Input("source", name, key_of(name, known) if known else "")
             for name, known in sorted(source_ids.items())
         ]
+        kits = self.job.kits
+        needs = [
+            Input("need", name, key_of(name, kits[name].manifest.files_id) if name in kits else "")
+            for name in recipe.needs
+        ]
         for_checks = {f"{kind} {name}": key for kind, name, key in self.host.required_inputs("verify")}
         return Inputs(
             host=[*self.host.build_inputs(), Input("sandbox", "", str(self._request.sandbox))],
-            tree=[*sources, *(operation.input for operation in self._preparer.operations)],
+            tree=[*sources, *needs, *(operation.input for operation in self._preparer.operations)],
             steps=[
                 Input("step", name, key_of(keys.command_key(plan, step), self.host.step_inputs(index)))
                 for index, (name, step) in enumerate(zip(steps.names(recipe.build), recipe.build))
@@ -70,9 +99,12 @@ class Build:
     def explain(self) -> Report:
         """Reports what `run` would do, and why. Fetches and writes nothing."""
         inputs = self.inputs(self.job.sources.known_ids())
-        if self._is_usable(self._output.inspect(), inputs):
+        stored = (kit for kit in map(self._store.find, inputs.kit_keys) if self._is_usable(kit, inputs))
+        if self._is_usable(existing := self._output.inspect(), inputs):
+            self.kit = existing
             decision = Decision("nothing", ["the kit is up to date"], len(inputs.steps))
-        elif any(self._is_usable(self._store.find(key), inputs) for key in inputs.kit_keys):
+        elif kit := next(stored, None):
+            self.kit = kit
             decision = Decision("restore", ["the cache has this kit"], len(inputs.steps))
         else:
             decision = self._decide(_review(self._choose_work_dir(inputs)), inputs)
@@ -84,23 +116,17 @@ class Build:
             "steps": [step.name for step in inputs.steps[decision.first_step :]],
         }
 
+    def reuse(self) -> Report | None:
+        """Does what `run` does, but only if there is a finished kit."""
+        with self._locked():
+            return self._reuse()[0]
+
     def run(self) -> Report:
-        job, output = self.job, self._output
-        out_lock = job.cache.lock_file(f"out-{key_of(str(job.out))[:16]}")
-        with job.cache.in_use(), locked(out_lock, on_wait=self._note_wait):
-            existing = output.inspect()
-            output.remove_leftovers()
-            if existing is None:
-                output.require_writable()
-            inputs = self.inputs(job.sources.ids())
-            if existing and self._is_usable(existing, inputs):
-                kit = self._with_description(existing)
-                if kit != existing:
-                    output.publish(kit)
-                return self._report(Decision("nothing", []), kit)
-            output.require_writable()
-            if restored := self._restore(inputs):
-                return self._report(Decision("restore", ["the cache has this kit"]), restored)
+        job = self.job
+        with self._locked():
+            report, inputs = self._reuse()
+            if report:
+                return report
             work_dir = self._choose_work_dir(inputs)
             if work_dir.root != job.work_dir.root:
                 with suppress(LockBusy), work_dir.locked(wait=False):
@@ -109,12 +135,37 @@ class Build:
             with job.work_dir.locked(on_wait=self._note_wait):
                 return self._build_in(job.work_dir, inputs)
 
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        out_lock = self.job.cache.lock_file(f"out-{key_of(str(self.job.out))[:16]}")
+        with self.job.cache.in_use(), locked(out_lock, on_wait=self._note_wait):
+            yield
+
+    def _reuse(self) -> tuple[Report | None, Inputs]:
+        output = self._output
+        existing = output.inspect()
+        output.remove_leftovers()
+        if existing is None:
+            output.require_writable()
+        inputs = self.inputs(self.job.sources.ids())
+        if existing and self._is_usable(existing, inputs):
+            kit = self._with_description(existing)
+            if kit != existing:
+                output.publish(kit)
+            return self._report(Decision("nothing", []), kit), inputs
+        output.require_writable()
+        restored = self._restore(inputs)
+        return (
+            self._report(Decision("restore", ["the cache has this kit"]), restored) if restored else None
+        ), inputs
+
     def _is_usable(self, kit: Kit | None, inputs: Inputs) -> bool:
         if kit is None or self._request.clean or kit.manifest.key not in inputs.kit_keys:
             return False
         if self._request.resume and (state := _review(self.job.work_dir)) and state.edited:
             return False
-        return kit.manifest.exact or not self._request.wants_exact
+        # Its needs may have been inexact then. They are exact now, and have the same files.
+        return not self._request.wants_exact or msgspec.structs.replace(kit.manifest, needs=[]).exact
 
     def _restore(self, inputs: Inputs) -> Kit | None:
         with self._store.locked(inputs.kit_key):
@@ -174,14 +225,17 @@ class Build:
         from kitbuild.audit.build_paths import BuildPaths
         from kitbuild.engine import artifacts
         from kitbuild.engine.launcher import HostLauncher
+        from kitbuild.engine.need_files import NeedFiles
         from kitbuild.engine.verifier import Verifier
 
         plan, is_tuned = self.job.plan, work_dir.tuned_mark.exists()
-        wanted = plan.recipe.artifacts
+        wanted, needed = plan.recipe.artifacts, NeedFiles(self.job.kits, work_dir, self._reporter)
         with self._reporter.task("collect the artifacts"):
             from_host = list(map(self._preparer.host_files, wanted))  # they may have changed by now
             inputs = msgspec.structs.replace(state.inputs, artifacts=_artifacts_key(wanted, from_host))
+            needed.require_unchanged()
             origins = artifacts.collect(wanted, from_host, work_dir)
+            needed.add_to_kit(plan.arch)
         scratch = fresh_dir(work_dir.root / "checks")
         launcher = HostLauncher(
             self.host, self._request, scratch, out=work_dir.kit, work=None, mark=work_dir.mark
@@ -189,7 +243,7 @@ class Build:
         verifier = Verifier(launcher, work_dir.kit, work_dir.logs, self._reporter)
         try:
             with work_dir.hidden():
-                verifier.complete_kit(BuildPaths(self.job.cache, work_dir.out, origins))
+                verifier.complete_kit(BuildPaths(self.job.cache, work_dir.out, {**origins, **needed.origins}))
                 results = verifier.run(f"The rejected kit is in {work_dir.kit}.")
                 libraries = verifier.host_libraries()
         finally:
@@ -207,28 +261,43 @@ class Build:
             patches=state.patches,
             tools=self.host.tool_records(),
             host_libraries=libraries,
-            floor=verifier.floor(facts.tuning() if is_tuned and not self.host.toolchain.is_cross else None),
+            floor=verifier.floor(self._tuning(is_tuned)),
             audit=AuditRecord(plan.recipe.audit.allow, verifier.findings),
             checks=results,
             checked_on=os.uname().nodename,
             checks_not_run=checks.left_out(plan),
+            from_needs=needed.libraries,
             files=describe_files(work_dir.kit),
         )
         kit = Kit(work_dir.kit, manifest)
         kit.write_documents()
         return kit
 
+    def _tuning(self, is_tuned: bool) -> facts.Tuning | None:
+        """The processor that the build, or else one of its needs, was tuned to."""
+        own = facts.tuning() if is_tuned and not self.host.toolchain.is_cross else None
+        return next(
+            filter(None, [own, *(kit.manifest.floor.processor for kit in self.job.kits.values())]), None
+        )
+
     def _description(self) -> Description:
-        plan, sources = self.job.plan, self.job.sources
-        waived = sorted(set(self._request.waive))
+        plan, sources, flags = self.job.plan, self.job.sources, self.job.own_flags
+        overrides = Overrides(
+            dict(sources.options.replaced),
+            dict(sources.options.refs),
+            sorted(set(flags.waive)),
+            [f"{source}={os.path.basename(file)}" for source, file in flags.patches],
+            dict(flags.env),
+        )
         return Description(
             name=plan.recipe.name,
             version=plan.recipe.version,
             summary=plan.recipe.summary,
             options=plan.secrets.public_options(plan.options),
-            overrides=redacted(Overrides(dict(sources.options.replaced), dict(sources.options.refs), waived)),
+            overrides=redacted(overrides),
             sources=sources.records(),
             verification=StoredRecipe.of(plan),
+            needs=needs_of({name: self.job.kits[name].manifest for name in plan.recipe.needs}),
         )
 
     def _with_description(self, kit: Kit) -> Kit:
@@ -238,6 +307,7 @@ class Build:
 
     def _report(self, decision: Decision, kit: Kit, ran: Sequence[StepResult] = ()) -> Report:
         manifest = kit.manifest
+        self.kit = Kit(self.job.out, manifest)
         for caveat in manifest.caveats():
             self._reporter.warn(caveat)
         return {

@@ -2,28 +2,33 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kitbuild.core import arch
 from kitbuild.core.cache import Cache
+from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
-from kitbuild.core.files import key_of
+from kitbuild.core.files import expand_user, key_of
 from kitbuild.core.redaction import is_secret_name
+from kitbuild.engine import needs
 from kitbuild.engine.request import Request, require_project
 from kitbuild.engine.workdir import WorkDir
+from kitbuild.kit.kit import Kit
 from kitbuild.recipe import catalog, copies, flags, loader
 from kitbuild.recipe.model import PathSource
-from kitbuild.recipe.plan import Plan, resolve
+from kitbuild.recipe.plan import Plan, resolve, sample_options
 from kitbuild.sources.addresses import local_path
 from kitbuild.sources.lock import Lock
 from kitbuild.sources.origin import Target
 from kitbuild.sources.source_set import SourceOptions, SourceSet
 
 LOCK_NAME = "kitbuild.lock"
+_MAX_DEPTH = 200
 _PLAIN_VALUE = re.compile(r"[A-Za-z0-9_.+-]{1,32}")
 
 
@@ -39,39 +44,45 @@ class Job:
     sources: SourceSet
     out: Path
     work_dir: WorkDir
+    needs: Mapping[str, Job]  # those that have to be built
+    kits: Mapping[str, Kit]  # those that are finished
 
     @classmethod
-    def resolve(cls, request: Request, reporter: Reporter | None = None, *, host_arch: str = "") -> Job:
-        """`host_arch` is the build host's architecture, if another machine will run the build."""
-        reporter, cache = reporter or Reporter(), Cache.default()
-        project = require_project(request.project).resolve()
-        file = catalog.find_recipe(request.recipe, project)
-        loaded = loader.load(file, project, flags.layers(request.patches, request.env))
-        target = arch.target_arch(request.target)
-        host_arch = host_arch or arch.host_arch()
-        plan = resolve(loaded, request.options, arch=target, host_arch=host_arch, secrets=reporter.secrets)
-        for copy in copies.in_use(plan, project):
-            reporter.note(f"using the project's copy of the shipped {copy.kind} {copy.name}")
-        out = Path(os.path.realpath(os.path.expanduser(request.out or project / "out" / _kit_name(plan))))
-        definitions, fixed = plan.source_definitions(), plan.sources_without_variables()
-        lock = Lock(project / LOCK_NAME, plan.recipe.name, definitions, cache, fixed, plan.secrets)
-        # A path source that contains the project excludes what a build writes or hashes separately.
-        files = [Path(layer.file) for layer in loaded.layers]
-        skip = [cache.root, project / "out", out, lock.path, *files, *request.skip]
-        options = SourceOptions(
-            Target(plan.arch, skip),
-            cache,
-            reporter,
-            replaced={name: _absolute(where) for name, where in request.sources.items()},
-            refs=request.refs,
-            offline=request.offline,
-            locked=request.locked,
-            write_lock=request.write_lock,
-        )
-        sources = SourceSet.of(plan.recipe.sources, lock, options)
-        variant = key_of(plan.arch, plan.build_options)[:8]
-        work_dir = WorkDir(cache, f"{plan.recipe.name}-{_owner(project, plan)}-{variant}")
-        return cls(request, reporter, cache, project, plan, sources, out, work_dir)
+    def resolve(
+        cls, request: Request, reporter: Reporter | None = None, *, host_arch: str = "", sample: bool = False
+    ) -> Job:
+        """`host_arch` is the build host's architecture, if another machine will run the build.
+
+        With `sample`, a required option that is not given gets its first choice, or else <name>.
+        """
+        return _Resolver(request, reporter or Reporter(), host_arch or arch.host_arch(), sample).job(request)
+
+    def stack(self) -> dict[str, Job]:
+        """Everything that this job needs, each after its own needs, and then the job itself.
+
+        The keys are the prefixes of their flags, such as `blas.`. A shared need has only its first one.
+        """
+        found: dict[str, Job] = {}
+        seen: set[int] = set()
+
+        def visit(prefix: str, job: Job) -> None:
+            if id(job) not in seen:
+                seen.add(id(job))
+                for name, need in job.needs.items():
+                    visit(f"{prefix}{name}.", need)
+                found[prefix] = job
+
+        visit("", self)
+        return found
+
+    def owner_of(self, flag: str) -> tuple[Job | None, str]:
+        """The job that a flag's NAME is for, and the name there. None if that need is not built."""
+        if not (need := needs.need_in(flag, self.plan.loaded.recipe)):
+            return self, flag
+        return self.needs[need].owner_of(flag.partition(".")[2]) if need in self.needs else (None, flag)
+
+    def moved_to(self, out: Path) -> Job:
+        return replace(self, out=out, request=replace(self.request, out=out, internal_out=True))
 
     def with_plan(self, plan: Plan) -> Job:
         """Returns a job with another plan, but the same sources and directories."""
@@ -86,7 +97,12 @@ class Job:
 
     @property
     def kit_name(self) -> str:
-        return _kit_name(self.plan)
+        return _kit_name(self.plan, self.request)
+
+    @property
+    def own_flags(self) -> Request:
+        """The request without the flags that are for its needs."""
+        return needs.own_flags(self.request, self.plan.loaded.recipe)
 
     @property
     def project_id(self) -> str:
@@ -112,12 +128,120 @@ class Job:
         return [name for name, each in self.path_sources().items() if not each.locate(each.path).exists()]
 
 
-def _kit_name(plan: Plan) -> str:
+class _Resolver:
+    """Resolves a request and, recursively, its needs. A need that is shared becomes one job."""
+
+    def __init__(self, request: Request, reporter: Reporter, host_arch: str, sample: bool) -> None:
+        self._reporter, self._host_arch, self._cache = reporter, host_arch, Cache.default()
+        self._sample = sample
+        self._project = require_project(request.project).resolve()
+        self._load = functools.cache(lambda file: loader.load(file, self._project))
+        self._resolved: dict[Path, Job] = {}  # by the kit's directory
+        self._waiting: list[tuple[Path, dict[str, str]]] = []  # each recipe and its options, from the top
+
+    def job(self, request: Request) -> Job:
+        loaded = self._load(catalog.find_recipe(request.recipe, self._project))
+        own = needs.own_flags(request, loaded.recipe)
+        if extra := flags.layers(own.patches, own.env):
+            loaded = loader.from_layers([*loaded.layers, *extra], loaded.file)
+        target, reporter = arch.target_arch(request.target), self._reporter
+        given = {**(sample_options(loaded.recipe) if self._sample else {}), **own.options}
+        plan = resolve(loaded, given, arch=target, host_arch=self._host_arch, secrets=reporter.secrets)
+        name = _kit_name(plan, request)
+        out = Path(os.path.realpath(os.path.expanduser(request.out or self._project / "out" / name)))
+        if earlier := self._resolved.get(out):
+            require_same(earlier, request, plan)
+            return earlier
+        if request.part_of or plan.recipe.needs.keys() - own.use.keys():
+            reporter = reporter.with_fields(kit=name)
+        for copy in copies.in_use(plan, self._project):
+            reporter.note(f"using the project's copy of the shipped {copy.kind} {copy.name}")
+        needs.check_flags(request, plan, reporter)
+        kits = {
+            name: needs.supplied_kit(name, request, plan, self._cache, reporter)
+            for name in plan.recipe.needs
+            if name in own.use
+        }
+        jobs = {name: self._need(name, request, plan) for name in plan.recipe.needs if name not in kits}
+        plan = plan.inheriting(
+            [*(each.plan for each in jobs.values()), *(kit.plan({}) for kit in kits.values())]
+        )
+        variant = key_of(plan.arch, {**plan.build_options, **_options_for_needs(plan, request)})[:8]
+        work_dir = WorkDir(self._cache, f"{plan.recipe.name}-{_owner(self._project, plan)}-{variant}")
+        sources = self._sources(own, plan, out, reporter)
+        job = Job(request, reporter, self._cache, self._project, plan, sources, out, work_dir, jobs, kits)
+        return self._resolved.setdefault(out, job)
+
+    def _need(self, name: str, request: Request, plan: Plan) -> Job:
+        own = (plan.loaded.file, plan.options)
+        if own in self._waiting or len(self._waiting) > _MAX_DEPTH:
+            start = self._waiting.index(own) if own in self._waiting else -3
+            circle = " -> ".join(self._load(file).recipe.name for file, _ in [*self._waiting[start:], own])
+            raise plan.need_as_written(name).error(
+                f"circular or too deeply nested 'needs': {circle}", "Remove one of them."
+            )
+        needed = self._load(needs.find_recipe(plan, name, self._project))
+        self._waiting.append(own)
+        job = self.job(needs.request_for(name, needed, request, plan, self._project))
+        self._waiting.pop()
+        return job
+
+    def _sources(self, request: Request, plan: Plan, out: Path, reporter: Reporter) -> SourceSet:
+        cache, project = self._cache, self._project
+        definitions, fixed = plan.source_definitions(), plan.sources_without_variables()
+        lock = Lock(project / LOCK_NAME, plan.recipe.name, definitions, cache, fixed, plan.secrets)
+        # A path source that contains the project excludes what a build writes or hashes separately.
+        files = [Path(layer.file) for layer in plan.loaded.layers]
+        top_out = filter(None, [request.part_of.out if request.part_of else None])
+        skip = [
+            cache.root,
+            project / "out",
+            out,
+            *map(expand_user, top_out),
+            lock.path,
+            *files,
+            *request.skip,
+        ]
+        options = SourceOptions(
+            Target(plan.arch, skip),
+            cache,
+            reporter,
+            replaced={name: _absolute(where) for name, where in request.sources.items()},
+            refs=request.refs,
+            offline=request.offline,
+            locked=request.locked,
+            write_lock=request.write_lock,
+        )
+        return SourceSet.of(plan.recipe.sources, lock, options)
+
+
+def require_same(job: Job, request: Request, plan: Plan) -> None:
+    """Two requests with one kit's directory must be for the same build."""
+    files = {str(each.loaded.file.resolve()) for each in (job.plan, plan)}
+    if len(files) > 1:
+        raise UsageError(
+            f"{' and '.join(sorted(files))} would both be built into {job.out}", "Rename one recipe."
+        )
+    one, other = (
+        (each.sources, each.refs, each.patches, each.env, each.use) for each in (job.request, request)
+    )
+    if one != other:
+        raise UsageError(
+            f"{job.kit_name} is needed twice, with different --source, --ref, --patch, --env or --use",
+            "Give the same flags for each way to it. `kitbuild show` draws them.",
+        )
+
+
+def _options_for_needs(plan: Plan, request: Request) -> dict[str, str]:
+    return {name: value for name, value in sorted(request.options.items()) if name not in plan.given}
+
+
+def _kit_name(plan: Plan, request: Request) -> str:
     """Joins the recipe's name, each non-default option and, in a cross build, the target."""
     parts, options = [plan.recipe.name], plan.recipe.options
     # After a hyphen in a value, one of these would read as the start of the next part.
     reserved = {*arch.ARCHES, *(name for name, each in options.items() if not each.is_path)}
-    for name, value in plan.chosen.items():
+    for name, value in {**plan.chosen, **_options_for_needs(plan, request)}.items():
         unambiguous = _PLAIN_VALUE.fullmatch(value) and reserved.isdisjoint(value.split("-")[1:])
         parts += [name, value if unambiguous and not is_secret_name(name) else key_of(value)[:8]]
     return "-".join(parts if plan.arch == arch.host_arch() else [*parts, plan.arch])

@@ -29,9 +29,9 @@ _LABELS = {
 class Input(NamedTuple):
     """One thing that a kit depends on."""
 
-    kind: str  # source, patch, copy, a requirement's kind, or a key of _LABELS
+    kind: str  # source, need, patch, copy, a requirement's kind, or a key of _LABELS
     name: str
-    key: str  # empty for a source that only a fetch can identify
+    key: str  # empty for a source that only a fetch can identify, and for a need that is not built yet
 
     @property
     def label(self) -> str:
@@ -43,7 +43,7 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
     """All the inputs of one build."""
 
     host: list[Input]  # the target, the environment, the compilers and the requirements
-    tree: list[Input]  # sources, patches and copies, in order
+    tree: list[Input]  # sources, needs, patches and copies, in order
     steps: list[Input]
     programs: list[Input]  # those that only some steps run; the keys of these steps include them
     processor: str  # counts only for a build that turns out to be tuned to it
@@ -102,7 +102,7 @@ def describe_change(old: object, new: object) -> str:
 def changes(old: Sequence[Input], new: Sequence[Input]) -> list[str]:
     """One sentence for each input that differs."""
     return [
-        f"{each.label} has no pin, so it may have changed"
+        f"{each.label} {'is built first' if each.kind == 'need' else 'has no pin'}, so it may have changed"
         if before and after == ""
         else f"{each.label} {describe_change(before, after)}"
         for each, before, after in diff_mappings(_by_name(old), _by_name(new))

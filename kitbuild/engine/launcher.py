@@ -21,7 +21,7 @@ from kitbuild.engine.hostinfo import HostInfo
 from kitbuild.engine.logs import output_reader
 from kitbuild.engine.request import Request
 from kitbuild.host import facts, tools
-from kitbuild.host.buildenv import BuildEnv
+from kitbuild.host.buildenv import LIBRARY_DIRS, BuildEnv
 from kitbuild.recipe.model import Command, OpenFilesRequirement
 from kitbuild.recipe.plan import Plan
 from kitbuild.recipe.variables import bind
@@ -90,7 +90,14 @@ class HostLauncher(Launcher):
         self.env, self._wrappers = build_env.env, build_env.wrappers
         for name, tool in build_env.compilers.items() if work else ():
             before, flags = self._ccache_prefix(tool), self._prefix_map_flags(tool)
-            tools.write_wrapper(self._wrappers / name, tool, before, flags, directory / tools.TUNED_MARK)
+            tools.write_wrapper(
+                self._wrappers / name,
+                tool,
+                before,
+                flags,
+                directory / tools.TUNED_MARK,
+                build_env.in_needs(*LIBRARY_DIRS),
+            )
 
     def context(self, command: Command, cwd: Path, log: Path, task: Task) -> StepContext:
         context = super().context(command, cwd, log, task)

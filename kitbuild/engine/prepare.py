@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import hashlib
 import itertools
 import os
@@ -9,14 +10,14 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from kitbuild import patching
-from kitbuild.core.errors import KitbuildError, PatchError, spelling_hint
+from kitbuild.core.errors import KitbuildError, PatchError, RecipeError, spelling_hint
 from kitbuild.core.files import key_of
 from kitbuild.engine.job import Job
 from kitbuild.engine.keys import Input, key_fields
 from kitbuild.kit.manifest import PatchRecord
 from kitbuild.patching import Patch
 from kitbuild.recipe import catalog
-from kitbuild.recipe.model import AnyPreparation, Copy, PatchFile, Series
+from kitbuild.recipe.model import AnyPreparation, Copy, PatchFile, Recipe, Series
 from kitbuild.recipe.variables import for_display, strip_work_prefix
 from kitbuild.trees import disk
 from kitbuild.trees.copying import select_nodes
@@ -61,7 +62,26 @@ class Preparer:
         tree = Tree(scratch)
         for name, snapshot in self.job.sources.snapshots().items():
             tree.mount(name, snapshot)
+        for name, kit in self.job.kits.items():
+            tree.mount(name, kit.snapshot(self.job.cache))
         return tree
+
+    def try_all(self, tree: Tree) -> None:
+        """Raises if a patch or copy fails, as far as that is known before the needs are built."""
+        unbuilt = self.job.plan.recipe.needs.keys() - self.job.kits.keys()
+        is_complete = True
+        for operation in self.operations:
+            entry = operation.entry
+            origin = "" if isinstance(entry, Series) else strip_work_prefix(getattr(entry, entry.kind))
+            if any(fnmatch.fnmatchcase(name, origin.partition("/")[0]) for name in unbuilt):
+                is_complete = False
+                continue
+            try:
+                self.apply(tree, operation)
+            except PatchError:
+                if is_complete:
+                    raise
+                return
 
     def apply_all(self, tree: Tree) -> list[PatchRecord]:
         """Returns the manifest's record of the patches."""
@@ -113,6 +133,7 @@ class Preparer:
         return Patch(name, tree.read(path), entry.strip, entry.fuzz, entry.keep_modes)
 
     def _operations(self, entry: AnyPreparation) -> list[Operation]:
+        require_outside_needs(entry, self.job.plan.recipe)
         if isinstance(entry, Copy):
             return [self._copy_operation(entry)]
         if isinstance(entry, Series):
@@ -132,8 +153,8 @@ class Preparer:
         ]
 
     def _host_patch(self, entry: PatchFile) -> Path | None:
-        name = strip_work_prefix(entry.patch)
-        if name != entry.patch or name.partition("/")[0] in self.job.plan.recipe.sources:
+        name, recipe = strip_work_prefix(entry.patch), self.job.plan.recipe
+        if name != entry.patch or name.partition("/")[0] in {*recipe.sources, *recipe.needs}:
             return None
         places = (entry.base / name, self.job.project / name)
         return next((file for file in places if file.is_file()), None)
@@ -174,6 +195,15 @@ class Preparer:
             tree.put(path, node)
         except OSError as error:
             raise PatchError(f"cannot copy {text} to '{entry.to}': {error}", "Choose another `to`.") from None
+
+
+def require_outside_needs(entry: AnyPreparation, recipe: Recipe) -> None:
+    name = (entry.to if isinstance(entry, Copy) else entry.directory).partition("/")[0]
+    if name in recipe.needs:
+        raise RecipeError(
+            f"{entry.defined_in}: a {entry.kind} cannot change '{name}', which is the finished kit of a need",
+            f"Change the need's own recipe, or use --patch {name}.SOURCE=FILE.",
+        )
 
 
 def renamed(matches: dict[str, T], entry: Copy, error: type[KitbuildError]) -> dict[str, T]:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from kitbuild.core.errors import UsageError, spelling_hint
 from kitbuild.core.redaction import Secrets, is_secret_name
 from kitbuild.recipe.model import Requirement, kinds_of
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,17 @@ class Request:
     internal_out: bool = False  # `out` was not the user's choice, so `command` leaves it out
     patches: Sequence[tuple[str, str]] = ()  # a source's name and a patch file
     env: Mapping[str, str] = field(default_factory=dict)
+    use: Mapping[str, str | Path] = field(default_factory=dict)  # a finished kit for a need
+    also: Sequence[str] = ()  # more recipes to build
+    part_of: Request | None = None  # the user's request, if this one is for a need or for one of its recipes
 
     def __post_init__(self) -> None:
         if self.resume and (self.clean or self.wants_exact):
             other = "--clean" if self.clean else "--locked"
             raise UsageError(f"--resume and {other} cannot be used together", "Remove one of them.")
+        if self.also and (self.out or self.bundle):
+            flag = "--out" if self.out else "--bundle"
+            raise UsageError(f"{flag} is for one recipe", "Remove it, or build the recipes one by one.")
         kinds = [each.kind for each in kinds_of(Requirement)]
         for kind in self.waive:
             if kind not in kinds:
@@ -51,6 +60,39 @@ class Request:
     @property
     def wants_exact(self) -> bool:
         return self.exact or self.locked
+
+    def flag_names(self) -> set[str]:
+        """The NAME of each NAME=VALUE flag."""
+        return {*self.options, *self.sources, *self.refs, *self.env, *self.use, *dict(self.patches)}
+
+    def with_names(self, rename: Callable[[str], str | None]) -> Request:
+        """Renames the NAME=VALUE flags, and drops those whose new name is None."""
+
+        def renamed(pairs: Iterable[tuple[str, T]]) -> list[tuple[str, T]]:
+            return [(new, value) for name, value in pairs if (new := rename(name)) is not None]
+
+        return replace(
+            self,
+            options=dict(renamed(self.options.items())),
+            sources=dict(renamed(self.sources.items())),
+            refs=dict(renamed(self.refs.items())),
+            env=dict(renamed(self.env.items())),
+            use=dict(renamed(self.use.items())),
+            patches=renamed(self.patches),
+        )
+
+    def for_each_recipe(self) -> list[Request]:
+        """With several recipes, a flag is for all of them, unless its name starts with `RECIPE.`."""
+        names = [self.recipe, *self.also]
+
+        def for_one(recipe: str) -> Request:
+            def rename(flag: str) -> str | None:
+                owners = [name for name in names if flag.startswith(f"{name}.")]
+                return flag.removeprefix(f"{recipe}.") if recipe in owners or not owners else None
+
+            return replace(self.with_names(rename), recipe=recipe, also=(), part_of=self)
+
+        return list(map(for_one, names)) if self.also else [self]
 
     def secrets(self) -> Secrets:
         secrets = Secrets()
@@ -62,11 +104,12 @@ class Request:
         words = ["kitbuild"]
         if self.project.resolve() != Path.cwd():
             words += ["-C", str(self.project)]
-        words += [name, self.recipe]
+        words += [name, self.recipe, *self.also]
         secrets = self.secrets()
         pairs: list[tuple[str, Mapping[str, str]]] = [("-o", secrets.public_options(self.options))]
         values: list[tuple[str, object]] = [("--target", self.target)]
         pairs += [("--env", self.env)] if name != "logs" else []
+        pairs += [("--use", {need: str(kit) for need, kit in self.use.items()})]
         if name == "build":
             pairs += [("--patch", {source: file}) for source, file in self.patches]
             pairs += [("--source", secrets.mask(dict(self.sources))), ("--ref", self.refs)]

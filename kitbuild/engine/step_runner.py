@@ -110,7 +110,7 @@ class StepRunner:
                 if key:
                     self._work_dir.save_step_time(key, results[-1].seconds)
         except BuildError as error:
-            error.details["resume"] = self._job.request.command()
+            error.details["resume"] = (self._job.request.part_of or self._job.request).command()
             error.hint += f" Resume with: {error.details['resume']}"
             raise
         return results

@@ -16,6 +16,15 @@ from kitbuild.recipe.model import ToolRequirement
 from kitbuild.recipe.variables import bind, placeholder
 
 DEFAULT_PROGRAMS = {"CC": "cc", "CXX": "c++", "AR": "ar"}
+LIBRARY_DIRS = ("lib", "lib64")
+# The directories of a need that go on each search path.
+_SEARCH_PATHS = {
+    "CPATH": ("include",),
+    "LIBRARY_PATH": LIBRARY_DIRS,
+    "LD_LIBRARY_PATH": LIBRARY_DIRS,
+    "PKG_CONFIG_PATH": ("lib/pkgconfig", "lib64/pkgconfig", "share/pkgconfig"),
+    "CMAKE_PREFIX_PATH": ("",),
+}
 _MAX_TMPDIR_LENGTH = 60  # programs create sockets there, and a socket's path has at most 107 bytes
 
 
@@ -58,6 +67,9 @@ class BuildEnv:
             "ARCH": toolchain.plan.arch,
             "HOST_ARCH": host_arch(),
         }
+        for name, directories in _SEARCH_PATHS.items():
+            if in_needs := self.in_needs(*directories):
+                self.env[name] = os.pathsep.join(filter(None, [*in_needs, self.env.get(name)]))
         stated = [need.tool for need in recipe.requires if isinstance(need, ToolRequirement)]
         found = {
             name: tool
@@ -68,6 +80,11 @@ class BuildEnv:
         self.compilers = {name: tool for name, tool in found.items() if name in compilers}
         self.wrappers = directory / "bin" / "compilers"  # on PATH, for scripts that add flags or ccache
         self.env["PATH"] = os.pathsep.join(self._write_wrappers(found))
+
+    def in_needs(self, *directories: str) -> list[str]:
+        """Those that exist in the kits of the needs. Checks get none, because the kit must stand alone."""
+        kits = [self._work / name for name in self._toolchain.plan.recipe.needs] if self._work else []
+        return [str(kit / each) for kit in kits for each in directories if (kit / each).is_dir()]
 
     def _bound(self, variables: dict[str, str]) -> dict[str, str]:
         usable = {
@@ -89,6 +106,9 @@ class BuildEnv:
             if shutil.which(name, path=os.pathsep.join(rest)) != tool.path or tool.library_path:
                 kind = "plain" if name in self.compilers else "tools"
                 tools.write_wrapper(bin_dir / kind / name, tool)
+        # In a cross build, the host cannot run the programs of needs, but their *-config scripts still work.
+        programs = self.in_needs("bin")
+        rest = [*rest, *programs] if self._toolchain.is_cross else [*programs, *rest]
         # A compiler that the build itself provides comes before the host's.
         return [f"{bin_dir}/tools", *own, str(self.wrappers), f"{bin_dir}/plain", *rest]
 

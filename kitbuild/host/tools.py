@@ -113,6 +113,7 @@ def write_wrapper(
     before: Sequence[str] = (),
     flags: Sequence[str] = (),
     tuned_mark: Path | None = None,
+    library_dirs: Sequence[str] = (),
 ) -> None:
     """Writes a script that runs `tool`. A symlink would break programs that find their files by argv[0]."""
     lines = ["#!/bin/sh"]
@@ -122,6 +123,12 @@ def write_wrapper(
         lines.append(f'export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{libraries}')
     if tuned_mark:
         lines.append(f'case "$*" in *{TUNING_FLAG}*) : >{shlex.quote(str(tuned_mark))} ;; esac')
+    if library_dirs:
+        # A cross gcc ignores LIBRARY_PATH, and a native one tries /usr/lib64 first.
+        # Clang warns of an -L in a command that does not link.
+        link_flags = shlex.join(f"-L{directory}" for directory in library_dirs)
+        no_link = '*" -"[cESM]" "* | *" -MM "* | *" -fsyntax-only "*'
+        lines.append(f'case " $* " in {no_link}) ;; *) set -- "$@" {link_flags} ;; esac')
     if tool.shadowed and _is_script(tool.path):
         # A shim that execs the next program on PATH would loop back to this wrapper, with the same PID.
         visit = f'"$$"{shlex.quote(tool.path)}'

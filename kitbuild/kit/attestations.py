@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from kitbuild.kit.manifest import Manifest, PatchRecord, ToolRecord
+from kitbuild.kit.manifest import Manifest, NeedRecord, PatchRecord, ToolRecord
 from kitbuild.sources.origin import SourceRecord
 
 Json = dict[str, Any]
@@ -15,6 +15,7 @@ Json = dict[str, Any]
 
 def bill_of_materials(manifest: Manifest) -> Json:
     sources = [_source_component(source, manifest.patches) for source in manifest.sources]
+    needs = [each for need in manifest.needs for each in _need_components(need)]
     libraries = [
         {"type": "library", "bom-ref": f"host:{number}", "name": library.name, **_hashes(library.sha256)}
         for number, library in enumerate(manifest.host_libraries)
@@ -32,8 +33,6 @@ def bill_of_materials(manifest: Manifest) -> Json:
         "description": manifest.summary,
         "properties": [{"name": "kitbuild:key", "value": manifest.key}],
     }
-    source_names = {source.name for source in manifest.sources}
-    other_patches = [patch for patch in manifest.patches if _source_of(patch) not in source_names]
     tools = [ToolRecord("kitbuild", manifest.kitbuild, ""), *manifest.tools]
     return {
         "bomFormat": "CycloneDX",
@@ -46,10 +45,12 @@ def bill_of_materials(manifest: Manifest) -> Json:
                     {"type": "application", "name": tool.name, "version": tool.version} for tool in tools
                 ]
             },
-            "component": {**kit, **_pedigree(other_patches)},
+            "component": {**kit, **_pedigree(_outside_sources(manifest.patches, manifest.sources))},
         },
-        "components": [*sources, *libraries, *files],
-        "dependencies": [{"ref": "kit", "dependsOn": [each["bom-ref"] for each in (*sources, *libraries)]}],
+        "components": [*sources, *needs, *libraries, *files],
+        "dependencies": [
+            {"ref": "kit", "dependsOn": [each["bom-ref"] for each in (*sources, *needs, *libraries)]}
+        ],
     }
 
 
@@ -59,6 +60,7 @@ def provenance(manifest: Manifest) -> Json:
         for source in manifest.sources
     ]
     dependencies += [{"name": patch.name, "digest": {"sha256": patch.sha256}} for patch in manifest.patches]
+    dependencies += [{"name": need.name, "digest": {"kitbuildTree": need.id}} for need in manifest.needs]
     return {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": [
@@ -90,6 +92,25 @@ def provenance(manifest: Manifest) -> Json:
             },
         },
     }
+
+
+def _need_components(need: NeedRecord) -> list[Json]:
+    """The need's kit, and its sources."""
+    kit = {
+        "type": "library",
+        "bom-ref": f"need:{need.name}",
+        "name": need.recipe,
+        "version": need.version,
+        "properties": [{"name": "kitbuild:key", "value": need.key}],
+        **_pedigree(_outside_sources(need.patches, need.sources)),
+    }
+    sources = [_source_component(source, need.patches) for source in need.sources]
+    return [kit, *({**each, "bom-ref": f"need:{need.name}:{each['bom-ref']}"} for each in sources)]
+
+
+def _outside_sources(patches: list[PatchRecord], sources: list[SourceRecord]) -> list[PatchRecord]:
+    names = {source.name for source in sources}
+    return [patch for patch in patches if _source_of(patch) not in names]
 
 
 def _source_component(source: SourceRecord, patches: list[PatchRecord]) -> Json:

@@ -18,8 +18,9 @@ from kitbuild.kit import manifest as manifests
 from kitbuild.kit.manifest import DOCUMENTS, MANIFEST, PROVENANCE, SBOM, SUMS, FileRecord, Manifest
 from kitbuild.recipe import document, loader
 from kitbuild.recipe.plan import Plan, resolve
-from kitbuild.trees.disk import parent_dirs, scan
+from kitbuild.trees.disk import DirSnapshot, parent_dirs, scan
 from kitbuild.trees.hashing import hash_cache
+from kitbuild.trees.index import file_blob_id
 
 
 class Kit(NamedTuple):
@@ -60,13 +61,20 @@ class Kit(NamedTuple):
                 found[SUMS] = "changed"
         return found
 
-    def require_intact(self) -> None:
-        if found := self.modifications():
+    def require_intact(self, cache: Cache | None = None) -> None:
+        if found := self.modifications(cache):
             raise VerifyError(
                 f"{self.path} differs from its manifest: {format_modifications(found, 10)}",
                 "Copy the kit again with `cp -a` or tar, or build it again.",
                 files=found,
             )
+
+    def snapshot(self, cache: Cache) -> DirSnapshot:
+        """The files that the manifest lists. Raises if they have changed since it was read."""
+        with hash_cache(cache, f"kit {self.path}", file_blob_id) as hasher:
+            index = scan(self.path, hasher).index()
+        self.require_intact(cache)
+        return DirSnapshot(self.path, {name: index[name] for name in self.manifest.files})
 
     def differing_files(self, other: Kit) -> list[str]:
         ours, theirs = self.manifest.files, other.manifest.files

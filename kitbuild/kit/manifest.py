@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Optional
 
@@ -15,7 +15,7 @@ from kitbuild.audit.floor import Floor
 from kitbuild.audit.host_libraries import HostLibrary
 from kitbuild.checks.outcome import CheckResult
 from kitbuild.core.errors import UsageError
-from kitbuild.core.files import sha256_file
+from kitbuild.core.files import key_of, sha256_file
 from kitbuild.kit.stored_recipe import StoredRecipe
 from kitbuild.sources.origin import SourceRecord
 from kitbuild.trees.disk import entry_at, walk
@@ -65,12 +65,28 @@ class ToolRecord(msgspec.Struct, frozen=True):
     sha256: str
 
 
-class Overrides(msgspec.Struct, frozen=True):
-    """The values of --source, --ref and --waive that the build used."""
+class Overrides(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The values of --source, --ref, --waive, --patch and --env that the build used."""
 
     sources: dict[str, str]
     refs: dict[str, str]
     waived: list[str]
+    patches: list[str] = []
+    env: dict[str, str] = {}
+
+
+class NeedRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """The kit of a need, or of a need's need."""
+
+    name: str  # such as blas, or blas.zlib
+    recipe: str
+    version: str
+    key: str
+    id: str  # a checksum of its files
+    options: dict[str, str]
+    sources: list[SourceRecord]
+    patches: list[PatchRecord]
+    inexact: str  # completes "this kit ...", or is empty
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
@@ -83,6 +99,7 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     overrides: Overrides
     sources: list[SourceRecord]
     verification: StoredRecipe
+    needs: list[NeedRecord] = []
 
 
 class Manifest(Description, frozen=True, kw_only=True):
@@ -105,7 +122,12 @@ class Manifest(Description, frozen=True, kw_only=True):
     checks: list[CheckResult]
     checked_on: str = ""  # the name of the host that ran the checks
     checks_not_run: list[str] = []  # those that run only on a host of the kit's architecture
+    from_needs: dict[str, str] = {}  # the libraries that came from needs, each with its original's sha256
     files: dict[str, FileRecord]
+
+    @property
+    def files_id(self) -> str:
+        return key_of(msgspec.to_builtins(self.files))
 
     @property
     def exact(self) -> bool:
@@ -117,7 +139,9 @@ class Manifest(Description, frozen=True, kw_only=True):
             return "was forced by --resume"
         if self.inexact:
             return f"is not exact ({'; '.join(self.inexact)})"
-        return "was built incrementally" if self.mode == "incremental" else ""
+        if self.mode == "incremental":
+            return "was built incrementally"
+        return next((f"needs {each.recipe}, which {each.inexact}" for each in self.needs if each.inexact), "")
 
     def caveats(self) -> Iterator[str]:
         if self.forced or self.inexact:
@@ -128,6 +152,30 @@ class Manifest(Description, frozen=True, kw_only=True):
             yield "this kit has no `verify` checks, so it is not verified"
         if not self.files:
             yield "this kit is empty: the recipe has no `artifacts`, and no step wrote to $OUT"
+
+
+def needs_of(kits: Mapping[str, Manifest]) -> list[NeedRecord]:
+    """The records of these needs, and then of their own needs. Each of those is listed once."""
+    records = [
+        NeedRecord(
+            name=name,
+            recipe=kit.name,
+            version=kit.version,
+            key=kit.key,
+            id=kit.files_id,
+            options=kit.options,
+            sources=kit.sources,
+            patches=kit.patches,
+            inexact=msgspec.structs.replace(kit, needs=[]).why_inexact(),
+        )
+        for name, kit in kits.items()
+    ]
+    listed = {(each.key, each.id, each.inexact) for each in records}
+    for name, each in ((name, each) for name, kit in kits.items() for each in kit.needs):
+        if (identity := (each.key, each.id, each.inexact)) not in listed:
+            listed.add(identity)
+            records.append(msgspec.structs.replace(each, name=f"{name}.{each.name}"))
+    return records
 
 
 def read(kit: Path) -> Manifest:

@@ -9,9 +9,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from kitbuild.core.redaction import MASK
+from kitbuild.core.redaction import MASK, map_strings
 from kitbuild.recipe.credentials import redact_written, without_credentials
 from kitbuild.recipe.plan import Plan
+from kitbuild.recipe.reader import items, to_data
+from kitbuild.recipe.variables import literal
 
 _SECTIONS = (
     "format",
@@ -44,6 +46,10 @@ class StoredRecipe(msgspec.Struct, frozen=True, omit_defaults=True):
             if not each.script.startswith(("/", "~")) and (file := each.locate(each.script)).is_file()
         }
         recipe = {name: sections[name] for name in _SECTIONS if name in sections}
+        if plan.inherited:
+            own = items(plan.loaded.sections["requires"]) if "requires" in recipe else []
+            inherited = map_strings(plan.secrets.public(to_data(list(plan.inherited))), literal)
+            recipe["requires"] = [*map_strings([each.plain() for each in own], redact_written), *inherited]
         return cls(recipe, plan.secrets.public_options(plan.given), scripts)
 
     def without_masked_figures(self) -> dict[str, Any]:

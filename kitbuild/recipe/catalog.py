@@ -26,9 +26,8 @@ def is_shipped(file: Path) -> bool:
 
 def find_recipe(name: str, project: Path) -> Path:
     """`name` may also be the path of a recipe file or of its directory."""
-    known = recipes(project)
-    if name in known:
-        return known[name]
+    if found := _by_name(name, project):
+        return found
     for path in (project / os.path.expanduser(name), Path(name)):
         for file in (path / "recipe.yaml", path):
             if name and file.is_file():
@@ -36,15 +35,28 @@ def find_recipe(name: str, project: Path) -> Path:
     if (project / "recipes" / name / "recipe.yml").is_file():
         raise UsageError(f"recipes/{name} has recipe.yml, not recipe.yaml", "Rename the file.")
     raise UsageError(
-        f"no recipe named '{name}'", f"{spelling_hint(name, known)} `kitbuild list` shows them all."
+        f"no recipe named '{name}'",
+        f"{spelling_hint(name, recipes(project))} `kitbuild list` shows them all.",
     )
 
 
-def find_named_in(written: YamlNode, project: Path) -> Path:
+def name_of(file: Path, project: Path) -> str:
+    """What a command line calls this recipe: its name if that leads to it, or else its path."""
+    return file.parent.name if _by_name(file.parent.name, project) == file else str(file)
+
+
+def _by_name(name: str, project: Path) -> Path | None:
+    is_name = "/" not in name and name.strip(".")
+    files = (root / "recipes" / name / "recipe.yaml" for root in (project, SHIPPED) if is_name)
+    return next(filter(os.path.lexists, files), None)
+
+
+def find_named_in(written: YamlNode, project: Path, *, is_need: bool = False) -> Path:
     """The recipe that another one names, or gives the path of. Its own name means the shipped recipe."""
     name, own = str(written.value), Path(written.file)
-    # A shipped recipe means the same in every project.
-    roots = [*([] if is_shipped(own) else [project / "recipes", own.parent.parent]), SHIPPED / "recipes"]
+    # A shipped recipe extends the same files in every project, but needs what `kitbuild build NAME` builds.
+    is_fixed = is_shipped(own) and not is_need
+    roots = [*([] if is_fixed else [project / "recipes", own.parent.parent]), SHIPPED / "recipes"]
     is_path = name.startswith((".", "/", "~")) or name.endswith((".yaml", ".yml"))
     named = [] if is_path else [root / f"{name}{end}" for root in roots for end in ("/recipe.yaml", ".yaml")]
     path = own.parent / os.path.expanduser(name)

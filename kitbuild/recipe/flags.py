@@ -9,6 +9,7 @@ from kitbuild.core.errors import UsageError
 from kitbuild.core.redaction import is_secret_name
 from kitbuild.recipe.document import YamlNode, from_plain
 from kitbuild.recipe.model import FORMAT
+from kitbuild.recipe.variables import literal
 
 COMMAND_LINE = "the command line"
 
@@ -21,8 +22,8 @@ def layers(patches: Sequence[tuple[str, str]], env: Mapping[str, str]) -> list[Y
             f'Give the recipe an option {name.lower()} and `env: {{{name}: "${{{name.lower()}}}"}}`. '
             "The value of such an option is masked.",
         )
-    prepare = [{"patch": _literal(_existing(file)), "in": _literal(source)} for source, file in patches]
-    sections = {"prepare": prepare, "env": {name: _literal(value) for name, value in env.items()}}
+    prepare = [{"patch": literal(_existing(file)), "in": literal(source)} for source, file in patches]
+    sections = {"prepare": prepare, "env": {name: literal(value) for name, value in env.items()}}
     given = {name: section for name, section in sections.items() if section}
     return [from_plain({"format": FORMAT, **given}, COMMAND_LINE)] if given else []
 
@@ -32,7 +33,3 @@ def _existing(file: str) -> str:
     if not os.path.isfile(path):
         raise UsageError(f"--patch: {path} is not a file", "Write --patch SOURCE=FILE.")
     return path
-
-
-def _literal(text: str) -> str:
-    return text.replace("${", "$${")

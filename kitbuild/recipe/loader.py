@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,14 +44,13 @@ class LoadedRecipe(NamedTuple):
         return mapping(self.root)
 
 
-def load(file: Path, project: Path | None = None, flags: Sequence[YamlNode] = ()) -> LoadedRecipe:
-    """`flags` are layers that the command line puts on top of the file."""
+def load(file: Path, project: Path | None = None) -> LoadedRecipe:
     layers: dict[Path, YamlNode] = {}
     _add_layers(file, project or file.parent, layers, [])
     own = layers[file.resolve()]
     if "name" not in mapping(own):
         raise own.error("the key 'name' is missing", "Add it. Only a file that others extend needs no name.")
-    return from_layers([*layers.values(), *flags], file)
+    return from_layers(list(layers.values()), file)
 
 
 def from_layers(layers: list[YamlNode], file: Path) -> LoadedRecipe:

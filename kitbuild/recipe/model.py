@@ -15,6 +15,8 @@ Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[int, Meta(ge=1)]
 Name = Annotated[str, Meta(pattern=r"^\w[\w.+-]*$", description="a name of letters, digits and . _ + -")]
 Identifier = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", description="a name like my_name")]
+NeedName = Annotated[str, Meta(pattern=r"^\w[\w+-]*$", description="a name of letters, digits and _ + -")]
+OptionPath = Annotated[str, Meta(pattern=r"^(\w[\w+-]*\.)*\w+$", description="an option, or NEED.OPTION")]
 Text = Annotated[str, Meta(pattern=r"\S", description="some text")]
 Sha256 = Annotated[str, Meta(pattern=r"^([0-9a-fA-F]{64})?$", description="64 hexadecimal digits")]
 Commit = Annotated[str, Meta(pattern=r"^([0-9a-fA-F]{40})?$", description="a full commit id of 40 digits")]
@@ -258,6 +260,16 @@ class PathSource(Source, frozen=True, kw_only=True):
     path: Text
 
 
+class Need(Entry, frozen=True, kw_only=True):
+    """An entry of `needs`: another recipe, whose kit is built first."""
+
+    kind = "recipe"
+    shorthand = True
+
+    recipe: Text
+    options: dict[OptionPath, str] = {}
+
+
 class NamedEntry(Entry, frozen=True, kw_only=True):
     """An entry that an extending recipe can replace, remove, or put its own entries next to."""
 
@@ -494,6 +506,7 @@ class Recipe(Part, frozen=True, kw_only=True):
     options: dict[Identifier, Option] = {}
     variables: dict[Identifier, str] = {}
     requires: list[Requirement] = []
+    needs: dict[NeedName, Need] = {}
     sources: dict[Name, Source] = {}
     prepare: list[AnyPreparation] = []
     env: dict[Identifier, str] = {}

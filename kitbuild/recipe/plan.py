@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -13,12 +13,12 @@ from kitbuild.core.files import key_of
 from kitbuild.core.redaction import Secrets
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.loader import LoadedRecipe
-from kitbuild.recipe.model import Command, Condition, Recipe
+from kitbuild.recipe.model import Command, Condition, Recipe, Requirement
 from kitbuild.recipe.reader import Scope, fields_of, mapping, read, scripts_in
 from kitbuild.recipe.variables import LATE_BUILTINS, Variables, placeholder, placeholders_in
 
 # The options that these sections use select the build's work directory.
-_BUILD_SECTIONS = ("sources", "prepare", "env", "path", "activate", "build")
+_BUILD_SECTIONS = ("needs", "sources", "prepare", "env", "path", "activate", "build")
 _LATE_VARIABLES = {
     "prepare": ("WORK",),
     "env": LATE_BUILTINS,
@@ -50,9 +50,21 @@ class Plan(NamedTuple):
     missing_paths: list[MissingPath]
     script_variables: dict[str, dict[str, str]]  # by script
     secrets: Secrets
+    inherited: Sequence[Requirement] = ()  # the part of `requires` that comes from the needs
 
     def with_recipe(self, **sections: Any) -> Plan:
         return self._replace(recipe=replace(self.recipe, **sections))
+
+    def inheriting(self, needs: Iterable[Plan]) -> Plan:
+        """Adds the run-time requirements of the needs: the kit will hold their libraries."""
+        requires = list(self.recipe.requires)
+        for each in (each for plan in needs for each in plan.recipe.requires if each.runtime):
+            if (plain := replace(each, when={}, unless={})) not in requires:
+                requires.append(plain)
+        return self.with_recipe(requires=requires)._replace(inherited=requires[len(self.recipe.requires) :])
+
+    def need_as_written(self, name: str) -> YamlNode:
+        return mapping(self.loaded.sections["needs"])[name]
 
     def variables_of(self, command: Command) -> dict[str, str]:
         """The variables that a step's or check's scripts can read."""
@@ -114,6 +126,11 @@ def resolve(
     values.update({key: secrets.public(values[key]) for key in ("version", "summary") if key in values})
     for key in {"build", "verify"} & values.keys():
         values[key] = [replace(each, name=secrets.public(each.name)) for each in values[key]]
+    for name in values.get("needs", {}).keys() & values.get("sources", {}).keys():
+        raise mapping(sections["needs"])[name].error(
+            f"'{name}' is both a need and a source, and each is a directory in ${{WORK}}",
+            "Rename one of them.",
+        )
     used = set(variables.used)
     valued = [
         name for name, each in options.items() if name in used or name in given or each.default is not None
@@ -180,3 +197,12 @@ class _SectionScope(Scope):
             in [self._variables.expand(condition, value) for value in values or [""]]
             for name, values in read(condition, Condition, Scope()).items()
         )
+
+
+def sample_options(recipe: Recipe) -> dict[str, str]:
+    """A value for each required option, to show or lint a recipe with."""
+    return {
+        name: next(iter(option.choices or [f"<{name}>"]))
+        for name, option in recipe.options.items()
+        if option.default is None and not option.find
+    }

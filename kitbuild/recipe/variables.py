@@ -66,6 +66,11 @@ def for_display(value: T) -> T:
     return bind(value, {name: f"${{{name}}}" for name in LATE_BUILTINS})
 
 
+def literal(text: str) -> str:
+    """How a recipe writes this text, so that nothing in it is replaced."""
+    return text.replace("${", "$${")
+
+
 def strip_work_prefix(path: str) -> str:
     """A path in `prepare` without its leading ${WORK}/, since such paths are relative to it anyway."""
     return for_display(path.removeprefix(placeholder("WORK") + "/"))

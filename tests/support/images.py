@@ -100,21 +100,30 @@ def make_rpm(directory, name, files=None, post=""):
     assert done.returncode == 0, done.stderr
 
 
+def build_commands(context):
+    """Each `kitbuild build` of the builder stage, with its directory."""
+    for line in stage(context, "builder").splitlines():
+        word, _, text = line.partition(" ")
+        if word == "WORKDIR":
+            directory = text
+        elif "kitbuild build " in text:
+            yield directory, json.loads(text)[2] if text.startswith("[") else text
+
+
 def build_command(context):
-    line = next(each for each in stage(context, "builder").splitlines() if "kitbuild build " in each)
-    text = line.removeprefix("RUN ")
-    return json.loads(text)[2] if text.startswith("[") else text
+    return list(build_commands(context))[-1][1]
 
 
 def build_from(context):
-    """Runs the builder's command here, with the context's own kitbuild, and the context as /build."""
+    """Runs the builder's commands here, with the context's own kitbuild, and the context as /build."""
     launcher = f'kitbuild() {{ "{sys.executable}" -m kitbuild "$@"; }}; '
-    done = subprocess.run(
-        ["/bin/sh", "-c", launcher + build_command(context).replace("/build/", f"{context}/")],
-        cwd=context / "project",
-        env={**os.environ, "PYTHONPATH": str(context), "KITBUILD_HOME": str(context / "cache")},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
+    for directory, command in build_commands(context):
+        done = subprocess.run(
+            ["/bin/sh", "-c", launcher + command.replace("/build/", f"{context}/")],
+            cwd=directory.replace("/build/", f"{context}/"),
+            env={**os.environ, "PYTHONPATH": str(context), "KITBUILD_HOME": str(context / "cache")},
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stderr
     return context / "kit"

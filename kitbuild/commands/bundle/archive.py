@@ -5,6 +5,7 @@ The table alone determines each file's offset. No name, link or mode is ever tak
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import json
 import os
@@ -101,6 +102,12 @@ class BundleReader:
             raise self.damaged(f"it is truncated, at {self._length:,} of {end:,} bytes")
         if self._length > end:
             raise self.damaged(f"it has {self._length:,} bytes, and was written with {end:,}")
+
+    def part(self, contents: Contents) -> BundleReader:
+        """A reader of the same file, for one of `contents.needs`."""
+        reader = copy.copy(self)
+        reader.contents = contents
+        return reader
 
     def extract(self, blob: Blob, target: Path) -> Path:
         """`target` is a new file in a scratch directory."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from kitbuild import steps
 from kitbuild.commands.bundle import archive, compatibility, overrides
@@ -14,7 +15,7 @@ from kitbuild.core.cache import Cache
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import remove, sha256_file
 from kitbuild.core.report import Report, counted
-from kitbuild.engine.build import Build
+from kitbuild.engine.graph import Graph
 from kitbuild.engine.job import Job
 from kitbuild.recipe.model import PathSource
 from kitbuild.sources import downloads
@@ -22,22 +23,39 @@ from kitbuild.sources.fetching import Fetch
 from kitbuild.trees.hashing import hash_cache
 
 
+class _Supply(NamedTuple):
+    """What a bundle supplies to one job."""
+
+    bundle: BundleReader
+    pinned: dict[str, Pinned]
+    replaced: dict[str, Replaced]
+
+
 def build_from(file: Path, job: Job, *, dry_run: bool = False) -> Report:
     with archive.opened(file) as bundle:
-        wanted = _required_sources(bundle, job)
-        compatibility.require_compatible(bundle, job, wanted)
-        contents = bundle.contents
-        replaced = {name: contents.replaced[name] for name in wanted if name in contents.replaced}
-        pinned = {name: contents.pinned[name] for name in wanted if name not in replaced}
-        compatibility.require_same_pins(bundle, job, pinned)
-        job = _with_bundled_sources(job, pinned, replaced)
-        build = Build(job)  # rejects a host that cannot build, before anything is unpacked
+        supplies: dict[Path, _Supply] = {}
+
+        def with_bundle(each: Job) -> Job:
+            supply = supplies[each.out] = _supply(compatibility.part_for(bundle, each, job), each)
+            return _with_bundled_sources(each, supply.pinned, supply.replaced)
+
+        graph = Graph([job], with_bundle)  # rejects a host that cannot build, before anything is unpacked
         if dry_run:
-            return build.explain()
+            return graph.combined(graph.explain())
         with job.cache.in_use():  # so that pruning leaves the unpacked files alone
-            if build.explain()["action"] not in ("nothing", "restore"):
-                _unpack(bundle, job, pinned, replaced)
-            return build.run()
+            for out, report in graph.explain().items():
+                if report["action"] not in ("nothing", "restore"):
+                    _unpack(graph.builds[out].job, *supplies[out])
+            return graph.combined(graph.run())
+
+
+def _supply(bundle: BundleReader, job: Job) -> _Supply:
+    wanted, contents = _required_sources(bundle, job), bundle.contents
+    compatibility.require_compatible(bundle, job, wanted)
+    replaced = {name: contents.replaced[name] for name in wanted if name in contents.replaced}
+    pinned = {name: contents.pinned[name] for name in wanted if name not in replaced}
+    compatibility.require_same_pins(bundle, job, pinned)
+    return _Supply(bundle, pinned, replaced)
 
 
 def offline_fetch(job: Job, name: str) -> Fetch:
@@ -47,7 +65,7 @@ def offline_fetch(job: Job, name: str) -> Fetch:
 
 def _required_sources(bundle: BundleReader, job: Job) -> list[str]:
     """The sources that the bundle must supply: not those on this host or overridden for this build."""
-    bundled, given = bundle.contents.replaced, {*job.request.sources, *job.request.refs}
+    bundled, given = bundle.contents.replaced, {*job.own_flags.sources, *job.own_flags.refs}
     return [
         name
         for name, source in job.plan.recipe.sources.items()
@@ -77,7 +95,7 @@ def _with_bundled_sources(job: Job, pinned: Mapping[str, Pinned], replaced: Mapp
 
 
 def _unpack(
-    bundle: BundleReader, job: Job, pinned: Mapping[str, Pinned], replaced: Mapping[str, Replaced]
+    job: Job, bundle: BundleReader, pinned: Mapping[str, Pinned], replaced: Mapping[str, Replaced]
 ) -> None:
     from kitbuild.commands.bundle import packages
 

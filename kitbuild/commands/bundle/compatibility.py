@@ -15,13 +15,24 @@ from kitbuild.sources import pin_keys
 from kitbuild.sources.lock import Pin
 
 
+def part_for(bundle: BundleReader, job: Job, top: Job) -> BundleReader:
+    """The part of the bundle that is for `job`, which is `top` or one of its needs."""
+    contents, subject = bundle.contents, f"the bundle {bundle.path}"
+    again = f"create one for this build: {_command(top)}"
+    # The bundle of a stack can also build one of its needs alone.
+    named = [each for each in (contents, *contents.needs) if each.recipe == job.plan.recipe.name]
+    if not named:
+        problem = f"not {top.plan.recipe.name}" if job is top else f"without its need {job.plan.recipe.name}"
+        message = f"{subject} was created for the recipe {contents.recipe}, {problem}"
+        raise UsageError(message, f"Give the right bundle, or {again}")
+    options = dependencies.chosen_options(job.plan)
+    return bundle.part(max(named, key=lambda each: each.options == options))
+
+
 def require_compatible(bundle: BundleReader, job: Job, wanted: Collection[str]) -> None:
     """`wanted` are the sources that the bundle has to supply."""
     contents, plan, subject = bundle.contents, job.plan, f"the bundle {bundle.path}"
     again = f"create one for this build: {_command(job)}"
-    if contents.recipe != plan.recipe.name:
-        message = f"{subject} was created for the recipe {contents.recipe}, not {plan.recipe.name}"
-        raise UsageError(message, f"Give the right bundle, or {again}")
     if contents.target != plan.arch:
         message = f"{subject} was created for the target {contents.target}, not {plan.arch}"
         raise UsageError(message, f"Build for {contents.target}, or {again}")
@@ -86,7 +97,9 @@ def _has_source(contents: Contents, job: Job, name: str) -> bool:
 
 
 def _command(job: Job) -> str:
-    words = ["kitbuild", "bundle", job.request.recipe, *_flags(dependencies.chosen_options(job.plan))]
+    top = job.request.part_of
+    options = top.secrets().public_options(top.options) if top else dependencies.chosen_options(job.plan)
+    words = ["kitbuild", "bundle", (top or job.request).recipe, *_flags(options)]
     words += ["--target", job.plan.arch, *(["--host", host_arch()] if job.plan.arch != host_arch() else [])]
     return shlex.join([*words, "--to", "FILE"])
 

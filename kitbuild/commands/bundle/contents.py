@@ -103,6 +103,7 @@ class Contents(_Record, frozen=True):
     packages: list[Packages]
     prefetched: dict[str, Prefetched]  # by the kind of step
     gaps: list[str]  # what the build may fetch and the bundle does not contain
+    needs: list[Contents] = []  # of the whole stack, each with an empty list of its own
 
     def __post_init__(self) -> None:
         for kind, prefetcher in steps.prefetchers().items():
@@ -111,15 +112,12 @@ class Contents(_Record, frozen=True):
 
     @classmethod
     def from_table(cls, table: Any) -> Contents:
-        if isinstance(table, dict):
-            table = dict(table)
-            table["prefetched"] = {kind: table.pop(kind, {}) for kind in steps.prefetchers()}
-        return msgspec.convert(table, cls)
+        return msgspec.convert(_with_prefetched(table), cls)
 
     def table(self) -> dict[str, Any]:
         table = dict(msgspec.to_builtins(self))
         table.update(table.pop("prefetched"))
-        return table
+        return {**table, "needs": [each.table() for each in self.needs]} if self.needs else table
 
     def blobs(self) -> Iterator[Blob]:
         """Yields each file once for every place that it is unpacked to."""
@@ -131,3 +129,16 @@ class Contents(_Record, frozen=True):
             yield from packages.files.values()
         for prefetched in self.prefetched.values():
             yield from prefetched.files.values()
+        for need in self.needs:
+            yield from need.blobs()
+
+
+def _with_prefetched(table: Any) -> Any:
+    """In the table, each kind of step is a key of its own."""
+    if not isinstance(table, dict):
+        return table
+    table = dict(table)
+    table["prefetched"] = {kind: table.pop(kind, {}) for kind in steps.prefetchers()}
+    if isinstance(table.get("needs"), list):
+        table["needs"] = list(map(_with_prefetched, table["needs"]))
+    return table

@@ -20,6 +20,7 @@ from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import fresh_dir, sha256_file
 from kitbuild.core.redaction import redact
+from kitbuild.engine.graph import naming
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
 from kitbuild.runtime.config import load_config
@@ -42,39 +43,60 @@ def pack(
         raise UsageError(f"--python {python} is not a Python version", "Write it like 3.9.")
     job = Job.resolve(request, reporter, host_arch=host)
     writer = BundleWriter(destination)
-    # These are read from the host that builds, and need not exist here.
-    host_sources = {name: source.path for name, source in job.path_sources().items()}
-    job = job.without_sources(host_sources)
+    stack = job.stack()
     with job.cache.in_use(), job.cache.scratch() as scratch:
-        # Created first, so that a tool that this machine lacks is reported early.
-        tools = {kind: prefetch.Collector(job, kind, host, partial=partial) for kind in steps.prefetchers()}
-        from_pip = packages.PackageCollector(job, host, python, fresh_dir(scratch / "packages"))
-        pinned, replaced = _sources(job, writer, scratch / "sources")
-        wheelhouses = from_pip.collect(writer)
-        prefetched = {kind: collector.collect(writer) for kind, collector in tools.items()}
+        packers, parts = {}, {}
+        for number, (prefix, each) in enumerate(stack.items()):
+            with naming(each, len(stack)):
+                packers[prefix] = _Packer(each, host, python, fresh_dir(scratch / str(number)), partial)
+        for prefix, packer in packers.items():
+            with naming(packer.job, len(stack)):
+                parts[prefix] = packer.collect(writer)
+        contents = msgspec.structs.replace(parts[""], needs=list(parts.values())[:-1])
+        with reporter.task("write the bundle") as task:
+            writer.write(contents, task.progress)
+    if unpacked_bytes(contents) > load_config().unpack_limit_gb * 2**30:
+        reporter.warn("the bundle is larger than unpack_limit_gb; raise that on the host that builds")
+    return _report(packers, parts, writer.destination)
+
+
+class _Packer:
+    """Collects what one job fetches. The constructor reports a tool that this machine lacks."""
+
+    def __init__(self, job: Job, host: str, python: str, scratch: Path, partial: bool) -> None:
+        # These are read from the host that builds, and need not exist here.
+        self.host_sources = {name: source.path for name, source in job.path_sources().items()}
+        self.job = job = job.without_sources(self.host_sources)
+        self._host, self._scratch = host, scratch
+        self._tools = {
+            kind: prefetch.Collector(job, kind, host, partial=partial) for kind in steps.prefetchers()
+        }
+        self._pip = packages.PackageCollector(job, host, python, fresh_dir(scratch / "packages"))
+
+    def collect(self, writer: BundleWriter) -> Contents:
+        job = self.job
+        pinned, replaced = _sources(job, writer, self._scratch / "sources")
+        wheelhouses = self._pip.collect(writer)
+        prefetched = {kind: collector.collect(writer) for kind, collector in self._tools.items()}
         gaps = [
             *_network_step_gaps(job),
-            *from_pip.gaps,
-            *(gap for each in tools.values() for gap in each.gaps),
+            *(f"need {name}: the kit that --use gave" for name in job.kits),
+            *self._pip.gaps,
+            *(gap for each in self._tools.values() for gap in each.gaps),
         ]
-        contents = Contents(
+        return Contents(
             format=FORMAT,
             kitbuild=__version__,
             recipe=job.plan.recipe.name,
             options=dependencies.chosen_options(job.plan),
             target=job.plan.arch,
-            host=host,
+            host=self._host,
             pinned=pinned,
             replaced=replaced,
             packages=wheelhouses,
             prefetched=prefetched,
             gaps=[redact(gap) for gap in gaps],
         )
-        with reporter.task("write the bundle") as task:
-            writer.write(contents, task.progress)
-    if unpacked_bytes(contents) > load_config().unpack_limit_gb * 2**30:
-        reporter.warn("the bundle is larger than unpack_limit_gb; raise that on the host that builds")
-    return _report(job, contents, writer.destination, host_sources)
 
 
 def _sources(job: Job, writer: BundleWriter, scratch: Path) -> tuple[dict[str, Pinned], dict[str, Replaced]]:
@@ -90,7 +112,7 @@ def _sources(job: Job, writer: BundleWriter, scratch: Path) -> tuple[dict[str, P
             if record.replaced or request is None:
                 replaced[name] = Replaced(
                     given=redact(job.sources.options.replaced.get(name, "")),
-                    given_ref=job.request.refs.get(name, ""),
+                    given_ref=job.own_flags.refs.get(name, ""),
                     definition=dependencies.definition(job.plan.recipe.sources[name]),
                     **{key: getattr(record, key) for key in ("kind", "address", "ref", "file", "id")},
                     pin=Pin(pin.commit, pin.submodules, pin.sha256),
@@ -117,26 +139,37 @@ def _network_step_gaps(job: Job) -> list[str]:
     ]
 
 
-def _report(job: Job, contents: Contents, file: Path, host_sources: dict[str, str]) -> dict[str, Any]:
+def _report(packers: dict[str, _Packer], parts: dict[str, Contents], file: Path) -> dict[str, Any]:
+    """The keys of `packers` and `parts` are the prefixes of their flags."""
+    top, wheelhouses = parts[""], [each for part in parts.values() for each in part.packages]
     return {
-        "recipe": contents.recipe,
+        "recipe": top.recipe,
         "bundle": str(file),
         "bytes": file.stat().st_size,
         "sha256": sha256_file(file),
-        "options": contents.options,
-        "target": contents.target,
-        "host": contents.host,
-        "sources": msgspec.to_builtins(job.sources.records()),
-        "packages": sorted(
-            {name for each in contents.packages for name in each.files if name.endswith(".whl")}
-        ),
+        "options": top.options,
+        "target": top.target,
+        "host": top.host,
+        "sources": [
+            {**msgspec.to_builtins(record), "name": prefix + record.name}
+            for prefix, packer in packers.items()
+            for record in packer.job.sources.records()
+        ],
+        "packages": sorted({name for each in wheelhouses for name in each.files if name.endswith(".whl")}),
         **{
-            f"{kind}_downloads": prefetcher.count(contents.prefetched[kind].files)
+            f"{kind}_downloads": prefetcher.count(
+                {name: blob for part in parts.values() for name, blob in part.prefetched[kind].files.items()}
+            )
             for kind, prefetcher in steps.prefetchers().items()
         },
-        "gaps": contents.gaps,
+        "gaps": [
+            f"{part.recipe}: {gap}" if prefix else gap for prefix, part in parts.items() for gap in part.gaps
+        ],
         # Relative paths are copied together with the recipe.
         "host_sources": {
-            name: path for name, path in host_sources.items() if os.path.isabs(os.path.expanduser(path))
+            prefix + name: path
+            for prefix, packer in packers.items()
+            for name, path in packer.host_sources.items()
+            if os.path.isabs(os.path.expanduser(path))
         },
     }

@@ -18,6 +18,7 @@ from kitbuild.core.errors import BuildError, HostError, KitbuildError, PatchErro
 from kitbuild.core.files import key_of, remove
 from kitbuild.core.process import ExitStatus
 from kitbuild.engine import worktree
+from kitbuild.engine.graph import with_built_needs
 from kitbuild.engine.hostinfo import HostInfo, inspect_host
 from kitbuild.engine.job import Job
 from kitbuild.engine.prepare import Preparer
@@ -57,6 +58,7 @@ class Collector:
         work_dir = WorkDir(job.cache, f"{job.plan.recipe.name}-bundle-{job.project_id}")
         with self._tolerating_failure(), work_dir.locked(on_wait=self._note_wait):
             work_dir.empty()
+            job = self._job = with_built_needs(job)  # the tool may read their files
             self._prepare(work_dir)
             self._run_steps(StepRunner(job, self._host, work_dir), downloads)
             remove(work_dir.root)

@@ -13,7 +13,7 @@ import msgspec
 
 from kitbuild.commands.image import context, network
 from kitbuild.commands.image.container_engine import ContainerEngine
-from kitbuild.commands.image.inputs import BUILT_KIT, ContextInputs
+from kitbuild.commands.image.inputs import BUILT_KIT, stack_inputs
 from kitbuild.commands.image.options import ImageOptions
 from kitbuild.commands.image.spec import ImageSpec, required_arch
 from kitbuild.commands.image.verifier import ImageVerifier
@@ -44,35 +44,39 @@ from kitbuild.sources.origin import SourceRecord
 def from_recipe(request: Request, options: ImageOptions, reporter: Reporter) -> Report:
     """Builds the kit in a container, then packs it. This host needs none of the recipe's requirements."""
     outputs = [path.absolute() for path in (options.emit, options.oci) if path]
-    job = _native_job(replace(request, skip=outputs), reporter)
-    spec = ImageSpec(job.plan, options.base)
+    job = _native_job(replace(request, skip=outputs, exact=True), reporter)
+    jobs = job.stack()
+    spec = ImageSpec(job.plan, options.base, needs=[each.plan for each in jobs.values()][:-1])
     with _open_builder(options, spec, reporter) as builder:
-        inputs = ContextInputs(job)
-        if request.locked and inputs.unpinned:
-            job.sources.ids()  # raises an error that names the missing pin
-        if not options.rpms and (needs := inputs.system_requirements()):
-            reporter.warn(f"without --rpms, the base image must have {', '.join(needs)}")
+        stack = stack_inputs(job)
+        for inputs in stack if request.locked else ():
+            inputs.require_pins()
+        installed = dict.fromkeys(name for inputs in stack for name in inputs.system_requirements())
+        if installed and not options.rpms:
+            reporter.warn(f"without --rpms, the base image must have {', '.join(installed)}")
         engine = builder.start_engine() if options.builds else None
         if engine:
-            inputs.pin_floating_sources()
-        elif floating := inputs.floating:
+            for inputs in stack:
+                inputs.pin_floating_sources()
+        elif floating := [prefix + name for prefix, inputs in zip(jobs, stack) for name in inputs.floating]:
             advice = f"to pin it, first run: {job.request.command('lock')}"
             reporter.warn(f"no pin for source {', '.join(floating)}; {advice}")
+        credentials = {name: text for inputs in stack for name, text in inputs.credentials().items()}
         if options.emit:
-            context.for_recipe(builder.new_context(), spec, inputs, options.rpm_files())
-            builder.publish_context([*inputs.credentials(), *spec.credentials()])
+            context.for_recipe(builder.new_context(), spec, stack, options.rpm_files())
+            builder.publish_context([*credentials, *spec.credentials()])
         if not engine:
             return builder.report(spec)
         directory = builder.new_context()
-        context.for_recipe(directory, spec, inputs, options.rpm_files())
-        private = network.write(directory, inputs.credentials())
+        context.for_recipe(directory, spec, stack, options.rpm_files())
+        private = network.write(directory, credentials)
         stage = engine.build("build the kit", directory, "builder", private, cache=options.cache)
         with engine.container(stage, ["true"]) as name:
             engine.copy(f"{name}:{BUILT_KIT}", builder.scratch / "kit")
         kit = Kit.open(builder.scratch / "kit")
         kit.require_intact()
         # The builder stage saw the copied sources as plain directories.
-        sources = [inputs.copied_records.get(each.name, each) for each in kit.manifest.sources]
+        sources = [stack[-1].copied_records.get(each.name, each) for each in kit.manifest.sources]
         return builder.pack(engine, _spec_of(kit, job.plan.given, spec.base), kit, sources)
 
 
@@ -205,7 +209,7 @@ def _open_builder(options: ImageOptions, spec: ImageSpec, reporter: Reporter) ->
 def _native_job(request: Request, reporter: Reporter) -> Job:
     """Resolves the job as a native build for --target, or else for the recipe's required architecture."""
     job = Job.resolve(request, reporter, host_arch=target_arch(request.target))
-    required = required_arch(job.plan)
+    required = required_arch(each.plan for each in job.stack().values())
     if required is None or required == job.plan.arch or "arch" in request.waive:
         return job
     if request.target:
@@ -225,20 +229,24 @@ def _require_match(manifest: Manifest, expected: Request) -> Mapping[str, str]:
     Returns the request's options, which supply the values that the manifest has redacted.
     """
     hint = "--kit packs an existing kit unchanged. Build the kit that you want first, or omit --kit."
-    if any((expected.sources, expected.refs, expected.patches, expected.env, expected.waive, expected.jobs)):
-        raise UsageError("--source, --ref, --patch, --env, --waive and -j cannot be used with --kit", hint)
+    changes = (expected.sources, expected.refs, expected.patches, expected.env, expected.use)
+    if any((*changes, expected.waive, expected.jobs)):
+        flags = "--source, --ref, --patch, --env, --use, --waive and -j"
+        raise UsageError(f"{flags} cannot be used with --kit", hint)
     name = manifest.name
     if expected.recipe and expected.recipe != name:
         project = expected.project.resolve()
         name = loader.load(catalog.find_recipe(expected.recipe, project), project).recipe.name
     requested = {"the recipe": name, "the target": normal_arch(expected.target or manifest.arch)}
+    options = {f"{need.name}.{key}": value for need in manifest.needs for key, value in need.options.items()}
+    options.update(manifest.options)
     for key, public in expected.secrets().public_options(expected.options).items():
-        value, stored = expected.options[key], manifest.options.get(key)
+        value, stored = expected.options[key], options.get(key)
         if stored != value and not (stored == MASK and is_secret_name(key)):
             requested[f"the option {key}"] = public
     actual = {"the recipe": manifest.name, "the target": manifest.arch}
-    actual.update({f"the option {key}": value for key, value in manifest.options.items()})
+    actual.update({f"the option {key}": value for key, value in options.items()})
     for what, value in requested.items():
         if actual.get(what) != value:
             raise UsageError(f"{what} of this kit is {actual.get(what, 'not set')}, not {value}", hint)
-    return expected.options
+    return {key: value for key, value in expected.options.items() if key in manifest.options}

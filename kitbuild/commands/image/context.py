@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
+import posixpath
 import re
 import shlex
 import shutil
@@ -31,21 +32,25 @@ _CHECKSUM_FILE = ".kitbuild-context"
 
 
 class _Build(NamedTuple):
-    """The template's values for the builder stage."""
+    """The template's values for one build in the builder stage."""
 
+    root: str  # the directory of its project and inputs
+    copied: list[str]  # those of the two that the context has, by their paths there
     command: str
     unpinned: list[str]
-    has_inputs: bool
-    has_host_files: bool
 
 
-def for_recipe(directory: Path, spec: ImageSpec, inputs: ContextInputs, rpms: Sequence[Path]) -> None:
-    inputs.write(directory)
+def for_recipe(
+    directory: Path, spec: ImageSpec, stack: Sequence[ContextInputs], rpms: Sequence[Path]
+) -> None:
+    builds = []
+    for inputs in stack:
+        inputs.write(directory)
+        names = [posixpath.relpath(f"{inputs.root}/{name}", "/build") for name in ("inputs", "project")]
+        copied = [name for name in names if (directory / name).exists()]
+        builds.append(_Build(inputs.root, copied, inputs.command(), inputs.unpinned))
     _write_kitbuild(directory)
-    build = _Build(
-        inputs.command(), inputs.unpinned, (directory / "inputs").exists(), (directory / "host").exists()
-    )
-    _write_common(directory, spec, inputs.records(), rpms, build=build)
+    _write_common(directory, spec, stack[-1].records(), rpms, builds=builds)
 
 
 def for_kit(
@@ -112,7 +117,7 @@ def _write_common(
     sources: Sequence[SourceRecord],
     rpms: Sequence[Path],
     *,
-    build: _Build | None = None,
+    builds: Sequence[_Build] = (),
     key: str = "",
     checker: SystemPackages | None = None,
 ) -> None:
@@ -124,7 +129,8 @@ def _write_common(
         version=__version__,
         spec=spec,
         plan=spec.plan,
-        build=build,
+        builds=builds,
+        has_host_files=(directory / "host").exists(),
         key=key,
         rpms=bool(rpms),
         labels=spec.labels(sources),

@@ -7,13 +7,15 @@ import os
 import posixpath
 import shlex
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from kitbuild.commands.image.recipe_files import PROJECT, recipe_files
+from kitbuild.commands.image.recipe_files import recipe_files
 from kitbuild.core.files import write_atomically, write_json
 from kitbuild.engine.job import Job
 from kitbuild.engine.prepare import Operation, Preparer
+from kitbuild.kit.manifest import DOCUMENTS
 from kitbuild.recipe import model
 from kitbuild.recipe.variables import for_display
 from kitbuild.sources.addresses import local_path
@@ -27,12 +29,28 @@ BUILT_KIT = "/build/kit"
 _SYSTEM_DIRS = ("/usr", "/opt", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/dev", "/proc", "/sys")
 
 
-class ContextInputs:
-    """The files that a recipe's build reads from this host, and their paths in the builder stage."""
+def stack_inputs(top: Job) -> list[ContextInputs]:
+    """The inputs of each need, in the order of building, and then those of `top`."""
+    *needs, _ = top.stack().values()
+    kits = {job.out: f"/build/needs/{number}/kit" for number, job in enumerate(needs, 1)}
+    return [ContextInputs(job, {**kits, top.out: BUILT_KIT}) for job in (*needs, top)]
 
-    def __init__(self, job: Job) -> None:
-        self._job, self._plan, self._sources = job, job.plan, job.sources
-        self._files = recipe_files(job.plan.loaded)
+
+class ContextInputs:
+    """The files that a recipe's build reads from this host, and their paths in the builder stage.
+
+    Each job has a project of its own there, beside its kit. `kits` gives these by the jobs' directories.
+    """
+
+    def __init__(self, job: Job, kits: Mapping[Path, str]) -> None:
+        self._job, self._plan, self._sources, self._kits = job, job.plan, job.sources, kits
+        self.root = posixpath.dirname(kits[job.out])
+        self._project, self._inputs = f"{self.root}/project", f"{self.root}/inputs"
+        self._setting_prefix = "".join(f"{part}-" for part in self.root.split("/")[2:])
+        self._files = {
+            file: each._replace(setting=self._setting_prefix + each.setting)
+            for file, each in recipe_files(job.plan.loaded, self._project).items()
+        }
         self._preparer = Preparer(job)
         self._copied = [name for name in job.sources.origins if self._is_copied(name)]
         self._remote = [
@@ -44,6 +62,10 @@ class ContextInputs:
         self._snapshots = local.snapshots()
         self.copied_records = {record.name: record for record in local.records()}
         self._builder_paths = {name: self._builder_path(name) for name in self._copied}
+
+    def require_pins(self) -> None:
+        if self.unpinned:
+            self._sources.ids()  # raises an error that names the missing pin
 
     def pin_floating_sources(self) -> None:
         """Pins the floating sources, so that a branch with new commits invalidates the layer cache."""
@@ -71,7 +93,7 @@ class ContextInputs:
         """The files that the builder stage reads from settings/, because they contain credentials."""
         given = self._plan.given
         public = self._plan.secrets.public_options(given)
-        files = {f"option-{name}": value for name, value in given.items() if public[name] != value}
+        files = {self._option_file(name): value for name, value in given.items() if public[name] != value}
         return {**files, **{each.setting: each.original for each in self._files.values() if each.original}}
 
     def system_requirements(self) -> list[str]:
@@ -89,15 +111,18 @@ class ContextInputs:
         request, name = self._job.request, self._plan.recipe.name
         secret = self.credentials()
         options = "".join(
-            f' -o "{key}=$(cat /build/settings/option-{key})"'
-            if f"option-{key}" in secret
+            f' -o "{key}=$(cat /build/settings/{self._option_file(key)})"'
+            if self._option_file(key) in secret
             else f" -o {shlex.quote(f'{key}={value}')}"
             for key, value in self._plan.given.items()
         )
+        kits = {need: self._kits[job.out] for need, job in self._job.needs.items()}
+        kits.update({need: self._supplied_kit(need) for need in self._job.kits})
+        options += "".join(f" --use {shlex.quote(f'{need}={kit}')}" for need, kit in kits.items())
         moved = {
             key: destination
             for key, destination in self._builder_paths.items()
-            if not destination.startswith(PROJECT)
+            if not destination.startswith(self._project)
         }
         flags = [word for key, destination in moved.items() for word in ("--source", f"{key}={destination}")]
         flags += [word for kind in request.waive for word in ("--waive", kind)]
@@ -112,22 +137,23 @@ class ContextInputs:
         elif not moved:  # `lock` would fetch the sources that these replace
             commands.append(f"kitbuild lock {shlex.quote(name)}{options}")
             flags.insert(0, "--locked")
-        commands.append(
-            f"kitbuild build {shlex.quote(name)}{options} {shlex.join([*flags, '--out', BUILT_KIT])}"
-        )
+        flags += ["--out", self._kits[self._job.out]]
+        commands.append(f"kitbuild build {shlex.quote(name)}{options} {shlex.join(flags)}")
         return " && ".join([*commands, "rm -rf /build/cache"])
 
     def write(self, context: Path) -> None:
         plan, recipe = self._plan, self._plan.recipe
         for each in self._files.values():
             write_atomically(_in_context(context, each.path), each.text.encode())
-        self._write_lock(_in_context(context, f"{PROJECT}/kitbuild.lock"))
+        self._write_lock(_in_context(context, f"{self._project}/kitbuild.lock"))
         for name, destination in self._builder_paths.items():
             location = Path(self._sources.origins[name].location)
-            if self._override_archive(name) or (destination.startswith(PROJECT) and location.is_file()):
+            if self._override_archive(name) or (destination.startswith(self._project) and location.is_file()):
                 _copy_file(location, _in_context(context, destination))
             else:
                 _export(self._snapshots[name], _in_context(context, destination))
+        for name, kit in self._job.kits.items():
+            kit.export([*kit.manifest.files, *DOCUMENTS], _in_context(context, self._supplied_kit(name)))
         for operation in self._preparer.operations:
             self._write_patch(context, operation)
         for copy in (*recipe.prepare, *recipe.artifacts):
@@ -147,6 +173,12 @@ class ContextInputs:
         paths = [value for name, value in plan.options.items() if recipe.options[name].is_path]
         for path in filter(os.path.isabs, [*(each.directory for each in recipe.path), *paths]):
             self._copy_host_path(context, path)
+
+    def _option_file(self, option: str) -> str:
+        return f"{self._setting_prefix}option-{option}"
+
+    def _supplied_kit(self, need: str) -> str:
+        return f"{self._inputs}/{need}"
 
     def _directory_of(self, entry: model.Entry) -> str:
         """Where the entry's relative paths start in the builder stage."""
@@ -172,14 +204,14 @@ class ContextInputs:
         if patch and isinstance(entry, model.Series):
             series = self._preparer.series_dir(entry)
             # Two files of a recipe may each have their own series with one name.
-            root_dir = self._directory_of(entry) if len(self._files) > 1 else PROJECT
+            root_dir = self._directory_of(entry) if len(self._files) > 1 else self._project
             destination = posixpath.join(root_dir, "patches", entry.series)
             for name in ("series", patch.name):
                 _copy_file(series / name, _in_context(context, f"{destination}/{name}"))
         elif patch and isinstance(entry, model.PatchFile) and not self._is_installed(entry.patch):
             beside = (entry.base / entry.patch).is_file()
             root, destination = (
-                (entry.base, self._directory_of(entry)) if beside else (self._job.project, PROJECT)
+                (entry.base, self._directory_of(entry)) if beside else (self._job.project, self._project)
             )
             _copy_file(root / entry.patch, _in_context(context, posixpath.join(destination, entry.patch)))
 
@@ -218,7 +250,7 @@ class ContextInputs:
             if destination.startswith(f"{posixpath.dirname(directory)}/") and leaves_dir != in_own_dir:
                 return destination
         file = self._override_archive(name)
-        return f"/build/inputs/{name}/{file.name}" if file else f"/build/inputs/{name}"
+        return f"{self._inputs}/{name}/{file.name}" if file else f"{self._inputs}/{name}"
 
     def _override_archive(self, name: str) -> Path | None:
         """The archive given with --source, if any. It is copied as is, so the manifest keeps its checksum."""
@@ -248,7 +280,7 @@ def _declared_record(name: str, source: model.Source) -> SourceRecord:
 def _in_context(context: Path, destination: str) -> Path:
     """Maps a path in the builder stage to its location in the context."""
     path = Path(posixpath.normpath(destination))
-    own = path.is_relative_to(PROJECT) or path.is_relative_to("/build/inputs")
+    own = any(map(path.is_relative_to, ("/build/project", "/build/inputs", "/build/needs")))
     return context / path.relative_to("/build") if own else context / "host" / path.relative_to("/")
 
 

@@ -10,8 +10,6 @@ from kitbuild.recipe.credentials import redact_written, without_credentials
 from kitbuild.recipe.loader import LoadedRecipe
 from kitbuild.recipe.model import FORMAT
 
-PROJECT = "/build/project"
-
 
 class RecipeFile(NamedTuple):
     """One file of the recipe, as the builder stage gets it."""
@@ -26,20 +24,20 @@ class RecipeFile(NamedTuple):
         return f"{self.directory}/recipe.yaml"
 
 
-def recipe_files(loaded: LoadedRecipe) -> dict[str, RecipeFile]:
+def recipe_files(loaded: LoadedRecipe, project: str) -> dict[str, RecipeFile]:
     """By their paths on this host. The first is the one to build.
 
     Each file gets a directory of its own, because its relative paths start there.
     """
     name, layers = loaded.recipe.name, loaded.layers
-    main = f"{PROJECT}/recipes/{name}"
+    main = f"{project}/recipes/{name}"
     if len(layers) == 1:
         text = loaded.file.read_bytes().decode()
         return {layers[0].file: _file(loaded, layers[0].plain(), main, "recipe.yaml", text)}
     files = {}
     for number, layer in enumerate(layers, 1):
         written = {key: value for key, value in layer.plain().items() if key != "extends"}
-        directory = f"{PROJECT}/extended/{number}/{Path(layer.file).parent.name or name}"
+        directory = f"{project}/extended/{number}/{Path(layer.file).parent.name or name}"
         files[layer.file] = _file(loaded, written, directory, f"recipe-{number}.yaml")
     extends = [os.path.relpath(each.path, main) for each in files.values()]
     return {"": _file(loaded, {"format": str(FORMAT), "name": name, "extends": extends}, main, ""), **files}

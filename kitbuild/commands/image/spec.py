@@ -87,14 +87,15 @@ class ImageSpec:
     """Describes the contents of an image.
 
     `kit_files` are the file names of a finished kit. Without them, the recipe decides whether the kit has
-    wheels.
+    wheels. `needs` are the plans that the builder stage builds first.
     """
 
-    def __init__(self, plan: Plan, base: str | None, kit_files: Iterable[str] | None = None) -> None:
-        self.plan, self.recipe = plan, plan.recipe
+    def __init__(
+        self, plan: Plan, base: str | None, kit_files: Iterable[str] | None = None, needs: Sequence[Plan] = ()
+    ) -> None:
+        self.plan, self.recipe, self._stack = plan, plan.recipe, [*needs, plan]
         self.base = base or self._default_base()
         self.wheels = self._wheels(kit_files)
-        self._toolchain = _ImageToolchain(plan)
 
     def credentials(self) -> dict[str, str]:
         """The files that the staging stage reads from settings/, because they contain credentials."""
@@ -108,18 +109,14 @@ class ImageSpec:
 
     def build_packages(self) -> SystemPackages:
         own = ToolRequirement(tool="python3")
-        return SystemPackages.of(
-            [
-                _BUILDER_PACKAGES,
-                own,
-                *hostinfo.build_requirements(self._toolchain),
-                *self._check_requirements(),
-            ]
-        )
+        found = [_BUILDER_PACKAGES, own]
+        for plan in self._stack:
+            found += [*hostinfo.build_requirements(_ImageToolchain(plan)), *_check_requirements(plan.recipe)]
+        return SystemPackages.of(found)
 
     def optional_packages(self) -> list[str]:
         """The tools that the builder may turn out to need. Not every distribution has them."""
-        sources = self.recipe.sources.values()
+        sources = [each for plan in self._stack for each in plan.recipe.sources.values()]
         may_have_lfs = any(isinstance(each, model.GitSource) and each.lfs is not False for each in sources)
         has_rpm = any(
             isinstance(each, model.UrlSource) and ".rpm" in each.url + each.inner for each in sources
@@ -134,7 +131,7 @@ class ImageSpec:
 
     def check_packages(self) -> SystemPackages:
         """The packages that only the checks need. They are not installed in the final image."""
-        return SystemPackages.of(self._check_requirements())
+        return SystemPackages.of(_check_requirements(self.recipe))
 
     def library_path(self) -> list[str]:
         own = self.recipe.env.get("LD_LIBRARY_PATH", "").replace(placeholder("OUT"), KIT).split(":")
@@ -178,8 +175,8 @@ class ImageSpec:
     def _default_base(self) -> str:
         if self.recipe.image.base:
             return validated_base("image.base", self.recipe.image.base)
-        kunpeng = required_arch(self.plan) == "aarch64" or any(
-            need.kind == "rpm" for need in self.recipe.requires
+        kunpeng = required_arch(self._stack) == "aarch64" or any(
+            need.kind == "rpm" for plan in self._stack for need in plan.recipe.requires
         )
         return KUNPENG_BASE if kunpeng else OTHER_BASE
 
@@ -199,18 +196,20 @@ class ImageSpec:
         files = {f"requirement-{number}": entry for number, entry in enumerate(private, 1)}
         return Wheels(tool, sorted(extra_packages.difference(private)), files)
 
-    def _check_requirements(self) -> list[Requirement]:
-        stated: list[Requirement] = [
-            need for need in self.recipe.requires if need.stage == "verify" and not need.runtime
-        ]
-        if any(programs_named(script) for check in self.recipe.verify for script in scripts_in(check)):
-            stated.append(Requirement(dnf=["gcc", "gcc-c++"], apt=["gcc", "g++", "libc6-dev"]))
-        return _with_packages(stated)
+
+def _check_requirements(recipe: model.Recipe) -> list[Requirement]:
+    stated: list[Requirement] = [
+        need for need in recipe.requires if need.stage == "verify" and not need.runtime
+    ]
+    if any(programs_named(script) for check in recipe.verify for script in scripts_in(check)):
+        stated.append(Requirement(dnf=["gcc", "gcc-c++"], apt=["gcc", "g++", "libc6-dev"]))
+    return _with_packages(stated)
 
 
-def required_arch(plan: Plan) -> str | None:
-    """The architecture that a plan requires, or None if it allows several."""
-    requirements = [need for need in plan.recipe.requires if isinstance(need, model.ArchRequirement)]
+def required_arch(plans: Iterable[Plan]) -> str | None:
+    """The architecture that one of the plans requires, or None if they allow several."""
+    stated = (need for plan in plans for need in plan.recipe.requires)
+    requirements = [need for need in stated if isinstance(need, model.ArchRequirement)]
     return next((normal_arch(need.arch[0]) for need in requirements if len(need.arch) == 1), None)
 
 

@@ -72,7 +72,7 @@ class InputChange(_Record, kw_only=True):
 class Failure(_Record, kw_only=True):
     """The reason why a build failed."""
 
-    kind: str  # the error's kind, or image, slurm or internal
+    kind: str  # the error's kind, or image, need, slurm or internal
     message: str
     hint: str = ""
     step: Optional[str] = None

@@ -50,6 +50,7 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
     sandbox: bool
     image: Optional[ImageEntry]
     slurm: Slurm
+    after: list[str] = []  # the builds of its needs
 
     def request(self, refs: dict[str, str] | None = None, out: Path | None = None) -> Request:
         return Request(
@@ -131,7 +132,42 @@ def load(file: Path, project: Path) -> Matrix:
                     )
                 lines[kind, name] = node.line
             matrix.variants.append(variant)
-    return matrix
+    return matrix._replace(variants=_with_needs(matrix.variants))
+
+
+def _with_needs(listed: list[Variant]) -> list[Variant]:
+    """Gives each need a build before those that need it: one of the listed builds, or else a new one."""
+    jobs: dict[str, Job] = {}
+    for variant in listed:
+        with suppress(RecipeError):
+            jobs[variant.name] = Job.resolve(variant.request())
+    known = {_identity(jobs[each.name]): each for each in reversed(listed) if each.name in jobs}
+    taken = {each.name for each in listed}
+    ordered: dict[str, Variant] = {}
+
+    def for_need(need: Job, user: Variant) -> Variant:
+        identity, request = _identity(need), need.request
+        if identity not in known:
+            name = need.kit_name if need.kit_name not in taken else f"{need.kit_name}-{identity[:8]}"
+            taken.add(name)
+            flags = {"options": request.options, "track": request.refs, "sources": request.sources}
+            known[identity] = replace(user, name=name, recipe=request.recipe, image=None, **flags)
+        return known[identity]
+
+    def add(variant: Variant, job: Job | None) -> str:
+        if variant.name not in ordered:
+            after = [add(for_need(need, variant), need) for need in job.needs.values()] if job else []
+            ordered[variant.name] = replace(variant, after=list(dict.fromkeys(after)))
+        return variant.name
+
+    for variant in listed:
+        add(variant, jobs.get(variant.name))
+    return list(ordered.values())
+
+
+def _identity(job: Job) -> str:
+    request = job.request
+    return key_of(str(job.plan.loaded.file), job.kit_name, request.refs, request.sources, request.sandbox)
 
 
 def _combinations(entry: BuildEntry, node: YamlNode) -> list[dict[str, str]]:
@@ -207,23 +243,31 @@ def _validated(variant: Variant, directory: Path, node: YamlNode) -> Variant:
     try:
         with suppress(RecipeError):
             job = Job.resolve(variant.request())
-            recipe = job.plan.recipe
-            paths = {name for name, option in recipe.options.items() if option.is_path}
             return replace(
                 variant,
                 options={
-                    name: resolve_address(value, directory) if value and name in paths else value
+                    name: resolve_address(value, directory) if value and _is_path(job, name) else value
                     for name, value in variant.options.items()
                 },
                 # Drop the sources that only other builds of the matrix use.
-                track={name: ref for name, ref in variant.track.items() if name in recipe.sources},
-                sources={name: where for name, where in variant.sources.items() if name in recipe.sources},
+                track={name: ref for name, ref in variant.track.items() if _is_used(job, name)},
+                sources={name: where for name, where in variant.sources.items() if _is_used(job, name)},
             )
     except FlagError as error:
         raise node.error(f"{_KEYS[error.flag]}: {error.problem}", error.hint) from None
     except UsageError as error:
         raise node.error(error.message, error.hint) from None
     return variant
+
+
+def _is_path(job: Job, option: str) -> bool:
+    owner, name = job.owner_of(option)
+    return owner is not None and owner.plan.recipe.options[name].is_path
+
+
+def _is_used(job: Job, source: str) -> bool:
+    owner, name = job.owner_of(source)
+    return owner is not None and name in owner.plan.recipe.sources
 
 
 def _unique_names(variant: Variant, node: YamlNode) -> Iterator[tuple[str, str, str]]:

@@ -87,7 +87,9 @@ class _Run:
             build_history.kits.append(self._night.id)
             self._dir.save(self._history)
             result.command = variant.request().command()
-            if variant.track:
+            if failure := one_build.failure_of_needs(variant, self._results):
+                result.fail(failure)
+            elif variant.track:
                 self._resolve_tracked(variant, result, builds_here)
             if result.failure:
                 self._finish_build(variant)

@@ -6,8 +6,8 @@ import os
 import shutil
 import time
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Optional
@@ -21,9 +21,10 @@ from kitbuild.commands.nightly.history import Failure, Result
 from kitbuild.commands.nightly.matrix import Variant
 from kitbuild.core.errors import KitbuildError, UsageError
 from kitbuild.core.events import Event, Reporter
-from kitbuild.core.files import key_of
+from kitbuild.core.files import key_of, remove
 from kitbuild.core.redaction import redact
 from kitbuild.engine.build import Build
+from kitbuild.engine.graph import with_built_needs
 from kitbuild.engine.job import Job
 from kitbuild.host import facts
 from kitbuild.kit.kit import Kit
@@ -51,9 +52,20 @@ def run(spec: BuildSpec, result: Result, reporter: Reporter) -> None:
         request = variant.request(spec.commits, root / report_dir.kit_path(variant.name, spec.night))
         # Skip the report directory, or a path source that contains it would change in every run.
         job = Job.resolve(replace(request, skip=[root], internal_out=True), reporter)
-        _build(spec, job, result)
+        copies = root / report_dir.NEEDS / variant.name
+        with job.cache.in_use(), ExitStack() as stack:
+            stack.callback(remove, copies)
+            # The cache has the kits of the needs, because they are earlier builds of this run.
+            _build(spec, with_built_needs(job, lambda need: need.moved_to(copies / need.kit_name)), result)
         if variant.image:
             _make_image(spec, result, reporter)
+
+
+def failure_of_needs(variant: Variant, results: Mapping[str, Result]) -> Failure | None:
+    """A need whose image failed still has a good kit."""
+    failed = [name for name in variant.after if (each := results[name].failure) and each.kind != "image"]
+    message = f"it was not built, because it needs {', '.join(failed)}, which failed"
+    return Failure(kind="need", message=message, hint="Fix that build.") if failed else None
 
 
 @contextmanager
@@ -104,17 +116,16 @@ def append_log(log: Path, text: str, other_log: str | Path | None = None) -> Non
 
 def _build(spec: BuildSpec, job: Job, result: Result) -> None:
     build = Build(job)
-    with job.cache.in_use():
-        inputs = build.inputs(job.sources.ids())
-        result.ingredients = build_inputs_of(build, inputs)
-        for kit in spec.kits:
-            present = _intact_kit(job, Path(spec.directory, kit))
-            if present and present.manifest.key == inputs.kit_key:
-                result.status, result.action, result.kit = "unchanged", "nothing", kit
-                result.key, result.figures = inputs.kit_key, _figures(present.manifest.checks)
-                job.reporter.note("no input changed")
-                return
-        report = build.run()
+    inputs = build.inputs(job.sources.ids())
+    result.ingredients = build_inputs_of(build, inputs)
+    for kit in spec.kits:
+        present = _intact_kit(job, Path(spec.directory, kit))
+        if present and present.manifest.key == inputs.kit_key:
+            result.status, result.action, result.kit = "unchanged", "nothing", kit
+            result.key, result.figures = inputs.kit_key, _figures(present.manifest.checks)
+            job.reporter.note("no input changed")
+            return
+    report = build.run()
     result.status, result.action = "built", report["action"]
     result.key, result.kit = report["key"], report_dir.kit_path(result.name, spec.night)
     result.figures = _figures(msgspec.convert(report["checks"], list[CheckResult]))

@@ -24,6 +24,8 @@ from kitbuild.core.files import LockBusy, locked, read_cached_json, remove, unwr
 from kitbuild.kit.kit import Kit, format_modifications
 
 PAGE, REPORT, JUNIT, HISTORY = "index.html", "report.json", "junit.xml", "history.json"
+_STATE = ".kitbuild-nightly"
+NEEDS = f"{_STATE}/needs"  # copies of the kits that running builds need
 _SAFE_NAME = re.compile(r"\w[\w.+-]*|\+[\w.+-]*")
 
 
@@ -41,7 +43,7 @@ class ReportDir:
     def __init__(self, root: Path, reporter: Reporter) -> None:
         self.root = root.resolve()
         self._reporter = reporter
-        self._state_dir = self.root / ".kitbuild-nightly"
+        self._state_dir = self.root / _STATE
         self.slurm_token_file = self._state_dir / "slurm"
 
     @contextmanager
@@ -56,6 +58,7 @@ class ReportDir:
                     "Wait for it to end, or choose another directory with --report.",
                 ) from None
             remove(self._state_dir / "trash")
+            remove(self.root / NEEDS)
             yield
 
     def load(self, night: str) -> History:

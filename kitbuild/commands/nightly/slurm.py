@@ -99,7 +99,7 @@ def work(file: Path, reporter: Reporter) -> Report:
         one_build.run(spec, result, reporter)
     finally:
         write_json(file.with_name("result.json"), result.to_data())
-    return {"exit_code": 0 if result.good else 1}
+    return {"exit_code": 0 if result.kit else 1}  # even if its image failed, other jobs can build on the kit
 
 
 def cancel_leftovers(token_file: Path, reporter: Reporter) -> None:
@@ -149,10 +149,12 @@ class Cluster:
             scratch.chmod(0o700)  # a job file may contain credentials
             try:
                 submitted = []
-                for spec in specs:
+                # Fetch first: Slurm soon forgets a job that has ended, and then none can depend on it.
+                for spec in list(specs):
                     result = results[spec.variant.name]
                     with one_build.recording(result, Path(spec.directory), self._reporter) as reporter:
-                        submitted.append(self._submit(spec, result, scratch / result.name))
+                        after = [job["id"] for name in spec.variant.after if (job := results[name].job)]
+                        submitted.append(self._submit(spec, result, scratch / result.name, after))
                         result.job = {"id": submitted[-1].id, "state": "PENDING"}
                         reporter.note(f"{result.name} is Slurm job {submitted[-1].id}")
                     if result.failure:
@@ -161,13 +163,15 @@ class Cluster:
             finally:
                 cancel_leftovers(token_file, self._reporter)
 
-    def _submit(self, spec: BuildSpec, result: Result, directory: Path) -> _SubmittedJob:
+    def _submit(self, spec: BuildSpec, result: Result, directory: Path, after: list[str]) -> _SubmittedJob:
         variant = spec.variant
         spec.variant = msgspec.structs.replace(variant, jobs=variant.jobs or variant.slurm.cpus)
         write_atomically(directory / "order.json", json.dumps(msgspec.to_builtins([spec, result])).encode())
         job = [sys.executable, "-m", "kitbuild", "nightly-job", str(directory / "order.json")]
         script = f"#!/bin/sh\nKITBUILD_HOME={shlex.quote(str(self._cache.root))} exec {shlex.join(job)}\n"
         own_flags = [f"--job-name={variant.name}{self._token}", f"--chdir={directory}", "--output=slurm.out"]
+        if after:
+            own_flags += [f"--dependency=afterok:{':'.join(after)}", "--kill-on-invalid-dep=yes"]
         output = _run_command(
             ["sbatch", *resources(variant.slurm), *own_flags, "--no-requeue", "--parsable"], script
         )
@@ -197,11 +201,18 @@ class Cluster:
                         job.abandon_reason = f"was lost: {error.message}"
                 for job in list(submitted):
                     queued = queue.get(job.id, _QueueEntry("GONE", ""))
-                    if _has_ended(job, queued):
+                    variant = job.spec.variant
+                    if any(each.spec.variant.name in variant.after for each in submitted):
+                        job.since = time.monotonic()  # `wait` starts when its needs have ended
+                    elif _has_ended(job, queued):
                         submitted.remove(job)
-                        _collect_result(job, queued.state, results[job.spec.variant.name])
-                        self._reporter.note(f"job {job.id}, {job.spec.variant.name}: {queued.state}")
-                        on_finished(job.spec.variant)
+                        if failure := one_build.failure_of_needs(variant, results):
+                            results[variant.name].job = {"id": job.id, "state": queued.state}
+                            results[variant.name].fail(failure)
+                        else:
+                            _collect_result(job, queued.state, results[variant.name])
+                        self._reporter.note(f"job {job.id}, {variant.name}: {queued.state}")
+                        on_finished(variant)
 
 
 def resources(settings: Slurm) -> list[str]:

@@ -30,13 +30,15 @@ class Upstreams:
     def resolve(self, job: Job) -> dict[str, str]:
         """The commit of each tracked source, fetched into the cache."""
         commits = {}
-        for name, ref in job.request.refs.items():
-            query = (job.sources.origins[name].location, ref)
+        for flag, ref in job.request.refs.items():
+            owner, name = job.owner_of(flag)
+            assert owner  # the matrix has dropped the others
+            query = (owner.sources.origins[name].location, ref)
             if query not in self._commits:
                 with job.cache.in_use():
                     # The job's other sources may exist only on the node that builds.
-                    self._commits[query] = job.sources.subset([name]).records()[0].commit
-            commits[name] = self._commits[query]
+                    self._commits[query] = owner.sources.subset([name]).records()[0].commit
+            commits[flag] = self._commits[query]
         return commits
 
     def add_commits(self, variant: Variant, change: InputChange) -> None:

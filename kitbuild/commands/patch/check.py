@@ -11,6 +11,7 @@ from kitbuild import patching
 from kitbuild.commands.patch.upstream import Upstream
 from kitbuild.core.errors import HostError, PatchError
 from kitbuild.core.events import Reporter
+from kitbuild.engine.graph import naming
 from kitbuild.engine.prepare import Operation, Preparer
 from kitbuild.engine.request import Request
 from kitbuild.patching.application import paths_of
@@ -24,7 +25,14 @@ _DEFAULT_FUZZ = 2  # the default of GNU patch and quilt
 
 
 def check(request: Request, reporter: Reporter) -> dict[str, Any]:
-    upstream = Upstream(request, reporter)
+    stack, reports = Upstream.of(request, reporter).job.stack(), []
+    for job in stack.values():
+        with naming(job, len(stack)):
+            reports.append(_check(Upstream(job), job.reporter))
+    return {**reports[-1], "needs": reports[:-1], "exit_code": max(each["exit_code"] for each in reports)}
+
+
+def _check(upstream: Upstream, reporter: Reporter) -> dict[str, Any]:
     steps = upstream.recipe.prepare
     patch_steps = {at: step for at, step in enumerate(steps) if not isinstance(step, Copy)}
     directories = [step.directory for step in patch_steps.values()]
@@ -71,6 +79,10 @@ def _verdict(
         "message": "",
         "hint": "",
     }
+    origin = strip_work_prefix(step.patch).partition("/")[0] if isinstance(step, PatchFile) else ""
+    if origin in preparer.job.needs:
+        message, hint = f"it is in the kit of need {origin}", f"Give that kit with --use {origin}=KIT."
+        return {**about, "verdict": "unchecked", "message": message, "hint": hint}, set()
     patch = None
     try:
         patch = preparer.patch_of(tree, operation)

@@ -42,7 +42,7 @@ def edit(
     series: str | None = None,
     within: str | None = None,
 ) -> dict[str, Any]:
-    upstream = Upstream(request, reporter)
+    upstream = Upstream.of(request, reporter)
     selected = select_series(upstream, series, within)
     with new_repository(directory) as repository, reporter.task(f"create {directory}"):
         state = commit_series(repository, upstream, selected)

@@ -40,7 +40,7 @@ def rebase(
     # A mirror of a repository serves the new ref as well as the old one.
     mirrors = {name: where for name, where in old_request.sources.items() if name in request.refs}
     request = dataclasses.replace(request, sources={**mirrors, **request.sources})
-    old, new = Upstream(old_request, reporter), Upstream(request, reporter)
+    old, new = Upstream.of(old_request, reporter), Upstream.of(request, reporter)
     selected = select_series(old, series, within)
     if selected.origin is None:
         raise UsageError(f"there is no series '{selected.step.series}'", "`kitbuild patch edit` starts one.")

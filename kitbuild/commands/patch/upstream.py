@@ -24,10 +24,13 @@ from kitbuild.trees.tree import Tree
 class Upstream:
     """A recipe's sources, as the patch commands need them. The lock file is read but never written."""
 
-    def __init__(self, request: Request, reporter: Reporter) -> None:
-        self.job = Job.resolve(dataclasses.replace(request, write_lock=False), reporter)
-        self.recipe = self.job.plan.recipe
+    def __init__(self, job: Job) -> None:
+        self.job, self.recipe = job, job.plan.recipe
         self.left_out: list[Copy] = []  # copies whose files are not on this host
+
+    @classmethod
+    def of(cls, request: Request, reporter: Reporter) -> Upstream:
+        return cls(Job.resolve(dataclasses.replace(request, write_lock=False), reporter))
 
     def open(
         self, steps: Sequence[AnyPreparation], directories: Sequence[str], scratch: Path
@@ -49,7 +52,7 @@ class Upstream:
             except OnlyMatchesNothing as error:
                 # The recipe's `only` lists the files of its own version, and another version may move them.
                 name = error.details["source"]
-                if name not in job.request.sources or name in widened:
+                if name not in job.own_flags.sources or name in widened:
                     raise
                 job.reporter.warn(f"{error.message}; continuing, but a build needs `only` changed")
                 below = [each[len(name) :].strip("/") for each in wanted if _overlap(name, each)]
@@ -68,7 +71,9 @@ class Upstream:
         """Names the option or source that gives a skipped copy its files."""
         origin, plan = _origin(copy), self.job.plan
         if not os.path.isabs(origin):
-            return f"Give its files with --source {origin.partition('/')[0]}=PATH."
+            name = origin.partition("/")[0]
+            flag = f"--use {name}=KIT" if name in self.job.needs else f"--source {name}=PATH"
+            return f"Give its files with {flag}."
         for name, option in self.recipe.options.items():
             if option.is_path and (value := plan.options.get(name)) and _overlap(value, origin):
                 return f"Give its directory with -o {name}=DIR. {option.hint}".strip()
@@ -104,7 +109,7 @@ class Upstream:
         origin = _origin(step)
         if os.path.isabs(origin):
             return not os.path.exists(origin)
-        return origin.partition("/")[0] in self.job.absent_sources()
+        return origin.partition("/")[0] in {*self.job.absent_sources(), *self.job.needs}
 
 
 def _origin(step: Copy) -> str:
