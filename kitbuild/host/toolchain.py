@@ -77,7 +77,9 @@ class Toolchain:
         return None if placeholders_in(value) or (own_dirs and not self.find(name)) else name
 
     def tool_name(self, tool: str) -> str | None:
-        """`tool` itself, or the program that `$CC`, `$CXX` or `$AR` stands for."""
+        """`tool` itself, or the program that `$CC`, `$CXX`, `$AR` or `$RUNNER` stands for."""
+        if tool == "$RUNNER":
+            return self.emulator if self.is_cross else None
         return self.program(tool[1:]) if tool.startswith("$") else tool
 
     @functools.cached_property

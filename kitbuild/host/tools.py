@@ -27,6 +27,11 @@ _PACKAGES = {
     **dict.fromkeys(("ar", "nm", "strip"), ("binutils", "binutils")),
     **{name: (name, name) for name in ("git", "patch", "make", "cmake", "patchelf", "perl", "zip", "unzip")},
     "python3": ("python3", "python3"),
+    "meson": ("meson", "meson"),
+    "autoreconf": ("autoconf", "autoconf"),
+    "automake": ("automake", "automake"),
+    "libtoolize": ("libtool", "libtool"),
+    "pkg-config": ("pkgconf", "pkg-config"),
     "ninja": ("ninja-build", "ninja-build"),
     "bwrap": ("bubblewrap", "bubblewrap"),
     **{

@@ -367,6 +367,55 @@ class CMakeStep(Step, frozen=True, kw_only=True):
     cmake: CMake
 
 
+class Make(Part, frozen=True, kw_only=True):
+    """The settings of a `make` step. The step's `in` is the makefile's directory."""
+
+    targets: list[str] = []
+    variables: dict[str, str] = {}
+    install: bool = False  # into ${OUT}
+
+
+class MakeStep(Step, frozen=True, kw_only=True):
+    """A step that builds a project with a plain makefile."""
+
+    kind = "make"
+    make: Make
+
+
+class Autotools(Part, frozen=True, kw_only=True):
+    """The settings of an `autotools` step."""
+
+    source: Text
+    build: RelativePath = ""  # by default, the source directory
+    args: list[str] = []
+    reconf: bool = False  # generate `configure` first
+    install: bool = False  # into ${OUT}
+
+
+class AutotoolsStep(Step, frozen=True, kw_only=True):
+    """A step that builds a project with `configure` and make."""
+
+    kind = "autotools"
+    autotools: Autotools
+
+
+class Meson(Part, frozen=True, kw_only=True):
+    """The settings of a `meson` step."""
+
+    source: Text
+    build: RelativePath = "build"
+    defines: dict[str, str] = {}
+    targets: list[str] = []
+    install: bool = False  # into ${OUT}
+
+
+class MesonStep(Step, frozen=True, kw_only=True):
+    """A step that builds a Meson project."""
+
+    kind = "meson"
+    meson: Meson
+
+
 class Bazel(Part, frozen=True, kw_only=True):
     """The settings of a `bazel` step."""
 

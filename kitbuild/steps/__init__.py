@@ -7,13 +7,16 @@ from typing import Any
 
 from kitbuild.recipe import model
 from kitbuild.runtime.kind import distinct_names
-from kitbuild.steps import bazel, cmake, define, run, venv
+from kitbuild.steps import autotools, bazel, cmake, define, make, meson, run, venv
 from kitbuild.steps.kind import Prefetcher, StepKind
 
 KINDS: dict[type[model.Step], StepKind[Any]] = {
     model.RunStep: run.RunKind(),
     model.DefineStep: define.DefineKind(),
     model.CMakeStep: cmake.CMakeKind(),
+    model.MakeStep: make.MakeKind(),
+    model.AutotoolsStep: autotools.AutotoolsKind(),
+    model.MesonStep: meson.MesonKind(),
     model.BazelStep: bazel.BazelKind(),
     model.VenvStep: venv.VenvKind(),
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 from kitbuild.core.process import ExitStatus
 from kitbuild.recipe.model import CMakeStep, ToolRequirement
 from kitbuild.runtime.context import StepContext
+from kitbuild.steps import commands
 from kitbuild.steps.early import ninja
 from kitbuild.steps.kind import StepKind
 
@@ -29,7 +30,7 @@ class CMakeKind(StepKind[CMakeStep]):
     def required_tools(self, step: CMakeStep) -> list[ToolRequirement]:
         return [
             ToolRequirement(tool="cmake", version=">=3.15"),
-            *(ToolRequirement(tool=tool) for tool in (step.cmake.generator, "$CC", "$CXX")),
+            *commands.with_compilers(step.cmake.generator),
         ]
 
     def survives_kill(self, step: CMakeStep) -> bool:
@@ -45,8 +46,7 @@ class CMakeKind(StepKind[CMakeStep]):
         flags = {name: f"{env['CPPFLAGS']} {env[name]}".strip() for name in ("CFLAGS", "CXXFLAGS")}
 
         def call(*arguments: str) -> ExitStatus:
-            context.log_line(f"$ {shlex.join(['cmake', *arguments])}")
-            return context.run(["cmake", *arguments], env=flags)
+            return commands.run(context, ["cmake", *arguments], env=flags)
 
         configure = ["-S", str(source), "-B", str(build), "-G", _GENERATORS[cmake.generator]]
         ended = call(
@@ -67,7 +67,7 @@ def _defaults(env: dict[str, str]) -> dict[str, str]:
         "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
         "CMAKE_INSTALL_RPATH": "$ORIGIN/../lib",
     }
-    if env["ARCH"] != env["HOST_ARCH"]:
+    if commands.is_cross(env):
         defaults["CMAKE_SYSTEM_NAME"] = "Linux"
         defaults["CMAKE_SYSTEM_PROCESSOR"] = env["ARCH"]
         # The cross compiler's own libraries, such as libm, for find_library.

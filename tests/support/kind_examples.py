@@ -21,6 +21,9 @@ project(sample C)
 add_executable(main main.c)
 install(TARGETS main)
 """,
+    "Makefile": "-include config.mk\nmain:\ninstall: main\n\tinstall -D main $(DESTDIR)$(prefix)/bin/main\n",
+    "configure": '#!/bin/sh\nfor word; do echo "${word#--}"; done >config.mk\n',
+    "meson.build": "project('sample', 'c')\nexecutable('main', 'main.c', install: true)\n",
     "benchdnn": f"#!/bin/sh\ncat <<'END'\n{(ROOT / 'tests/data/benchdnn/all-passed.txt').read_text()}END\n",
 }
 # The step that makes the kit for the checks' examples.
