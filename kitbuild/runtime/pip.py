@@ -4,20 +4,63 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import sys
 import threading
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from kitbuild.core import process
 from kitbuild.core.redaction import redact
 
 OWN_PIP = (sys.executable, "-m", "pip")
 _OLD_TAGS = {5: "manylinux1", 12: "manylinux2010", 17: "manylinux2014"}
+_SDIST_SUFFIXES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
+_SDIST = re.compile(rf"(.+)-(\d[\w.+!]*?)(?:{'|'.join(map(re.escape, _SDIST_SUFFIXES))})")
+_WHEEL = re.compile(r"([^-]+)-([^-]+)(?:-\d[^-]*)?-([^-]+-[^-]+-[^-]+)\.whl")
+# `pip download` builds an sdist to read its metadata, and no option prevents that. That runs the package's
+# code and may compile it. So end pip when it first reads the archive, and leave a link to that file.
+_PIP_UNTIL_SDIST = f"""
+import os, runpy, sys
+del sys.path[0]
+destination = sys.argv.pop(1)
+def stop_at_archive(event, args):
+    if event == "open" and isinstance(args[0], str) and args[0].endswith({_SDIST_SUFFIXES}):
+        path, _, flags = args
+        if flags & os.O_ACCMODE == os.O_RDONLY and path not in sys.path and os.path.isfile(path):
+            os.symlink(os.path.abspath(path), os.path.join(destination, os.path.basename(path)))
+            os._exit(0)
+sys.addaudithook(stop_at_archive)
+runpy.run_module("pip", run_name="__main__", alter_sys=True)
+"""
 
 
 class PipError(Exception):
     """pip failed. The message is the last lines of its output, indented."""
+
+
+class Distribution(NamedTuple):
+    """What the file name of a wheel or an sdist says."""
+
+    name: str
+    version: str
+    tags: str = ""  # empty for an sdist
+
+    @classmethod
+    def of(cls, file: str) -> Distribution | None:
+        parts = _WHEEL.fullmatch(file) or _SDIST.fullmatch(file)
+        return cls(*parts.groups()) if parts else None
+
+    @property
+    def requirement(self) -> str:
+        """An sdist's name may spell its version in another way than pip does, which only `==` accepts."""
+        return f"{self.name}{'===' if self.tags else '=='}{self.version}"
+
+
+def sdist_download(destination: Path) -> list[str]:
+    """The command that links to one requirement's sdist in `destination`, and runs none of its code."""
+    return [sys.executable, "-c", _PIP_UNTIL_SDIST, str(destination), "download", "--no-binary=:all:"]
 
 
 def platform_tags(arch: str, glibc_minor: int) -> list[str]:

@@ -49,6 +49,12 @@ class Pin(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
         own = (self.commit, self.submodules, self.sha256)
         return declared is not None and own == (declared.commit, declared.submodules, declared.sha256)
 
+    def names_file_for(self, request: PinKey) -> bool:
+        """A `pypi` source is downloaded again by its file's name."""
+        return "pypi" not in request or (
+            bool(self.file) if "sdist" in request else self.file.endswith(".whl")
+        )
+
 
 class _Entry(Struct, frozen=True, forbid_unknown_fields=True):
     """One pin in the lock file, with the request that it answers."""
@@ -62,8 +68,8 @@ class _Entry(Struct, frozen=True, forbid_unknown_fields=True):
         value = getattr(self.pin, field)
         if not value or self.request.get(field, value) != value:
             raise ValueError(f"the pin's {field} is missing, or is not the one requested")
-        if "pypi" in self.request and not self.pin.file.endswith(".whl"):
-            raise ValueError("the pin has no wheel file name")
+        if not self.pin.names_file_for(self.request):
+            raise ValueError("the pin has no wheel or sdist file name")
 
 
 class _Document(Struct, forbid_unknown_fields=True):

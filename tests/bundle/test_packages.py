@@ -107,3 +107,11 @@ def test_submodules_and_a_venv_with_no_network(connected, apart, both, index, se
     remove(index)
     report = apart.build_with_no_network(connected.file, "--locked")
     assert text_in(report, "result") == "appmiddleinner"
+
+
+def test_an_sdist_builds_from_the_bundle(connected, apart, both, index):
+    write(index, {"demo_lib-1.0.tar.gz": tar({"top/f": "from the sdist"})})
+    both("sources: {app: {pypi: demo-lib, sdist: true}}\nartifacts: {copy: app/f}")
+    connected.pack()
+    remove(index)
+    assert text_in(apart.build(connected.file), "f") == "from the sdist"

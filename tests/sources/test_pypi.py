@@ -9,7 +9,7 @@ from kitbuild.core.errors import RecipeError, SourceError
 from kitbuild.core.files import remove
 from kitbuild.recipe.model import PypiSource
 from tests.support import write
-from tests.support.source_harness import sha256, wheel
+from tests.support.source_harness import sha256, tar, wheel, zipped
 
 
 def test_a_pinned_wheel_holds_and_needs_no_pip(harness, wheels, monkeypatch):
@@ -71,7 +71,7 @@ def listed(wheels, server, monkeypatch):
     monkeypatch.setenv("PIP_INDEX_URL", f"{server.url}/simple")
 
     def answer(request):
-        if request.path.endswith(".whl"):
+        if request.path.endswith((".whl", ".tar.gz", ".zip")):
             return request.reply(200, (wheels / unquote(request.path).rpartition("/")[2]).read_bytes())
         links = [
             f'<a href="/{quote(file.name)}#sha256={sha256(file.read_bytes())}" '
@@ -114,3 +114,40 @@ def test_the_login_of_the_index_comes_from_a_keyring(harness, listed, server, mo
     monkeypatch.setenv("PATH", str(harness.root / "bin"), prepend=os.pathsep)
     monkeypatch.setenv("PIP_INDEX_URL", f"{server.url}/simple".replace("//", "//me@"))
     assert header(harness) == "one"
+
+
+def sdist(directory, name, text="one"):
+    """Its setup.py leaves a file beside `directory` if it ever runs."""
+    files = {"top/setup.py": f"open({str(directory.parent / 'ran')!r}, 'w')", "top/f": text}
+    write(directory, {name: zipped(files) if name.endswith(".zip") else tar(files)})
+    return directory / name
+
+
+@pytest.mark.parametrize(
+    ("place", "name"), [("wheels", "demo-lib-1.0.zip"), ("listed", "Demo_Lib-1.0.tar.gz")]
+)
+def test_an_sdist_is_pinned_for_every_target_and_never_run(harness, request, place, name):
+    directory = request.getfixturevalue(place)
+    wheel(directory, "1.0")
+    file = sdist(directory, name)
+    app = PypiSource(pypi="demo-lib", sdist=True, only=["f"])
+    assert harness.files(app) == {"f": "one"}
+    assert harness.pins() == [{"sha256": sha256(file.read_bytes()), "file": name, "version": "1.0"}]
+    assert harness.files(app, arch="aarch64", locked=True, offline=True) == {"f": "one"}
+
+    sdist(directory, "demo_lib-2.0.tar.gz", "two")
+    harness.empty_cache()
+    assert harness.files(app, locked=True) == {"f": "one"}
+    sdist(directory, name, "swapped")
+    harness.empty_cache()
+    with pytest.raises(SourceError, match="the lock file says"):
+        harness.files(app)
+    assert not (directory.parent / "ran").exists()
+
+
+def test_an_sdist_that_cannot_be_had(harness, wheels):
+    wheel(wheels, "1.0")
+    with pytest.raises(SourceError, match=r"no sdist of demo-lib==1\.0"):
+        harness.set(PypiSource(pypi="demo-lib==1.0", sdist=True)).ids()
+    with pytest.raises(RecipeError, match="an sdist has no platform"):
+        harness.set(PypiSource(pypi="demo-lib", sdist=True, platform=["any"]))
