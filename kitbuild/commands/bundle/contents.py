@@ -54,8 +54,8 @@ class Pinned(_Record, frozen=True):
             field, bundled = "sha256", self.download.sha256 if self.download and not self.commits else ""
         if not bundled or {getattr(self.pin, field), self.request.get(field, bundled)} != {bundled}:
             raise ValueError(f"a source's {field} is not the one that is pinned")
-        if "pypi" in self.request and not self.pin.file.endswith(".whl"):
-            raise ValueError("a pin names no wheel")
+        if not self.pin.names_file_for(self.request):
+            raise ValueError("a pin names no wheel or sdist")
 
 
 class Replaced(_Record, frozen=True):
