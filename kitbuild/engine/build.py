@@ -15,6 +15,8 @@ import msgspec
 from kitbuild import audit, checks, steps
 from kitbuild._version import __version__
 from kitbuild.core.events import Reporter
+from kitbuild.core.arch import host_arch
+from kitbuild.core.errors import UsageError
 from kitbuild.core.files import LockBusy, fresh_dir, key_of, locked, remove
 from kitbuild.core.redaction import redacted
 from kitbuild.core.report import Report
@@ -44,6 +46,7 @@ class Build:
     def __init__(self, job: Job, store: Store | None = None) -> None:
         self._start = time.monotonic()
         self.job, self._request, self._reporter = job, job.request, job.reporter
+        _require_supported_target(job)
         self.host = check_host(job)
         self._store = store or LocalStore(job.cache)
         self._output = OutputDir(job.cache, job.out, is_default=job.request.out is None)
@@ -200,14 +203,14 @@ class Build:
 
     def _build_in(self, work_dir: WorkDir, inputs: Inputs) -> Report:
         from kitbuild.engine import sandbox, worktree
-        from kitbuild.engine.step_runner import StepRunner
+        from kitbuild.engine.step_inputs import InformedRunner
 
         if self._request.sandbox and (bwrap := self.host.toolchain.find("bwrap")):
             sandbox.require_working(bwrap.path)
         old = None if self._request.clean else _review(work_dir)
         decision = self._decide(old, inputs)
         state, decision = worktree.bring_up_to_date(self.job, self._preparer, work_dir, old, inputs, decision)
-        ran = [] if state.complete else StepRunner(self.job, self.host, work_dir).run_remaining(state)
+        ran = [] if state.complete else InformedRunner(self.job, self.host, work_dir).run_remaining(state)
         if ran and (changed := self.host.changes()):
             state.caveats += [f"{each} during the build" for each in changed]
             work_dir.save(state)
@@ -333,6 +336,18 @@ class Build:
 
     def _note_wait(self) -> None:
         self._reporter.note(f"waiting for another build of {self.job.kit_name}")
+
+
+def _require_supported_target(job: Job) -> None:
+    build, target = job.plan.recipe.build, job.plan.arch
+    for name, step in zip(steps.names(build), build):
+        if target != host_arch() and not steps.kind_of(step).builds_for_other_targets:
+            raise UsageError(
+                f"step '{name}' cannot build for {target} on {host_arch()}: "
+                f"a `{step.kind}` step does not cross-compile",
+                f"Build on a host or in a container of that architecture. To leave the step out of "
+                'cross builds, give it `when: {ARCH: "${HOST_ARCH}"}`.',
+            )
 
 
 def _artifacts_key(artifacts: Iterable[Copy], from_host: Iterable[DirSnapshot | None]) -> str:

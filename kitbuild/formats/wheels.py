@@ -1,4 +1,4 @@
-"""Reads a wheel's metadata, verifies its files against its RECORD, and replaces files in it."""
+"""Reads a wheel's metadata, verifies its files against its RECORD, and changes its files or version."""
 
 from __future__ import annotations
 
@@ -63,7 +63,6 @@ def installed_path(member: str) -> str:
 def replace_members(path: Path, files: Mapping[str, Path]) -> None:
     """Replaces or adds members, and updates RECORD. The other members keep their order, times and modes."""
     import copy
-    import csv
     import zipfile
 
     with opened(path) as old, replacing(path) as partial, zipfile.ZipFile(partial, "w") as new:
@@ -83,9 +82,52 @@ def replace_members(path: Path, files: Mapping[str, Path]) -> None:
             content = open(files[name], "rb") if name in files else old.open(member)  # noqa: SIM115
             with content, new.open(copy.copy(member), "w") as packed:
                 shutil.copyfileobj(content, packed, 1 << 20)
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows([name, *row] for name, row in listed.items())
-        new.writestr(last, text.getvalue())
+        new.writestr(last, _record_text(listed))
+
+
+def add_local_version(path: Path, label: str) -> Path:
+    """Writes a copy beside the wheel, whose version ends with the PEP 440 local version `label`."""
+    import copy
+    import zipfile
+
+    from packaging.utils import parse_wheel_filename
+
+    try:
+        old_version = parse_wheel_filename(path.name)[1]
+    except ValueError as error:
+        raise BadWheel(path, error) from None
+    version = f"{old_version}{'.' if old_version.local else '+'}{label}"
+    project, _, tags = path.name.split("-", 2)
+    result = path.with_name(f"{project}-{version}-{tags}")
+    with opened(path) as old, zipfile.ZipFile(result, "w") as new:
+        record, metadata = _info_file(old, "RECORD"), _info_file(old, "METADATA")
+        stem = record.removesuffix(".dist-info/RECORD")
+        own_dirs = re.compile(rf"^{re.escape(stem)}(?=\.(dist-info|data)/)")
+
+        def renamed(member: zipfile.ZipInfo) -> zipfile.ZipInfo:
+            member = copy.copy(member)
+            member.filename = own_dirs.sub(f"{project}-{version}", member.filename)
+            return member
+
+        listed = {}
+        for member in (each for each in old.infolist() if each.filename != record and not each.is_dir()):
+            data = old.read(member)
+            if member.filename == metadata:
+                data = re.sub(rb"(?mi)^Version:[^\r\n]*", f"Version: {version}".encode(), data, count=1)
+            packed = renamed(member)
+            new.writestr(packed, data)
+            listed[packed.filename] = [f"sha256={_digest(io.BytesIO(data), 'sha256')}", str(len(data))]
+        last = renamed(old.getinfo(record))
+        new.writestr(last, _record_text({**listed, last.filename: ["", ""]}))
+    return result
+
+
+def _record_text(listed: Mapping[str, list[str]]) -> str:
+    import csv
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows([name, *row] for name, row in listed.items())
+    return text.getvalue()
 
 
 def _record(wheel: ZipFile) -> dict[str, list[str]]:

@@ -40,6 +40,13 @@ class Launch(NamedTuple):
         )
 
 
+class StepInputs(NamedTuple):
+    """What a step's result is made from."""
+
+    key: str = ""  # a checksum of the host's tools, the prepared tree, and the steps up to this one
+    patches: int = 0  # how many were applied
+
+
 @dataclass(frozen=True)
 class StepContext:
     """The inputs of one step or check. `env` includes the built-in variables, such as OUT and ARCH."""
@@ -60,6 +67,7 @@ class StepContext:
     mark: str = ""  # identifies the processes that it starts
     path_without_ccache: str = ""  # PATH with the compilers themselves, not the wrappers that add ccache
     patched: Sequence[str] = ()  # the files that patches changed, by their paths in the work directory
+    inputs: StepInputs = field(default_factory=StepInputs)
     kit_installed: bool = False  # the kit and its wheels are already installed, as in an image
     secrets: Secrets = field(default_factory=Secrets)  # masked in results, as well as in the log
     unmasked_output: Path | None = None  # gets a copy of what its commands really print

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from kitbuild.recipe.model import Command, ToolRequirement
 from kitbuild.recipe.variables import for_display
@@ -22,6 +22,8 @@ class PythonEnv(NamedTuple):
 
 class CommandKind(Generic[C]):
     """One kind of step or check. A subclass's docstring ends with an example, which the tests run."""
+
+    builds_for_other_targets: ClassVar[bool] = True  # if not, a build with --target is refused
 
     def title(self, command: C) -> str:
         """The default name of an entry that has no `name`."""

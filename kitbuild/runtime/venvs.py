@@ -1,4 +1,4 @@
-"""Python virtual environments, for the `venv` step and the `wheel` check."""
+"""Python virtual environments, for the `venv` and `wheel` steps and the `wheel` check."""
 
 from __future__ import annotations
 
@@ -36,15 +36,20 @@ def requirement(python: str) -> ToolRequirement:
     )
 
 
+def shared_dir(env: Mapping[str, str]) -> Path:
+    """The virtual environment that `venv` steps create for the steps after them."""
+    return Path(env["WORK"], "venv")
+
+
 def activated(directory: Path, env: Mapping[str, str]) -> dict[str, str]:
     """The environment variables that activate a virtual environment."""
     return {
         "VIRTUAL_ENV": str(directory),
-        "PATH": os.pathsep.join([str(directory / "bin"), *_other_path_entries(directory, env)]),
+        "PATH": os.pathsep.join([str(directory / "bin"), *other_path_entries(directory, env)]),
     }
 
 
-def _other_path_entries(directory: Path, env: Mapping[str, str]) -> list[str]:
+def other_path_entries(directory: Path, env: Mapping[str, str]) -> list[str]:
     return [entry for entry in env["PATH"].split(os.pathsep) if entry != str(directory / "bin")]
 
 
@@ -63,12 +68,12 @@ class Environment:
     def __init__(self, directory: Path, python: str, context: StepContext) -> None:
         self.directory, self._context = directory, context
         self.interpreter = self._find(requirement(python))
-        self._python = str(directory / "bin" / "python")
+        self.python = str(directory / "bin" / "python")
         self._uses_kitbuild_pip = _own_pip_supports(self.interpreter.version)
 
     def _find(self, wanted: ToolRequirement) -> Interpreter:
         env = self._context.env
-        path = shutil.which(wanted.tool, path=os.pathsep.join(_other_path_entries(self.directory, env)))
+        path = shutil.which(wanted.tool, path=os.pathsep.join(other_path_entries(self.directory, env)))
         if not path:
             raise HostError(f"{wanted.tool} is not on PATH", wanted.hint or "Install it.")
         answer = process.capture([path, "-I", "-c", _QUERY_SCRIPT], env=env, timeout=60)
@@ -110,8 +115,8 @@ class Environment:
     @property
     def _pip(self) -> list[str]:
         if self._uses_kitbuild_pip:
-            return [*OWN_PIP, "--python", self._python]
-        return [self._python, "-m", "pip"]
+            return [*OWN_PIP, "--python", self.python]
+        return [self.python, "-m", "pip"]
 
     def _wheelhouse(self, entries: Sequence[str]) -> Wheelhouse:
         return Wheelhouse.of(self._context.cache, self.interpreter.version, self.interpreter.arch, entries)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from kitbuild.core.errors import RecipeError
 from kitbuild.core.files import read_cached_json, remove, write_json
 from kitbuild.core.process import ExitStatus
@@ -35,10 +33,10 @@ class VenvKind(StepKind[VenvStep]):
         return True  # an environment that was not recorded as complete is recreated
 
     def extend_env(self, step: VenvStep, env: dict[str, str]) -> None:
-        env.update(venvs.activated(_venv_dir(env), env))
+        env.update(venvs.activated(venvs.shared_dir(env), env))
 
     def run(self, step: VenvStep, context: StepContext) -> ExitStatus:
-        directory = _venv_dir(context.env)
+        directory = venvs.shared_dir(context.env)
         record = directory / _RECORD
         if not record.exists() and any(directory.glob("[!.]*")):
             raise RecipeError(
@@ -66,7 +64,3 @@ class VenvKind(StepKind[VenvStep]):
         if ended.ok:
             write_json(record, {"python": version, "lists": lists, "whole": True})
         return ended
-
-
-def _venv_dir(env: dict[str, str]) -> Path:
-    return Path(env["WORK"], "venv")
