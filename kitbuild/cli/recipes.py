@@ -74,6 +74,10 @@ def new(
     extends: Annotated[
         Optional[str], typer.Option("--extends", metavar="RECIPE", help="Extend this recipe; copy nothing.")
     ] = None,
+    source: Annotated[
+        Optional[str],
+        typer.Option("--from-source", metavar="PATH", help="Write a recipe for this directory or archive."),
+    ] = None,
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
@@ -86,4 +90,4 @@ def new(
             print(f"A copy gets no later fixes of {template}. To get them, use --extends instead of --from.")
 
     project = common.project_of(context, directory)
-    common.report(as_json, lambda _: new(name, project, template, extends), show)
+    common.report(as_json, lambda _: new(name, project, template, extends, source), show)

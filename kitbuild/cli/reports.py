@@ -130,7 +130,9 @@ def pins(report: Report) -> None:
         return f"{pin['old'] or '(no pin)'} -> {pin['new']}"
 
     table([pin["recipe"], pin["name"], state(pin)] for pin in report["pins"])
-    print(f"{counted(len(report['pins']), 'source')} pinned in {short_path(report['lock'])}")
+    table([each["recipe"], each["step"], each["file"]] for each in report["packages"])
+    packages = f" and {counted(len(report['packages']), 'package')}" if report["packages"] else ""
+    print(f"{counted(len(report['pins']), 'source')}{packages} pinned in {short_path(report['lock'])}")
 
 
 def recipes(report: Report) -> None:

@@ -6,12 +6,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import msgspec
+
+from kitbuild import steps
+from kitbuild.core.arch import host_arch
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.report import Report
-from kitbuild.engine.graph import in_order, naming
+from kitbuild.engine.graph import in_order, naming, with_built_needs
 from kitbuild.engine.job import Job
+from kitbuild.engine.packages import StepPackages, installers, waits_for_wheels
+from kitbuild.engine.prepare import Preparer
 from kitbuild.engine.request import Request
+from kitbuild.host.toolchain import Toolchain
 
 
 def lock(
@@ -24,15 +31,17 @@ def lock(
     roots = [Job.resolve(replace(request, recipe=name), reporter) for name in names]
     jobs = in_order(roots)
     pins: list[Report] = []
+    packages: list[Report] = []
     chosen = [root.owner_of(name) for root in roots for name in only]
     for job in jobs:
         sources = [name for owner, name in chosen if owner and owner.out == job.out]
         with naming(job, len(jobs)), job.cache.in_use():
             updated = job.sources.update(sources) if sources or (update and not only) else []
             pins += _pins(job, {each["name"]: each for each in updated})
+            packages += _pin_packages(job, update=update and not only)
     # Two kits of one recipe may share a pin. Only the first shows that it changed.
     unique = {(each["recipe"], each["name"], each["new"]): each for each in reversed(pins)}
-    return {"lock": str(jobs[0].sources.lock.path), "pins": list(unique.values())[::-1]}
+    return {"lock": str(jobs[0].sources.lock.path), "pins": list(unique.values())[::-1], "packages": packages}
 
 
 def _pins(job: Job, updated: Mapping[str, Report]) -> Iterator[Report]:
@@ -41,3 +50,18 @@ def _pins(job: Job, updated: Mapping[str, Report]) -> Iterator[Report]:
             pin = record.commit or record.sha256
             unchanged = {"name": record.name, "kind": record.kind, "old": pin, "new": pin, "changed": False}
             yield {"recipe": job.plan.recipe.name, **updated.get(record.name, unchanged)}
+
+
+def _pin_packages(job: Job, *, update: bool) -> Iterator[Report]:
+    """Pins them for a build on the target itself."""
+    if not any(installers(job.plan.recipe)):
+        return
+    if waits_for_wheels(job):
+        job.reporter.note("building its needs, because the packages to pin depend on their wheels")
+        job = with_built_needs(job)
+    recipe = job.plan.recipe
+    can_cross = all(steps.kind_of(step).cross_compiles for step in recipe.build)
+    for arch in sorted({job.plan.arch, *([host_arch()] if can_cross else [])}):
+        packages = StepPackages(Toolchain(job.plan), arch=arch)
+        packages.inputs(Preparer(job), fetch=True, update=update)
+        yield from ({"recipe": recipe.name, **msgspec.to_builtins(each)} for each in packages.records())

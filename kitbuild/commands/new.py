@@ -1,4 +1,4 @@
-"""`kitbuild new`: creates a recipe from a small example, or from another recipe."""
+"""`kitbuild new`: creates a recipe from a small example, from another recipe, or for a source."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kitbuild.core.errors import RecipeError, UsageError
+from kitbuild.core.files import expand_user
 from kitbuild.recipe import catalog, copies, loader
 from kitbuild.recipe.model import FORMAT, Series
 
@@ -27,17 +28,27 @@ extends: {parent}
 """
 
 
-def new(name: str, project: Path, template: str | None = None, extends: str | None = None) -> dict[str, Any]:
+def new(
+    name: str,
+    project: Path,
+    template: str | None = None,
+    extends: str | None = None,
+    source: str | None = None,
+) -> dict[str, Any]:
     if not re.fullmatch(r"\w[\w.+-]*", name):
         raise UsageError(f"'{name}' is not a valid recipe name", "Use letters, digits and . _ + -")
-    if template and extends:
-        raise UsageError("--from and --extends cannot be used together", "Remove one of them.")
+    if sum(map(bool, (template, extends, source))) > 1:
+        raise UsageError("--from, --extends and --from-source cannot be used together", "Keep one of them.")
     project = project.resolve()
     file = project / "recipes" / name / "recipe.yaml"
     if file.parent.exists():
         raise UsageError(f"{file.parent} already exists", "Choose another name.")
     if extends:
         text = _extension(extends, file, project)
+    elif source:
+        from kitbuild.commands.new_from_source import recipe_for
+
+        text = recipe_for(expand_user(source), file)
     else:
         text = _copy_recipe(catalog.find_recipe(template or str(_STARTER), project), file, project)
     file.parent.mkdir(parents=True, exist_ok=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,9 +13,6 @@ import msgspec
 
 from kitbuild import audit, checks, steps
 from kitbuild._version import __version__
-from kitbuild.core.events import Reporter
-from kitbuild.core.arch import host_arch
-from kitbuild.core.errors import UsageError
 from kitbuild.core.files import LockBusy, fresh_dir, key_of, locked, remove
 from kitbuild.core.redaction import redacted
 from kitbuild.core.report import Report
@@ -25,6 +21,7 @@ from kitbuild.engine.decision import Decision, decide
 from kitbuild.engine.hostinfo import check_host
 from kitbuild.engine.job import Job
 from kitbuild.engine.keys import Input, Inputs
+from kitbuild.engine.packages import StepPackages, waits_for_wheels
 from kitbuild.engine.prepare import Preparer
 from kitbuild.engine.workdir import State, WorkDir
 from kitbuild.host import facts
@@ -46,11 +43,11 @@ class Build:
     def __init__(self, job: Job, store: Store | None = None) -> None:
         self._start = time.monotonic()
         self.job, self._request, self._reporter = job, job.request, job.reporter
-        _require_supported_target(job)
         self.host = check_host(job)
         self._store = store or LocalStore(job.cache)
         self._output = OutputDir(job.cache, job.out, is_default=job.request.out is None)
         self._preparer = Preparer(job)
+        self._packages = StepPackages(self.host.toolchain)
         self.kit: Kit | None = None  # once it is built, or found up to date
 
     def supply(self, kits: Mapping[str, Kit], jobs: int | None = None) -> None:
@@ -65,16 +62,18 @@ class Build:
         """Raises for the output directory, a source or a patch, before another build is started."""
         self._output.inspect()
         self._output.require_writable()
-        preparer = copy.copy(self._preparer)
-        preparer.job, preparer.patched = replace(self.job, reporter=Reporter()), {}  # the build warns later
-        with self.job.cache.scratch() as scratch:
-            tree = preparer.source_tree(scratch)
-            if preparer.operations:
-                with self._reporter.task("try the patches"):
-                    preparer.try_all(tree)
+        self.job.sources.snapshots()
+        if self._preparer.operations:
+            with self._reporter.task("try the patches"), self.job.cache.scratch() as scratch:
+                self._preparer.trial_tree(scratch)
+        if not waits_for_wheels(self.job):
+            self._packages.inputs(self._preparer, fetch=True)
 
-    def inputs(self, source_ids: Mapping[str, str | None]) -> Inputs:
+    def inputs(self, *, fetch: bool = True) -> Inputs:
+        """Without `fetch`, an input that has no pin has an empty key."""
         plan, recipe = self.job.plan, self.job.plan.recipe
+        source_ids = self.job.sources.ids() if fetch else self.job.sources.known_ids()
+        packages = self._packages.inputs(self._preparer, fetch=fetch)
         sources = [
             Input("source", name, key_of(name, known) if known else "")
             for name, known in sorted(source_ids.items())
@@ -89,10 +88,13 @@ class Build:
             host=[*self.host.build_inputs(), Input("sandbox", "", str(self._request.sandbox))],
             tree=[*sources, *needs, *(operation.input for operation in self._preparer.operations)],
             steps=[
-                Input("step", name, key_of(keys.command_key(plan, step), self.host.step_inputs(index)))
+                Input("step", name, key_of(keys.command_key(plan, step), used))
                 for index, (name, step) in enumerate(zip(steps.names(recipe.build), recipe.build))
+                for used in [
+                    [*self.host.step_inputs(index), *(each for each in packages if each.name == name)]
+                ]
             ],
-            programs=self.host.program_inputs(),
+            programs=[*self.host.program_inputs(), *packages],
             processor=facts.tuning().key,
             artifacts=_artifacts_key(recipe.artifacts, map(self._preparer.host_files, recipe.artifacts)),
             checks=key_of([keys.command_key(plan, check) for check in recipe.verify], for_checks),
@@ -101,7 +103,7 @@ class Build:
 
     def explain(self) -> Report:
         """Reports what `run` would do, and why. Fetches and writes nothing."""
-        inputs = self.inputs(self.job.sources.known_ids())
+        inputs = self.inputs(fetch=False)
         stored = (kit for kit in map(self._store.find, inputs.kit_keys) if self._is_usable(kit, inputs))
         if self._is_usable(existing := self._output.inspect(), inputs):
             self.kit = existing
@@ -150,7 +152,7 @@ class Build:
         output.remove_leftovers()
         if existing is None:
             output.require_writable()
-        inputs = self.inputs(self.job.sources.ids())
+        inputs = self.inputs()
         if existing and self._is_usable(existing, inputs):
             kit = self._with_description(existing)
             if kit != existing:
@@ -203,14 +205,16 @@ class Build:
 
     def _build_in(self, work_dir: WorkDir, inputs: Inputs) -> Report:
         from kitbuild.engine import sandbox, worktree
-        from kitbuild.engine.step_inputs import InformedRunner
+        from kitbuild.engine.step_runner import StepRunner
 
         if self._request.sandbox and (bwrap := self.host.toolchain.find("bwrap")):
             sandbox.require_working(bwrap.path)
         old = None if self._request.clean else _review(work_dir)
         decision = self._decide(old, inputs)
         state, decision = worktree.bring_up_to_date(self.job, self._preparer, work_dir, old, inputs, decision)
-        ran = [] if state.complete else InformedRunner(self.job, self.host, work_dir).run_remaining(state)
+        ran = []
+        if not state.complete:
+            ran = StepRunner(self.job, self.host, work_dir, self._packages.pinned).run_remaining(state)
         if ran and (changed := self.host.changes()):
             state.caveats += [f"{each} during the build" for each in changed]
             work_dir.save(state)
@@ -269,6 +273,7 @@ class Build:
             checks=results,
             checked_on=os.uname().nodename,
             checks_not_run=checks.left_out(plan),
+            packages=self._packages.records(),
             from_needs=needed.libraries,
             files=describe_files(work_dir.kit),
         )
@@ -336,18 +341,6 @@ class Build:
 
     def _note_wait(self) -> None:
         self._reporter.note(f"waiting for another build of {self.job.kit_name}")
-
-
-def _require_supported_target(job: Job) -> None:
-    build, target = job.plan.recipe.build, job.plan.arch
-    for name, step in zip(steps.names(build), build):
-        if target != host_arch() and not steps.kind_of(step).builds_for_other_targets:
-            raise UsageError(
-                f"step '{name}' cannot build for {target} on {host_arch()}: "
-                f"a `{step.kind}` step does not cross-compile",
-                f"Build on a host or in a container of that architecture. To leave the step out of "
-                'cross builds, give it `when: {ARCH: "${HOST_ARCH}"}`.',
-            )
 
 
 def _artifacts_key(artifacts: Iterable[Copy], from_host: Iterable[DirSnapshot | None]) -> str:

@@ -23,6 +23,7 @@ _LABELS = {
     "sandbox": "--sandbox",
     "compiler": "the compiler {name}",
     "step": "step '{name}'",
+    "packages": "the package list of step '{name}'",
 }
 
 
@@ -45,7 +46,7 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
     host: list[Input]  # the target, the environment, the compilers and the requirements
     tree: list[Input]  # sources, needs, patches and copies, in order
     steps: list[Input]
-    programs: list[Input]  # those that only some steps run; the keys of these steps include them
+    programs: list[Input]  # and Python packages, that only some steps use; their keys include them
     processor: str  # counts only for a build that turns out to be tuned to it
     artifacts: str
     checks: str
@@ -62,6 +63,11 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def step_keys(self) -> list[str]:
         return [step.key for step in self.steps]
+
+    def key_until(self, step: int) -> str:
+        """Covers no later step, because that can be edited without running this one again."""
+        host = sorted(each for each in self.host if each.kind != "sandbox")
+        return key_of(host, self.tree_key, self.step_keys[: step + 1])
 
     @property
     def build_key(self) -> str:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import copy
 import fnmatch
 import hashlib
 import itertools
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from kitbuild import patching
 from kitbuild.core.errors import KitbuildError, PatchError, RecipeError, spelling_hint
+from kitbuild.core.events import Reporter
 from kitbuild.core.files import key_of
 from kitbuild.engine.job import Job
 from kitbuild.engine.keys import Input, key_fields
@@ -66,8 +69,15 @@ class Preparer:
             tree.mount(name, kit.snapshot(self.job.cache))
         return tree
 
-    def try_all(self, tree: Tree) -> None:
-        """Raises if a patch or copy fails, as far as that is known before the needs are built."""
+    def trial_tree(self, scratch: Path) -> Tree:
+        """The prepared tree, without what comes from unbuilt needs. It warns of nothing: the build will."""
+        quiet = copy.copy(self)
+        quiet.job, quiet.patched = replace(self.job, reporter=Reporter()), {}
+        tree = quiet.source_tree(scratch)
+        quiet._apply_what_is_here(tree)
+        return tree
+
+    def _apply_what_is_here(self, tree: Tree) -> None:
         unbuilt = self.job.plan.recipe.needs.keys() - self.job.kits.keys()
         is_complete = True
         for operation in self.operations:

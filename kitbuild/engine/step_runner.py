@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -29,7 +29,8 @@ from kitbuild.host.named_programs import texts_of
 from kitbuild.host.tools import TUNING_FLAG
 from kitbuild.recipe.model import Step
 from kitbuild.recipe.variables import bind
-from kitbuild.runtime.context import StepContext
+from kitbuild.runtime.context import StepContext, StepInputs
+from kitbuild.runtime.wheelhouse import Pinned
 from kitbuild.trees.disk import walk
 
 
@@ -44,8 +45,10 @@ class StepResult(msgspec.Struct, frozen=True):
 class StepRunner:
     """Runs a job's steps in a work directory that the caller has locked. Steps are identified by index."""
 
-    def __init__(self, job: Job, host: HostInfo, work_dir: WorkDir) -> None:
-        self._job, self._work_dir = job, work_dir
+    def __init__(
+        self, job: Job, host: HostInfo, work_dir: WorkDir, packages: Mapping[int, Pinned] | None = None
+    ) -> None:
+        self._job, self._work_dir, self._packages = job, work_dir, packages or {}
         self.launcher = HostLauncher(
             host, job.request, work_dir.build_root, out=work_dir.out, work=work_dir.work, mark=work_dir.mark
         )
@@ -105,7 +108,11 @@ class StepRunner:
             for index in range(state.done, len(self.steps)):
                 key = time_keys.get(index, "")
                 with self.context(index, expected_seconds=times.get(key, 0.0)) as context:
-                    self.run(index, replace(context, patched=state.patched), state)
+                    inputs = StepInputs(state.inputs.key_until(index), len(state.patches))
+                    pinned = [each for step, each in self._packages.items() if step <= index]
+                    self.run(
+                        index, replace(context, patched=state.patched, inputs=inputs, packages=pinned), state
+                    )
                 results.append(StepResult(self.names[index], context.task.seconds, str(context.log)))
                 if key:
                     self._work_dir.save_step_time(key, results[-1].seconds)

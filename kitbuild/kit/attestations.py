@@ -8,6 +8,8 @@ from urllib.parse import quote
 import msgspec
 
 from kitbuild.kit.manifest import Manifest, NeedRecord, PatchRecord, ToolRecord
+from kitbuild.runtime.pip import Distribution
+from kitbuild.runtime.wheelhouse import project_name
 from kitbuild.sources.origin import SourceRecord
 
 Json = dict[str, Any]
@@ -47,7 +49,7 @@ def bill_of_materials(manifest: Manifest) -> Json:
             },
             "component": {**kit, **_pedigree(_outside_sources(manifest.patches, manifest.sources))},
         },
-        "components": [*sources, *needs, *libraries, *files],
+        "components": [*sources, *needs, *_package_components(manifest), *libraries, *files],
         "dependencies": [
             {"ref": "kit", "dependsOn": [each["bom-ref"] for each in (*sources, *needs, *libraries)]}
         ],
@@ -60,6 +62,7 @@ def provenance(manifest: Manifest) -> Json:
         for source in manifest.sources
     ]
     dependencies += [{"name": patch.name, "digest": {"sha256": patch.sha256}} for patch in manifest.patches]
+    dependencies += [{"name": each.file, "digest": {"sha256": each.sha256}} for each in manifest.packages]
     dependencies += [{"name": need.name, "digest": {"kitbuildTree": need.id}} for need in manifest.needs]
     return {
         "_type": "https://in-toto.io/Statement/v1",
@@ -106,6 +109,23 @@ def _need_components(need: NeedRecord) -> list[Json]:
     }
     sources = [_source_component(source, need.patches) for source in need.sources]
     return [kit, *({**each, "bom-ref": f"need:{need.name}:{each['bom-ref']}"} for each in sources)]
+
+
+def _package_components(manifest: Manifest) -> list[Json]:
+    """The scope says that the build used them, and the kit does not hold them."""
+    return [
+        {
+            "type": "library",
+            "bom-ref": f"package:{file}",
+            "name": package.name,
+            "version": package.version,
+            "scope": "excluded",
+            "purl": f"pkg:pypi/{project_name(package.name)}@{quote(package.version)}",
+            **_hashes(sha256),
+        }
+        for file, sha256 in {each.file: each.sha256 for each in manifest.packages}.items()
+        if (package := Distribution.of(file))
+    ]
 
 
 def _outside_sources(patches: list[PatchRecord], sources: list[SourceRecord]) -> list[PatchRecord]:

@@ -57,6 +57,14 @@ class PatchRecord(msgspec.Struct, frozen=True, kw_only=True):
     notes: list[str]
 
 
+class PackageRecord(msgspec.Struct, frozen=True):
+    """A wheel or sdist that a step installed."""
+
+    step: str
+    file: str
+    sha256: str
+
+
 class ToolRecord(msgspec.Struct, frozen=True):
     """A compiler or another program that the build used."""
 
@@ -122,6 +130,7 @@ class Manifest(Description, frozen=True, kw_only=True):
     checks: list[CheckResult]
     checked_on: str = ""  # the name of the host that ran the checks
     checks_not_run: list[str] = []  # those that run only on a host of the kit's architecture
+    packages: list[PackageRecord] = []
     from_needs: dict[str, str] = {}  # the libraries that came from needs, each with its original's sha256
     files: dict[str, FileRecord]
 

@@ -451,6 +451,24 @@ class VenvStep(Step, frozen=True, kw_only=True):
     venv: Venv
 
 
+class WheelBuild(Part, frozen=True, kw_only=True):
+    """The settings of a `wheel` step."""
+
+    source: Text
+    python: str = ""
+    settings: dict[str, list[str]] = {}  # for the build backend
+    requires: list[str] = []  # added to the project's build requirements
+    repair: bool = False
+    revision: Count = 0  # the first number of the wheel's local version
+
+
+class WheelStep(Step, frozen=True, kw_only=True):
+    """A step that builds a Python project's wheel."""
+
+    kind = "wheel"
+    wheel: WheelBuild
+
+
 class Check(Command, frozen=True, kw_only=True):
     """An entry of `verify`."""
 

@@ -14,6 +14,7 @@ from kitbuild.core.cache import Cache
 from kitbuild.core.events import Task
 from kitbuild.core.process import ExitStatus
 from kitbuild.core.redaction import Secrets
+from kitbuild.runtime.wheelhouse import Pinned
 
 
 class Launch(NamedTuple):
@@ -68,6 +69,7 @@ class StepContext:
     path_without_ccache: str = ""  # PATH with the compilers themselves, not the wrappers that add ccache
     patched: Sequence[str] = ()  # the files that patches changed, by their paths in the work directory
     inputs: StepInputs = field(default_factory=StepInputs)
+    packages: Sequence[Pinned] = ()  # of the steps up to this one
     kit_installed: bool = False  # the kit and its wheels are already installed, as in an image
     secrets: Secrets = field(default_factory=Secrets)  # masked in results, as well as in the log
     unmasked_output: Path | None = None  # gets a copy of what its commands really print

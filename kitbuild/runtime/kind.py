@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from kitbuild.recipe.model import Command, ToolRequirement
 from kitbuild.recipe.variables import for_display
@@ -18,12 +18,11 @@ class PythonEnv(NamedTuple):
     install: list[str]
     needs_packages: bool
     wheel: str = ""  # the pattern of the kit's own wheel that it tests
+    project: str = ""  # the directory of the project that it builds, whose requirements are installed too
 
 
 class CommandKind(Generic[C]):
     """One kind of step or check. A subclass's docstring ends with an example, which the tests run."""
-
-    builds_for_other_targets: ClassVar[bool] = True  # if not, a build with --target is refused
 
     def title(self, command: C) -> str:
         """The default name of an entry that has no `name`."""

@@ -16,7 +16,14 @@ from kitbuild.formats.wheels import dependencies
 from kitbuild.recipe.model import ToolRequirement
 from kitbuild.runtime.context import StepContext
 from kitbuild.runtime.pip import OWN_PIP
-from kitbuild.runtime.wheelhouse import Wheelhouse, is_wheel_file, minor_version, without_url
+from kitbuild.runtime.wheelhouse import (
+    Pinned,
+    Wheelhouse,
+    is_wheel_file,
+    minor_version,
+    requirements_in,
+    without_url,
+)
 
 _QUERY_SCRIPT = """
 import importlib.util, platform
@@ -69,7 +76,7 @@ class Environment:
         self.directory, self._context = directory, context
         self.interpreter = self._find(requirement(python))
         self.python = str(directory / "bin" / "python")
-        self._uses_kitbuild_pip = _own_pip_supports(self.interpreter.version)
+        self._uses_kitbuild_pip = own_pip_supports(self.interpreter.version)
 
     def _find(self, wanted: ToolRequirement) -> Interpreter:
         env = self._context.env
@@ -100,6 +107,12 @@ class Environment:
         for file in files:
             if not file.is_file():
                 raise BuildError(f"there is no wheel {file}", "Correct its path under `install`.")
+        wanted = requirements_in(entries)
+        if pinned := next((each for each in self._context.packages if each.install == wanted), None):
+            ended = self.install_pinned(pinned, entries, base)
+            if ended.ok or ended.timed_out or not files:
+                return ended
+            self._context.log_line("The wheel files depend on more packages. Those are not pinned.")
         names = [without_url(entry) for entry in entries if not is_wheel_file(entry)]
         listed = self._wheelhouse(entries)
         complete = self._wheelhouse([*entries, *(name for file in files for name in dependencies(file))])
@@ -111,6 +124,19 @@ class Environment:
         context = self._context
         directory = complete.download(offline=context.offline, own_pip=self._pip, timeout=context.time_left)
         return self._install_from(directory, [*names, *files])
+
+    def install_pinned(self, pinned: Pinned, entries: Sequence[str], base: Path) -> ExitStatus:
+        """Installs from the pinned packages, and from nowhere else."""
+        context = self._context
+        # These come first: pip gives up on a name if it knows of no file for it yet.
+        wanted: list[str | Path] = [Path(context.env["WORK"], wheel) for wheel in pinned.from_needs]
+        wanted += [base / entry if is_wheel_file(entry) else without_url(entry) for entry in entries]
+        if not wanted:
+            return ExitStatus(0)
+        wheels = pinned.wheelhouse.download(
+            offline=context.offline, own_pip=self._pip, timeout=context.time_left
+        )
+        return self._install_from(wheels, wanted)
 
     @property
     def _pip(self) -> list[str]:
@@ -138,7 +164,7 @@ class Environment:
         return self._context.run(command, env=env, cwd=self.directory)
 
 
-def _own_pip_supports(version: str) -> bool:
+def own_pip_supports(version: str) -> bool:
     from importlib.metadata import metadata
 
     from packaging.specifiers import SpecifierSet

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import RecipeError, SourceError
-from kitbuild.core.files import key_of, locked, read_cached_json, remove, sha256_file, write_json
+from kitbuild.core.files import fresh_dir, key_of, locked, read_cached_json, remove, sha256_file, write_json
 from kitbuild.core.redaction import redact
 from kitbuild.runtime import pip
 
@@ -34,6 +35,15 @@ def is_wheel_file(entry: str) -> bool:
     return entry.endswith(".whl") and "://" not in entry
 
 
+def requirements_in(install: Sequence[str]) -> list[str]:
+    return sorted({entry for entry in install if not is_wheel_file(entry)})
+
+
+def project_name(text: str) -> str:
+    """The normalized name that starts a requirement, or a wheel's file name up to its first hyphen."""
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", text.strip())[0]).lower()
+
+
 def minor_version(python: str) -> str:
     return ".".join(python.split(".")[:2])
 
@@ -54,21 +64,49 @@ def without_url(requirement: str) -> str:
 
 
 class Wheelhouse(NamedTuple):
-    """A cached directory of wheels for one Python version, architecture and list of requirements."""
+    """A cached directory of wheels for one Python version, architecture and list of requirements.
+
+    Without `pins`, it has whatever pip chose when it was first filled.
+    """
 
     cache: Cache
     python: str
     arch: str
     requirements: list[str]
+    pins: Mapping[str, str] = {}  # the sha256 of each wheel or sdist, by its file name
 
     @classmethod
     def of(cls, cache: Cache, python: str, arch: str, install: Sequence[str]) -> Wheelhouse:
-        requirements = sorted({entry for entry in install if not is_wheel_file(entry)})
-        return cls(cache, minor_version(python), arch, requirements)
+        return cls(cache, minor_version(python), arch, requirements_in(install))
 
     @property
     def directory(self) -> Path:
-        return self.cache.area("wheels") / f"{self.python}-{self.arch}-{key_of(self.requirements)[:16]}"
+        key = key_of(self.pins or self.requirements)
+        return self.cache.area("wheels") / f"{self.python}-{self.arch}-{key[:16]}"
+
+    def resolve(self, own_pip: Sequence[str] = ()) -> Wheelhouse:
+        """Asks the index which files satisfy the requirements now. Returns their filled wheelhouse."""
+        for requirement in self.requirements:
+            without_url(requirement)
+        with self.cache.scratch() as scratch:
+            files = fresh_dir(scratch / "files")
+            self._pip(self._downloader(own_pip), "--dest", files, *self.requirements)
+            pinned = self._replace(pins=_checksums(files))
+            pinned._fill(lambda directory: self._make_wheels(files, directory, own_pip, None))
+        pinned.remember()
+        return pinned
+
+    def remember(self) -> None:
+        """Keeps the pins for an offline build that has no lock file."""
+        write_json(self._last_pins / "pins.json", self.pins)
+
+    def remembered(self) -> Wheelhouse | None:
+        pinned = self._replace(pins=read_cached_json(self._last_pins / "pins.json") or {})
+        return pinned if pinned.pins else None
+
+    @property
+    def _last_pins(self) -> Path:
+        return Path(f"{self._replace(pins={}).directory}-pins")
 
     def is_complete(self) -> bool:
         """Whether all files are present and intact. If so, marks it as used, so that pruning keeps it."""
@@ -86,42 +124,91 @@ class Wheelhouse(NamedTuple):
         `own_pip` is the command of a pip that runs on this Python. With it, source packages are built too.
         """
         names = [without_url(requirement) for requirement in self.requirements]
-        with locked(self.cache.lock_file(f"wheels-{self.directory.name}")):
-            if self.is_complete():
-                return self.directory
+
+        def download(directory: Path) -> None:
             if offline and names:
                 raise SourceError(
                     f"offline, and the cache has no wheels of {', '.join(names)} for Python {self.python}",
                     "Run once without --offline, or use a bundle.",
                 )
+            if self.pins:
+                files, wanted = fresh_dir(directory.with_name("files")), directory.with_name("pins.txt")
+                wanted.write_text("".join(self._hashed_requirements()))
+                options = ["--no-deps", f"--requirement={wanted}"]
+                self._pip(self._downloader(own_pip), "--dest", files, *options, timeout=timeout)
+                self._make_wheels(files, directory, own_pip, timeout)
+            elif names and own_pip:
+                self._pip([*own_pip, "wheel"], "--wheel-dir", directory, *self.requirements, timeout=timeout)
+            elif names:
+                self._pip(self._downloader(()), "--dest", directory, *self.requirements, timeout=timeout)
+
+        return self._fill(download)
+
+    def _fill(self, write: Callable[[Path], None]) -> Path:
+        with locked(self.cache.lock_file(f"wheels-{self.directory.name}")):
+            if self.is_complete():
+                return self.directory
             with self.cache.scratch() as scratch:
-                wheels = scratch / "wheels"
-                wheels.mkdir()
-                if names:
-                    self._download(wheels, own_pip, timeout)
+                wheels = fresh_dir(scratch / "wheels")
+                write(wheels)
+                names = [without_url(requirement) for requirement in self.requirements]
                 write_json(wheels / _CONTENTS, {"requirements": names, "files": _checksums(wheels)})
                 remove(self.directory)
                 self.directory.parent.mkdir(parents=True, exist_ok=True)
                 wheels.rename(self.directory)
         return self.directory
 
-    def _download(self, directory: Path, own_pip: Sequence[str], timeout: float | None) -> None:
-        command = [*own_pip, "wheel", "--wheel-dir"] if own_pip else [*self._download_for_target(), "--dest"]
-        try:
-            pip.run([*command, directory, *self.requirements], directory.parent, timeout=timeout)
-        except pip.PipError as error:
-            raise SourceError(
-                f"cannot download packages for Python {self.python} on {self.arch}:{error}",
-                "Check the names and versions, and that `pip download` works with your pip settings.",
-            ) from None
+    def _hashed_requirements(self) -> Iterator[str]:
+        direct = {project_name(each): each for each in self.requirements if "://" in each}
+        for file, sha256 in self.pins.items():
+            package = pip.Distribution.of(file) or pip.Distribution(file, "")  # which pip then rejects
+            yield f"{direct.get(project_name(package.name), package.requirement)} --hash=sha256:{sha256}\n"
 
-    def _download_for_target(self) -> list[str]:
+    def _make_wheels(
+        self, files: Path, directory: Path, own_pip: Sequence[str], timeout: float | None
+    ) -> None:
+        for file in sorted(files.iterdir()):
+            if file.suffix == ".whl":
+                file.rename(directory / file.name)
+            else:
+                self._pip([*own_pip, "wheel"], "--wheel-dir", directory, "--no-deps", file, timeout=timeout)
+
+    def _pip(
+        self,
+        command: Sequence[str],
+        flag: str,
+        directory: Path,
+        *more: str | Path,
+        timeout: float | None = None,
+    ) -> None:
+        try:
+            pip.run([*command, flag, directory, *more], directory.parent, timeout=timeout)
+        except pip.PipError as error:
+            hint = "Check the names and versions, and that `pip download` works with your pip settings."
+            if self.pins:
+                hint += " To pin other files, run `kitbuild lock --update`."
+            if _PIP_FOR_TARGET in command:
+                hint += f" An sdist can be used only on {self.arch}, with python{self.python} on PATH."
+            message = f"cannot download packages for Python {self.python} on {self.arch}:{error}"
+            raise SourceError(message, hint) from None
+
+    def _downloader(self, own_pip: Sequence[str]) -> list[str]:
+        if own_pip:
+            return [*own_pip, "download"]
         tags = [*reversed(pip.platform_tags(self.arch, _GLIBC_MINOR)), f"linux_{self.arch}"]
         return [
             *(sys.executable, "-c", _PIP_FOR_TARGET, f"{self.python}.0", self.arch),
             *("download", "--only-binary=:all:", "--implementation=cp", f"--python-version={self.python}"),
             *(f"--platform={tag}" for tag in tags),
         ]
+
+
+class Pinned(NamedTuple):
+    """The pinned packages of one step."""
+
+    install: list[str]  # what the step asks for, except wheel files
+    wheelhouse: Wheelhouse
+    from_needs: list[str]  # the wheels in the kits of needs that replace packages, relative to ${WORK}
 
 
 def _checksums(directory: Path) -> dict[str, str]:

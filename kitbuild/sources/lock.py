@@ -1,4 +1,4 @@
-"""Reads and writes the lock file, `kitbuild.lock`, which stores the pins of sources."""
+"""Reads and writes the lock file, `kitbuild.lock`, which stores the pins of sources and packages."""
 
 import fcntl
 import json
@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Optional
+from typing import Annotated, Any, Optional
 
 import msgspec
 from msgspec import Meta, Struct
@@ -23,6 +23,8 @@ from kitbuild.sources.pin_keys import PinKey
 FORMAT = 1
 
 _Commit = Annotated[str, Meta(pattern=r"^[0-9a-f]{40}\Z")]
+_Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
+PackageFile = Annotated[str, Meta(pattern=r"^\w[\w.+!-]*\Z")]
 
 
 class Tag(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -38,7 +40,7 @@ class Pin(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
 
     commit: _Commit = ""
     submodules: dict[str, _Commit] = {}  # by path, at every depth
-    sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")] = ""
+    sha256: _Sha256 = ""
     file: Annotated[str, Meta(pattern=r"^(?!\.\.?\Z)[^/\x00-\x1f]+\Z")] = ""
     version: str = ""
     lfs: bool = False  # the commit has Git LFS files
@@ -72,11 +74,41 @@ class _Entry(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("the pin has no wheel or sdist file name")
 
 
+class PackagePins(Struct, frozen=True, forbid_unknown_fields=True):
+    """The wheels and sdists to which the requirements of a step were resolved."""
+
+    step: str
+    options: str  # a checksum of the build's options, to tell an edited list from that of another variant
+    python: str
+    arch: str
+    install: list[str]
+    files: dict[PackageFile, _Sha256]
+
+    def with_files(self, files: Mapping[str, str]) -> "PackagePins":
+        return msgspec.structs.replace(self, files=dict(files))
+
+    @property
+    def request(self) -> tuple[str, str, list[str]]:
+        return self.python, self.arch, self.install
+
+    @property
+    def place(self) -> tuple[str, ...]:
+        return self.step, self.python, self.arch, self.options
+
+
 class _Document(Struct, forbid_unknown_fields=True):
     """The whole lock file."""
 
     format: int
     recipes: dict[str, dict[str, list[_Entry]]] = {}
+    packages: dict[str, list[PackagePins]] = {}  # by recipe
+
+    def data(self) -> dict[str, Any]:
+        """Has `packages` only if there are some, so that kitbuild 0.1 can still read the other files."""
+        data = msgspec.to_builtins(self)
+        for section in ("recipes", "packages"):
+            data[section] = {name: pins for name, pins in sorted(data[section].items()) if pins}
+        return {key: value for key, value in data.items() if value or key != "packages"}
 
 
 class Lock:
@@ -122,17 +154,45 @@ class Lock:
         """Adds pins. A pin that another process wrote first is kept, unless it is named in `overwrite`."""
         if self._merged(self._entries, pins, overwrite) == self._entries:
             return
+        with self._editing() as document:
+            before = document.recipes.get(self.recipe, {})
+            self._entries = document.recipes[self.recipe] = self._merged(before, pins, overwrite)
+
+    def package_pins(self, wanted: PackagePins) -> dict[str, str]:
+        return next((each.files for each in self._packages if each.request == wanted.request), {})
+
+    def package_pins_of(self, step: str, python: str, arch: str) -> dict[str, str]:
+        """Whatever the step's requirements were."""
+        return next((each.files for each in self._packages if each.place[:3] == (step, python, arch)), {})
+
+    def save_package_pins(self, new: PackagePins) -> None:
+        with self._editing() as document:
+            before = document.packages.get(self.recipe, [])
+            kept = [each for each in before if each.request != new.request and each.place != new.place]
+            self._packages = document.packages[self.recipe] = sorted(
+                [*kept, new], key=lambda each: each.place
+            )
+
+    def own_part(self) -> dict[str, Any]:
+        """A lock file with only this recipe's pins."""
+        return _Document(FORMAT, {self.recipe: self._entries}, {self.recipe: self._packages}).data()
+
+    @cached_property
+    def _packages(self) -> list[PackagePins]:
+        return self._read().packages.get(self.recipe, [])
+
+    @contextmanager
+    def _editing(self) -> Iterator[_Document]:
         real = Path(os.path.realpath(self.path))
         with locked(self._cache.lock_file(f"lock-{key_of(str(real))[:32]}")), _locked_directory(real.parent):
-            recipes = self._read().recipes
-            before = recipes.get(self.recipe, {})
-            self._entries = recipes[self.recipe] = self._merged(before, pins, overwrite)
-            if self._entries == before:
+            document = self._read()
+            before = document.data()
+            yield document
+            if document.data() == before:
                 return
-            document = _Document(FORMAT, {name: recipes[name] for name in sorted(recipes) if recipes[name]})
             try:
                 with replacing(real) as partial:
-                    write_json(partial, msgspec.to_builtins(document))
+                    write_json(partial, document.data())
                     with suppress(FileNotFoundError):
                         shutil.copymode(real, partial)  # so that other users can still read it
             except OSError as error:

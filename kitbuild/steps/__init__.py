@@ -7,7 +7,7 @@ from typing import Any
 
 from kitbuild.recipe import model
 from kitbuild.runtime.kind import distinct_names
-from kitbuild.steps import autotools, bazel, cmake, define, make, meson, run, venv
+from kitbuild.steps import autotools, bazel, cmake, define, make, meson, run, venv, wheel
 from kitbuild.steps.kind import Prefetcher, StepKind
 
 KINDS: dict[type[model.Step], StepKind[Any]] = {
@@ -19,6 +19,7 @@ KINDS: dict[type[model.Step], StepKind[Any]] = {
     model.MesonStep: meson.MesonKind(),
     model.BazelStep: bazel.BazelKind(),
     model.VenvStep: venv.VenvKind(),
+    model.WheelStep: wheel.WheelKind(),
 }
 
 

@@ -45,11 +45,14 @@ class VenvKind(StepKind[VenvStep]):
             )
         environment = venvs.Environment(directory, step.venv.python, context)
         version = environment.interpreter.version
+        pins = [dict(each.wheelhouse.pins) for each in context.packages]
         wanted = [str(context.cwd / entry) if is_wheel_file(entry) else entry for entry in step.venv.install]
         before = read_cached_json(record) or {}
         # The package lists of earlier venv steps, which do not run again when this one is resumed.
         lists: list[list[str]] = before["lists"] if before.get("python") == version else []
-        if wanted in lists and before["whole"] and not any(map(is_wheel_file, wanted)):
+        has_files = any(map(is_wheel_file, wanted)) or any(each.from_needs for each in context.packages)
+        is_pinned_alike = before.get("pins", [])[: len(pins)] == pins
+        if wanted in lists and before["whole"] and is_pinned_alike and not has_files:
             context.log_line("The environment is up to date.")  # so its headers keep their timestamps
             return ExitStatus(0)
 
@@ -62,5 +65,5 @@ class VenvKind(StepKind[VenvStep]):
             if ended.ok:
                 ended = environment.install(entries, context.cwd)
         if ended.ok:
-            write_json(record, {"python": version, "lists": lists, "whole": True})
+            write_json(record, {"python": version, "lists": lists, "pins": pins, "whole": True})
         return ended

@@ -16,6 +16,7 @@ from kitbuild.formats import wheels
 from kitbuild.recipe.model import ToolRequirement, WheelStep
 from kitbuild.runtime import venvs
 from kitbuild.runtime.context import StepContext
+from kitbuild.runtime.kind import PythonEnv
 from kitbuild.steps import commands
 from kitbuild.steps.kind import StepKind
 from kitbuild.steps.wheel_backend import Backend, CommandFailed
@@ -29,7 +30,7 @@ class WheelKind(StepKind[WheelStep]):
     Failure: {wheel: {source: src, settings: {fail: "yes"}}}
     """
 
-    builds_for_other_targets = False  # a backend asks the Python that runs it for the ABI and the headers
+    cross_compiles = False  # a backend asks the Python that runs it for the ABI and the headers
 
     def title(self, step: WheelStep) -> str:
         return f"wheel {step.wheel.source}"
@@ -37,6 +38,10 @@ class WheelKind(StepKind[WheelStep]):
     def required_tools(self, step: WheelStep) -> list[ToolRequirement]:
         for_repair = [ToolRequirement(tool="patchelf", version=">=0.14")] if step.wheel.repair else []
         return [venvs.requirement(step.wheel.python), *commands.with_compilers(), *for_repair]
+
+    def python_env(self, step: WheelStep) -> PythonEnv:
+        wheel = step.wheel
+        return PythonEnv(wheel.python, wheel.requires, needs_packages=True, project=wheel.source)
 
     def run(self, step: WheelStep, context: StepContext) -> ExitStatus:
         context = _without_venv(context)
@@ -67,7 +72,7 @@ def _without_venv(context: StepContext) -> StepContext:
 
 
 def _local_version(step: WheelStep, context: StepContext) -> str:
-    """pip compares the parts from left to right, and numbers by value. A checksum has no order, so it is last."""
+    """pip compares the parts from the left, and numbers by value. A checksum has no order, so it is last."""
     # Without a letter, a checksum of digits would be a number, and lose its leading zeros.
     return f"kb.{step.wheel.revision}.{context.inputs.patches}.h{context.inputs.key[:8]}"
 

@@ -61,7 +61,15 @@ class Backend:
         return wheel
 
     def _install(self, requirements: list[str]) -> None:
-        _require_ok(self._venv.install(requirements, self._source))
+        pinned = next(reversed(self._context.packages), None)  # a bundle's trial run has none
+        if not pinned:
+            _require_ok(self._venv.install(requirements, self._source))
+        elif not (ended := self._venv.install_pinned(pinned, requirements, self._source)).ok:
+            if ended.timed_out:
+                raise CommandFailed(ended)
+            message = f"the pinned packages do not include all of {', '.join(requirements)}"
+            hint = "The log names the one that is missing. Add it to the step's `requires`."
+            raise commands.error(self._context, message, hint)
 
     def _settings(self) -> dict[str, str | list[str]]:
         settings = dict(self._wanted.settings)
@@ -74,7 +82,7 @@ class Backend:
 
     def _environment(self) -> dict[str, str]:
         env, config = self._context.env, self._context.scratch / "setuptools.cfg"
-        # setuptools would keep an extension whose headers changed, or that a killed compiler left half written.
+        # setuptools would keep an extension whose headers changed, or that a killed compiler cut short.
         config.write_text("[build]\nforce = 1\n")
         defaults = {
             **dict.fromkeys(_JOB_VARIABLES, env["JOBS"]),
@@ -88,7 +96,7 @@ class Backend:
     def _run_hook(
         self, cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
     ) -> None:
-        """pypa's build calls this to start the backend, which answers in the directory that `cmd` ends with."""
+        """pypa's build calls this to start the backend, which answers in the directory that ends `cmd`."""
         env = {**self._environment(), **(extra_environ or {})}
         _require_ok(self._context.run(cmd, env=env, cwd=self._source, writable=[Path(cmd[-1])]))
 

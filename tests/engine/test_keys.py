@@ -213,7 +213,7 @@ def real_inputs(project):
     """)
     write(project.root / "recipes/demo", {"notes": "n", "app/f": "1\n", "one.patch": diff("f", "1\n", "2\n")})
     build = Build(Job.resolve(Request("demo", project.root)))
-    inputs = build.inputs(build.job.sources.ids())
+    inputs = build.inputs()
     varying = ("target", "compiler", "tool")
     return replace(
         inputs,

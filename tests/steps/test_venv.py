@@ -39,7 +39,7 @@ def test_the_interpreter_is_a_required_tool():
 
 @pytest.mark.parametrize("own_pip_suits", [True, False])
 def test_later_steps_get_the_packages_and_pip(harness, index, monkeypatch, own_pip_suits):
-    monkeypatch.setattr(venvs, "_own_pip_supports", lambda version: own_pip_suits)
+    monkeypatch.setattr(venvs, "own_pip_supports", lambda version: own_pip_suits)
     for version in ("1.0", "2.0"):
         make_wheel(index, "top", version=version, requires=["below"])
     make_wheel(index, "below")

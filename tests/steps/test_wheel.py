@@ -1,4 +1,3 @@
-import json
 import shutil
 import subprocess
 import sys
@@ -75,7 +74,7 @@ def test_the_backend_gets_its_requirements_and_the_job_count(sample, index):
     script = (
         "python -c 'import declared, asked, added'; echo $MAKEFLAGS $CMAKE_BUILD_PARALLEL_LEVEL >sample.py"
     )
-    write_recipe(sample, build=[step(requires="added", settings={"ask": "asked", "run": script})])
+    write_recipe(sample, build=[step(requires=["added", "asked"], settings={"ask": "asked", "run": script})])
     assert module_in(sample.build("-j", "7")) == "-j7 7\n"
 
 
@@ -106,7 +105,7 @@ def test_repair_takes_the_library_that_was_linked(sample):
 def test_a_failed_build_resumes_at_the_wheel(sample, tmp_path):
     write_recipe(sample, build=[{"run": "true"}, step(settings={"run": f"cat {tmp_path}/go"})])
     error = sample.build(status=1)["error"]
-    assert error["step"] == "wheel src" and "CalledProcessError" in json.dumps(error["excerpt"])
+    assert error["step"] == "wheel src" and "go: No such file" in error["excerpt"][0]
     (tmp_path / "go").touch()
     report = sample.build()
     assert [each["name"] for each in report["steps"]] == ["wheel src"] and report["exact"]
@@ -181,3 +180,10 @@ def test_meson_python_gets_defines_jobs_and_settings(project):
     report = project.build("-j", "3")
     with open(report["steps"][1]["log"]) as log:
         assert "ninja -j3" in log.read()
+
+
+def test_a_requirement_that_only_the_backend_knows_must_be_listed(sample, index):
+    make_wheel(index, "asked")
+    write_recipe(sample, build=[step(settings={"ask": "asked"})])
+    error = sample.build(status=1)["error"]
+    assert "do not include all of asked" in error["message"] and "`requires`" in error["hint"]

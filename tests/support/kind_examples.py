@@ -6,12 +6,13 @@ import json
 import pytest
 import yaml
 
-from tests.support import ROOT, commit, real_bazel
+from tests.support import ROOT, commit, python_project, real_bazel
 from tests.support.check_harness import make_wheel
 from tests.support.source_harness import tar
 
 SOURCE = {
     **real_bazel.workspace(),
+    **python_project.files(),
     "main.c": "int main(void) { return 0; }\n",
     "answer.c": "int answer(void) { return 42; }\n",
     "caller.c": '#include <stdio.h>\nint answer(void);\nint main(void) { printf("%d\\n", answer()); }\n',

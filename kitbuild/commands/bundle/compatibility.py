@@ -75,7 +75,7 @@ def _missing(contents: Contents, job: Job, wanted: Collection[str]) -> list[str]
     missing += [
         f"the packages of {need.label}"
         for need in dependencies.installations(job.plan)
-        if need.is_known and need.requirements and need.key not in bundled
+        if need.is_known and (need.requirements or need.project) and need.key not in bundled
     ]
     return missing + [
         f"the downloads of step '{name}'"

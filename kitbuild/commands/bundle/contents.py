@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from kitbuild import steps
-from kitbuild.sources.lock import Pin
+from kitbuild.sources.lock import PackageFile, Pin
 from kitbuild.sources.pin_keys import PinKey
 
 FORMAT = 1
@@ -80,6 +80,8 @@ class Packages(_Record, frozen=True):
     python: Annotated[str, Meta(pattern=r"^\d+\.\d+\Z")]
     files: dict[_WheelName, Blob]
     dependencies: list[str] = []  # of the wheel files under `install`
+    requirements: list[str] = []  # those that `pins` satisfy
+    pins: dict[PackageFile, Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]] = {}
 
 
 class Prefetched(_Record, frozen=True):

@@ -13,7 +13,7 @@ from kitbuild.engine.keys import key_fields
 from kitbuild.recipe.model import GitSource, PathSource, Source
 from kitbuild.recipe.plan import Plan
 from kitbuild.recipe.variables import for_display, placeholders_in
-from kitbuild.runtime.wheelhouse import is_wheel_file, minor_version
+from kitbuild.runtime.wheelhouse import minor_version, requirements_in
 from kitbuild.sources.kinds import origin_of
 from kitbuild.sources.origin import Target
 from kitbuild.sources.pin_keys import PinKey
@@ -26,10 +26,11 @@ class Installation(NamedTuple):
     python: str  # empty for the host's python3
     install: list[str]
     directory: str | None  # where a step runs; None for a check
+    project: str  # the directory of the project that it builds
 
     @property
     def requirements(self) -> list[str]:
-        return sorted({entry for entry in self.install if not is_wheel_file(entry)})
+        return requirements_in(self.install)
 
     @property
     def is_known(self) -> bool:
@@ -38,7 +39,9 @@ class Installation(NamedTuple):
 
     @property
     def key(self) -> str:
-        return key_of(self.python, masked_for_key(sorted(for_display(self.install))))
+        return key_of(
+            self.python, masked_for_key(sorted(for_display([*self.install, *filter(None, [self.project])])))
+        )
 
 
 def installations(plan: Plan) -> list[Installation]:
@@ -54,7 +57,7 @@ def installations(plan: Plan) -> list[Installation]:
         ),
     ]
     return [
-        Installation(label, minor_version(env.python), env.install, directory)
+        Installation(label, minor_version(env.python), env.install, directory, env.project)
         for label, env, directory in environments
         if env and env.needs_packages
     ]

@@ -1,28 +1,28 @@
-"""Packs and unpacks the wheels of `venv` steps and `wheel` checks."""
+"""Packs and unpacks the wheels that steps and checks install."""
 
 from __future__ import annotations
 
 import os
-import sys
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from kitbuild.commands.bundle.archive import BundleReader, BundleWriter
-from kitbuild.commands.bundle.contents import Packages
+from kitbuild.commands.bundle.contents import Blob, Packages
 from kitbuild.commands.bundle.dependencies import Installation, installations
 from kitbuild.core.arch import host_arch
 from kitbuild.core.errors import KitbuildError, SourceError, UsageError
 from kitbuild.core.files import locked, remove
 from kitbuild.core.redaction import redacted
+from kitbuild.engine.graph import with_built_needs
 from kitbuild.engine.job import Job
+from kitbuild.engine.packages import StepPackages, default_python, installers, waits_for_wheels
 from kitbuild.engine.prepare import Preparer
 from kitbuild.formats import wheels
-from kitbuild.host import tools
 from kitbuild.host.toolchain import Toolchain
 from kitbuild.recipe.variables import bind, for_display, placeholder, placeholders_in
 from kitbuild.runtime.pip import OWN_PIP
-from kitbuild.runtime.wheelhouse import Wheelhouse, is_wheel_file, minor_version
+from kitbuild.runtime.wheelhouse import Wheelhouse, is_wheel_file
 from kitbuild.trees.tree import Tree
 
 
@@ -38,41 +38,58 @@ class PackageCollector:
 
     def collect(self, writer: BundleWriter) -> list[Packages]:
         found: dict[str, Packages] = {}
+        pinned, with_pins = self._pinned(), []
         for need in installations(self._job.plan):
             if need.directory is None:
                 self.gaps.append(f"{need.label}: what the built wheel depends on, unless `install` lists it")
+            if not need.python and not self._python and (need.requirements or need.project):
+                assumed = default_python(self._toolchain)
+                self._job.reporter.note(
+                    f"{need.label} specifies no Python version, so {assumed} is assumed; "
+                    "--python sets another"
+                )
+            if wheelhouse := pinned.get(need.label):
+                files = self._add(wheelhouse, need, writer)
+                listed = self._job.plan.secrets.public(wheelhouse.requirements)
+                with_pins.append(
+                    Packages(need.key, wheelhouse.python, files, [], listed, dict(wheelhouse.pins))
+                )
             if not need.is_known:
                 self.gaps.append(f"{need.label}: its packages, which are named by a path in the build")
-            elif need.key not in found:
+            elif need.key not in found and (not wheelhouse or any(map(is_wheel_file, need.install))):
                 found[need.key] = self._collect(need, writer)
-        return list(found.values())
+        return [*with_pins, *found.values()]
+
+    def _pinned(self) -> dict[str, Wheelhouse]:
+        """By the label of the step."""
+        if not (names := {each.number: each.name for each in installers(self._job.plan.recipe)}):
+            return {}
+        job = Job.resolve(self._job.request, self._job.reporter, host_arch=self._host)
+        job = with_built_needs(job) if waits_for_wheels(job) else job
+        packages = StepPackages(self._toolchain, self._python, self._host)
+        packages.inputs(Preparer(job.without_sources(job.absent_sources())), fetch=True)
+        return {f"step '{names[number]}'": each.wheelhouse for number, each in packages.pinned.items()}
+
+    def _add(self, wheelhouse: Wheelhouse, need: Installation, writer: BundleWriter) -> dict[str, Blob]:
+        with self._job.reporter.task(f"download the packages of {need.label}"):
+            directory = self._fill(wheelhouse)
+        return {file.name: writer.add(file) for file in sorted(directory.iterdir())}
 
     def _collect(self, need: Installation, writer: BundleWriter) -> Packages:
         job = self._job
-        python = need.python or self._python or _default_python(self._toolchain)
-        if not need.python and not self._python and need.requirements:
-            job.reporter.note(
-                f"{need.label} specifies no Python version, so {python} is assumed; --python sets another"
-            )
+        python = need.python or self._python or default_python(self._toolchain)
         dependencies = self._dependencies(need)
         wheelhouse = Wheelhouse.of(job.cache, python, self._host, [*need.requirements, *dependencies])
-        with job.reporter.task(f"download the packages of {need.label}"):
-            directory = self._fill(wheelhouse)
-        files = {file.name: writer.add(file) for file in sorted(directory.iterdir())}
-        return Packages(need.key, python, files, redacted(dependencies))
+        return Packages(need.key, python, self._add(wheelhouse, need, writer), redacted(dependencies))
 
     def _fill(self, wheelhouse: Wheelhouse) -> Path:
         try:
             return wheelhouse.download()
-        except SourceError as error:
+        except SourceError:
             # A package with no wheel can be built, though only by the same Python on the same architecture.
             interpreter = self._toolchain.find(f"python{wheelhouse.python}")
             if interpreter and self._host == host_arch():
                 return wheelhouse.download(own_pip=[*OWN_PIP, "--python", interpreter.path])
-            error.hint += (
-                f" A package that has no wheel can be bundled only on {self._host}, "
-                f"with python{wheelhouse.python} on PATH."
-            )
             raise
 
     def _dependencies(self, need: Installation) -> list[str]:
@@ -127,9 +144,13 @@ class PackageCollector:
 def require_same_python(bundle: BundleReader, job: Job) -> None:
     """Checks the Python version that the bundle assumed for steps that use this host's python3."""
     for need, packages in _bundled_packages(bundle, job):
-        if need.python or not job.request.offline or not (need.requirements or packages.dependencies):
+        if (
+            need.python
+            or not job.request.offline
+            or not (need.requirements or packages.dependencies or packages.pins)
+        ):
             continue
-        python = _default_python(Toolchain(job.plan))
+        python = default_python(Toolchain(job.plan))
         if python != packages.python and not _wheelhouse(job, need, packages, python).is_complete():
             raise UsageError(
                 f"the bundle {bundle.path} has the packages of {need.label} for Python {packages.python}, "
@@ -143,6 +164,8 @@ def unpack(bundle: BundleReader, job: Job) -> int:
     count = 0
     for need, packages in _bundled_packages(bundle, job):
         wheelhouse = _wheelhouse(job, need, packages, packages.python)
+        if wheelhouse.pins:
+            wheelhouse.remember()
         with (
             locked(job.cache.lock_file(f"wheels-{wheelhouse.directory.name}")),
             job.cache.scratch() as scratch,
@@ -159,15 +182,14 @@ def unpack(bundle: BundleReader, job: Job) -> int:
 
 
 def _bundled_packages(bundle: BundleReader, job: Job) -> list[tuple[Installation, Packages]]:
-    by_need = {packages.need: packages for packages in bundle.contents.packages}
-    return [(need, by_need[need.key]) for need in installations(job.plan) if need.key in by_need]
+    wanted = installations(job.plan)
+    return [(need, each) for need in wanted for each in bundle.contents.packages if each.need == need.key]
 
 
 def _wheelhouse(job: Job, need: Installation, packages: Packages, python: str) -> Wheelhouse:
+    if packages.pins:
+        # The bundle has them without credentials.
+        full = {job.plan.secrets.public(each): each for each in need.requirements}
+        listed = sorted(full.get(each, each) for each in packages.requirements)
+        return Wheelhouse(job.cache, python, host_arch(), listed, packages.pins)
     return Wheelhouse.of(job.cache, python, host_arch(), [*need.requirements, *packages.dependencies])
-
-
-def _default_python(toolchain: Toolchain) -> str:
-    tool = toolchain.find("python3")
-    version = tools.version_in(toolchain.version_text(tool)) if tool else ""
-    return minor_version(version) or "{}.{}".format(*sys.version_info)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import posixpath
 import shlex
@@ -14,6 +13,7 @@ from typing import Any
 from kitbuild.commands.image.recipe_files import recipe_files
 from kitbuild.core.files import write_atomically, write_json
 from kitbuild.engine.job import Job
+from kitbuild.engine.packages import installers
 from kitbuild.engine.prepare import Operation, Preparer
 from kitbuild.kit.manifest import DOCUMENTS
 from kitbuild.recipe import model
@@ -132,7 +132,8 @@ class ContextInputs:
             for each in self._files.values()
             if each.original
         ]
-        if not self.unpinned:
+        # The builder stage may have another Python than this host, and so need other packages.
+        if not self.unpinned and not any(installers(self._plan.recipe)):
             flags.insert(0, "--locked")
         elif not moved:  # `lock` would fetch the sources that these replace
             commands.append(f"kitbuild lock {shlex.quote(name)}{options}")
@@ -145,7 +146,8 @@ class ContextInputs:
         plan, recipe = self._plan, self._plan.recipe
         for each in self._files.values():
             write_atomically(_in_context(context, each.path), each.text.encode())
-        self._write_lock(_in_context(context, f"{self._project}/kitbuild.lock"))
+        # Only this recipe's pins, so that a new pin of another recipe causes no rebuild.
+        write_json(_in_context(context, f"{self._project}/kitbuild.lock"), self._sources.lock.own_part())
         for name, destination in self._builder_paths.items():
             location = Path(self._sources.origins[name].location)
             if self._override_archive(name) or (destination.startswith(self._project) and location.is_file()):
@@ -183,21 +185,6 @@ class ContextInputs:
     def _directory_of(self, entry: model.Entry) -> str:
         """Where the entry's relative paths start in the builder stage."""
         return self._files[entry.defined_in].directory
-
-    def _write_lock(self, file: Path) -> None:
-        """Writes only this recipe's pins, so that a new pin of another recipe causes no rebuild."""
-        from kitbuild.sources.lock import FORMAT
-
-        lock, name = self._sources.lock.path, self._plan.recipe.name
-        recipes = (
-            json.loads(lock.read_bytes().decode("utf-8-sig")).get("recipes", {}) if self._has_lock else {}
-        )
-        own = {name: self._plan.secrets.public_urls(recipes[name])} if name in recipes else {}
-        write_json(file, {"format": FORMAT, "recipes": own})
-
-    @property
-    def _has_lock(self) -> bool:
-        return bool(self._remote) and self._sources.lock.path.exists()
 
     def _write_patch(self, context: Path, operation: Operation) -> None:
         entry, patch = operation.entry, operation.patch

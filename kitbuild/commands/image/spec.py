@@ -9,12 +9,13 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from kitbuild import checks
+from kitbuild import checks, steps
 from kitbuild._version import __version__
 from kitbuild.commands.image.options import validated_base
 from kitbuild.core.arch import normal_arch
 from kitbuild.core.errors import RecipeError
 from kitbuild.engine import hostinfo
+from kitbuild.engine.packages import makes_wheels
 from kitbuild.host import tools
 from kitbuild.host.toolchain import Toolchain, programs_named
 from kitbuild.recipe import model
@@ -182,12 +183,12 @@ class ImageSpec:
 
     def _wheels(self, kit_files: Iterable[str] | None) -> Wheels | None:
         checked = [env for check in self.recipe.verify if (env := checks.kind_of(check).python_env(check))]
-        if kit_files is None:
-            kit_files = [f"{each.to}/{each.copy}".lstrip("/") for each in self.recipe.artifacts]
-            kit_files += [f"{env.wheel}.whl" for env in checked if env.wheel]
-        if not any(name.endswith(".whl") and not name.startswith("tests/") for name in kit_files):
+        if not (makes_wheels(self.recipe) if kit_files is None else any(map(_is_shipped_wheel, kit_files))):
             return None
-        python = next((env.python for env in checked if env.python), "")
+        built = [
+            env for step in self.recipe.build if (env := steps.kind_of(step).python_env(step)) and env.project
+        ]
+        python = next((env.python for env in (*checked, *built) if env.python), "")
         tool = venvs.requirement(python).tool
         if not _PYTHON.fullmatch(tool):
             raise RecipeError(f"{python!r} is not a version of Python 3", "Write it like 3.11.")
@@ -211,6 +212,10 @@ def required_arch(plans: Iterable[Plan]) -> str | None:
     stated = (need for plan in plans for need in plan.recipe.requires)
     requirements = [need for need in stated if isinstance(need, model.ArchRequirement)]
     return next((normal_arch(need.arch[0]) for need in requirements if len(need.arch) == 1), None)
+
+
+def _is_shipped_wheel(name: str) -> bool:
+    return name.endswith(".whl") and not name.startswith("tests/")
 
 
 def _with_packages(requirements: Iterable[Requirement]) -> list[Requirement]:

@@ -15,7 +15,8 @@ _STORED_SEPARATELY = ("source", "patch", "tool", "compiler")
 
 
 def build_inputs_of(build: Build, inputs: Inputs) -> BuildInputs:
-    others = [each for each in (*inputs.host, *inputs.tree) if each.kind not in _STORED_SEPARATELY]
+    packages = [each for each in inputs.programs if each.kind == "packages"]
+    others = [each for each in (*inputs.host, *inputs.tree, *packages) if each.kind not in _STORED_SEPARATELY]
     found = BuildInputs(
         sources={
             each.name: msgspec.convert(each, SourceState, from_attributes=True)

@@ -116,7 +116,7 @@ def append_log(log: Path, text: str, other_log: str | Path | None = None) -> Non
 
 def _build(spec: BuildSpec, job: Job, result: Result) -> None:
     build = Build(job)
-    inputs = build.inputs(job.sources.ids())
+    inputs = build.inputs()
     result.ingredients = build_inputs_of(build, inputs)
     for kit in spec.kits:
         present = _intact_kit(job, Path(spec.directory, kit))
