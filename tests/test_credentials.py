@@ -132,9 +132,8 @@ def test_the_api_masks_events_and_errors(planted):
     with pytest.raises(kitbuild.KitbuildError) as caught:
         options = {**OPTIONS, "path_token": "PLANTEDwrong"}
         kitbuild.build("demo", project=planted.root, options=options, on_event=events.append)
-    assert (
-        "/***/c" in str(caught.value) and "PLANTED" not in f"{caught.value!r}{caught.value.report()}{events}"
-    )
+    assert "/***" in str(caught.value)  # of whichever source fails first
+    assert "PLANTED" not in f"{caught.value!r}{caught.value.report()}{events}"
 
 
 @pytest.mark.parametrize("query", ["pwd=PLANTED", "next=https%3A%2F%2Fhost%2F%3Fpwd%3DPLANTED"])
