@@ -106,6 +106,13 @@ def nearest_existing(path: Path) -> Path:
     return next(each for each in (path, *path.absolute().parents) if os.path.lexists(each))
 
 
+def disk_is_full(path: Path, *, spare: int = 0) -> bool:
+    """Whether the file system of `path` has no free inode, or at most `spare` free bytes."""
+    space = os.statvfs(nearest_existing(path))
+    no_bytes = space.f_blocks and space.f_bfree * space.f_frsize <= spare
+    return bool(no_bytes or (space.f_files and not space.f_ffree))
+
+
 def unwritable_part(directory: Path) -> Path | None:
     """The file or read-only directory that prevents creating `directory` or writing into it."""
     existing = nearest_existing(directory)

@@ -39,7 +39,9 @@ class CommandResult(NamedTuple):
 
     @property
     def disk_full(self) -> bool:
-        return any(os.strerror(code) in self.text for code in (errno.ENOSPC, errno.EDQUOT))
+        # The last is git's own wording.
+        causes = [os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "Out of diskspace"]
+        return any(cause in self.text for cause in causes)
 
     @property
     def text(self) -> str:

@@ -16,6 +16,7 @@ import msgspec
 
 from kitbuild import steps
 from kitbuild.core.errors import BuildError
+from kitbuild.core.files import disk_is_full
 from kitbuild.core.process import ExitStatus
 from kitbuild.engine import tree_history
 from kitbuild.engine.hostinfo import HostInfo
@@ -149,8 +150,7 @@ def _asks_for_tuning(step: Step, context: StepContext) -> bool:
 
 
 def _disk_was_full(log: Path) -> bool:
-    space = os.statvfs(log)
-    if (space.f_blocks and not space.f_bfree) or (space.f_files and not space.f_ffree):
+    if disk_is_full(log):
         return True
     causes = [os.strerror(code).encode() for code in (errno.ENOSPC, errno.EDQUOT)]
     with open(log, "rb") as file:

@@ -15,7 +15,7 @@ from typing import TypeVar
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import HostError, KitbuildError, SourceError
 from kitbuild.core.events import Reporter, Task
-from kitbuild.core.files import LockBusy, locked
+from kitbuild.core.files import LockBusy, disk_is_full, locked
 from kitbuild.core.process import Cancelled
 from kitbuild.core.redaction import Secrets, redact
 from kitbuild.core.retries import retry_delays
@@ -139,6 +139,9 @@ class Fetch:
             remaining = [each for each in remaining if failures[each].retryable]
             if any(failures[each].progressed for each in remaining):
                 delays = retry_delays(self.config().retries)
+        # git does not always say why a write failed, and frees the blocks that it had written.
+        if disk_is_full(self.cache.root, spare=64 << 10):
+            raise self.disk_full()
         # Libraries may quote a credential outside a URL, where `redact` misses it.
         reasons = [f"{each}: {Secrets([('', each)]).mask(str(error))}" for each, error in failures.items()]
         hints = [failure.hint for failure in failures.values() if failure.hint]

@@ -192,7 +192,7 @@ def test_the_sandbox_needs_no_privilege(demo):
 @pytest.mark.full
 @pytest.mark.parametrize("disk", ["cache", "project/out"])
 def test_a_disk_that_fills_at_any_point(demo, tmp_path, disk):
-    """Gives a real file system a little more room each time, until the build gets through."""
+    """Gives a real file system one more block each time, until the build gets through."""
     commit(tmp_path / "upstream", {"text": "original\n", "big": os.urandom(40_000)})
     demo.edit("{path: ../../app}", f"{{git: 'file://{tmp_path}/upstream'}}")
     demo.edit("cp first second", "seq 9000; cp first second")
@@ -206,7 +206,7 @@ def test_a_disk_that_fills_at_any_point(demo, tmp_path, disk):
             echo "full: $? $(grep -c Traceback {tmp_path}/said) $(grep -ciE 'space|full' {tmp_path}/said)"
             cat {tmp_path}/said >&2
             (cd out/demo && sha256sum --quiet -c SHA256SUMS && grep -qx patched share/second)
-            test -s $disk/filler; truncate -s -16K $disk/filler
+            test -s $disk/filler; truncate -s -4K $disk/filler
         done
         {" ".join(KITBUILD)} verify out/demo; grep -x 'patched anew' out/demo/share/second
     """
