@@ -48,7 +48,7 @@ def new(
     elif source:
         from kitbuild.commands.new_from_source import recipe_for
 
-        text = recipe_for(expand_user(source), file)
+        text = recipe_for(expand_user(source), file, project)
     else:
         text = _copy_recipe(catalog.find_recipe(template or str(_STARTER), project), file, project)
     file.parent.mkdir(parents=True, exist_ok=True)
