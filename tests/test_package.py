@@ -57,7 +57,7 @@ def test_the_recipe_reference_names_every_key():
     from kitbuild.recipe.model import Recipe
     from kitbuild.recipe.schema import schema
 
-    pages = ("recipes.md", "checks.md", "sources.md", "bazel.md")
+    pages = ("recipes.md", "checks.md", "sources.md", "bazel.md", "steps.md", "wheels.md", "needs.md")
     text = "".join((ROOT / "docs/reference" / name).read_text() for name in pages)
     whole = schema(Recipe)
     parts = [whole, *(part.get("anyOf", [part])[0] for part in whole["$defs"].values())]

@@ -108,5 +108,8 @@ class StepContext:
 
     def log_line(self, line: str) -> None:
         """Writes a message from kitbuild to the log."""
+        masked = self.log_secrets.mask(line).encode(errors="surrogateescape") + b"\n"
         with open(self.log, "ab") as file:
-            file.write(self.log_secrets.mask(line).encode(errors="surrogateescape") + b"\n")
+            file.write(masked)
+        if self.on_output:
+            self.on_output(masked)

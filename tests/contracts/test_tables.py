@@ -32,7 +32,7 @@ def test_unkeyed_fields_have_defaults():
 @pytest.mark.parametrize(
     ("page", "form", "names"),
     [
-        ("recipes.md", "\n| `{}:", [struct.kind for struct in steps.KINDS]),
+        ("steps.md", "\n| `{}:", [struct.kind for struct in steps.KINDS]),
         ("checks.md", "\n## {}\n", [struct.kind for struct in checks.KINDS]),
         ("audit.md", "\n| `{}` |", list(audit.RULES)),
         ("sources.md", "\n## {}\n", [struct.kind for struct in sources.KINDS]),
