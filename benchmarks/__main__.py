@@ -24,6 +24,19 @@ def one(name: str) -> None: ...
 def two() -> None: ...
 app()
 """
+STACK_RECIPE = """\
+format: 1
+name: r{number}
+needs: {{{needs}}}
+sources:
+  src: {{path: src}}
+build:
+  - run: $CC -shared -fPIC src/a.c -o libr{number}.so
+artifacts:
+  - {{copy: libr{number}.so, to: lib}}
+verify:
+  - elf: {{file: lib/libr{number}.so, exports: [f{number}]}}
+"""
 ONEDNN_PATCH = """\
 --- a/src/cpu/{file}
 +++ b/src/cpu/{file}
@@ -99,6 +112,24 @@ class Bench:
             rows.append([str(count), seconds(median(costs))])
         table(["patches on 30,000 files", "a patch edited"], rows)
 
+    def stack(self) -> None:
+        """50 recipes with nothing to do, beside the lowest one alone. Each needs the two below it."""
+        directory = self._scratch / "stack"
+        for number in range(50):
+            recipe = directory / f"recipes/r{number}"
+            (recipe / "src").mkdir(parents=True)
+            (recipe / "src/a.c").write_text(f"int f{number}(void) {{ return 0; }}\n")
+            needs = ", ".join(f"r{each}: r{each}" for each in range(max(number - 2, 0), number))
+            (recipe / "recipe.yaml").write_text(STACK_RECIPE.format(number=number, needs=needs))
+        commands = [[KITBUILD, "build", name] for name in ("r0", "r49")]
+        measure(commands[1], directory)
+        runs = [[measure(command, directory) for command in commands] for _ in range(5 * self._runs)]
+        one, fifty = map(median, zip(*runs))
+        table(
+            ["nothing changed, 1 recipe", "50 recipes", "50 / 1"],
+            [[seconds(one), seconds(fifty), ratio(fifty.wall, one.wall)]],
+        )
+
     def output(self) -> None:
         directory = self._scratch / "output"
         directory.mkdir()
@@ -167,7 +198,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def main() -> None:
-    quick = ["output", "peers", "sizes", "patches"]
+    quick = ["output", "peers", "sizes", "patches", "stack"]
     parser = argparse.ArgumentParser(prog="make bench BENCH=", description=__doc__)
     parser.add_argument(
         "names", nargs="*", help=f"{', '.join(quick)}, or onednn, which takes a quarter of an hour"
