@@ -142,7 +142,7 @@ class HostInfo:
 
 def inspect_host(job: Job, also_waive: Collection[str] = ()) -> HostInfo:
     """Checks every requirement of a build, but does not raise for unmet ones."""
-    toolchain = Toolchain(job.plan)
+    toolchain = Toolchain(job.plan, job.known_tools)
     needs = build_requirements(toolchain, sandbox=job.request.sandbox)
     return HostInfo(toolchain, job.cache, needs, [*job.request.waive, *also_waive])
 

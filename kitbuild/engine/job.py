@@ -18,6 +18,7 @@ from kitbuild.core.redaction import is_secret_name
 from kitbuild.engine import needs
 from kitbuild.engine.request import Request, require_project
 from kitbuild.engine.workdir import WorkDir
+from kitbuild.host.tools import KnownTools
 from kitbuild.kit.kit import Kit
 from kitbuild.recipe import catalog, copies, flags, loader
 from kitbuild.recipe.model import PathSource
@@ -46,6 +47,7 @@ class Job:
     work_dir: WorkDir
     needs: Mapping[str, Job]  # those that have to be built
     kits: Mapping[str, Kit]  # those that are finished
+    known_tools: KnownTools
 
     @classmethod
     def resolve(
@@ -137,6 +139,8 @@ class _Resolver:
         self._project = require_project(request.project).resolve()
         self._load = functools.cache(lambda file: loader.load(file, self._project))
         self._resolved: dict[Path, Job] = {}  # by the kit's directory
+        self._requested: dict[str, Job] = {}  # the needs, by their requests
+        self._known_tools = KnownTools({}, {})
         self._waiting: list[tuple[Path, dict[str, str]]] = []  # each recipe and its options, from the top
 
     def job(self, request: Request) -> Job:
@@ -169,7 +173,19 @@ class _Resolver:
         variant = key_of(plan.arch, {**plan.build_options, **_options_for_needs(plan, request)})[:8]
         work_dir = WorkDir(self._cache, f"{plan.recipe.name}-{_owner(self._project, plan)}-{variant}")
         sources = self._sources(own, plan, out, reporter)
-        job = Job(request, reporter, self._cache, self._project, plan, sources, out, work_dir, jobs, kits)
+        job = Job(
+            request,
+            reporter,
+            self._cache,
+            self._project,
+            plan,
+            sources,
+            out,
+            work_dir,
+            jobs,
+            kits,
+            self._known_tools,
+        )
         return self._resolved.setdefault(out, job)
 
     def _need(self, name: str, request: Request, plan: Plan) -> Job:
@@ -181,10 +197,12 @@ class _Resolver:
                 f"circular or too deeply nested 'needs': {circle}", "Remove one of them."
             )
         needed = self._load(needs.find_recipe(plan, name, self._project))
-        self._waiting.append(own)
-        job = self.job(needs.request_for(name, needed, request, plan, self._project))
-        self._waiting.pop()
-        return job
+        wanted = needs.request_for(name, needed, request, plan, self._project)
+        if (key := repr(wanted)) not in self._requested:
+            self._waiting.append(own)
+            self._requested[key] = self.job(wanted)
+            self._waiting.pop()
+        return self._requested[key]
 
     def _sources(self, request: Request, plan: Plan, out: Path, reporter: Reporter) -> SourceSet:
         cache, project = self._cache, self._project

@@ -30,7 +30,7 @@ class FailedActivation(NamedTuple):
 class Toolchain:
     """Sources a plan's setup scripts, and finds its compilers, tools and emulator."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, known: tools.KnownTools | None = None) -> None:
         self.plan = plan
         self.activated: dict[str, str] = {}
         self.failed_activations: list[FailedActivation] = []
@@ -45,7 +45,7 @@ class Toolchain:
         self._step_path = [*named, *self.path]
         self._search = [*named, *added, *filter(None, os.get_exec_path()), *environment.SYSTEM_PATH]
         self.find = functools.cache(self._find)
-        self._version_of = functools.cache(self._query_version)
+        self._known = known or tools.KnownTools({}, {})
 
     @property
     def env(self) -> dict[str, str]:
@@ -129,14 +129,16 @@ class Toolchain:
 
     def version_text(self, tool: Tool) -> str:
         """What `--version` prints in the environment that a step will get."""
-        return self._version_of(tool)
-
-    def _query_version(self, tool: Tool) -> str:
         own = {name: value for name, value in self.plan.recipe.env.items() if not placeholders_in(value)}
-        return tools.version_text(tool, {**self.env, "HOME": os.path.expanduser("~"), **own})
+        env = {**self.env, "HOME": os.path.expanduser("~"), **own}
+        if (key := repr((tool, env))) not in self._known.versions:
+            self._known.versions[key] = tools.version_text(tool, env)
+        return self._known.versions[key]
 
     def _find(self, name: str) -> Tool | None:
-        tool = tools.find(name, self._search)
+        if (key := repr((name, self._search))) not in self._known.found:
+            self._known.found[key] = tools.find(name, self._search)
+        tool = self._known.found[key]
         return tool and tools.with_libraries(tool, self.env, is_compiler=name.endswith(COMPILER_NAMES))
 
     def _found(self, names: Iterable[str | None]) -> dict[str, Tool]:

@@ -59,6 +59,13 @@ def is_well_known(name: str) -> bool:
     return name in _PACKAGES
 
 
+class KnownTools(NamedTuple):
+    """What has been found out about the host's tools. The recipes of a stack share it."""
+
+    found: dict[str, Tool | None]
+    versions: dict[str, str]
+
+
 def with_packages(requirement: ToolRequirement) -> ToolRequirement:
     dnf, apt = _PACKAGES.get(requirement.tool, ("", ""))
     if not dnf or requirement.hint:

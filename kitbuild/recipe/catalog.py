@@ -60,8 +60,8 @@ def find_named_in(written: YamlNode, project: Path, *, is_need: bool = False) ->
     is_path = name.startswith((".", "/", "~")) or name.endswith((".yaml", ".yml"))
     named = [] if is_path else [root / f"{name}{end}" for root in roots for end in ("/recipe.yaml", ".yaml")]
     path = own.parent / os.path.expanduser(name)
-    for file in [*(each for each in named if each.resolve() != own.resolve()), path / "recipe.yaml", path]:
-        if file.is_file():
+    for file in [*named, path / "recipe.yaml", path]:
+        if file.is_file() and not (file in named and file.resolve() == own.resolve()):
             return file.resolve() if ".." in file.parts else file
     if is_path:
         raise written.error(f"there is no recipe at {path}", "A relative path starts at this file.")

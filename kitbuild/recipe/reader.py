@@ -86,6 +86,7 @@ def items(node: YamlNode) -> list[YamlNode]:
     return node.value if isinstance(node.value, list) else [] if node.value == "" else [node]
 
 
+@functools.cache
 def is_part(kind: Any) -> bool:
     return get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, Part)
 
