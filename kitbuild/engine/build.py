@@ -91,7 +91,7 @@ class Build:
                 Input("step", name, key_of(keys.command_key(plan, step), used))
                 for index, (name, step) in enumerate(zip(steps.names(recipe.build), recipe.build))
                 for used in [
-                    [*self.host.step_inputs(index), *(each for each in packages if each.name == name)]
+                    [*self.host.step_inputs(index), *(each.key for each in packages if each.name == name)]
                 ]
             ],
             programs=[*self.host.program_inputs(), *packages],
