@@ -61,7 +61,7 @@ class OnlyMatchesNothing(SourceError):
 class Fetch:
     """The context for fetching one source: cache, settings, progress and cancellation.
 
-    Its task starts at the first progress report, so a cached source prints nothing.
+    Its task starts at the first progress report, whose verb names it. So a cached source prints nothing.
     """
 
     def __init__(self, name: str, cache: Cache, reporter: Reporter, *, offline: bool) -> None:
@@ -95,10 +95,10 @@ class Fetch:
         if self.cancel.is_set():
             raise Cancelled
 
-    def progress(self, done: int, total: int, text: str) -> None:
+    def progress(self, done: int, total: int, text: str, *, verb: str = "fetch") -> None:
         self.stop_if_cancelled()
         if self._task is None:
-            self._task = self._exit_stack.enter_context(self.reporter.task(f"fetch {self.name}"))
+            self._task = self._exit_stack.enter_context(self.reporter.task(f"{verb} {self.name}"))
         if not done or time.monotonic() - self._last_shown > _POLL_SECONDS:
             self._last_shown = time.monotonic()
             self._task.progress(done, total, text)

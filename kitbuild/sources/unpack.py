@@ -165,7 +165,7 @@ def _unpack_into(archive: Path, contents: IO[bytes], layout: Layout, fetch: Fetc
         members(file, limits.count, layout.encoding) as listed,
     ):
         total = os.fstat(file.fileno()).st_size
-        fetch.progress(0, total, "unpacking")
+        fetch.progress(0, total, "unpacking", verb="unpack")
         for member in listed:
             name = _safe_name(member.name)
             if not name:

@@ -18,6 +18,7 @@ def test_a_pinned_wheel_holds_and_needs_no_pip(harness, wheels, monkeypatch):
     assert harness.files(app) == {"demo_lib/include/a.h": "one"}
     assert harness.pins() == [{"sha256": sha256(file.read_bytes()), "file": file.name, "version": "1.0"}]
     assert str(wheels) not in harness.lock.read_text()
+    assert [event.task for event in harness.events if event.kind == "started"] == ["fetch app", "unpack app"]
     wheel(wheels, "2.0", text="two")
     wheel(wheels, "1.0", "py3-none-manylinux2014_x86_64", "added later")
     harness.empty_cache()
