@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.support import commit, images
-from tests.support.stack import ANSWER, LOWER, answer_of
+from tests.support.stack import ANSWER, LOWER, Stack, answer_of
 
 
 def test_show_draws_the_graph(stack):
@@ -106,6 +106,7 @@ def test_an_image_context_has_a_supplied_kit(stack):
 
 
 @pytest.mark.full
-def test_an_image(stack, base, podman):
-    report = images.build(stack.project, base, "upper")
+def test_an_image(project, base, podman):
+    Stack(project, tally="/dev/null")  # the container does not see the host's files
+    report = images.build(project, base, "upper")
     assert [each["name"] for each in report["checks"]] == ["runs"]

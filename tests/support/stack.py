@@ -41,9 +41,9 @@ MAIN = '#include <answer.h>\n#include <stdio.h>\nint main(void) { printf("%d", a
 
 
 class Stack:
-    def __init__(self, project):
+    def __init__(self, project, tally=None):
         self.project = project
-        self.upstream, self.tally = project.root.parent / "upstream", project.root.parent / "tally"
+        self.upstream, self.tally = project.root.parent / "upstream", tally or project.root.parent / "tally"
         files = {"answer.c": ANSWER, "answer.h": "int answer(void);\n", "LICENSE": "Any use.\n"}
         self.first = commit(self.upstream, files)
         self.recipe(LOWER.replace("UPSTREAM", self.upstream.as_uri()), "lower")
