@@ -166,7 +166,8 @@ def _install_and_run(
     output = Output.from_end(context.log)
     ended = environment.create(with_pip=False)
     if ended.ok:
-        ended = environment.install([str(path), *check.wheel.install], kit)
+        of_needs = [str(each) for each in sorted(kit.glob(f"{wheels.OF_NEEDS}/*.whl")) if each != path]
+        ended = environment.install([*of_needs, str(path), *check.wheel.install], kit)
     if not ended.ok:
         errors = [line for line in output.lines() if line.lower().startswith("error")]
         cause = (

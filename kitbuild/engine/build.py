@@ -26,7 +26,7 @@ from kitbuild.engine.prepare import Preparer
 from kitbuild.engine.workdir import State, WorkDir
 from kitbuild.host import facts
 from kitbuild.kit.kit import Kit
-from kitbuild.kit.manifest import Description, Manifest, Overrides, describe_files, needs_of
+from kitbuild.kit.manifest import Description, Manifest, Overrides, describe_files
 from kitbuild.kit.output import OutputDir
 from kitbuild.kit.store import LocalStore, Store
 from kitbuild.kit.stored_recipe import StoredRecipe
@@ -81,7 +81,7 @@ class Build:
         kits = self.job.kits
         needs = [
             Input("need", name, key_of(name, kits[name].manifest.files_id) if name in kits else "")
-            for name in recipe.needs
+            for name in plan.all_needs
         ]
         for_checks = {f"{kind} {name}": key for kind, name, key in self.host.required_inputs("verify")}
         return Inputs(
@@ -90,9 +90,7 @@ class Build:
             steps=[
                 Input("step", name, key_of(keys.command_key(plan, step), used))
                 for index, (name, step) in enumerate(zip(steps.names(recipe.build), recipe.build))
-                for used in [
-                    [*self.host.step_inputs(index), *(each.key for each in packages if each.name == name)]
-                ]
+                for used in [self._used_by(index, [each.key for each in packages if each.name == name])]
             ],
             programs=[*self.host.program_inputs(), *packages],
             processor=facts.tuning().key,
@@ -100,6 +98,12 @@ class Build:
             checks=key_of([keys.command_key(plan, check) for check in recipe.verify], for_checks),
             audit=key_of(sorted(audit.RULES.keys() - set(recipe.audit.allow)), self.host.audit_inputs()),
         )
+
+    def _used_by(self, index: int, packages: list[str]) -> list[object]:
+        step = self.job.plan.recipe.build[index]
+        env = steps.kind_of(step).python_env(step)
+        in_version = [self.job.patches_of_needs] if env and env.project else []
+        return [*self.host.step_inputs(index), *packages, *in_version]
 
     def explain(self) -> Report:
         """Reports what `run` would do, and why. Fetches and writes nothing."""
@@ -236,13 +240,13 @@ class Build:
         from kitbuild.engine.verifier import Verifier
 
         plan, is_tuned = self.job.plan, work_dir.tuned_mark.exists()
-        wanted, needed = plan.recipe.artifacts, NeedFiles(self.job.kits, work_dir, self._reporter)
+        wanted, needed = plan.recipe.artifacts, NeedFiles(self.job, work_dir)
         with self._reporter.task("collect the artifacts"):
             from_host = list(map(self._preparer.host_files, wanted))  # they may have changed by now
             inputs = msgspec.structs.replace(state.inputs, artifacts=_artifacts_key(wanted, from_host))
             needed.require_unchanged()
             origins = artifacts.collect(wanted, from_host, work_dir)
-            needed.add_to_kit(plan.arch)
+            needed.add_to_kit()
         scratch = fresh_dir(work_dir.root / "checks")
         launcher = HostLauncher(
             self.host, self._request, scratch, out=work_dir.kit, work=None, mark=work_dir.mark
@@ -305,7 +309,7 @@ class Build:
             overrides=redacted(overrides),
             sources=sources.records(),
             verification=StoredRecipe.of(plan),
-            needs=needs_of({name: self.job.kits[name].manifest for name in plan.recipe.needs}),
+            needs=self.job.need_records(),
         )
 
     def _with_description(self, kit: Kit) -> Kit:

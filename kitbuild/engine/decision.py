@@ -56,6 +56,8 @@ def decide(state: State | None, inputs: Inputs, request: Request, recipe: Recipe
     edited = _edited_steps(state, inputs)
     obstacles = [*in_host, *(_step_changes(old.steps, inputs.steps) if edited else ())]
     obstacles += filter(None, [state.damaged, "prepared files were edited by hand" if state.edited else ""])
+    if recipe.incremental:  # build systems do not track what they find on a search path
+        obstacles += changes(*([each for each in side.tree if each.kind == "need"] for side in (old, inputs)))
     unfinished = slice(state.done, state.done + 1)
     if state.partial and old.step_keys[unfinished] != inputs.step_keys[unfinished]:
         caveats.append(f"{old.steps[state.done].label} wrote files before it was changed or removed")
@@ -76,7 +78,7 @@ def decide(state: State | None, inputs: Inputs, request: Request, recipe: Recipe
         return Decision("resume", reasons, state.done, caveats=caveats)
     if not obstacles and recipe.incremental and not request.wants_exact:
         return Decision("incremental", in_tree, caveats=caveats)
-    reasons = [*in_tree, *obstacles]
+    reasons = list(dict.fromkeys([*in_tree, *obstacles]))
     if not request.resume:
         return Decision("clean", reasons)
     again = in_tree or (state.complete and (in_host or state.edited))

@@ -12,6 +12,7 @@ from kitbuild.core.report import Report
 from kitbuild.engine.build import Build
 from kitbuild.engine.job import Job, require_same
 from kitbuild.host import facts
+from kitbuild.kit.kit import Kit
 
 
 def in_order(roots: Sequence[Job]) -> list[Job]:
@@ -58,6 +59,11 @@ class Graph:
         *needs, last = reports.values()
         return {"builds": [*needs, last]} if self._roots[1:] else {**last, "needs": needs}
 
+    def kits_for(self, job: Job) -> dict[str, Kit]:
+        """The kits that a job needs, as far as they are built."""
+        needs = {**job.needs, **job.indirect}
+        return {name: kit for name, need in needs.items() if (kit := self.builds[need.out].kit)}
+
     def _run_all(self, waiting: list[Path], reports: dict[Path, Report]) -> None:
         from kitbuild.engine.scheduler import run_in_order
 
@@ -84,8 +90,7 @@ class Graph:
         return {need.out for need in self._jobs[out].needs.values()}
 
     def _supply(self, out: Path, jobs: int | None = None) -> Build:
-        kits = {name: self.builds[need.out].kit for name, need in self._jobs[out].needs.items()}
-        self.builds[out].supply({name: kit for name, kit in kits.items() if kit}, jobs)
+        self.builds[out].supply(self.kits_for(self._jobs[out]), jobs)
         return self.builds[out]
 
     def _naming(self, out: Path) -> AbstractContextManager[None]:
@@ -98,8 +103,7 @@ def with_built_needs(job: Job, adapt: Callable[[Job], Job] = lambda job: job) ->
         return job
     graph = Graph(list(job.needs.values()), adapt)
     graph.run()
-    kits = {name: graph.builds[need.out].kit for name, need in job.needs.items()}
-    return replace(job, kits={**job.kits, **{name: kit for name, kit in kits.items() if kit}})
+    return replace(job, kits={**job.kits, **graph.kits_for(job)})
 
 
 @contextmanager

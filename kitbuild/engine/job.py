@@ -11,7 +11,7 @@ from pathlib import Path
 
 from kitbuild.core import arch
 from kitbuild.core.cache import Cache
-from kitbuild.core.errors import UsageError
+from kitbuild.core.errors import FlagError, UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import expand_user, key_of
 from kitbuild.core.redaction import is_secret_name
@@ -20,6 +20,7 @@ from kitbuild.engine.request import Request, require_project
 from kitbuild.engine.workdir import WorkDir
 from kitbuild.host.tools import KnownTools
 from kitbuild.kit.kit import Kit
+from kitbuild.kit.manifest import NeedRecord, needs_of
 from kitbuild.recipe import catalog, copies, flags, loader
 from kitbuild.recipe.model import PathSource
 from kitbuild.recipe.plan import Plan, resolve, sample_options
@@ -46,7 +47,8 @@ class Job:
     out: Path
     work_dir: WorkDir
     needs: Mapping[str, Job]  # those that have to be built
-    kits: Mapping[str, Kit]  # those that are finished
+    indirect: Mapping[str, Job]  # the needs of those, and so on, with names such as blas.zlib
+    kits: Mapping[str, Kit]  # the needs of both kinds that are finished
     known_tools: KnownTools
 
     @classmethod
@@ -96,6 +98,16 @@ class Job:
 
     def without_sources(self, names: Collection[str]) -> Job:
         return self.with_sources(self.sources.subset(self.sources.origins.keys() - set(names)))
+
+    def need_records(self) -> list[NeedRecord]:
+        """Those of the finished needs, and of everything that they were built on."""
+        return needs_of(
+            {name: self.kits[name].manifest for name in self.plan.recipe.needs if name in self.kits}
+        )
+
+    @property
+    def patches_of_needs(self) -> int:
+        return sum(len(each.patches) for each in self.need_records())
 
     @property
     def kit_name(self) -> str:
@@ -170,6 +182,12 @@ class _Resolver:
         plan = plan.inheriting(
             [*(each.plan for each in jobs.values()), *(kit.plan({}) for kit in kits.values())]
         )
+        below = _indirect_needs(jobs, {**kits, **needs.supplied_below(kits, request, self._cache, reporter)})
+        plan = plan._replace(indirect_needs=list(below))
+        kits.update({name: each for name, each in below.items() if isinstance(each, Kit)})
+        indirect = {name: each for name, each in below.items() if isinstance(each, Job)}
+        if request.out:
+            _require_apart(out, {**jobs, **indirect, **kits})
         variant = key_of(plan.arch, {**plan.build_options, **_options_for_needs(plan, request)})[:8]
         work_dir = WorkDir(self._cache, f"{plan.recipe.name}-{_owner(self._project, plan)}-{variant}")
         sources = self._sources(own, plan, out, reporter)
@@ -183,6 +201,7 @@ class _Resolver:
             out,
             work_dir,
             jobs,
+            indirect,
             kits,
             self._known_tools,
         )
@@ -248,6 +267,30 @@ def require_same(job: Job, request: Request, plan: Plan) -> None:
             f"{job.kit_name} is needed twice, with different --source, --ref, --patch, --env or --use",
             "Give the same flags for each way to it. `kitbuild show` draws them.",
         )
+
+
+def _indirect_needs(jobs: Mapping[str, Job], kits: Mapping[str, Kit]) -> dict[str, Job | Kit]:
+    """Each once, and the nearest first. Without them, a static library would be linked with the host's."""
+    reached: dict[str, Job | Kit] = {**jobs, **kits}
+    for name, job in jobs.items():
+        below: dict[str, Job | Kit] = {**job.needs, **job.indirect, **job.kits}
+        reached.update({f"{name}.{inner}": below[inner] for inner in job.plan.all_needs})
+    first: dict[Path, str] = {}
+    for name in sorted(reached, key=lambda name: name.count(".")):
+        first.setdefault(_place(reached[name]), name)
+    return {name: reached[name] for name in first.values() if "." in name}
+
+
+def _place(need: Job | Kit) -> Path:
+    return need.out if isinstance(need, Job) else need.path
+
+
+def _require_apart(out: Path, needed: Mapping[str, Job | Kit]) -> None:
+    for name, kit in zip(needed, map(_place, needed.values())):
+        if out.is_relative_to(kit) or kit.is_relative_to(out):
+            raise FlagError(
+                "--out", f"{out} overlaps {kit}, the kit of need {name}", "Choose another directory."
+            )
 
 
 def _options_for_needs(plan: Plan, request: Request) -> dict[str, str]:

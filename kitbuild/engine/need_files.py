@@ -1,4 +1,4 @@
-"""Puts into a kit what it takes from its needs: the libraries that it loads, and their licences."""
+"""Puts into a kit what it takes from its needs: libraries, wheels and licences."""
 
 from __future__ import annotations
 
@@ -6,20 +6,22 @@ import os
 import posixpath
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
-from kitbuild.audit.contents import Contents
+from kitbuild.audit.contents import Contents, WheelContents
 from kitbuild.audit.loading import can_serve, shipped_copy
 from kitbuild.core.errors import BuildError
-from kitbuild.core.events import Reporter
 from kitbuild.core.report import abbreviated
+from kitbuild.engine.job import Job
 from kitbuild.engine.keys import diff_mappings
+from kitbuild.engine.packages import with_wheels_of_needs
 from kitbuild.engine.workdir import WorkDir
-from kitbuild.formats import elf
+from kitbuild.formats import elf, wheels
 from kitbuild.formats.source_files import HEADERS, SOURCES
-from kitbuild.kit.kit import Kit
 from kitbuild.kit.manifest import describe_files
+from kitbuild.runtime.wheelhouse import project_name
 
 _LICENCE = re.compile(r"(^|/|[_-])(licen[cs]es?|copying3?|copyright|notices?)([/._-]|$)", re.IGNORECASE)
 
@@ -35,8 +37,8 @@ class _Library(NamedTuple):
 class NeedFiles:
     """The kits of a build's needs, as its work directory has them."""
 
-    def __init__(self, kits: Mapping[str, Kit], work_dir: WorkDir, reporter: Reporter) -> None:
-        self._kits, self._work, self._kit, self._reporter = kits, work_dir.work, work_dir.kit, reporter
+    def __init__(self, job: Job, work_dir: WorkDir) -> None:
+        self._job, self._kits, self._work, self._kit = job, job.kits, work_dir.work, work_dir.kit
         self.origins: dict[str, str] = {}  # of each file that was added
         self.libraries: dict[str, str] = {}  # the sha256 of each added library's original
 
@@ -50,21 +52,52 @@ class NeedFiles:
                     "Make the step work on a copy, then build with --clean.",
                 )
 
-    def add_to_kit(self, arch: str) -> None:
+    def add_to_kit(self) -> None:
         if not self._kits:
             return
-        contents = Contents(self._kit, arch)
-        waiting = list(contents.dynamic())
+        contents = Contents(self._kit, self._job.plan.arch)
+        own_wheels = [
+            name for name in contents.files if name.endswith(".whl") and not name.startswith("tests/")
+        ]
+        waiting = [*contents.dynamic(), *(each for name in own_wheels for each in self._loose_ends(name))]
         while waiting:
             user, binary = waiting.pop()
             for name in map(posixpath.basename, binary.needed):
                 if not shipped_copy(contents, name, user, binary):
                     waiting += self._add_library(name, binary, contents)
-        for need in self._kits:
+        self._add_wheels(own_wheels)
+        for need in self._job.plan.recipe.needs:  # each has the licences of its own needs
             self._add_licences(need)
 
+    def _loose_ends(self, wheel: str) -> list[tuple[str, elf.Binary]]:
+        """A wheel's binaries, with only the libraries that it lacks. The audit moves those into it."""
+        with self._job.cache.scratch() as scratch, suppress(wheels.BadWheel):  # the audit reports that
+            inside = WheelContents(self._kit / wheel, scratch / "wheel", self._job.plan.arch)
+            return [
+                ("", binary._replace(needed=(each,)))
+                for _, binary in inside.dynamic()
+                for each in binary.needed
+                if not inside.libraries_named(each, binary.archs)
+            ]
+        return []
+
+    def _add_wheels(self, own: list[str]) -> None:
+        """Adds those that the kit's wheels depend on. pip would take them from the index, without patches."""
+        wanted = []
+        for name in own:
+            with suppress(wheels.BadWheel):
+                wanted += wheels.dependencies(self._kit / name)
+        present = {project_name(posixpath.basename(name).partition("-")[0]) for name in own}
+        for wheel in with_wheels_of_needs(wanted, self._job)[1]:
+            need, _, path = wheel.partition("/")
+            if project_name((name := posixpath.basename(path)).partition("-")[0]) not in present:
+                self._copy(need, path, f"{wheels.OF_NEEDS}/{name}")
+
     def _add_library(self, name: str, user: elf.Binary, contents: Contents) -> list[tuple[str, elf.Binary]]:
-        found, place = self._providers(name, user), f"lib/{name}"
+        plan, place = self._job.plan, f"lib/{name}"
+        found = self._providers(name, user, plan.recipe.needs) or self._providers(
+            name, user, plan.indirect_needs
+        )
         if not found or os.path.lexists(self._kit / place):
             return []
         if len({each.sha256 for each in found}) > 1:
@@ -78,11 +111,11 @@ class NeedFiles:
         contents.update(place)
         return [(place, contents.binaries[place])]
 
-    def _providers(self, name: str, user: elf.Binary) -> list[_Library]:
+    def _providers(self, name: str, user: elf.Binary, needs: Iterable[str]) -> list[_Library]:
         """The best copy of a library in each need."""
         found = []
-        for need, kit in self._kits.items():
-            root, manifest = (self._work / need).resolve(), kit.manifest
+        for need in needs:
+            root, manifest = (self._work / need).resolve(), self._kits[need].manifest
             named = [
                 path for path in manifest.files if posixpath.basename(path) == name and can_serve(path, "")
             ]
@@ -107,7 +140,7 @@ class NeedFiles:
         for path in licences:
             self._copy(need, path, f"licenses/{need}/{path.removeprefix('licenses/')}")
         if not licences and any(each.startswith(f"{self._work}/{need}/") for each in self.origins.values()):
-            self._reporter.warn(f"the kit holds libraries of need {need}, whose kit has no licence file")
+            self._job.reporter.warn(f"the kit holds libraries of need {need}, whose kit has no licence file")
 
     def _copy(self, need: str, path: str, place: str) -> None:
         target = self._kit / place

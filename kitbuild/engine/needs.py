@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,12 +33,13 @@ def own_flags(request: Request, recipe: Recipe) -> Request:
 def check_flags(request: Request, plan: Plan, reporter: Reporter) -> None:
     written = plan.loaded.recipe
     addressed = {need for flag in request.flag_names() if (need := need_in(flag, written))}
+    changed = {need_in(flag, written) for flag in replace(request, use={}).flag_names()}
     supplied = own_flags(request, written).use.keys()
     for name in sorted(supplied - written.needs.keys()):
         raise FlagError(
             "--use", f"recipe {written.name} has no need '{name}'", spelling_hint(name, written.needs)
         )
-    for name in sorted(supplied & addressed):
+    for name in sorted(name for name in supplied if name in changed):
         raise FlagError(
             "--use", f"the kit for {name} is finished, so no flag can change it", "Remove one of them."
         )
@@ -86,6 +88,30 @@ def supplied_kit(name: str, request: Request, plan: Plan, cache: Cache, reporter
                 f"{subject} has {option}={manifest.options[option]}, and the recipe asks for {value}"
             )
     return kit
+
+
+def supplied_below(
+    kits: Mapping[str, Kit], request: Request, cache: Cache, reporter: Reporter
+) -> dict[str, Kit]:
+    """The kits that --use gives for the needs of these finished kits."""
+    found = {}
+    for name, path in request.use.items():
+        user, dot, _ = name.partition(".")
+        if dot and user in kits:
+            found[name] = kit = Kit.open(expand_user(path).resolve())
+            kit.require_intact(cache)
+            if kit.manifest.files_id not in {each.id for each in kits[user].manifest.needs}:
+                raise FlagError(
+                    "--use", f"{user} was not built on {kit.path}", "Give the kit that it was built on."
+                )
+    present = {kit.manifest.files_id for kit in (*kits.values(), *found.values())}
+    for name, kit in kits.items():
+        for need in (each for each in kit.manifest.needs if each.id not in present):
+            reporter.warn(
+                f"{name} was built on {need.recipe}, whose files the steps do not get, so they may take the "
+                f"host's; add --use {name}.{need.name}=KIT"
+            )
+    return found
 
 
 def _options_of(plan: Plan, name: str, needed: Recipe) -> dict[str, str]:

@@ -108,7 +108,7 @@ class StepPackages:
             last = job.sources.lock.package_pins_of(step.name, python, self._arch)
             return Pinned([], Wheelhouse(job.cache, python, self._arch, [], last), []) if last else None
         install = requirements_in([*step.env.install, *declared])
-        requirements, from_needs = _with_wheels_of_needs(install, job)
+        requirements, from_needs = with_wheels_of_needs(install, job)
         wanted = Wheelhouse.of(job.cache, python, self._arch, requirements)
         found = self._find_pins(step, wanted, job, fetch, update) if requirements else wanted
         return Pinned(install, found, from_needs) if found else None
@@ -168,6 +168,8 @@ def _project_requirements(directory: str, preparer: Preparer, fetch: bool) -> li
         return known  # type: ignore[no-any-return]
     with job.cache.scratch() as scratch, job.cache.scratch() as project:
         tree = preparer.trial_tree(scratch)
+        for directory in {os.path.dirname(name) for name in tree.below(tree.resolve(path) or path)}:
+            (project / directory).mkdir(parents=True, exist_ok=True)  # `backend-path` must exist
         for name in pyproject.FILES:
             if (file := tree.resolve(os.path.normpath(f"{path}/{name}"))) and file in tree.nodes:
                 (project / name).write_bytes(tree.read(file))
@@ -176,12 +178,12 @@ def _project_requirements(directory: str, preparer: Preparer, fetch: bool) -> li
     return found
 
 
-def _with_wheels_of_needs(install: list[str], job: Job) -> tuple[list[str], list[str]]:
+def with_wheels_of_needs(install: list[str], job: Job) -> tuple[list[str], list[str]]:
     """Replaces the packages that needs provide with what their wheels depend on. Also returns the wheels."""
     provided = {
         project_name(os.path.basename(path).partition("-")[0]): (name, path)
-        for name, kit in job.kits.items()
-        for path in kit.manifest.files
+        for name in reversed(job.plan.all_needs)  # so that the nearest need wins
+        for path in (job.kits[name].manifest.files if name in job.kits else ())
         if path.endswith(".whl") and not path.startswith("tests/")
     }
     waiting, requirements, used = list(install), [], []

@@ -108,7 +108,8 @@ class StepRunner:
             for index in range(state.done, len(self.steps)):
                 key = time_keys.get(index, "")
                 with self.context(index, expected_seconds=times.get(key, 0.0)) as context:
-                    inputs = StepInputs(state.inputs.key_until(index), len(state.patches))
+                    patches = len(state.patches) + self._job.patches_of_needs
+                    inputs = StepInputs(state.inputs.key_until(index), patches)
                     pinned = [each for step, each in self._packages.items() if step <= index]
                     self.run(
                         index, replace(context, patched=state.patched, inputs=inputs, packages=pinned), state

@@ -18,6 +18,7 @@ from kitbuild.core.files import replacing
 if TYPE_CHECKING:
     from zipfile import ZipFile
 
+OF_NEEDS = "wheels/needs"  # where a kit has the wheels of its needs that its own depend on
 _UNRECORDED = ("RECORD", "RECORD.jws", "RECORD.p7s")
 _HASHES = ("sha256", "sha384", "sha512")
 

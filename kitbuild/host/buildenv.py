@@ -83,7 +83,7 @@ class BuildEnv:
 
     def in_needs(self, *directories: str) -> list[str]:
         """Those that exist in the kits of the needs. Checks get none, because the kit must stand alone."""
-        kits = [self._work / name for name in self._toolchain.plan.recipe.needs] if self._work else []
+        kits = [self._work / name for name in self._toolchain.plan.all_needs] if self._work else []
         return [str(kit / each) for kit in kits for each in directories if (kit / each).is_dir()]
 
     def _bound(self, variables: dict[str, str]) -> dict[str, str]:

@@ -51,6 +51,12 @@ class Plan(NamedTuple):
     script_variables: dict[str, dict[str, str]]  # by script
     secrets: Secrets
     inherited: Sequence[Requirement] = ()  # the part of `requires` that comes from the needs
+    indirect_needs: Sequence[str] = ()  # the needs of its needs, such as blas.zlib
+
+    @property
+    def all_needs(self) -> list[str]:
+        """The directories of ${WORK} that hold kits, in the order in which they are searched."""
+        return [*self.recipe.needs, *self.indirect_needs]
 
     def with_recipe(self, **sections: Any) -> Plan:
         return self._replace(recipe=replace(self.recipe, **sections))

@@ -45,7 +45,7 @@ class StepInputs(NamedTuple):
     """What a step's result is made from."""
 
     key: str = ""  # a checksum of the host's tools, the prepared tree, and the steps up to this one
-    patches: int = 0  # how many were applied
+    patches: int = 0  # how many were applied, also in the needs
 
 
 @dataclass(frozen=True)

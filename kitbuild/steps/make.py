@@ -9,16 +9,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kitbuild.core.process import ExitStatus
+from kitbuild.host import environment
 from kitbuild.recipe.model import MakeStep, ToolRequirement
 from kitbuild.runtime.context import StepContext
 from kitbuild.steps import commands, staging
 from kitbuild.steps.kind import StepKind
 
 _USUAL_COMPILERS = {"CC": ("cc", "gcc"), "CXX": ("c++", "g++")}
+_FLAGS = {"CC": "CFLAGS", "CXX": "CXXFLAGS"}
 # The flags come last, so that the project's own directories are searched first.
 _WRAPPER = """\
 #!/bin/sh
 case " $* " in *{cppflags_text}*) ;; *) set -- "$@" {cppflags} ;; esac
+case " $* " in *{cflags_text}*) ;; *) set -- "$@" {cflags} ;; esac
 case " $* " in
   *{ldflags_text}* | *" -"[cESMr]" "* | *" -MM "*) ;;
   *" -o"*) set -- "$@" {ldflags} ;;
@@ -81,18 +84,21 @@ def _defaults(env: Mapping[str, str], *, install: bool) -> dict[str, str]:
 def _with_flags_enforced(
     context: StepContext, variables: dict[str, str]
 ) -> tuple[StepContext, dict[str, str]]:
-    """Many makefiles ignore $CPPFLAGS and $LDFLAGS, so scripts in front of the compilers add them."""
+    """Many makefiles ignore the flags in the environment, so scripts in front of the compilers add them."""
     env, wrappers, variables = context.env, context.scratch / "compilers", dict(variables)
-    if not env["CPPFLAGS"] and not env["LDFLAGS"]:
+    # kitbuild's own -O2 must not override the makefile's choice, nor `env` the step's `variables`.
+    chosen = [
+        name for name in _FLAGS.values() if env[name] != environment.FIXED[name] and name not in variables
+    ]
+    if not (chosen or env["CPPFLAGS"] or env["LDFLAGS"]):
         return context, variables
-    flags = {}
-    for name in ("CPPFLAGS", "LDFLAGS"):
-        # Only make can expand a word with a $.
-        words = [word for word in commands.split(context, name) if "$" not in word]
-        flags[name.lower()] = shlex.join(words)
-        flags[f"{name.lower()}_text"] = shlex.quote(f" {' '.join(words)} ")
     wrappers.mkdir()
     for name, usual in _USUAL_COMPILERS.items():
+        flags = {}
+        for field, variable in ("cppflags", "CPPFLAGS"), ("cflags", _FLAGS[name]), ("ldflags", "LDFLAGS"):
+            words = commands.split(context, variable) if field != "cflags" or variable in chosen else []
+            words = [word for word in words if "$" not in word]  # only make can expand those
+            flags[field], flags[f"{field}_text"] = shlex.join(words), shlex.quote(f" {' '.join(words)} ")
         program, space, arguments = variables.get(name, "").partition(" ")
         for each in [program] if program else usual:
             if compiler := shutil.which(each, path=env["PATH"]):

@@ -98,6 +98,11 @@ def test_an_image_context_has_the_whole_stack(stack):
     assert answer_of(images.build_from(context)) == 52
 
 
+def test_an_image_context_links_the_needs_of_a_need(stack):
+    stack.put_static_library_between()
+    assert answer_of(images.build_from(images.emit(stack.project, "upper"))) == 102
+
+
 def test_an_image_context_has_a_supplied_kit(stack):
     kit = stack.project.build("-o", "step=3", recipe="lower")["kit"]
     context = images.emit(stack.project, "upper", use={"base": kit})

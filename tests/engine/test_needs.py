@@ -70,6 +70,44 @@ def test_a_finished_kit_supplies_a_need(stack, tmp_path):
     assert "include/answer.h (changed)" in stack.build("--use", f"base={kit}", status=6)["error"]["message"]
 
 
+def test_the_needs_of_a_need_are_linked_and_keyed(stack):
+    stack.put_static_library_between()
+    assert answer_of(stack.build()["kit"]) == 102
+    stack.patch("60")  # the static library stays the same
+    assert answer_of(stack.build()["kit"]) == 122
+
+
+def test_the_needs_of_a_finished_kit_are_supplied_too(stack):
+    stack.put_static_library_between()
+    other = stack.project.build("-o", "step=3", recipe="lower")["kit"]
+    stack.project.build(recipe="middle")
+    run = stack.project.run("build", "upper", "--use", "mid=out/middle", status=1)
+    assert "add --use mid.base=KIT" in run.stderr
+    error = stack.build("--use", "mid=out/middle", "--use", f"mid.base={other}", status=2)["error"]
+    assert "mid was not built on" in error["message"]
+    assert answer_of(stack.build("--use", "mid=out/middle", "--use", "mid.base=out/lower")["kit"]) == 102
+
+
+def test_a_changed_need_is_not_built_on_incrementally(stack):
+    link = "[ -e app ] || cp base/lib/libanswer.so.1 app; cp app $OUT"  # like a link with a plain -l
+    stack.recipe(f"incremental: true\nneeds: {{base: lower}}\nbuild: [{{run: '{link}'}}]", "upper")
+    stack.build()
+    stack.patch("60")
+    report = stack.build()
+    assert (report["action"], report["reasons"]) == ("clean", ["need base changed"])
+    assert (
+        Path(report["kit"], "app").read_bytes()
+        == Path(report["needs"][0]["kit"], "lib/libanswer.so.1").read_bytes()
+    )
+
+
+@pytest.mark.parametrize("out", ["out", "out/lower", "out/lower/below"])
+def test_the_output_is_apart_from_the_kits_of_needs(stack, out):
+    kit = stack.project.build(recipe="lower")["kit"]
+    for flags in ([], ["--use", f"base={kit}"]):
+        assert "the kit of need base" in stack.build("--out", out, *flags, status=2)["error"]["message"]
+
+
 def test_a_shared_need_is_built_once(stack):
     stack.upper("other")
     report = stack.build("other")

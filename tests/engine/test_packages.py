@@ -83,3 +83,30 @@ def test_the_wheel_of_a_need_replaces_the_package(project, index, kind):
         "helper-1.0-py3-none-any.whl"
     ]
     assert used(project.build("--locked")) == 7
+
+
+def test_a_kit_has_the_wheels_of_needs_that_its_own_depend_on(project, index, no_ensurepip):
+    publish(index, 1)
+    for name in ("lower", "demo"):
+        (project.root / f"recipes/{name}/src").mkdir(parents=True)
+    make_wheel(project.root / "recipes/lower/src", "tool", {"tool/__init__.py": "N = 7"}, version="0.1")
+    make_wheel(project.root / "recipes/lower/src", "unused")
+    make_wheel(project.root / "recipes/demo/src", "app", requires=["tool"])
+    packing = "artifacts: [{copy: src/*.whl}]\nsources: {src: {path: src}}"
+    project.recipe(packing, "lower")
+    check = {"wheel": {"file": "*.whl", "run": PRINT.rstrip(">")}, "expect": "^7$"}
+    project.recipe(f"{packing}\nneeds: {{base: lower}}\nverify: [{json.dumps(check)}]")
+    assert project.build()["artifacts"] == [
+        "app-1.0-py3-none-any.whl",
+        "wheels/needs/tool-0.1-py3-none-any.whl",
+    ]
+
+
+def test_a_backend_in_a_directory_of_the_project(project, index):
+    publish(index, 1)
+    files = python_project.files(["tool"])
+    files["pyproject.toml"] = files["pyproject.toml"].replace('["."]', '["packaging/own"]')
+    files["packaging/own/backend.py"] = files.pop("backend.py")
+    project.write({f"recipes/demo/src/{name}": text for name, text in files.items()})
+    write_recipe(project, build=STEPS["wheel"])
+    assert used(project.build()) == 1

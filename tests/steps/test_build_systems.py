@@ -88,6 +88,24 @@ def test_the_job_count_is_passed_on(project, step, flag):
     assert flag in project.run("build", "demo", "-v", "-j", "3").stderr
 
 
+@pytest.mark.parametrize(
+    ("flags", "variables", "level"),
+    [
+        ([], "{}", "size"),
+        (["--env", "CFLAGS=-O0"], "{}", "none"),
+        (["--env", "CFLAGS=-O0"], "{CFLAGS: -O1}", "speed"),
+    ],
+)
+def test_cflags_that_are_set_reach_a_makefile_with_its_own(project, flags, variables, level):
+    source = "#if __OPTIMIZE_SIZE__\nsize\n#elif __OPTIMIZE__\nspeed\n#else\nnone\n#endif\n"
+    makefile = "CFLAGS = -Os\nlevel:\n\t$(CC) $(CFLAGS) -E -P level.c >$(OUT)/level\n"
+    project.write({"app/level.c": source, "app/Makefile": makefile})
+    project.recipe(
+        f"sources: {{app: {{path: ../../app}}}}\nbuild: [{{make: {{variables: {variables}}}, in: app}}]"
+    )
+    assert Path(project.build(*flags)["kit"], "level").read_text().strip() == level
+
+
 def test_a_makefile_that_would_install_onto_the_host_is_stopped(project, tmp_path):
     project.write({"app/Makefile": f"all:\ninstall:\n\ttouch {tmp_path}/installed\n"})
     project.recipe("sources: {app: {path: ../../app}}\nbuild: [{make: {install: true}, in: app}]")

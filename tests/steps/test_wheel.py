@@ -10,6 +10,10 @@ from tests.support.check_harness import FOREIGN, HOST, make_wheel
 from tests.support.kind_examples import write_recipe
 from tests.support.python_project import module_in, wheel_of
 
+PRINT_TOTAL = (
+    "import ctypes, sample; print(ctypes.CDLL(sample.__file__.replace('sample.py', 'native.so')).total())"
+)
+
 
 @pytest.fixture
 def sample(project, index):
@@ -85,9 +89,6 @@ def test_repair_takes_the_library_that_was_linked(sample):
             "recipes/demo/src/native.c": "int answer(void);\nint total(void) { return answer() + MORE; }\n",
         }
     )
-    load = (
-        "import ctypes, sample; print(ctypes.CDLL(sample.__file__.replace('sample.py', 'native.so')).total())"
-    )
     write_recipe(
         sample,
         env={"LDFLAGS": "-L${WORK}/lower"},
@@ -96,10 +97,25 @@ def test_repair_takes_the_library_that_was_linked(sample):
             {"define": {"MORE": "(1 + 1)"}},
             step(repair=True, settings={"link": "-lanswer"}),
         ],
-        verify=[{"wheel": {"file": "wheels/*", "run": f'python -c "{load}"'}, "expect": "^42$"}],
+        verify=[{"wheel": {"file": "wheels/*", "run": f'python -c "{PRINT_TOTAL}"'}, "expect": "^42$"}],
     )
     report = sample.build()
     assert "manylinux" in wheel_of(report).name and report["audit"]["findings"] == []
+
+
+def test_a_wheel_that_is_not_repaired_gets_the_library_of_a_need(sample, stack):
+    sample.write({"recipes/demo/src/native.c": "int answer(void);\nint total(void) { return answer(); }\n"})
+    write_recipe(
+        sample,
+        needs={"base": "lower"},
+        build=[step(settings={"link": "-lanswer"})],
+        verify=[{"wheel": {"file": "wheels/*", "run": f'python -c "{PRINT_TOTAL}"'}, "expect": "^51$"}],
+    )
+    assert "+kb.0.1.h" in wheel_of(sample.build()).name
+    # It leaves the need's files as they are, but a clean build would count it.
+    sample.write({"patches/fixes/new.patch": "--- /dev/null\n+++ b/NEWS\n@@ -0,0 +1 @@\n+none\n"})
+    sample.write({"patches/fixes/series": "more.patch\nnew.patch\n"})
+    assert "+kb.0.2.h" in wheel_of(sample.build()).name
 
 
 def test_a_failed_build_resumes_at_the_wheel(sample, tmp_path):

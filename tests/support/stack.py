@@ -37,6 +37,14 @@ UPPER = """
     verify:
       - {name: runs, run: '"$OUT/bin/app"'}
 """
+MIDDLE = """
+    needs:
+      base: lower
+    build:
+      - run: |
+          echo 'int twice(void) { return 2 * answer(); }' | cc -c -include answer.h -x c - -o mid.o
+          mkdir "$OUT/lib" && ar rcD "$OUT/lib/libmid.a" mid.o
+"""
 MAIN = '#include <answer.h>\n#include <stdio.h>\nint main(void) { printf("%d", answer()); }\n'
 
 
@@ -56,6 +64,20 @@ class Stack:
     def upper(self, name, needs="base: lower"):
         self.recipe(UPPER.replace("base: lower", needs), name)
         self.project.write({f"recipes/{name}/app/main.c": MAIN})
+
+    def put_static_library_between(self):
+        """`upper` then needs only `middle`, whose static library calls the lowest one."""
+        self.recipe(MIDDLE, "middle")
+        self.recipe(
+            UPPER.replace("base: lower", "mid: middle").replace("-lanswer", "-lmid -lanswer"), "upper"
+        )
+        self.project.write(
+            {
+                "recipes/upper/app/main.c": MAIN.replace("answer()", "twice()").replace(
+                    "int main", "int twice(void);\nint main"
+                )
+            }
+        )
 
     def patch(self, new, text=ANSWER):
         patch = diff("answer.c", text, text.replace("40", new))

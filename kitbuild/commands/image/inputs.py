@@ -116,7 +116,7 @@ class ContextInputs:
             else f" -o {shlex.quote(f'{key}={value}')}"
             for key, value in self._plan.given.items()
         )
-        kits = {need: self._kits[job.out] for need, job in self._job.needs.items()}
+        kits = {need: self._kits[job.out] for need, job in {**self._job.needs, **self._job.indirect}.items()}
         kits.update({need: self._supplied_kit(need) for need in self._job.kits})
         options += "".join(f" --use {shlex.quote(f'{need}={kit}')}" for need, kit in kits.items())
         moved = {
