@@ -149,15 +149,9 @@ def recipes(report: Report) -> None:
 
 def recipe(report: Report) -> None:
     print(f"{report['name']} {report['version']}".strip(), report["summary"], report["file"], sep="\n")
-    if report["options"]:
+    if options := {name: each for name, each in report["options"].items() if not each["former"]}:
         print("\noptions:")
-        table(
-            (
-                [f"{name}={each['value'] or ''}", _option_help(each)]
-                for name, each in report["options"].items()
-            ),
-            "  ",
-        )
+        table(([f"{name}={each['value'] or ''}", _option_help(each)] for name, each in options.items()), "  ")
     if report["needs"]:
         print(f"\n{report['name']}", *_graph(report["needs"]), sep="\n")
     for section, content in report["plan"].items():

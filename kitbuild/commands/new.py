@@ -59,11 +59,12 @@ def new(
 def _extension(parent: str, file: Path, project: Path) -> str:
     original = catalog.find_recipe(parent, project)
     sources = loader.load(original, project).recipe.sources
+    own = [name for name, source in sources.items() if source.defined_in == str(original)]
     return _EXTENSION.format(
         format=FORMAT,
         name=file.parent.name,
         parent=parent if parent in catalog.recipes(project) else _path_from(file, original),
-        source=next(iter(sources), "SOURCE"),
+        source=next(iter(own or sources), "SOURCE"),
     )
 
 

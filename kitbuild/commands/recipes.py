@@ -55,6 +55,7 @@ def show(request: Request) -> dict[str, Any]:
                 "choices": list(option.choices or ()),
                 "find": option.find,
                 "help": option.help,
+                "former": name in loaded.recipe.former_options,
             }
             for name, option in options.items()
         },

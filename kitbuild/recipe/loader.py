@@ -11,7 +11,7 @@ from kitbuild.core.errors import spelling_hint
 from kitbuild.recipe import catalog, document
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.merging import merge
-from kitbuild.recipe.model import FORMAT, Condition, Option, Recipe
+from kitbuild.recipe.model import FORMAT, Condition, Option, Recipe, Table
 from kitbuild.recipe.reader import Scope, fields_of, items, mapping, read
 from kitbuild.recipe.variables import EARLY_BUILTINS, LATE_BUILTINS, Definition, substitute
 
@@ -54,9 +54,11 @@ def load(file: Path, project: Path | None = None) -> LoadedRecipe:
 
 
 def from_layers(layers: list[YamlNode], file: Path) -> LoadedRecipe:
-    root = functools.reduce(merge, layers, YamlNode({}, str(file), 0))
+    root = _with_former_options(functools.reduce(merge, layers, YamlNode({}, str(file), 0)))
     definitions = _definitions(mapping(root))
     scope = _NameCheck(definitions)
+    for definition in definitions.values():
+        scope.check_table(definition)
     return LoadedRecipe(file, layers, root, read(root, Recipe, scope), definitions, scope.scripts)
 
 
@@ -93,6 +95,20 @@ def _require_known_format(layer: YamlNode) -> None:
         raise sections["format"].error(message, "Correct it, or upgrade kitbuild.")
 
 
+def _with_former_options(root: YamlNode) -> YamlNode:
+    """Defines the options that tables have replaced, so that a command line with one keeps its effect."""
+    written = mapping(root).get("variables")
+    variables = read(written, fields_of(Recipe)["variables"].type, Scope()) if written else {}
+    for name, table in variables.items():
+        options = mapping(mapping(root)["options"]) if "options" in mapping(root) else {}
+        if isinstance(table, Table) and table.former_option and table.former_option not in options:
+            rows = list(table.values) if table.default is None else []
+            option = {"default": f"${{{table.by}}}", "choices": rows}
+            file = mapping(mapping(root)["variables"])[name].file
+            root = merge(root, document.from_plain({"options": {table.former_option: option}}, file))
+    return root
+
+
 def _definitions(sections: dict[str, YamlNode]) -> dict[str, Definition]:
     found: dict[str, Definition] = {}
 
@@ -115,6 +131,9 @@ def _definitions(sections: dict[str, YamlNode]) -> dict[str, Definition]:
             continue
         nodes = mapping(sections[section])
         for name, value in read(sections[section], fields_of(Recipe)[section].type, Scope()).items():
+            if isinstance(value, Table):
+                define(name, Definition(nodes[name], table=value))
+                continue
             if not isinstance(value, Option):
                 define(name, Definition(nodes[name], template=value))
                 continue
@@ -163,15 +182,25 @@ class _NameCheck(Scope):
             self._check_condition(condition)
         return True
 
+    def check_table(self, definition: Definition) -> None:
+        if definition.table:
+            keys = mapping(definition.node)
+            self._require(keys["by"], definition.table.by, [*self._definitions, *EARLY_BUILTINS])
+            for value, row in mapping(keys["values"]).items():
+                self._require_possible(row, definition.table.by, value)
+
     def _check_condition(self, condition: YamlNode) -> None:
         nodes = mapping(condition)
         for name, values in read(condition, Condition, Scope()).items():
             self._require(nodes[name], name, [*self._definitions, *EARLY_BUILTINS])
-            option = self._definitions[name].option if name in self._definitions else None
-            choices = ARCHES if name in EARLY_BUILTINS else option.choices if option else None
             for value in values:
-                if choices and "${" not in value and value not in choices:
-                    raise nodes[name].error(f"'{name}' is never '{value}'", spelling_hint(value, choices))
+                self._require_possible(nodes[name], name, value)
+
+    def _require_possible(self, node: YamlNode, name: str, value: str) -> None:
+        option = self._definitions[name].option if name in self._definitions else None
+        choices = ARCHES if name in EARLY_BUILTINS else option.choices if option else None
+        if choices and "${" not in value and value not in choices:
+            raise node.error(f"'{name}' is never '{value}'", spelling_hint(value, choices))
 
     @staticmethod
     def _require(node: YamlNode, name: str, known: list[str]) -> None:

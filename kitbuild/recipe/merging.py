@@ -6,8 +6,8 @@ from typing import Annotated, Any, get_args, get_origin
 
 from kitbuild.core.errors import spelling_hint
 from kitbuild.recipe.document import YamlNode
-from kitbuild.recipe.model import CONDITIONS, Option, Recipe
-from kitbuild.recipe.reader import Scope, alternatives, fields_of, is_part, items, mapping, read
+from kitbuild.recipe.model import CONDITIONS, Option, Recipe, Table
+from kitbuild.recipe.reader import Scope, alternatives, fields_of, has_shape_of, is_part, items, mapping, read
 
 _PLACES = ("before", "after")
 # If a file sets the first key, the inherited second one no longer describes the same thing.
@@ -57,18 +57,34 @@ def _merge(old: YamlNode | None, new: YamlNode, kind: Any) -> YamlNode:
     if old is None:
         return new
     if kinds := alternatives(kind):
-        shared = [each for each in kinds if _is_a(old, each) and _is_a(new, each, kinds)]
+        if not is_part(kinds[0]):
+            shared = [each for each in kinds if has_shape_of(old, each) and has_shape_of(new, each)]
+        else:
+            shared = [each for each in kinds if _is_a(old, each) and _is_a(new, each, kinds)]
         return _merge(old, new, shared[0]) if shared else new
     if get_origin(kind) is dict:
         own = {key: _merge(mapping(old).get(key), e, get_args(kind)[1]) for key, e in mapping(new).items()}
-        return new._replace(value={**mapping(old), **own})
+        merged_keys = {**mapping(old), **own}
+        if get_args(kind)[1] is Option:
+            merged_keys = {key: merged_keys[key] for key in _option_order(list(mapping(old)), list(own))}
+        return new._replace(value=merged_keys)
     return _merge_parts(old, new, kind) if is_part(kind) else new
+
+
+def _option_order(inherited: list[str], own: list[str]) -> list[str]:
+    """A new option goes before the next inherited one that the file names. A kit's name has this order."""
+    order, waiting = list(inherited), []
+    for name in own:
+        if name not in inherited:
+            waiting.append(name)
+        elif waiting:
+            at = order.index(name)
+            order[at:at], waiting = waiting, []
+    return order + waiting
 
 
 def _is_a(node: YamlNode, kind: Any, others: list[Any] | None = None) -> bool:
     """Whether the node is this member of a union. An entry with no key of the `others` is any of them."""
-    if not is_part(kind):
-        return get_origin(kind) is type(node.value)
     keys = mapping(node)
     return kind.kind in keys or bool(others and not any(each.kind in keys for each in others))
 
@@ -78,6 +94,8 @@ def _merge_parts(old: YamlNode, new: YamlNode, kind: Any) -> YamlNode:
         {kind.kind: node} if kind.shorthand and not isinstance(node.value, dict) else dict(mapping(node))
         for node in (old, new)
     )
+    if kind is Table and "by" in own:
+        return new  # the inherited rows may be for another variable
     for key in own.keys() & _OUTDATED.keys():
         keys.pop(_OUTDATED[key], None)
     if kind is Option and "find" in keys and "default" in own and "find" not in own:

@@ -26,6 +26,7 @@ Regex = Annotated[str, Meta(extra={"is": "regex"})]
 Versions = Annotated[str, Meta(extra={"is": "versions"})]  # ">=3.22,<4"
 Seconds = Annotated[float, Meta(extra={"is": "duration"})]  # 90, 90s, 15m, 2h
 RelativePath = Annotated[str, Meta(extra={"is": "inner"})]  # must stay inside its root directory
+Conditional = Annotated[str, Meta(extra={"is": "conditional"})]  # text, or a `Value` with conditions
 Condition = dict[str, list[str]]
 
 
@@ -81,6 +82,30 @@ class Option(Part, frozen=True, kw_only=True):
     @property
     def is_path(self) -> bool:
         return self.path or bool(self.find)
+
+
+class Table(Part, frozen=True, kw_only=True):
+    """An entry of `variables` that picks its value by that of another variable."""
+
+    kind = "by"
+
+    by: Identifier
+    values: dict[str, str]
+    default: Optional[str] = None
+    former_option: Optional[Identifier] = None  # an option that it replaced, and that still picks the row
+
+    @property
+    def selector(self) -> str:
+        return self.former_option or self.by
+
+
+class Value(Entry, frozen=True, kw_only=True):
+    """An argument or setting of a step that has its own conditions."""
+
+    kind = "value"
+    shorthand = True
+
+    value: str
 
 
 class PathEntry(Entry, frozen=True, kw_only=True):
@@ -354,7 +379,7 @@ class CMake(Part, frozen=True, kw_only=True):
 
     source: Text
     build: RelativePath = "build"
-    defines: dict[str, str] = {}
+    defines: dict[str, Conditional] = {}
     targets: list[str] = []
     generator: Literal["ninja", "make"] = "ninja"
     install: bool = False  # into ${OUT}
@@ -371,7 +396,7 @@ class Make(Part, frozen=True, kw_only=True):
     """The settings of a `make` step. The step's `in` is the makefile's directory."""
 
     targets: list[str] = []
-    variables: dict[str, str] = {}
+    variables: dict[str, Conditional] = {}
     install: bool = False  # into ${OUT}
 
 
@@ -387,7 +412,7 @@ class Autotools(Part, frozen=True, kw_only=True):
 
     source: Text
     build: RelativePath = ""  # by default, the source directory
-    args: list[str] = []
+    args: list[Conditional] = []
     reconf: bool = False  # generate `configure` first
     install: bool = False  # into ${OUT}
 
@@ -404,7 +429,7 @@ class Meson(Part, frozen=True, kw_only=True):
 
     source: Text
     build: RelativePath = "build"
-    defines: dict[str, str] = {}
+    defines: dict[str, Conditional] = {}
     targets: list[str] = []
     install: bool = False  # into ${OUT}
 
@@ -422,8 +447,8 @@ class Bazel(Part, frozen=True, kw_only=True):
     unkeyed = ("memory_per_job_gb", "remote_cache", "remote_executor")
 
     targets: list[str]
-    defines: dict[str, str] = {}
-    args: list[str] = []
+    defines: dict[str, Conditional] = {}
+    args: list[Conditional] = []
     program: str = "bazel"
     memory_per_job_gb: float = 2.0
     remote_cache: str = ""
@@ -473,9 +498,10 @@ class Check(Command, frozen=True, kw_only=True):
     """An entry of `verify`."""
 
 
-class Call(Part, frozen=True, kw_only=True):
+class Call(Entry, frozen=True, kw_only=True):
     """An entry of `calls`: a library function that the program must call."""
 
+    kind = "function"
     function: Text
     library: Text
     min: Positive = 1
@@ -571,7 +597,7 @@ class Recipe(Part, frozen=True, kw_only=True):
     version: str = ""
     summary: str = ""
     options: dict[Identifier, Option] = {}
-    variables: dict[Identifier, str] = {}
+    variables: dict[Identifier, Union[str, Table]] = {}
     requires: list[Requirement] = []
     needs: dict[NeedName, Need] = {}
     sources: dict[Name, Source] = {}
@@ -585,3 +611,8 @@ class Recipe(Part, frozen=True, kw_only=True):
     verify: list[Check] = []
     audit: Audit = Audit()
     image: Image = Image()
+
+    @property
+    def former_options(self) -> set[str]:
+        tables = (each for each in self.variables.values() if isinstance(each, Table))
+        return {table.former_option for table in tables if table.former_option}

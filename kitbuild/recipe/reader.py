@@ -14,7 +14,7 @@ from msgspec.structs import FieldInfo, fields
 
 from kitbuild.core.errors import spelling_hint
 from kitbuild.recipe.document import YamlNode, load
-from kitbuild.recipe.model import Entry, Part, Script, kinds_of
+from kitbuild.recipe.model import Conditional, Entry, Part, Script, Value, kinds_of
 from kitbuild.trees.index import inside
 
 P = TypeVar("P", bound=Part)
@@ -53,6 +53,8 @@ def read(node: YamlNode, kind: Any, scope: Scope) -> Any:
     meta = None
     if get_origin(kind) is Annotated:
         kind, meta = get_args(kind)
+    if type_tag(meta) == "conditional":
+        return read(node, Value, scope).value
     origin = get_origin(kind)
     if kinds := alternatives(kind):
         return _read_union(node, kinds, scope)
@@ -98,6 +100,11 @@ def alternatives(kind: Any) -> list[Any]:
     return kinds_of(kind) if is_part(kind) and not kind.kind else []
 
 
+def has_shape_of(node: YamlNode, kind: Any) -> bool:
+    """Whether the node is a text, a list or a mapping, as the type is."""
+    return type(node.value) is (dict if is_part(kind) else get_origin(kind) or kind)
+
+
 def type_tag(meta: Meta | None) -> str:
     """The tag of a special scalar type, such as "script" or "duration"; otherwise empty."""
     return str(meta.extra["is"]) if meta and meta.extra else ""
@@ -139,8 +146,10 @@ def _shape(node: YamlNode) -> str:
 
 
 def _active(node: YamlNode, kind: Any, scope: Scope) -> bool:
+    if not isinstance(node.value, dict):
+        return True
     first = get_args(kind)[0] if get_origin(kind) is Union else kind
-    if isinstance(node.value, dict) and is_part(first) and issubclass(first, Entry):
+    if first == Conditional or (is_part(first) and issubclass(first, Entry)):
         return scope.is_active(node.value.get("when"), node.value.get("unless"))
     return True
 
@@ -155,9 +164,7 @@ def _read_union(node: YamlNode, kinds: list[Any], scope: Scope) -> Any:
     if len(kinds) == 1:
         return read(node, kinds[0], scope)
     if not is_part(kinds[0]):
-        return read(
-            node, next((kind for kind in kinds if get_origin(kind) is type(node.value)), kinds[0]), scope
-        )
+        return read(node, next((kind for kind in kinds if has_shape_of(node, kind)), kinds[0]), scope)
     keys = mapping(node)
     named = [kind for kind in kinds if kind.kind in keys]
     if len(named) == 1:

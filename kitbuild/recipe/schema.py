@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from kitbuild.recipe.model import Part
+from kitbuild.recipe.model import Part, Value
 from kitbuild.recipe.reader import DURATION, FALSE, TRUE, alternatives, fields_of, is_part, type_tag
 
 _VARIABLE = {"type": "string", "pattern": r"\$\{"}
@@ -18,6 +18,8 @@ def schema(root: type[Part]) -> dict[str, Any]:
         meta = None
         if get_origin(kind) is Annotated:
             kind, meta = get_args(kind)
+        if type_tag(meta) == "conditional":
+            return describe(Value)
         origin, arguments = get_origin(kind), get_args(kind)
         if kinds := alternatives(kind):
             return _any_of(*map(describe, kinds))

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from kitbuild.core.errors import UsageError, spelling_hint
+from kitbuild.core.errors import RecipeError, UsageError, spelling_hint
 from kitbuild.core.redaction import Secrets, is_secret_name
 from kitbuild.recipe.document import YamlNode
-from kitbuild.recipe.model import Option
+from kitbuild.recipe.model import Option, Table
 
 T = TypeVar("T")
 
@@ -101,12 +101,13 @@ def substitute(node: YamlNode, text: str, lookup: Callable[[str], str]) -> str:
 
 
 class Definition(NamedTuple):
-    """The definition of one variable: a template, an option, or a value in an option's choices."""
+    """The definition of one variable: a template, a table, an option, or a value in an option's choices."""
 
     node: YamlNode
     template: str = ""
     option: Option | None = None
     set_by: tuple[str, ...] = ()  # the options whose choices set it
+    table: Table | None = None
 
 
 class Variables:
@@ -139,10 +140,7 @@ class Variables:
         def lookup(name: str) -> str:
             value = self.value(name)
             if value is None:
-                choices = ", ".join(f"{each}={self.value(each)}" for each in self.definitions[name].set_by)
-                raise node.error(
-                    f"'{name}' has no value with {choices}", "Set it in that choice, or add `when`."
-                )
+                raise self._no_value(node, name)
             self._count(node, len(value))
             return value
 
@@ -152,7 +150,7 @@ class Variables:
         return expanded
 
     def value(self, name: str) -> str | None:
-        """The variable's value, or None if only choices that are not selected set it."""
+        """The variable's value, or None if the selected choice or row does not set it."""
         if name not in self._known:
             definition = self.definitions[name]
             if name in self._resolving or len(self._resolving) > _MAX_DEPTH:
@@ -184,6 +182,13 @@ class Variables:
             self._count(self.definitions[name].node, len(name) + len(value or ""))
         return {name: value for name, value in values.items() if value is not None}
 
+    def _no_value(self, node: YamlNode, name: str) -> RecipeError:
+        table = self.definitions[name].table
+        selectors = [table.selector] if table else self.definitions[name].set_by
+        chosen = ", ".join(f"{each}={self.value(each) or ''}" for each in selectors)
+        hint = "Add that row or a `default` to its table" if table else "Set it in that choice"
+        return node.error(f"'{name}' has no value with {chosen}", f"{hint}, or add `when`.")
+
     def _count(self, node: YamlNode, characters: int) -> None:
         self._characters += characters
         if self._characters > MAX_TOTAL_CHARACTERS:
@@ -203,6 +208,10 @@ class Variables:
     def _evaluate(self, name: str, definition: Definition) -> str | None:
         if definition.option:
             return self._option_value(name, definition.node, definition.option)
+        if table := definition.table:
+            selected = self.value(table.selector)
+            row = table.default if selected is None else table.values.get(selected, table.default)
+            return None if row is None else self.expand(definition.node, row)
         for option_name in definition.set_by:
             option = self.definitions[option_name].option
             assert option and isinstance(option.choices, dict)

@@ -284,3 +284,33 @@ def test_new_extends_a_recipe_and_a_copy_keeps_what_it_extends(project, layered,
     project.build("-C", elsewhere, recipe="copy")
     made = {(each / "made").read_text() for each in (project.root / "out/child", elsewhere / "out/copy")}
     assert made == {"3 theirs ours\n"}
+
+
+@pytest.mark.parametrize(
+    ("own", "value"),
+    [
+        ("{values: {a: replaced}}", "replaced"),
+        ("{values: {b: added}}", "inherited"),
+        ("{by: other, values: {}, default: new}", "new"),
+        ("text", "text"),
+    ],
+)
+def test_a_table_is_merged_unless_it_names_its_variable(project, own, value):
+    base = "options: {pick: a, other: a}\nvariables: {v: {by: pick, values: {a: inherited}}}"
+    project.recipe(base, "base")
+    project.recipe(f"extends: base\nvariables: {{v: {own}}}\nenv: {{V: '${{v}}'}}")
+    assert project.run("show", "demo", "--json").json["plan"]["env"] == {"V": value}
+
+
+def test_a_new_option_goes_before_the_next_inherited_one_that_is_named(project):
+    project.recipe("options: {a: 1, b: 1, c: 1}", "base")
+    project.recipe("extends: base\noptions: {c: 2, x: 1, y: 1, b: {}, z: 1}")
+    options = project.run("show", "demo", "--json").json["options"]
+    assert [f"{name}{each['value']}" for name, each in options.items()] == [
+        "a1",
+        "x1",
+        "y1",
+        "b1",
+        "c2",
+        "z1",
+    ]

@@ -267,3 +267,55 @@ def test_the_schema_accepts_the_shipped_recipes_and_refuses_mistakes():
         validator.validate(yaml.safe_load(file.read_bytes()))
     for mistake in ("sorces: {}", "build: [{rnu: x}]", "build: [{cmake: {}}]", "incremental: maybe"):
         assert not validator.is_valid(yaml.safe_load(HEAD + mistake))
+
+
+@pytest.mark.parametrize(
+    ("table", "given", "value"),
+    [
+        ("{by: ARCH, values: {aarch64: arm, x86_64: intel}}", {}, "arm"),
+        ("{by: HOST_ARCH, values: {aarch64: arm, x86_64: 'intel ${size}'}}", {}, "intel small"),
+        ("{by: size, values: {large: '${required}'}, default: ''}", {}, ""),
+        ("{by: size, values: {large: '${required}'}, default: ''}", {"size": "large", "required": "9"}, "9"),
+        ("{by: ARCH, values: {aarch64: arm, x86_64: intel}, former_option: old}", {}, "arm"),
+        ("{by: ARCH, values: {aarch64: arm, x86_64: intel}, former_option: old}", {"old": "x86_64"}, "intel"),
+    ],
+)
+def test_a_table_picks_its_row(plan, table, given, value):
+    text = f"options: {{size: small, required: {{}}}}\nvariables: {{v: {table}}}\nenv: {{V: '${{v}}'}}\n"
+    made = plan(text + "build: {run: echo $v}", **given)
+    assert made.recipe.env == {"V": value}
+    assert made.variables_of(made.recipe.build[0]) == {"v": value}
+    assert given.keys() <= made.build_options.keys()
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("{by: ARHC, values: {}}", "unknown variable 'ARHC'"),
+        ("{by: JOBS, values: {}}", "unknown variable 'JOBS'"),
+        ("{by: ARCH, values: {arm64: a}}", "'ARCH' is never 'arm64'"),
+        ("{by: ARCH, values: {x86_64: '${typo}'}, default: a}", "unknown variable 'typo'"),
+        ("{by: ARCH, values: {x86_64: a}}", "'v' has no value with ARCH=aarch64"),
+        ("{by: v, values: {a: a}}", "circular"),
+        ("{values: {a: a}}", "the key 'by' is missing"),
+    ],
+)
+def test_a_wrong_table_is_named(plan, table, message):
+    with pytest.raises(RecipeError, match=f"recipe.yaml:[34]: .*{message}"):
+        plan(f"variables: {{v: {table}}}\nenv: {{V: '${{v}}'}}")
+
+
+@pytest.mark.parametrize("fast", ["on", "off"])
+def test_an_argument_a_setting_and_a_call_have_their_own_conditions(plan, fast):
+    text = """
+options: {fast: on}
+build:
+  - cmake: {source: a, defines: {A: 1, B: {value: 2, when: {fast: on}}, C: {value: 3, unless: {fast: on}}}}
+  - bazel: {targets: a, args: [-a, {value: "-b${fast}", when: {fast: on}}]}
+verify: {run: a, calls: {function: f, library: l, when: {fast: on}}}
+"""
+    jsonschema.validate(yaml.load(HEAD + text, yaml.BaseLoader), schema(Recipe))
+    recipe = plan(text, fast=fast).recipe
+    found = recipe.build[0].cmake.defines, recipe.build[1].bazel.args, len(recipe.verify[0].calls)
+    expected = {"on": ({"A": "1", "B": "2"}, ["-a", "-bon"], 1), "off": ({"A": "1", "C": "3"}, ["-a"], 0)}
+    assert found == expected[fast]
