@@ -494,6 +494,30 @@ class WheelStep(Step, frozen=True, kw_only=True):
     wheel: WheelBuild
 
 
+class PackageFiles(Part, frozen=True, kw_only=True):
+    """The settings of a `package_files` step."""
+
+    name: Name
+    version: Annotated[str, Meta(pattern=r"^[0-9]+(\.[0-9]+)*$", description="a version such as 1.2.3")]
+    libraries: list[Name] = []  # by default, `name`
+    description: str = ""
+    include: list[RelativePath] = field(default_factory=lambda: ["include"])
+    defines: list[Conditional] = []
+    flags: list[Conditional] = []  # for both the compiler and the linker
+    static_flags: str = ""
+    static_dirs: list[Conditional] = []
+    cmake: bool = True
+    target: Annotated[str, Meta(pattern=r"^[\w.:+-]*$", description="a name like my::target")] = ""
+    cxx_standard: Count = 0
+
+
+class PackageFilesStep(Step, frozen=True, kw_only=True):
+    """A step that writes pkg-config and CMake files for the kit's library."""
+
+    kind = "package_files"
+    package_files: PackageFiles
+
+
 class Check(Command, frozen=True, kw_only=True):
     """An entry of `verify`."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from kitbuild.recipe import model
 from kitbuild.runtime.kind import distinct_names
-from kitbuild.steps import autotools, bazel, cmake, define, make, meson, run, venv, wheel
+from kitbuild.steps import autotools, bazel, cmake, define, make, meson, package_files, run, venv, wheel
 from kitbuild.steps.kind import Prefetcher, StepKind
 
 KINDS: dict[type[model.Step], StepKind[Any]] = {
@@ -20,6 +20,7 @@ KINDS: dict[type[model.Step], StepKind[Any]] = {
     model.BazelStep: bazel.BazelKind(),
     model.VenvStep: venv.VenvKind(),
     model.WheelStep: wheel.WheelKind(),
+    model.PackageFilesStep: package_files.PackageFilesKind(),
 }
 
 

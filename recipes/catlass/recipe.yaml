@@ -1,6 +1,6 @@
 format: 1
 name: catlass
-version: 1.4.0
+version: &version 1.4.0
 summary: CATLASS's matmul operators for Ascend NPUs, and your own, as a shared and a static library
 
 options:
@@ -61,6 +61,7 @@ build:
       cmake() { if [ "${*: -1}" = -j ]; then command cmake "$@" "$JOBS"; else command cmake "$@"; fi; }
       export -f cmake
       bash scripts/build.sh -DNPU_MODEL="$npu_model" shared_lib
+  - package_files: {name: catlass, version: *version, description: CATLASS's operators, libraries: catlass_kernel}
 
 artifacts:
   - {copy: catlass/output/shared_lib/include}

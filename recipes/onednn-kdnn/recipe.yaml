@@ -2,19 +2,15 @@ format: 1
 name: onednn-kdnn
 version: 3.1.0
 summary: oneDNN 3.4 on Kunpeng's KDNN and the Arm Compute Library, through the vendor's adapter
+extends: [parts/kdnn-host, parts/gcc-toolset]
 
 options:
   compiler:
-    default: gcc
     help: The GCC on PATH, openEuler 22.03's gcc-toolset-12, or BiSheng's clang
     choices:
-      gcc: {cc: gcc, cxx: g++, vendor_compiler: gnu, compiler_lib: ""}
-      gcc-toolset-12: {cc: gcc, cxx: g++, vendor_compiler: gnu, compiler_lib: "${toolset}/lib64"}
+      gcc: {cc: gcc, cxx: g++, vendor_compiler: gnu}
+      gcc-toolset-12: {cc: gcc, cxx: g++, vendor_compiler: gnu}
       clang: {cc: clang, cxx: clang++, vendor_compiler: clang, compiler_lib: "${bisheng}/lib"}
-  toolset:
-    help: "gcc-toolset-12: its directory, with bin/ and lib64/"
-    find: [/opt/openEuler/gcc-toolset-12/root/usr]
-    hint: Install gcc-toolset-12-gcc, gcc-toolset-12-gcc-c++ and gcc-toolset-12-libstdc++-static
   bisheng:
     help: "clang: the directory of the BiSheng compiler, with bin/ and lib/"
     find: [/opt/HPCKit/latest/compiler/bisheng, "/opt/BiShengCompiler-*", "/opt/*/BiShengCompiler-*"]
@@ -42,20 +38,13 @@ options:
     help: The suite waits for ever while 40% of the host's memory is in use
 
 variables:
+  kdnn_arch_hint: KDNN is for Kunpeng processors; elsewhere use the recipe onednn
   acl: adapter/out/ComputeLibrary-23.11/build
   dnnl: adapter/out/oneDNN-open/build
   # The suite's cases may name their inputs by relative paths, so the kit keeps the vendor's layout.
   benchdnn: tests/oneDNN-open/build/tests/benchdnn
 
 requires:
-  - arch: aarch64
-    hint: KDNN is for Kunpeng processors; elsewhere use the recipe onednn
-  - arch: ${HOST_ARCH}
-    hint: The vendor's script cannot build with --target; build on the Kunpeng host
-    when: {ARCH: aarch64, HOST_ARCH: x86_64}
-  - cpu: sve
-    runtime: true
-    hint: KDNN needs a new-model Kunpeng 920, such as the 7280Z, or a later one
   - rpm: boostcore-kdnn  # the vendor's script asks rpm, so unpacked files are not enough
     hint: >-
       Install it from BoostKit-boostcore-kdnn_VERSION.zip: 3.1.0 is in release v1.2.0 of
@@ -71,12 +60,6 @@ requires:
   - open_files: 262144
     hint: Raise `hard nofile` in /etc/security/limits.conf, and log in again
   - {disk_gb: 10}
-  - {tool: gcc, version: ">=10"}
-  - {tool: g++, version: ">=10"}
-  - {file: "${toolset}/bin/g++", when: {compiler: gcc-toolset-12}}
-  - {file: "${toolset}/lib64/libstdc++.so.6", runtime: true, when: {compiler: gcc-toolset-12}}
-  - compiles: {name: a C++ compiler whose programs start, run: true}
-    hint: With gcc-toolset-12, give -o compiler=gcc-toolset-12; LD_LIBRARY_PATH does not reach a build
   - {tool: clang, match: "(?i)bisheng", hint: It must be BiSheng's, when: {compiler: clang}}
   - {tool: clang++, match: "(?i)bisheng", hint: It must be BiSheng's, when: {compiler: clang}}
   - {file: "${bisheng}/lib/libomp.so", when: {compiler: clang}}
@@ -84,8 +67,6 @@ requires:
   - {tool: make}
   - {tool: patchelf}
   - {tool: tar, dnf: tar, apt: tar}
-  - {library: libgomp.so.1, runtime: true, dnf: libgomp, apt: libgomp1}
-  - {library: libstdc++.so.6, runtime: true, dnf: libstdc++, apt: libstdc++6}
   - {tool: python3, for: verify, when: {suite: [sample, full]}}
   - {tool: taskset, for: verify, dnf: util-linux, apt: util-linux, when: {suite: [sample, full]}}
 
@@ -101,12 +82,10 @@ prepare:
     keep_modes: true
 
 path:
-  - {folder: "${toolset}/bin", when: {compiler: gcc-toolset-12}}
   - {folder: "${bisheng}/bin", when: {compiler: clang}}
 env:
   CC: ${cc}
   CXX: ${cxx}
-  LD_LIBRARY_PATH: ${compiler_lib}
 
 build:
   # The vendor's script would look for KML's files only after it has built the Arm Compute Library.
@@ -140,6 +119,8 @@ build:
       }
       for library in "$dnnl/src/libdnnl.so" "$acl"/libarm_compute*.so; do relocate "$library" '$ORIGIN'; done
       relocate "$dnnl/tests/benchdnn/benchdnn" '$ORIGIN/../../../../../lib'
+  # The vendor's script installs nothing. The names are those of upstream's own CMake files.
+  - package_files: {name: dnnl, version: 3.4, description: oneDNN on KDNN, target: "DNNL::dnnl"}
 
 artifacts:
   - {copy: "${dnnl}/src/libdnnl.so*", to: lib}
@@ -168,17 +149,13 @@ verify:
     run: grep -a -o -m 1 'clang version [0-9.]*' "$OUT/lib/libdnnl.so"
     expect: clang version .*
   # oneDNN falls back to other kernels without a word, so right results alone prove nothing.
-  - &probe
-    name: matmul on KDNN
-    when: {static_kdnn: on}
+  - name: matmul on KDNN
     timeout: 30m
     benchdnn:
       program: ${benchdnn}/benchdnn
       args: [--matmul, --mode=C, --stag=ab, --wtag=ab, --dtag=ab, "128x2048:2048x1024"]
       implementation: ^kdnn
-  - <<: *probe
-    when: {static_kdnn: off}
-    calls: {function: "_ZN*4KDNN*Gemm*3Run*", library: libkdnn}
+    calls: {function: "_ZN*4KDNN*Gemm*3Run*", library: libkdnn, when: {static_kdnn: off}}
   - name: matmul shapes
     timeout: 30m
     benchdnn:

@@ -1,7 +1,8 @@
 format: 1
 name: onednn
-version: 3.7.2
+version: &version 3.7.2
 summary: Upstream oneDNN with benchdnn, on its own kernels, OpenBLAS or the Arm Compute Library
+extends: parts/cxx
 
 options:
   blas:
@@ -27,9 +28,6 @@ requires:
   - {memory_gb: 4}
   - {disk_gb: 3}
   - {library: libgomp.so.1, runtime: true, dnf: libgomp, apt: libgomp1}
-  - {library: libstdc++.so.6, runtime: true, dnf: libstdc++, apt: libstdc++6}
-  - compiles: {name: a C++ compiler whose programs start, run: true}
-    hint: Put the system's GCC first on PATH; a toolset's LD_LIBRARY_PATH does not reach a build
   - {library: libopenblas.so, dnf: openblas-devel, apt: libopenblas-dev, when: {blas: openblas}}
   - {library: libopenblas.so.0, runtime: true, dnf: openblas, apt: libopenblas0, when: {blas: openblas}}
   - arch: aarch64
@@ -62,45 +60,27 @@ incremental: true
 
 build:
   - name: compile
-    when: {scope: full, acl: ""}
-    cmake: &cmake
+    cmake:
       source: onednn
       targets: [dnnl, benchdnn]
       install: true
-      defines: &common
+      defines:
         DNNL_BLAS_VENDOR: ${blas_vendor}
         ONEDNN_BUILD_EXAMPLES: off
-        # benchdnn is copied from the build tree into tests/.
-        CMAKE_BUILD_RPATH: $ORIGIN/../lib
-  - name: compile
-    when: {scope: matmul, acl: ""}
-    cmake:
-      <<: *cmake
-      defines:
-        <<:
-          - *common
-          - &matmul
-            CMAKE_CXX_FLAGS_RELEASE: -O1 -DNDEBUG
-            ONEDNN_BUILD_GRAPH: off
-            ONEDNN_ENABLE_WORKLOAD: INFERENCE
-            ONEDNN_ENABLE_PRIMITIVE: MATMUL;REORDER
-        DNNL_TARGET_ARCH: ARCH_GENERIC
-  - name: compile
-    when: {scope: full}
-    unless: *no_acl
-    cmake:
-      <<: *cmake
-      defines: &acl
-        <<: *common
-        DNNL_AARCH64_USE_ACL: on
-        ACL_INCLUDE_DIR: ${acl}
-        ACL_EXTRA_INCLUDE_DIR: ${acl}/include
-        ACL_LIBRARY: ${acl_lib}/libarm_compute.so
-        ACL_GRAPH_LIBRARY: ${acl_lib}/libarm_compute_graph.so
-  - name: compile
-    when: {scope: matmul}
-    unless: *no_acl
-    cmake: {<<: *cmake, defines: {<<: [*acl, *matmul]}}
+        CMAKE_BUILD_RPATH: $ORIGIN/../lib  # benchdnn is copied from the build tree into tests/
+
+        CMAKE_CXX_FLAGS_RELEASE: {value: -O1 -DNDEBUG, when: {scope: matmul}}
+        ONEDNN_BUILD_GRAPH: {value: off, when: {scope: matmul}}
+        ONEDNN_ENABLE_WORKLOAD: {value: INFERENCE, when: {scope: matmul}}
+        ONEDNN_ENABLE_PRIMITIVE: {value: MATMUL;REORDER, when: {scope: matmul}}
+        DNNL_TARGET_ARCH: {value: ARCH_GENERIC, when: {scope: matmul, acl: ""}}
+
+        DNNL_AARCH64_USE_ACL: {value: on, unless: *no_acl}
+        ACL_INCLUDE_DIR: {value: "${acl}", unless: *no_acl}
+        ACL_EXTRA_INCLUDE_DIR: {value: "${acl}/include", unless: *no_acl}
+        ACL_LIBRARY: {value: "${acl_lib}/libarm_compute.so", unless: *no_acl}
+        ACL_GRAPH_LIBRARY: {value: "${acl_lib}/libarm_compute_graph.so", unless: *no_acl}
+  - package_files: {name: dnnl, version: *version, description: oneDNN, cmake: false}  # it installs its own for CMake
 
 artifacts:
   - {copy: "${acl_lib}/libarm_compute*.so*", to: lib, unless: *no_acl}

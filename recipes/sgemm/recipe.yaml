@@ -1,7 +1,9 @@
 format: 1
 name: sgemm
-version: 1
+version: &version 1
 summary: One small sgemm library over OpenBLAS, KBLAS, KuDNN or cuBLAS
+extends: parts/blas
+remove: {options: kml_lib}
 
 options:
   backend:
@@ -32,18 +34,7 @@ options:
         vendor_library: libcublas
         vendor_function: cublasSgemm_v2
         speed_size: 4096
-  kml:
-    help: "kblas: the directory of KML, with include/ and lib/"
-    find: [/usr/local/kml, /opt/HPCKit/latest/kml/gcc]
-    hint: Install KML from Kunpeng BoostKit or HPCKit
-  kml_isa:
-    default: sve
-    help: "kblas: the instruction set of KML's kernels; the original Kunpeng 920 needs neon"
-    choices:
-      neon: {kml_cpu_flag: asimd}
-      sve: {kml_cpu_flag: sve}
-      sme: {kml_cpu_flag: sme}
-      matrix: {kml_cpu_flag: sme}
+  kml: {}  # keeps `backend` first in the name of a kit
   kml_lib:
     help: "kblas: the directory of libkblas.so"
     find:  # threaded variants first, since nothing else spreads the work; `nolocking` is unsafe
@@ -73,35 +64,18 @@ options:
     help: "cublas: the directory of the CUDA toolkit"
     find: [/usr/local/cuda, /opt/cuda]
     hint: Install NVIDIA's CUDA toolkit, 11.4.2 or newer
-  wheel_arch:
-    default: ${ARCH}
-    help: Follows --target; it selects the pin of the OpenBLAS wheel
-    choices:
-      x86_64: {openblas_sha256: b3e980185ab7d959c75c7f0f49b15209ec85434a09144f6cbfe3a45fa825b436}
-      aarch64: {openblas_sha256: 0e11bea60c54c595b3d0ca02111c6b12d93adcf46e7d8b6b599b85b451974e3e}
 
 variables:
+  blas: ${backend}
+  without_kml: -o backend=openblas
   kudnn: ${hpckit}/kudnn/${hpckit_build}
   kupl: ${hpckit}/kupl/${hpckit_build}/release
+  toolkit: {by: backend, values: {cublas: "${cuda}"}, default: ""}
 
 requires:
-  - library: libz.so.1
-    runtime: true
-    dnf: zlib
-    apt: zlib1g
-    when: {backend: openblas, ARCH: "${HOST_ARCH}"}
-
   - arch: aarch64
-    hint: KBLAS and KuDNN are for Kunpeng processors; elsewhere use -o backend=openblas
-    when: {backend: [kblas, kudnn]}
-  - {library: libgomp.so.1, runtime: true, dnf: libgomp, apt: libgomp1, when: {backend: [kblas, kudnn]}}
-
-  - cpu: ${kml_cpu_flag}
-    hint: On the original Kunpeng 920, use -o kml_isa=neon
-    when: {backend: kblas}
-  - {file: "${kml}/include/kblas.h", when: {backend: kblas}}
-  - {file: "${kml_lib}/libkblas.so", when: {backend: kblas}}
-
+    hint: KuDNN is for Kunpeng processors; elsewhere use -o backend=openblas
+    when: {backend: kudnn}
   - cpu: {implementer: "0x48", part: "0xd22"}
     hint: KuDNN is built for the Kunpeng with a matrix unit (920 Pro); on other models use -o backend=kblas
     when: {backend: kudnn}
@@ -111,6 +85,7 @@ requires:
   - {file: "${kupl}/lib/libkupl.so", when: {backend: kudnn}}
   - {library: libnuma.so.1, runtime: true, dnf: numactl-libs, apt: libnuma1, when: {backend: kudnn}}  # for KUPL
   - {file: "${hpckit}/compiler/bisheng/lib/libomp.so", when: {backend: kudnn, hpckit_build: bisheng}}
+  - {library: libgomp.so.1, runtime: true, dnf: libgomp, apt: libgomp1, when: {backend: kudnn}}
   - {library: libstdc++.so.6, runtime: true, dnf: libstdc++, apt: libstdc++6, when: {backend: kudnn}}
 
   - {file: "${cuda}/include/cublas_v2.h", when: {backend: cublas}}
@@ -122,26 +97,16 @@ requires:
     when: {backend: cublas}
 
 sources:
-  openblas:
-    pypi: scipy-openblas32==0.3.30.0.8
-    sha256: ${openblas_sha256}
-    when: {backend: openblas}
   src:
     path: src
 
 prepare:
-  - {copy: "openblas/scipy_openblas32/include/*.h", to: vendor/include, when: {backend: openblas}}
-  - {copy: "openblas/scipy_openblas32/lib/*.so*", to: vendor/lib, when: {backend: openblas}}
-
-  - {copy: "${kml}/include/*.h", to: vendor/include, when: {backend: kblas}}
-  - {copy: "${kml_lib}/libkblas*.so*", to: vendor/lib, when: {backend: kblas}}
-
-  - {copy: "${kudnn}/include/**", to: vendor/include, when: {backend: kudnn}}
-  - {copy: "${kudnn}/lib/libkudnn*.so*", to: vendor/lib, when: {backend: kudnn}}
-  - {copy: "${kudnn_kblas}/libkblas*.so*", to: vendor/lib, when: {backend: kudnn}}
-  - {copy: "${kupl}/lib/libkupl*.so*", to: vendor/lib, when: {backend: kudnn}}
+  - {copy: "${kudnn}/include/**", to: blas/include, when: {backend: kudnn}}
+  - {copy: "${kudnn}/lib/libkudnn*.so*", to: blas/lib, when: {backend: kudnn}}
+  - {copy: "${kudnn_kblas}/libkblas*.so*", to: blas/lib, when: {backend: kudnn}}
+  - {copy: "${kupl}/lib/libkupl*.so*", to: blas/lib, when: {backend: kudnn}}
   - copy: ${hpckit}/compiler/bisheng/lib/libomp.so*
-    to: vendor/lib
+    to: blas/lib
     when: {backend: kudnn, hpckit_build: bisheng}
 
 incremental: true  # every run compiles all of it, which takes a second
@@ -151,25 +116,20 @@ build:
     when: {backend: openblas}
   - define: {SGEMM_KUDNN_THREADS: "${kudnn_threads}"}
     when: {backend: kudnn}
-  # The wheel's libgfortran names zlib but uses none of it, and a cross compiler brings no zlib.
-  - name: empty zlib for the emulator
-    run: |
-      mkdir -p build/emulator
-      $CC -shared -x c /dev/null -Wl,-soname,libz.so.1 -o build/emulator/libz.so.1
-    when: {backend: openblas, ARCH: aarch64, HOST_ARCH: x86_64}
   - name: compile
-    run: CC="$CC" CXX="$CXX" AR="$AR" bash src/build.sh "$backend" "$backend_source" "$backend_libraries"
-    when: {backend: [openblas, kblas, kudnn]}
-  - name: compile
-    run: CC="$CC" CXX="$CXX" AR="$AR" bash src/build.sh "$backend" "$backend_source" "$backend_libraries" "$cuda"
-    when: {backend: cublas}
+    run: CC="$CC" CXX="$CXX" AR="$AR" bash src/build.sh "$backend" "$backend_source" "$backend_libraries" "$toolkit"
+  - package_files:
+      name: sgemm
+      version: *version
+      description: Single-precision matrix products on ${backend}
+      static_flags: ${backend_libraries} -pthread
+      static_dirs: {value: "${cuda}/lib64", when: {backend: cublas}}
 
 artifacts:
   - {copy: src/sgemm.h, to: include}
   - {copy: build/lib}
   - {copy: build/tests}
-  - {copy: build/emulator, to: tests, when: {backend: openblas, ARCH: aarch64, HOST_ARCH: x86_64}}
-  - {copy: "vendor/lib/*", to: lib, when: {backend: [openblas, kblas, kudnn]}}
+  - {copy: "blas/lib/*", to: lib, when: {backend: [openblas, kblas, kudnn]}}
   - {copy: "openblas/*.dist-info/licenses", to: licenses, when: {backend: openblas}}
 
 verify:

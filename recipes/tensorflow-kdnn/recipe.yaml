@@ -2,6 +2,8 @@ format: 1
 name: tensorflow-kdnn
 version: 2.15.0
 summary: A TensorFlow wheel whose MatMul runs on Kunpeng's KDNN
+extends: [parts/kdnn-host, parts/gcc-toolset, parts/kml]
+remove: {options: kml_isa}
 
 options:
   patchset:
@@ -15,18 +17,11 @@ options:
         boostkit_commit: 57f7dee6fbbf78facf7b089e926a85b610fd880e
         kdnn_interface: ${maintained_interface}
   compiler:
-    default: gcc
-    help: The GCC on PATH, or openEuler 22.03's gcc-toolset-12 with its own libstdc++
     choices:
-      gcc: {compiler_lib: "", compiler_rpath: "", host_rpath: ""}
+      gcc: {compiler_rpath: "", host_rpath: ""}
       gcc-toolset-12:
-        compiler_lib: ${toolset}/lib64
-        compiler_rpath: -Wl,-rpath,${toolset}/lib64
-        host_rpath: --host_linkopt=-Wl,-rpath,${toolset}/lib64
-  toolset:
-    help: "gcc-toolset-12: its directory, with bin/ and lib64/"
-    find: [/opt/openEuler/gcc-toolset-12/root/usr]
-    hint: Install gcc-toolset-12-gcc, gcc-toolset-12-gcc-c++ and gcc-toolset-12-libstdc++-static
+        compiler_rpath: -Wl,-rpath,${compiler_lib}
+        host_rpath: --host_linkopt=-Wl,-rpath,${compiler_lib}
   python:
     default: 3.9
     help: The Python version of the wheel
@@ -55,36 +50,29 @@ options:
     default: eigen
     help: What multiplies the float matrices that KDNN does not take
     choices: [eigen, kblas]
-  kml:
-    help: "kblas: the directory of KML, with include/ and lib/"
-    find: [/usr/local/kml, /opt/HPCKit/latest/kml/gcc]
-    hint: Install KML from Kunpeng BoostKit or HPCKit, or use -o contraction=eigen
-  kml_lib:
-    help: "kblas: the directory of libkblas.so"
-    find:  # Eigen calls it from many threads: best is `locking`, and `nolocking` is unsafe
-      - ${kml}/lib/sve/kblas/locking
-      - ${kml}/lib/kblas/locking
-      - ${kml}/lib/sve/kblas/multi
+  kml: {}  # keeps the options above before it in the name of a kit
   bazel:
     default: pinned
     help: Download Bazel 6.5.0, or use the one on PATH
     choices:
       pinned: {bazel_program: bazel/bazel}
       host: {bazel_program: bazel}
-  bazel_arch:
-    default: ${HOST_ARCH}
-    help: Follows the host; it selects the pinned Bazel
-    choices:
-      aarch64:
-        bazel_platform: linux-arm64
-        bazel_sha256: 5afe973cadc036496cac66f1414ca9be36881423f576db363d83afc9084c0c2f
-      x86_64:
-        bazel_platform: linux-x86_64
-        bazel_sha256: a40ac69263440761199fcb8da47ad4e3f328cbe79ffbf4ecc14e5ba252857307
   remote_cache: {default: "", help: The address of a Bazel cache}
   remote_executor: {default: "", help: The address of a Bazel cluster}
 
 variables:
+  blas: ${contraction}
+  without_kml: -o contraction=eigen
+  kml_isa: sve  # as for KDNN
+  bazel_platform:
+    by: HOST_ARCH
+    values: {aarch64: linux-arm64, x86_64: linux-x86_64}
+    former_option: bazel_arch
+  bazel_sha256:
+    by: bazel_platform
+    values:
+      linux-arm64: 5afe973cadc036496cac66f1414ca9be36881423f576db363d83afc9084c0c2f
+      linux-x86_64: a40ac69263440761199fcb8da47ad4e3f328cbe79ffbf4ecc14e5ba252857307
   kdnn_copy: tensorflow/third_party/KDNN
   features: boostkit/patches/Tensorflow_V2.15.0/feature
   header_patch: tensorflow_kdnn_include_adapter.patch
@@ -108,22 +96,8 @@ variables:
     auto floor_mod = KDNN::BinaryFunction::FLOORMOD;
 
 requires:
-  - arch: aarch64
-    hint: KDNN is for Kunpeng processors
-  - arch: ${HOST_ARCH}
-    hint: TensorFlow cannot be built with --target; build it on the Kunpeng host
-    when: {ARCH: aarch64, HOST_ARCH: x86_64}
-  - cpu: sve
-    runtime: true
-    hint: KDNN needs a new-model Kunpeng 920, such as the 7280Z, or a later one
   - {memory_gb: 16}
   - {disk_gb: 30}
-  - {tool: gcc, version: ">=10"}
-  - {tool: g++, version: ">=10"}
-  - {file: "${toolset}/bin/g++", when: {compiler: gcc-toolset-12}}
-  - {file: "${toolset}/lib64/libstdc++.so.6", runtime: true, when: {compiler: gcc-toolset-12}}
-  - compiles: {name: a C++ compiler whose programs start, run: true}
-    hint: With gcc-toolset-12, give -o compiler=gcc-toolset-12; LD_LIBRARY_PATH does not reach a build
   # libtensorflow_cc has more code than an Arm branch can span. Bazel takes gold wherever it works.
   - compiles: {name: the gold linker, language: c, flags: -fuse-ld=gold}
     hint: Install ld.gold
@@ -137,8 +111,6 @@ requires:
   - {tool: sed, dnf: sed, apt: sed}
   - {tool: nm, for: verify}
   - {tool: python3.9, runtime: true, dnf: python3, hint: Install Python 3.9, when: {python: 3.9}}
-  - {library: libgomp.so.1, runtime: true, dnf: libgomp, apt: libgomp1}
-  - {library: libstdc++.so.6, runtime: true, dnf: libstdc++, apt: libstdc++6}
   # Bazel finds these two by glob, and without them fails only when it links.
   - {file: "${kdnn}/include/kdnn.hpp", when: {kdnn_from: host}}
   - {file: "${kdnn_lib}/libkdnn.a", when: {kdnn_from: host}}
@@ -158,8 +130,6 @@ requires:
     version: ">=6.1,<7,!=6.3.*,!=6.4.*"  # TensorFlow 2.15 does not link under 6.3 and 6.4
     hint: Get 6.5.0 from https://github.com/bazelbuild/bazel/releases, or leave out -o bazel=host
     when: {bazel: host}
-  - {file: "${kml}/include/kblas.h", when: {contraction: kblas}}
-  - {file: "${kml_lib}/libkblas.so", when: {contraction: kblas}}
 
 sources:
   tensorflow:
@@ -213,13 +183,11 @@ prepare:
   - {copy: "${kml_lib}/libkblas.so", to: vendor, when: {contraction: kblas}}
 
 path:
-  - {folder: "${toolset}/bin", when: {compiler: gcc-toolset-12}}
   - {folder: bazel, when: {bazel: pinned}}  # configure asks for its version
 env:
   CC: gcc
   CXX: g++
   LDFLAGS: ${compiler_rpath}
-  LD_LIBRARY_PATH: ${compiler_lib}
   RULES_PYTHON_PIP_ISOLATED: 0  # or Bazel's pip would ignore PIP_INDEX_URL
   TF_PYTHON_VERSION: ${python}
   USE_BAZEL_VERSION: 6.5.0  # Bazelisk would obey .bazelversion, which names another
@@ -262,29 +230,21 @@ build:
       patchelf --set-soname libkblas-tensorflow.so kblas/libkblas-tensorflow.so
       ln -sf libkblas-tensorflow.so kblas/libkblas.so
   - name: compile
-    when: {contraction: eigen}
-    in: tensorflow
-    network: true
-    bazel: &bazel
-      program: ${bazel_program}
-      targets: //tensorflow/tools/pip_package:build_pip_package
-      defines: {enable_kdnn: true}  # any other spelling builds too, without KDNN
-      args: ${host_rpath}
-      remote_cache: ${remote_cache}
-      remote_executor: ${remote_executor}
-  - name: compile
-    when: {contraction: kblas}
     in: tensorflow
     network: true
     bazel:
-      <<: *bazel
+      program: ${bazel_program}
+      targets: //tensorflow/tools/pip_package:build_pip_package
+      defines: {enable_kdnn: true}  # any other spelling builds too, without KDNN
       args:
         - ${host_rpath}
-        - --linkopt=-L${WORK}/kblas
-        - --linkopt=-Wl,-rpath,$ORIGIN
+        - {value: "--linkopt=-L${WORK}/kblas", when: {contraction: kblas}}
+        - {value: "--linkopt=-Wl,-rpath,$ORIGIN", when: {contraction: kblas}}
         # Programs that generate TensorFlow's code link the kernel too.
-        - --host_linkopt=-L${WORK}/kblas
-        - --host_linkopt=-Wl,-rpath,${WORK}/kblas
+        - {value: "--host_linkopt=-L${WORK}/kblas", when: {contraction: kblas}}
+        - {value: "--host_linkopt=-Wl,-rpath,${WORK}/kblas", when: {contraction: kblas}}
+      remote_cache: ${remote_cache}
+      remote_executor: ${remote_executor}
   - name: pack
     in: tensorflow
     run: |
@@ -308,9 +268,7 @@ artifacts:
   - {copy: src/check.py, to: tests}
 
 verify:
-  - &check
-    name: wheel
-    when: {contraction: eigen}
+  - name: wheel
     wheel:
       file: tensorflow-*.whl
       python: ${python}
@@ -325,10 +283,8 @@ verify:
     figures:
       gflops: "^KDNN on: ([0-9.]+) GFLOPS"
       kdnn_off_gflops: "^KDNN off: ([0-9.]+) GFLOPS"
+    calls: {function: cblas_sgemm, library: libkblas, when: {contraction: kblas}}
     timeout: 1h
-  - <<: *check
-    when: {contraction: kblas}
-    calls: {function: cblas_sgemm, library: libkblas}
 
 image:
   base: docker.io/openeuler/openeuler:22.03-lts-sp4

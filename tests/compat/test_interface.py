@@ -63,6 +63,29 @@ def test_shipped_recipes_keep_their_options(project):
             assert not allowed or (choices and set(choices) <= set(allowed)), (recipe, name)
 
 
+@pytest.mark.parametrize(
+    ("recipe", "option", "flags", "sources"),
+    [
+        ("sgemm", "wheel_arch", [], ["openblas"]),
+        ("eigen-kblas", "wheel_arch", ["-o", "blas=openblas"], ["openblas"]),
+        ("tensorflow-kblas-op", "wheel_arch", ["-o", "blas=openblas"], ["openblas", "tensorflow"]),
+        ("tensorflow-kdnn", "bazel_arch", [], ["bazel"]),
+    ],
+)
+def test_an_option_that_became_a_table_still_selects_the_download(project, recipe, option, flags, sources):
+    def shown(*more):
+        plan = project.run("show", recipe, *flags, *more, "--json").json["plan"]
+        return [plan["sources"][name] for name in sources]
+
+    here = platform.machine()
+    [other] = {"x86_64", "aarch64"} - {here}
+    native, foreign = shown(), shown("-o", f"{option}={other}")
+    assert shown("-o", f"{option}={here}") == native
+    assert all(one["sha256"] != two["sha256"] for one, two in zip(native, foreign))
+    assert shown("--target", other) == (foreign if option == "wheel_arch" else native)
+    assert option not in project.run("show", recipe).stdout
+
+
 def test_the_python_functions_take_their_keywords(project, tmp_path, capfd):
     events, arch = [], platform.machine()
     common = {"project": project.root, "options": {"speed": "7"}, "target": arch}

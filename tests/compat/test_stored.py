@@ -9,6 +9,8 @@ import pytest
 
 from kitbuild.commands.bundle.dependencies import definition
 from kitbuild.core.files import key_of
+from kitbuild.engine.job import Job
+from kitbuild.engine.request import Request
 from kitbuild.recipe.model import UrlSource
 from tests.compat import sample
 from tests.compat.sample import FORMAT1, INPUTS
@@ -41,6 +43,21 @@ def test_a_lock_holds_after_upstream_moved_its_tag(project):
 
     project.run("lock", "demo")
     assert holds(read(lock), json.loads(recorded))
+
+
+@pytest.mark.parametrize("target", ["x86_64", "aarch64"])
+@pytest.mark.parametrize("recipe", ["sgemm", "eigen-kblas", "tensorflow-kblas-op"])
+def test_a_lock_of_a_shipped_recipe_keeps_its_pins(project, recipe, target):
+    """The release wrote shipped.lock, with `kitbuild lock` on OpenBLAS for both targets."""
+    lock = shutil.copy(INPUTS / "shipped.lock", project.root / "kitbuild.lock")
+    options = {} if recipe == "sgemm" else {"blas": "openblas"}
+    job = Job.resolve(Request(recipe, project.root, options, target=target, locked=True, offline=True))
+    for name, entries in read(lock)["recipes"][recipe].items():
+        pin = job.sources.locked_pin(name)
+        assert (pin.file, pin.sha256) in [(each["pin"]["file"], each["pin"]["sha256"]) for each in entries]
+        assert target in pin.file or (recipe, name) == ("eigen-kblas", "tensorflow")
+    assert job.sources.ids()  # raises if --locked lacks a pin
+    assert lock.read_bytes() == (INPUTS / "shipped.lock").read_bytes()
 
 
 def test_a_kit_verifies_until_a_file_changes(project, tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import ROOT, commit, miniatures, write
-from tests.support.blas_stand_ins.builds import checks_of, failed, files_of, missing, output_of
+from tests.support.blas_stand_ins.builds import checks_of, consumers, failed, files_of, missing, output_of
 from tests.support.miniatures import edit
 
 SHARED_LIB = "examples/shared_lib"
@@ -89,13 +89,14 @@ def test_a_host_without_cann_is_told_where_to_get_it(project, tmp_path):
 
 def test_the_kit_has_the_header_and_both_libraries(build, project):
     report = build("-j", 3)
-    assert re.search(r"make has: .*-j3\b", Path(report["steps"][-1]["log"]).read_text())
+    assert re.search(r"make has: .*-j3\b", Path(report["steps"][2]["log"]).read_text())
     manifest = json.loads(Path(report["kit"], "manifest.json").read_text())
     assert {"name": "libascend_hal.so", "path": None, "sha256": None} in manifest[
         "host_libraries"
     ]  # no driver
     libraries = {"lib/libcatlass_kernel.so", "lib/libcatlass_kernel_static.a"}
-    assert set(files_of(report)) == {"include/catlass_kernel.h", "tests/declared.txt", *libraries}
+    files = {name for name in files_of(report) if not name.startswith(("lib/cmake/", "lib/pkgconfig/"))}
+    assert files == {"include/catlass_kernel.h", "tests/declared.txt", *libraries}
     assert checks_of(report)["header and libraries agree"]["summary"] == "3 operators are declared"
     project.run("verify", report["kit"])
 
@@ -108,12 +109,21 @@ def test_a_program_calls_the_users_operator(build, project, upstream, cann, tmp_
     assert checks_of(report)["header and libraries agree"]["summary"] == "4 operators are declared"
     kit, home = Path(report["kit"]), cann / "latest"
     write(tmp_path, {"use.cpp": PROGRAM})
-    for library in kit.glob("lib/*"):
+    for library in kit.glob("lib/lib*"):
         flags = [f"-I{kit}/include", f"-I{home}/include", f"-L{home}/lib64", "-lascendcl"]
         flags.append(f"-Wl,-rpath-link,{home}/devlib")
         output_of("g++", "use.cpp", library, *flags, "-o", "use", cwd=tmp_path)
         env = {"LD_LIBRARY_PATH": f"{kit}/lib:{home}/lib64:{home}/devlib"}
         assert output_of(tmp_path / "use", env=env) == "42"
+
+
+def test_a_program_builds_against_a_moved_kit(build, cann, tmp_path):
+    report = build("-o", f"operators={write(tmp_path / 'operators', OPERATORS)}")
+    kit, home = Path(report["kit"]).rename(tmp_path / "moved kit"), cann / "latest"
+    source = write(tmp_path / "app", {"use.cpp": PROGRAM}) / "use.cpp"
+    flags = [f"-I{home}/include", f"-L{home}/lib64", "-lascendcl", f"-Wl,-rpath-link,{home}/devlib"]
+    for program in consumers(kit, "catlass", "catlass::catlass", source, *flags):
+        assert output_of(program, env={"LD_LIBRARY_PATH": f"{home}/lib64:{home}/devlib"}) == "42"
 
 
 def test_a_definition_that_differs_from_its_declaration_and_a_lost_example_fail(build, upstream, tmp_path):

@@ -13,6 +13,7 @@ from tests.support.blas_stand_ins import KML_LAYOUTS, OFF_KUNPENG
 from tests.support.blas_stand_ins.builds import (
     SharingProject,
     checks_of,
+    consumers,
     copy_of_recipe,
     failed,
     files_of,
@@ -161,11 +162,11 @@ def test_both_names_of_the_header_are_patched_and_the_licences_travel(moved_kit)
 
 
 @pytest.mark.real
-def test_a_c_program_builds_with_pkg_config(moved_kit, tmp_path):
+def test_a_c_program_builds_with_pkg_config_and_cmake(moved_kit, tmp_path):
     write(tmp_path, {"main.c": C_PROGRAM})
-    flags = pkg_config(moved_kit, RECIPE, "--cflags", "--libs")
-    output_of("cc", "-std=c99", "-Wall", "-Werror", "main.c", *flags, "-o", "main", cwd=tmp_path)
-    assert output_of(tmp_path / "main") == "7 10 15 22"
+    strict = ["-std=c99", "-Wall", "-Werror"]
+    programs = consumers(moved_kit, RECIPE, "eigen-kblas::eigen-kblas", tmp_path / "main.c", *strict)
+    assert list(map(output_of, programs)) == ["7 10 15 22"] * 2
 
 
 @pytest.mark.real
@@ -238,7 +239,7 @@ def test_a_wrong_sgemm_fails_the_checks(project, spoiled):
 @pytest.mark.real
 @on_x86  # on Arm, the int8 code does not even compile without the macro
 def test_without_the_kml_macro_the_answers_are_right_and_the_checks_fail(shared, tmp_path):
-    recipe = copy_of_recipe(RECIPE, tmp_path / "recipes", "_KERNEL_KML:", "_KERNEL_KLM:")
+    recipe = copy_of_recipe(RECIPE, tmp_path / "recipes", "_KERNEL_KML:", "_KERNEL_KLM:", "eigen-contraction")
     project = SharingProject(tmp_path / "project", shared.home)
     problems = failed(project.build(*OPENBLAS, recipe=recipe, status=6))
     assert "does not import scipy_cblas_sgemm" in problems["library"]

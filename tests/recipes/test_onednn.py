@@ -7,18 +7,28 @@ from pathlib import Path
 import pytest
 
 from tests.support import write
+from tests.support.blas_stand_ins.builds import consumers, output_of
 from tests.support.debian import onednn_archive
 
 WRONG_SGEMM = """
 void cblas_sgemm(int order, int ta, int tb, int m, int n, int k, float alpha, const float *a, int lda,
                  const float *b, int ldb, float beta, float *c, int ldc) { c[0] = 1000; }
 """
+PROGRAM = """
+#include <dnnl.h>
+#include <stdio.h>
+int main(void) {
+  float a[] = {1, 2, 3, 4}, c[4];
+  if (dnnl_sgemm('N', 'N', 2, 2, 2, 1, a, 2, a, 2, 0, c, 2)) return 1;
+  printf("%g %g %g %g", c[0], c[1], c[2], c[3]);
+}
+"""
 
 
 @pytest.mark.parametrize(("scope", "generic"), [("full", False), ("matmul", True)])
 def test_each_scope_has_one_step_with_the_chosen_blas(project, scope, generic):
     plan = project.run("show", "onednn", "-o", f"scope={scope}", "-o", "blas=openblas", "--json").json["plan"]
-    [step] = plan["build"]
+    [step] = [each for each in plan["build"] if "cmake" in each]
     defines = step["cmake"]["defines"]
     assert (defines["DNNL_BLAS_VENDOR"], "DNNL_TARGET_ARCH" in defines) == ("OPENBLAS", generic)
 
@@ -42,6 +52,8 @@ def test_the_real_build(project, tmp_path):
     kit = Path(report["kit"]).rename(tmp_path / "moved")
     shutil.rmtree(tmp_path / "cache")
     project.run("verify", kit)
+    source = write(tmp_path / "app", {"main.c": PROGRAM}) / "main.c"
+    assert list(map(output_of, consumers(kit, "dnnl", "DNNL::dnnl", source))) == ["7 10 15 22"] * 2
     assert_a_wrong_blas_fails(project, kit, tmp_path)
 
 

@@ -11,6 +11,7 @@ from tests.support import miniatures, write
 from tests.support.blas_stand_ins.builds import (
     SharingProject,
     checks_of,
+    consumers,
     failed,
     files_of,
     missing,
@@ -26,6 +27,15 @@ CASES = [
     "",
     *(f"./benchdnn --matmul -v5 {m}x4:4x4" for m in range(2, 402)),
 ]
+PROGRAM = """
+#include <cstdio>
+#include <oneapi/dnnl/dnnl.h>
+int main() {
+  float a[] = {1, 2, 3, 4}, c[4];
+  const char *name = dnnl_matmul_primitive_desc_create(a, a, c, 2, 2, 2);
+  std::printf("%s %g %g %g %g", name, c[0], c[1], c[2], c[3]);
+}
+"""
 
 
 class Rehearsal:
@@ -68,6 +78,11 @@ def test_the_kit(built):
         *("include/oneapi/dnnl/dnnl.h", "include/oneapi/dnnl/dnnl_config.h"),
         *("lib/libdnnl.so", "lib/libdnnl.so.3", "lib/libdnnl.so.3.4"),
         *("lib/libarm_compute.so", "lib/libarm_compute_graph.so"),
+        *(
+            "lib/pkgconfig/dnnl.pc",
+            "lib/cmake/dnnl/dnnl-config.cmake",
+            "lib/cmake/dnnl/dnnl-config-version.cmake",
+        ),
     }
     checks = checks_of(report)
     assert checks["matmul on KDNN"]["details"]["implementations"] == {"kdnn": 1}
@@ -87,6 +102,13 @@ def test_a_moved_kit_finds_its_libraries_with_no_variables(built, tmp_path):
     assert f"libdnnl.so.3 => {kit}/" in loaded and f"libarm_compute.so => {kit}/" in loaded
     assert f"libkdnn.so => {rehearsal.kdnn}/lib/sve/omp/" in loaded
     rehearsal.project.run("verify", kit, *waive("cpu"))
+
+
+@pytest.mark.full
+def test_a_program_builds_against_a_moved_kit(built, tmp_path):
+    kit = shutil.copytree(built[1]["kit"], tmp_path / "moved kit", symlinks=True)
+    programs = consumers(kit, "dnnl", "DNNL::dnnl", write(tmp_path, {"main.cc": PROGRAM}) / "main.cc")
+    assert list(map(output_of, programs)) == ["kdnn 7 10 15 22"] * 2
 
 
 @pytest.mark.full
@@ -152,7 +174,11 @@ def test_an_adapter_that_needs_kml_says_so_before_it_compiles(tmp_path):
     lacking = [each["wanted"] for each in rehearsal.build(kml=kml, status=3)["error"]["missing"]]
     assert [os.path.basename(path) for path in lacking] == ["libkvml.so", "libkm.so"]
     write(tmp_path, dict.fromkeys(lacking, ""))
-    assert [step["name"] for step in rehearsal.build(kml=kml)["steps"]] == ["compile", "run paths"]
+    assert [step["name"] for step in rehearsal.build(kml=kml)["steps"]] == [
+        "compile",
+        "run paths",
+        "package files",
+    ]
 
 
 @pytest.mark.full

@@ -12,6 +12,7 @@ from tests.support.blas_stand_ins import KML_LAYOUTS, OFF_KUNPENG
 from tests.support.blas_stand_ins.builds import (
     SharingProject,
     checks_of,
+    consumers,
     failed,
     files_of,
     missing,
@@ -218,15 +219,16 @@ def test_openblas(shared, openblas):
 
 
 @pytest.mark.real
-@pytest.mark.parametrize("static", [False, True])
-def test_a_program_builds_against_a_moved_kit(openblas, tmp_path, static):
+def test_a_program_builds_against_a_moved_kit(openblas, tmp_path):
     kit = Path(shutil.copytree(openblas["kit"], tmp_path / "moved kit", symlinks=True))
-    if static:
-        (kit / "lib/libsgemm.so").unlink()
-    flags = pkg_config(kit, "sgemm", "--cflags", "--libs", *(["--static"] if static else []))
     write(tmp_path, {"main.c": PROGRAM})
-    output_of("cc", "-Wall", "-Werror", "main.c", *flags, "-o", "main", cwd=tmp_path)
-    assert output_of(tmp_path / "main") == "openblas 7 10 15 22"
+    programs = consumers(kit, "sgemm", "sgemm::sgemm", tmp_path / "main.c", "-Wall", "-Werror")
+    assert list(map(output_of, programs)) == ["openblas 7 10 15 22"] * 2
+
+    (kit / "lib/libsgemm.so").unlink()
+    flags = pkg_config(kit, "sgemm", "--cflags", "--libs", "--static")
+    output_of("cc", "main.c", *flags, "-o", "static", cwd=tmp_path)
+    assert output_of(tmp_path / "static") == "openblas 7 10 15 22"
 
 
 @pytest.mark.full

@@ -1,5 +1,5 @@
 # Runs in the work folder, with relative paths only: the folder's own path may hold spaces.
-# The recipe gives BLAS (the library's name) and VERSION. BASELINE_FLAGS is the user's text: it comes in the
+# The recipe gives BLAS, the library's name. BASELINE_FLAGS is the user's text: it comes in the
 # environment and is left to the shell to split, so that neither make nor the shell reads it as code.
 
 INCLUDES := -Itensorflow/tensorflow/include -Iblas/include
@@ -13,8 +13,7 @@ STOCK_FLAGS = $(CXXFLAGS) $$BASELINE_FLAGS
 FLAGS = $(SWAPPED_FLAGS)
 LIBRARY := build/lib/libeigen_kblas.so
 
-all: $(LIBRARY) build/tests/check-library build/tests/check-headers build/tests/speed \
-     build/lib/pkgconfig/eigen-kblas.pc build/lib/cmake/eigen-kblas/eigen-kblas-config.cmake
+all: $(LIBRARY) build/tests/check-library build/tests/check-headers build/tests/speed
 
 build/obj/check_headers.o: FLAGS += -O1
 build/obj/stock.o: FLAGS = $(STOCK_FLAGS)
@@ -36,14 +35,6 @@ build/tests/speed: build/obj/speed.o build/obj/stock.o
 build/tests/check-library build/tests/check-headers build/tests/speed: $(LIBRARY)
 	@mkdir -p $(@D)
 	$(CXX) $(filter %.o,$^) -o $@ $(TEST_LINK) -l$(BLAS)
-
-build/lib/pkgconfig/%: src/%.in src/Makefile
-	@mkdir -p $(@D)
-	sed 's/@BLAS@/$(BLAS)/;s/@VERSION@/$(VERSION)/' $< >$@
-
-build/lib/cmake/eigen-kblas/%: src/%.in src/Makefile
-	@mkdir -p $(@D)
-	sed 's/@BLAS@/$(BLAS)/' $< >$@
 
 .PHONY: all
 .DELETE_ON_ERROR:

@@ -1,21 +1,18 @@
 #!/bin/bash
 # build.sh BACKEND SOURCE LIBRARIES [TOOLKIT]
-# Runs in the work folder. The vendor's files are in vendor/, or else in TOOLKIT, which is too big to copy.
+# Runs in the work folder. The vendor's files are in blas/, or else in TOOLKIT, which is too big to copy.
 # shellcheck disable=SC2086,SC2016  # flags are split on purpose, and $ORIGIN is for the loader
 set -euo pipefail
 backend=$1 source=$2 libraries=$3 toolkit=${4:-}
 
-mkdir -p build/obj build/lib/pkgconfig build/tests
-compile=(-c -fPIC -pthread $CPPFLAGS -isystem "${toolkit:-vendor}/include")
+mkdir -p build/obj build/lib build/tests
+compile=(-c -fPIC -pthread $CPPFLAGS -isystem "${toolkit:-blas}/include")
 # An RPATH, unlike a RUNPATH, wins over LD_LIBRARY_PATH and also serves the vendor's libraries.
-link=($LDFLAGS -pthread -Wl,--disable-new-dtags,--no-as-needed -Wl,-rpath-link,vendor/lib:build/emulator)
+link=($LDFLAGS -pthread -Wl,--disable-new-dtags,--no-as-needed -Wl,-rpath-link,blas/lib:build/emulator)
 if [[ $toolkit ]]; then
   link+=(-L"$toolkit/lib64" -Xlinker -rpath -Xlinker "$toolkit/lib64")
-  escaped=${toolkit// /\\ }/lib64
-  private="-L$escaped -Wl,-rpath,$escaped $libraries"
 else
-  link+=(-Lvendor/lib)
-  private=$libraries
+  link+=(-Lblas/lib)
 fi
 
 set -x
@@ -36,8 +33,3 @@ $CC -shared "${objects[@]}" -o build/lib/libsgemm.so -Wl,-soname,libsgemm.so -Wl
 link=(-Wl,-rpath,'$ORIGIN/../lib:$ORIGIN/emulator' "${link[@]}" -lm)
 $CC build/obj/check.o -o build/tests/check -Lbuild/lib -lsgemm "${link[@]}"
 $CC build/obj/check.o -o build/tests/check-static build/lib/libsgemm.a "${link[@]}" $libraries
-
-{
-  sed "s/@BACKEND@/$backend/" src/sgemm.pc.in
-  printf 'Libs.private: %s -pthread\n' "$private"
-} >build/lib/pkgconfig/sgemm.pc

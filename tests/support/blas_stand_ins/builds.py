@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from kitbuild.recipe import loader, plan
-from tests.support import ROOT, Project
+from tests.support import ROOT, Project, write
 
 without_vendor_parts = pytest.mark.skipif(
     any(map(os.path.exists, ["/usr/local/kml", "/opt/HPCKit"])), reason="this host has KML"
@@ -42,12 +42,13 @@ def resolved_options(recipe, **given):
     return plan.resolve(loaded, given, arch="aarch64", host_arch="aarch64").options
 
 
-def copy_of_recipe(name, directory, old, new):
-    """The path of a shipped recipe with one edit."""
+def copy_of_recipe(name, directory, old, new, part=""):
+    """The path of a shipped recipe with one edit, to itself or to a part that it extends."""
     shutil.copytree(ROOT / "recipes", directory)
     file = directory / name / "recipe.yaml"
-    assert old in file.read_text()
-    file.write_text(file.read_text().replace(old, new))
+    edited = directory / f"parts/{part}.yaml" if part else file
+    assert old in edited.read_text()
+    edited.write_text(edited.read_text().replace(old, new))
     return file
 
 
@@ -89,6 +90,26 @@ def output_of(*command, cwd=None, env=None):
 def pkg_config(kit, package, *arguments):
     env = {"PKG_CONFIG_PATH": str(kit / "lib/pkgconfig")}
     return shlex.split(output_of(tool("pkg-config"), *arguments, package, env=env))
+
+
+def consumers(kit, package, target, file, *flags):
+    """Builds a source file against the kit, with pkg-config and with CMake, and returns both programs."""
+    directory, is_c = file.parent, file.suffix == ".c"
+    found = pkg_config(kit, package, "--cflags", "--libs")
+    output_of("cc" if is_c else "c++", file, *found, *flags, "-o", "with-pkg-config", cwd=directory)
+    quoted = " ".join(f'"{flag}"' for flag in flags)
+    lists = f"""
+        cmake_minimum_required(VERSION 3.16)
+        project(outside {"C" if is_c else "CXX"})
+        find_package({package} {pkg_config(kit, package, "--modversion")[0]} CONFIG REQUIRED)
+        add_executable(with-cmake {file.name})
+        target_compile_options(with-cmake PRIVATE {quoted})
+        target_link_libraries(with-cmake {target} {quoted})
+    """
+    write(directory, {"CMakeLists.txt": lists})
+    output_of(tool("cmake"), "-S", ".", "-B", "build", f"-DCMAKE_PREFIX_PATH={kit}", cwd=directory)
+    output_of(tool("cmake"), "--build", "build", cwd=directory)
+    return [directory / "with-pkg-config", directory / "build/with-cmake"]
 
 
 def rebuilt_elsewhere(directory, recipe, *arguments):
