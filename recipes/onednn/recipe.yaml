@@ -9,8 +9,8 @@ options:
     default: none
     help: The library that does oneDNN's float GEMM
     choices:
-      none: {blas_vendor: NONE}
-      openblas: {blas_vendor: OPENBLAS}
+      none: {blas_vendor: NONE, links_blas: false}
+      openblas: {blas_vendor: OPENBLAS, links_blas: true}
   scope:
     default: full
     help: Every primitive with this processor's kernels, or only portable matmul for a quick build
@@ -22,6 +22,10 @@ options:
   acl_lib:
     help: "acl: the directory of libarm_compute.so"
     find: ["${acl}/build", "${acl}/lib"]
+
+variables:
+  # Upstream's CMake files name OpenBLAS and ACL without finding them, so no program could be linked with those.
+  replace_cmake_files: {by: acl, values: {"": "${links_blas}"}, default: true}
 
 requires:
   - {tool: cmake, version: ">=3.15"}
@@ -80,7 +84,12 @@ build:
         ACL_EXTRA_INCLUDE_DIR: {value: "${acl}/include", unless: *no_acl}
         ACL_LIBRARY: {value: "${acl_lib}/libarm_compute.so", unless: *no_acl}
         ACL_GRAPH_LIBRARY: {value: "${acl_lib}/libarm_compute_graph.so", unless: *no_acl}
-  - package_files: {name: dnnl, version: *version, description: oneDNN, cmake: false}  # it installs its own for CMake
+  - package_files:
+      name: dnnl
+      version: *version
+      description: oneDNN
+      target: DNNL::dnnl
+      cmake: ${replace_cmake_files}
 
 artifacts:
   - {copy: "${acl_lib}/libarm_compute*.so*", to: lib, unless: *no_acl}
