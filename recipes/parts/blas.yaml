@@ -1,19 +1,8 @@
 # Puts KBLAS or OpenBLAS, as `blas` says, into blas/include and blas/lib, for a kit that carries its BLAS.
 format: 1
-extends: [parts/kml, parts/openblas-wheel]
-
-requires:
-  - arch: aarch64
-    hint: KML is for Kunpeng processors; elsewhere use ${without_kml}
-    when: &kblas {blas: kblas}
-  - cpu: ${kml_cpu_flag}
-    hint: On the original Kunpeng 920, use -o kml_isa=neon
-    when: *kblas
-  - {library: libgomp.so.1, runtime: true, dnf: libgomp, apt: libgomp1, when: *kblas}  # for the threaded variants
+extends: [parts/kblas, parts/openblas-wheel]
 
 prepare:
-  - {copy: "${kml}/include/*.h", to: blas/include, when: *kblas}
-  - {copy: "${kml_lib}/libkblas*.so*", to: blas/lib, when: *kblas}
   - {copy: openblas/scipy_openblas32/include/cblas.h, to: blas/include, when: &openblas {blas: openblas}}
   - {copy: openblas/scipy_openblas32/include/openblas_config.h, to: blas/include, when: *openblas}
   - {copy: "openblas/scipy_openblas32/lib/*.so*", to: blas/lib, when: *openblas}

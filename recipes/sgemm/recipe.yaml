@@ -2,8 +2,7 @@ format: 1
 name: sgemm
 version: &version 1
 summary: One small sgemm library over OpenBLAS, KBLAS, KuDNN or cuBLAS
-extends: parts/blas
-remove: {options: kml_lib}
+extends: [parts/blas, parts/kml-threaded]
 
 options:
   backend:
@@ -35,14 +34,6 @@ options:
         vendor_function: cublasSgemm_v2
         speed_size: 4096
   kml: {}  # keeps `backend` first in the name of a kit
-  kml_lib:
-    help: "kblas: the directory of libkblas.so"
-    find:  # threaded variants first, since nothing else spreads the work; `nolocking` is unsafe
-      - ${kml}/lib/${kml_isa}/kblas/multi
-      - ${kml}/lib/${kml_isa}/kblas/omp
-      - ${kml}/lib/kblas/omp
-      - ${kml}/lib/${kml_isa}/kblas/locking
-      - ${kml}/lib/kblas/locking
   hpckit:
     help: "kudnn: the directory HPCKit/latest"
     find: [/opt/HPCKit/latest]

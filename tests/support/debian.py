@@ -44,6 +44,16 @@ def onednn_archive():
     return pool_file("main/o/onednn/onednn_3.7.2+ds.orig.tar.xz", sha256)
 
 
+def openblas_archive():
+    sha256 = "eb691e2cff83799400da22aa6ab93ebaa346ad317fea578b7ae119e226ce1b01"
+    return pool_file("main/o/openblas/openblas_0.3.29+ds.orig.tar.xz", sha256)
+
+
+def lapack_archive():
+    sha256 = "2ca6407a001a474d4d4d35f3a61550156050c48016d949f0da0529c0aa052422"
+    return pool_file("main/l/lapack/lapack_3.12.1.orig.tar.gz", sha256)
+
+
 def unpack_packages(directory, suite, arch, *names):
     """Unpacks binary packages without installing them. Their versions move, so apt finds and checks them."""
     state = TOOLS / f"apt-{suite}-{arch}"
