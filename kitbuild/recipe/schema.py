@@ -14,7 +14,8 @@ _NULL = {"type": "null"}
 def schema(root: type[Part]) -> dict[str, Any]:
     definitions: dict[str, Any] = {}
 
-    def describe(kind: Any) -> dict[str, Any]:
+    def describe(kind: Any, partial: bool = False) -> dict[str, Any]:
+        """A `partial` value is merged with an inherited one, so it needs none of its keys."""
         meta = None
         if get_origin(kind) is Annotated:
             kind, meta = get_args(kind)
@@ -22,16 +23,17 @@ def schema(root: type[Part]) -> dict[str, Any]:
             return describe(Value)
         origin, arguments = get_origin(kind), get_args(kind)
         if kinds := alternatives(kind):
-            return _any_of(*map(describe, kinds))
+            return _any_of(*(describe(each, partial) for each in kinds))
         if origin is list:
             return _any_of({"type": "array", "items": describe(arguments[0])}, describe(arguments[0]), _NULL)
         if origin is dict:
-            return {"type": ["object", "null"], "additionalProperties": describe(arguments[1])}
+            return {"type": ["object", "null"], "additionalProperties": describe(arguments[1], partial)}
         if origin is Literal:
             return _any_of({"enum": list(arguments)}, _VARIABLE)
         if is_part(kind):
-            definitions[kind.__name__] = describe_part(kind)
-            return {"$ref": f"#/$defs/{kind.__name__}"}
+            name = f"Partial{kind.__name__}" if partial else kind.__name__
+            definitions[name] = describe_part(kind, partial)
+            return {"$ref": f"#/$defs/{name}"}
         if kind is bool:
             return _any_of({"enum": [True, False, *TRUE, *FALSE]}, _VARIABLE)
         if kind in (int, float):
@@ -41,17 +43,19 @@ def schema(root: type[Part]) -> dict[str, Any]:
         # An editor's YAML parser reads 1.10 as a number and `off` as a boolean.
         return {"type": ["string", "number", "boolean", "null"]}
 
-    def describe_part(kind: type[Part]) -> dict[str, Any]:
+    def describe_part(kind: type[Part], partial: bool) -> dict[str, Any]:
         fields = fields_of(kind)
         whole = {
             "type": "object",
-            "properties": {key: describe(field.type) for key, field in fields.items()},
-            "required": [key for key, field in fields.items() if field.required],
+            "properties": {key: describe(field.type, partial) for key, field in fields.items()},
+            "required": [key for key, field in fields.items() if field.required and not partial],
             "additionalProperties": False,
         }
         return _any_of(whole, describe(fields[kind.kind].type)) if kind.shorthand else whole
 
-    top = describe_part(root)
+    alone = describe_part(root, partial=False)
+    top = {**describe_part(root, partial=True), "required": alone["required"]}
+    top.update({"if": {"required": ["extends"]}, "else": alone})
     dialect = "https://json-schema.org/draft/2020-12/schema"
     return {"$schema": dialect, "title": f"kitbuild {root.__name__.lower()}", **top, "$defs": definitions}
 

@@ -270,6 +270,17 @@ def test_the_schema_accepts_the_shipped_recipes_and_refuses_mistakes():
 
 
 @pytest.mark.parametrize(
+    "change",
+    ["sources: {a: {ref: v2}}", "needs: {a: {options: {b: c}}}", "variables: {a: {values: {b: c}}}"],
+)
+def test_the_schema_accepts_a_partial_entry_only_with_extends(change):
+    validator = jsonschema.Draft202012Validator(schema(Recipe))
+    validator.validate(yaml.safe_load(f"{HEAD}extends: other\n{change}"))
+    assert not validator.is_valid(yaml.safe_load(HEAD + change))
+    assert not validator.is_valid(yaml.safe_load(HEAD + "extends: other\nbuild: [{cmake: {}}]"))
+
+
+@pytest.mark.parametrize(
     ("table", "given", "value"),
     [
         ("{by: ARCH, values: {aarch64: arm, x86_64: intel}}", {}, "arm"),
