@@ -6,7 +6,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 from kitbuild.core.errors import spelling_hint
 from kitbuild.recipe.document import YamlNode
-from kitbuild.recipe.model import CONDITIONS, Option, Recipe, Table
+from kitbuild.recipe.model import CONDITIONS, Option, Recipe, Source, Table
 from kitbuild.recipe.reader import Scope, alternatives, fields_of, has_shape_of, is_part, items, mapping, read
 
 _PLACES = ("before", "after")
@@ -65,14 +65,14 @@ def _merge(old: YamlNode | None, new: YamlNode, kind: Any) -> YamlNode:
     if get_origin(kind) is dict:
         own = {key: _merge(mapping(old).get(key), e, get_args(kind)[1]) for key, e in mapping(new).items()}
         merged_keys = {**mapping(old), **own}
-        if get_args(kind)[1] is Option:
-            merged_keys = {key: merged_keys[key] for key in _option_order(list(mapping(old)), list(own))}
+        if get_args(kind)[1] in (Option, Source):
+            merged_keys = {key: merged_keys[key] for key in _order(list(mapping(old)), list(own))}
         return new._replace(value=merged_keys)
     return _merge_parts(old, new, kind) if is_part(kind) else new
 
 
-def _option_order(inherited: list[str], own: list[str]) -> list[str]:
-    """A new option goes before the next inherited one that the file names. A kit's name has this order."""
+def _order(inherited: list[str], own: list[str]) -> list[str]:
+    """A new entry goes before the next inherited one that the file names. Names and manifests follow it."""
     order, waiting = list(inherited), []
     for name in own:
         if name not in inherited:
@@ -90,6 +90,8 @@ def _is_a(node: YamlNode, kind: Any, others: list[Any] | None = None) -> bool:
 
 
 def _merge_parts(old: YamlNode, new: YamlNode, kind: Any) -> YamlNode:
+    if new.value == {}:
+        return old  # so that `show` names the file that wrote it
     keys, own = (
         {kind.kind: node} if kind.shorthand and not isinstance(node.value, dict) else dict(mapping(node))
         for node in (old, new)

@@ -32,6 +32,7 @@ sources:
       - tensorflow/include/tsl/platform/default/dynamic_annotations.h
       - tensorflow/THIRD_PARTY_NOTICES.txt
       - "*.dist-info/LICENSE"
+  openblas: {}  # keeps `tensorflow` first in the manifest
   src:
     path: src
 

@@ -54,6 +54,7 @@ sources:
       - tensorflow/libtensorflow_framework.so.2
       - tensorflow/THIRD_PARTY_NOTICES.txt
       - "*.dist-info/LICENSE"
+  openblas: {}  # keeps `tensorflow` first in the manifest
   switch:
     path: ../eigen-kblas/src/kernel_switch.cc
   src:

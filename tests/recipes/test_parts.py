@@ -43,6 +43,13 @@ def test_inherited_options_have_their_place_in_the_name_of_a_kit(project, recipe
     assert name == f"{recipe} {options}".replace(" ", "-").replace("=", "-")
 
 
+@pytest.mark.parametrize(("recipe", "own"), [("eigen-kblas", []), ("tensorflow-kblas-op", ["switch"])])
+def test_sources_keep_their_released_order(project, recipe, own):
+    shown = show(Request(recipe, project.root, {"blas": "openblas"}))
+    assert list(shown["plan"]["sources"]) == ["tensorflow", "openblas", "shim", *own, "src"]
+    assert shown["defined_in"]["sources"]["openblas"].endswith("parts/openblas-wheel.yaml")
+
+
 def test_an_image_context_has_the_parts_and_their_files(project, monkeypatch, tmp_path):
     options = {"blas": "openblas"}
     original = show(Request("eigen-kblas", project.root, options))["plan"]
