@@ -114,4 +114,4 @@ def test_an_image_context_has_a_supplied_kit(stack):
 def test_an_image(project, base, podman):
     Stack(project, tally="/dev/null")  # the container does not see the host's files
     report = images.build(project, base, "upper")
-    assert [each["name"] for each in report["checks"]] == ["runs"]
+    assert [each["name"] for each in report["checks"]] == ["the kit's libraries load", "runs"]
