@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import tarfile
 
@@ -22,7 +23,7 @@ from tests.support.images import AWKWARD, build_command, build_from, containerfi
 def test_a_shipped_recipe_is_emitted_on_a_host_with_no_programs(project, monkeypatch, recipe):
     monkeypatch.setenv("PATH", "")
     context = emit(project, recipe)
-    assert f"kitbuild build {recipe} --locked" in build_command(context)
+    assert re.search(rf"kitbuild build {recipe} (--use \S+ )*--locked", build_command(context))
     assert (context / f"project/recipes/{recipe}/recipe.yaml").is_file()
     assert os.listdir(project.root) == ["context"]
 
