@@ -109,7 +109,17 @@ class NeedFiles:
         self._copy(found[0].need, found[0].path, place)
         self.libraries[place] = found[0].sha256
         contents.update(place)
+        if any(each.endswith((".pc", ".cmake")) for each in contents.files):
+            self._add_other_names(found[0])
         return [(place, contents.binaries[place])]
+
+    def _add_other_names(self, library: _Library) -> None:
+        """pkg-config and CMake files name a library as the linker found it, such as libz.so for libz.so.1."""
+        original = self._work / library.need / library.path
+        for other in original.parent.iterdir():
+            link = self._kit / "lib" / other.name
+            if other.resolve() == original.resolve() and not os.path.lexists(link):
+                link.symlink_to(original.name)
 
     def _providers(self, name: str, user: elf.Binary, needs: Iterable[str]) -> list[_Library]:
         """The best copy of a library in each need."""

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import commit, diff
+from tests.support import commit, diff, write
+from tests.support.blas_stand_ins.builds import output_of, tool
 from tests.support.nightly_harness import wait_for
 from tests.support.stack import ANSWER, answer_of
 
@@ -23,6 +24,36 @@ def test_the_kit_stands_alone(stack, tmp_path):
     parts = {each["name"]: each for each in json.loads(sbom.read_text())["components"]}
     assert parts["lower"]["version"] == "1.0"
     assert "more.patch" in json.dumps(parts["src"]) and stack.first in json.dumps(parts["src"])
+
+
+@pytest.mark.full
+def test_cmake_files_that_name_a_library_of_a_need_work_without_it(stack, tmp_path):
+    lists = """cmake_minimum_required(VERSION 3.19)
+        project(twice C)
+        find_library(ANSWER answer REQUIRED)
+        add_library(twice SHARED twice.c)
+        target_link_libraries(twice PUBLIC ${ANSWER})
+        install(TARGETS twice EXPORT twice-config)
+        install(EXPORT twice-config DESTINATION lib/cmake/twice)
+    """
+    twice = "#include <answer.h>\nint twice(void) { return 2 * answer(); }\n"
+    write(stack.project.root / "recipes/upper/app", {"CMakeLists.txt": lists, "twice.c": twice})
+    steps = "sources: {app: {path: app}}\nbuild: [{cmake: {source: app, install: true}}]"
+    stack.recipe(f"needs: {{base: lower}}\n{steps}", "upper")
+    kit = shutil.move(stack.build()["kit"], tmp_path / "moved")
+    for directory in (tmp_path / "cache", stack.project.root / "out"):
+        shutil.rmtree(directory)
+    lists = """cmake_minimum_required(VERSION 3.19)
+        project(user C)
+        find_package(twice REQUIRED)
+        add_executable(app main.c)
+        target_link_libraries(app twice)
+    """
+    main = '#include <stdio.h>\nint twice(), answer();\nint main() { printf("%d", twice() + answer()); }\n'
+    user = write(tmp_path / "user", {"CMakeLists.txt": lists, "main.c": main})
+    output_of(tool("cmake"), "-B", "bin", f"-DCMAKE_PREFIX_PATH={kit}", cwd=user)
+    output_of(tool("cmake"), "--build", "bin", cwd=user)
+    assert answer_of(user) == 153
 
 
 def test_a_patch_below_reaches_the_kit_above(stack):
