@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from kitbuild import steps
 from kitbuild.core.arch import host_arch
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
@@ -53,15 +52,14 @@ def _pins(job: Job, updated: Mapping[str, Report]) -> Iterator[Report]:
 
 
 def _pin_packages(job: Job, *, update: bool) -> Iterator[Report]:
-    """Pins them for a build on the target itself."""
+    """Pins them for a build on this host, and for one on the target itself."""
     if not any(installers(job.plan.recipe)):
         return
     if waits_for_wheels(job):
         job.reporter.note("building its needs, because the packages to pin depend on their wheels")
         job = with_built_needs(job)
     recipe = job.plan.recipe
-    can_cross = all(steps.kind_of(step).cross_compiles for step in recipe.build)
-    for arch in sorted({job.plan.arch, *([host_arch()] if can_cross else [])}):
+    for arch in sorted({job.plan.arch, host_arch()}):
         packages = StepPackages(Toolchain(job.plan), arch=arch)
         packages.inputs(Preparer(job), fetch=True, update=update)
         yield from ({"recipe": recipe.name, **msgspec.to_builtins(each)} for each in packages.records())

@@ -33,6 +33,9 @@ verify:  # Add a test of what you need from the kit.
 _INSTALLED = """\
 run: cd "$OUT" && find . -type f -not -path './tests/*'
     expect: ^./(lib|include|s?bin)/.*"""
+_IMPORTS = """\
+wheel: {{file: wheels/*.whl}}
+  - {{wheel: {{file: wheels/*.whl, run: python -c 'import {package}'}}, when: {{ARCH: "${{HOST_ARCH}}"}}}}"""
 _WITHOUT_INSTALL = """\
 {make: {}, in: src}
   - name: collect  # The makefile has no install rule. Add the programs and headers that you need.
@@ -96,8 +99,7 @@ def _wheel_check(files: Tree, name: str) -> str:
     found = (re.fullmatch(r"(?:src/|lib/)?([A-Za-z]\w*)/__init__\.py", path) for path in files.nodes)
     packages = sorted({match[1] for match in found if match} - _NOT_INSTALLED)
     closest = difflib.get_close_matches(name, packages, n=1, cutoff=0)
-    run = f", run: python -c 'import {closest[0]}'" if closest else ""
-    return f"wheel: {{file: wheels/*.whl{run}}}"
+    return _IMPORTS.format(package=closest[0]) if closest else "wheel: {file: wheels/*.whl}"
 
 
 def _text(files: Tree, path: str) -> bytes:

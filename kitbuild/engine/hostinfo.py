@@ -10,9 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import asdict, replace
 
 from kitbuild import audit, checks, steps
-from kitbuild.core.arch import host_arch
 from kitbuild.core.cache import Cache
-from kitbuild.core.errors import UsageError, spelling_hint
+from kitbuild.core.errors import spelling_hint
 from kitbuild.core.files import key_of, sha256_file
 from kitbuild.engine.job import Job
 from kitbuild.engine.keys import Input, changes, key_fields
@@ -150,7 +149,6 @@ def inspect_host(job: Job, also_waive: Collection[str] = ()) -> HostInfo:
 def check_host(job: Job) -> HostInfo:
     """Raises unless this host can build the job. Fetches nothing."""
     check_allowed_rules(job.plan)
-    _require_supported_target(job.plan)
     # A build that has started already occupies the disk space that it requires.
     started = job.work_dir.build_root.exists() or job.out.is_dir()
     host = inspect_host(job, ["disk_gb"] if started else [])
@@ -160,16 +158,6 @@ def check_host(job: Job) -> HostInfo:
     for step in job.plan.recipe.build:
         steps.kind_of(step).preflight(step, job.work_dir.work)
     return host
-
-
-def _require_supported_target(plan: Plan) -> None:
-    for name, step in zip(steps.names(plan.recipe.build), plan.recipe.build):
-        if plan.arch != host_arch() and not steps.kind_of(step).cross_compiles:
-            raise UsageError(
-                f"step '{name}' cannot build for {plan.arch} on {host_arch()}: "
-                f"a `{step.kind}` step does not cross-compile",
-                "Build on a host of that architecture, or with `kitbuild image --target`.",
-            )
 
 
 def check_allowed_rules(plan: Plan) -> None:

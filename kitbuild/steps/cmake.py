@@ -60,23 +60,26 @@ class CMakeKind(StepKind[CMakeStep]):
 
 
 def _defaults(env: dict[str, str]) -> dict[str, str]:
-    defaults = {
+    return {
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_INSTALL_PREFIX": env["OUT"],
         "CMAKE_INSTALL_LIBDIR": "lib",
         "CMAKE_BUILD_RPATH_USE_ORIGIN": "ON",
         "CMAKE_INSTALL_RPATH": "$ORIGIN/../lib",
+        **(cross_defines(env) if commands.is_cross(env) else {}),
     }
-    if commands.is_cross(env):
-        defaults["CMAKE_SYSTEM_NAME"] = "Linux"
-        defaults["CMAKE_SYSTEM_PROCESSOR"] = env["ARCH"]
+
+
+def cross_defines(env: dict[str, str]) -> dict[str, str]:
+    # On Fedora and openEuler, the host's own libraries are where CMake also looks for the target's.
+    # It derives lib64 from lib after it has dropped the ignored directories, so both must be listed.
+    host_dirs = ["/usr/lib64", "/lib64", "/usr/lib", "/lib"] if glob.glob("/usr/lib64/libc.so*") else []
+    packages = [path for each in host_dirs for path in sorted(glob.glob(f"{each}/cmake/*"))]
+    return {
+        "CMAKE_SYSTEM_NAME": "Linux",
+        "CMAKE_SYSTEM_PROCESSOR": env["ARCH"],
         # The cross compiler's own libraries, such as libm, for find_library.
-        defaults["CMAKE_SYSTEM_LIBRARY_PATH"] = f"/usr/{env['ARCH']}-linux-gnu/lib"
-        defaults["CMAKE_CROSSCOMPILING_EMULATOR"] = ";".join(shlex.split(env["RUNNER"]))
-        # On Fedora and openEuler, the host's own libraries are where CMake also looks for the target's.
-        # It derives lib64 from lib after it has dropped the ignored directories, so both must be listed.
-        has_lib64 = glob.glob("/usr/lib64/libc.so*")
-        host_dirs = ["/usr/lib64", "/lib64", "/usr/lib", "/lib"] if has_lib64 else []
-        packages = [path for each in host_dirs for path in sorted(glob.glob(f"{each}/cmake/*"))]
-        defaults["CMAKE_SYSTEM_IGNORE_PATH"] = ";".join([*host_dirs, *packages])
-    return defaults
+        "CMAKE_SYSTEM_LIBRARY_PATH": f"/usr/{env['ARCH']}-linux-gnu/lib",
+        "CMAKE_CROSSCOMPILING_EMULATOR": ";".join(shlex.split(env["RUNNER"])),
+        "CMAKE_SYSTEM_IGNORE_PATH": ";".join([*host_dirs, *packages]),
+    }

@@ -48,7 +48,6 @@ class StepKind(CommandKind[S], ABC):
     """
 
     prefetcher: Prefetcher[S] | None = None
-    cross_compiles: ClassVar[bool] = True  # if not, a build for another target is refused
     reads_work_dir: ClassVar[bool] = True  # if not, a bundle can run it without the steps before it
 
     def preflight(self, step: S, work: Path) -> None:

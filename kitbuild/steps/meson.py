@@ -60,7 +60,7 @@ class MesonKind(StepKind[MesonStep]):
             *(f"-D{name}={options[name]}" for name in options),
         ]
         if commands.is_cross(env):
-            setup += ["--cross-file", str(_write_cross_file(context))]
+            setup += ["--cross-file", str(write_cross_file(context))]
         ended = commands.run(context, setup, env=flags)
         compile_all = ["meson", "compile", "-C", str(build), "-j", env["JOBS"]]
         if ended.ok and meson.targets:
@@ -90,7 +90,7 @@ def _options(defines: Mapping[str, str], env: Mapping[str, str]) -> dict[str, st
     return options
 
 
-def _write_cross_file(context: StepContext) -> Path:
+def write_cross_file(context: StepContext) -> Path:
     """Meson takes the compilers and their flags from the environment."""
     arch = context.env["ARCH"]
     lines = [

@@ -13,11 +13,13 @@ from pathlib import Path
 from kitbuild.core.files import fresh_dir
 from kitbuild.core.process import ExitStatus
 from kitbuild.formats import wheels
+from kitbuild.host.buildenv import LIBRARY_DIRS
+from kitbuild.host.toolchain import sysroots_of
 from kitbuild.recipe.model import ToolRequirement, WheelStep
 from kitbuild.runtime import venvs
 from kitbuild.runtime.context import StepContext
 from kitbuild.runtime.kind import PythonEnv
-from kitbuild.steps import commands
+from kitbuild.steps import commands, wheel_cross
 from kitbuild.steps.kind import StepKind
 from kitbuild.steps.wheel_backend import Backend, CommandFailed
 
@@ -30,14 +32,12 @@ class WheelKind(StepKind[WheelStep]):
     Failure: {wheel: {source: src, settings: {fail: "yes"}}}
     """
 
-    cross_compiles = False  # a backend asks the Python that runs it for the ABI and the headers
-
     def title(self, step: WheelStep) -> str:
         return f"wheel {step.wheel.source}"
 
     def required_tools(self, step: WheelStep) -> list[ToolRequirement]:
         for_repair = [ToolRequirement(tool="patchelf", version=">=0.14")] if step.wheel.repair else []
-        return [venvs.requirement(step.wheel.python), *commands.with_compilers(), *for_repair]
+        return [venvs.requirement(step.wheel.python), *commands.with_compilers("$RUNNER"), *for_repair]
 
     def python_env(self, step: WheelStep) -> PythonEnv:
         wheel = step.wheel
@@ -51,6 +51,8 @@ class WheelKind(StepKind[WheelStep]):
             wheel = backend.build()
         except CommandFailed as failure:
             return failure.status
+        if commands.is_cross(context.env):
+            wheel_cross.require_target(wheel, context)
         wheel = wheels.add_local_version(wheel, _local_version(step, context))
         if step.wheel.repair and not wheel.stem.endswith("-any"):
             repaired = fresh_dir(context.scratch / "repaired")
@@ -94,7 +96,8 @@ def _library_dirs(context: StepContext) -> list[str]:
     found = [flag[2:] or value for flag, value in zip(flags, [*flags[1:], ""]) if flag.startswith("-L")]
     found += [str(Path(each).parent) for each in _path_list(env, "PKG_CONFIG_PATH")]
     found += [*_path_list(env, "LIBRARY_PATH"), *_path_list(env, "LD_LIBRARY_PATH")]
-    return list(dict.fromkeys(filter(os.path.isabs, [*found, f"{env['OUT']}/lib", f"{env['OUT']}/lib64"])))
+    found += [f"{root}/{each}" for root in (env["OUT"], *sysroots_of(env["ARCH"])) for each in LIBRARY_DIRS]
+    return list(dict.fromkeys(filter(os.path.isabs, found)))
 
 
 def _path_list(env: Mapping[str, str], variable: str) -> list[str]:

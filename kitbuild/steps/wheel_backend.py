@@ -13,7 +13,7 @@ from kitbuild.core.process import ExitStatus
 from kitbuild.recipe.model import WheelBuild
 from kitbuild.runtime import venvs
 from kitbuild.runtime.context import StepContext
-from kitbuild.steps import commands
+from kitbuild.steps import commands, meson, wheel_cross
 
 _JOB_VARIABLES = ("CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS", "MAX_JOBS", "NPY_NUM_BUILD_JOBS")
 _MESON_BUILD_DIR = ".mesonpy-build"
@@ -36,6 +36,8 @@ class Backend:
         self._wanted, self._context = wanted, context
         self._source = commands.source_dir(context, wanted.source)
         self._venv = venvs.Environment(context.scratch / "venv", wanted.python, context)
+        is_cross = commands.is_cross(context.env)
+        self._cross_env = wheel_cross.environment(self._venv.interpreter.path, context) if is_cross else {}
         with self._reporting():
             self._builder = ProjectBuilder(self._source, self._venv.python, self._run_hook)
         self._declared = sorted({*self._builder.build_system_requires, *wanted.requires})
@@ -78,6 +80,9 @@ class Backend:
             if "builddir" not in settings:
                 settings.setdefault("build-dir", [_MESON_BUILD_DIR])
             settings["compile-args"] = [f"-j{self._context.env['JOBS']}", *settings.get("compile-args", [])]
+            if self._cross_env:
+                cross_file = f"--cross-file={meson.write_cross_file(self._context)}"
+                settings["setup-args"] = [cross_file, *settings.get("setup-args", [])]
         return {name: values[0] if len(values) == 1 else values for name, values in settings.items()}
 
     def _environment(self) -> dict[str, str]:
@@ -91,7 +96,7 @@ class Backend:
         }
         # CMake does not read CPPFLAGS.
         flags = {name: f"{env['CPPFLAGS']} {env[name]}".strip() for name in ("CFLAGS", "CXXFLAGS")}
-        return {**defaults, **env, **flags, **venvs.activated(self._venv.directory, env)}
+        return {**defaults, **env, **flags, **self._cross_env, **venvs.activated(self._venv.directory, env)}
 
     def _run_hook(
         self, cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None

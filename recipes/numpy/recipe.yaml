@@ -51,12 +51,19 @@ artifacts:
   - {copy: src/speed.py, to: tests}
 
 verify:
-  # If NumPy does not find the BLAS, it builds all the same and passes its tests. Only the calls show that.
-  - name: NumPy's tests
+  # If NumPy does not find the BLAS, it builds all the same and passes its tests.
+  - name: linked to the BLAS
     wheel:
       file: wheels/numpy-*.whl
       python: ${python}
-      elf: {file: "numpy.libs/lib${blas}*", exports: [cblas_sgemm]}
+      elf:
+        - {file: "numpy/core/_multiarray_umath.*.so", imports: [cblas_sgemm]}
+        - {file: "numpy.libs/lib${blas}*", exports: [cblas_sgemm]}
+  - name: NumPy's tests
+    when: &native {ARCH: "${HOST_ARCH}"}
+    wheel:
+      file: wheels/numpy-*.whl
+      python: ${python}
       install: [pytest==7.4.0, hypothesis==6.81.1]
       run: |
         suite() { python -m pytest -q -p no:cacheprovider -m 'not slow' --pyargs "$@"; }
@@ -66,6 +73,7 @@ verify:
     calls: {function: cblas_sgemm, library: "lib${blas}", from: kit}
     timeout: 30m
   - name: speed
+    when: *native
     wheel: {file: wheels/numpy-*.whl, python: "${python}", run: python "$OUT/tests/speed.py"}
     calls: {function: cblas_sgemm, library: "lib${blas}", from: kit, min: 5}
     figures: {gflops: "^([0-9.]+) GFLOPS"}

@@ -21,7 +21,7 @@ from tests.support.blas_stand_ins.builds import (
     pkg_config,
     tool,
 )
-from tests.support.debian import lapack_archive, openblas_archive
+from tests.support.debian import arm_python, lapack_archive, openblas_archive
 
 CPU, FOREIGN_CPU = ("haswell", "kunpeng920") if platform.machine() == "x86_64" else ("armv8", "haswell")
 
@@ -142,10 +142,23 @@ def test_kblas_rehearsal(shared, tmp_path):
 
 @pytest.mark.full
 @on_x86
-def test_for_the_kunpeng_920_without_threads(shared):
-    flags = [*options(cpu="kunpeng920", threads="off"), "--source", f"openblas={openblas_archive()}"]
-    report = shared.build(*flags, "--target", "aarch64", recipe="openblas")
-    assert "kernels: TSV110, threads: none" in checks_of(report)["speed"]["summary"]
+def test_for_the_kunpeng_920_without_threads(shared, tmp_path):
+    flags = [
+        "-o",
+        "blas.cpu=kunpeng920",
+        "-o",
+        "blas.threads=off",
+        "-o",
+        "python=3.11",
+        "--target",
+        "aarch64",
+    ]
+    report = shared.build(*flags, "--source", f"blas.openblas={openblas_archive()}", recipe="numpy")
+    assert report["checks_not_run"] == ["NumPy's tests", "speed"]
+    [wheel] = Path(report["kit"]).glob("wheels/*.whl")
+    shutil.unpack_archive(wheel, tmp_path / "site", "zip")
+    said = output_of(*arm_python(tmp_path / "python"), "-c", ASK_THE_BLAS, cwd=tmp_path / "site")
+    assert said.startswith(f"99.0 {tmp_path}/site/") and " TSV110 SINGLE_THREADED" in said
 
 
 @pytest.mark.full

@@ -6,7 +6,7 @@ import pytest
 
 from kitbuild.formats import wheels
 from tests.support import diff, python_project
-from tests.support.check_harness import FOREIGN, HOST, make_wheel
+from tests.support.check_harness import make_wheel
 from tests.support.kind_examples import write_recipe
 from tests.support.python_project import module_in, wheel_of
 
@@ -139,12 +139,6 @@ def test_a_project_that_cannot_be_built(sample, text, message):
     sample.write({"recipes/demo/src/pyproject.toml": text})
     write_recipe(sample, build=[step()])
     assert message in sample.build(status=1)["error"]["message"]
-
-
-def test_another_target_is_refused_before_anything_is_fetched(sample):
-    write_recipe(sample, sources={"src": {"pypi": "absent", "sdist": True}}, build=[step()])
-    error = sample.build("--target", FOREIGN, status=2)["error"]
-    assert f"cannot build for {FOREIGN} on {HOST}" in error["message"]
 
 
 @pytest.mark.full

@@ -68,6 +68,21 @@ def unpack_packages(directory, suite, arch, *names):
     return directory
 
 
+def arm_python(directory):
+    """The command of Debian's Python 3.11 for aarch64, under qemu."""
+    python = ["python3.11-minimal", "libpython3.11-minimal", "libpython3.11-stdlib"]
+    root = unpack_packages(directory, "bookworm", "arm64", *python, "libexpat1", "zlib1g", "libffi8")
+    libraries = f"LD_LIBRARY_PATH={root}/lib/aarch64-linux-gnu:{root}/usr/lib/aarch64-linux-gnu"
+    return [
+        "qemu-aarch64-static",
+        "-L",
+        "/usr/aarch64-linux-gnu",
+        "-E",
+        libraries,
+        root / "usr/bin/python3.11",
+    ]
+
+
 def _private_apt(state, suite, arch):
     keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
     write(state, {"sources.list": f"deb [signed-by={keyring}] {mirror()} {suite} main\n", "status": ""})
