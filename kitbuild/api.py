@@ -60,7 +60,7 @@ def doctor(
     from kitbuild.commands.doctor import doctor
 
     request = Request(os.fspath(recipe), Path(project), _as_text(options), target=target)
-    return run_command(lambda reporter: doctor(request))
+    return run_command(lambda reporter: doctor(request, reporter))
 
 
 def list_recipes(project: PathLike = ".") -> Report:

@@ -187,7 +187,7 @@ def doctor(
         if recipe
         else None
     )
-    common.report(as_json, lambda reporter: doctor(request), reports.doctor)
+    common.report(as_json, lambda reporter: doctor(request, reporter), reports.doctor)
 
 
 @app.command()

@@ -33,7 +33,7 @@ def show(
     from kitbuild.commands import recipes
 
     request = common.request_of(context, recipe, options, directory=directory, target=target)
-    common.report(as_json, lambda _: recipes.show(request), reports.recipe)
+    common.report(as_json, lambda reporter: recipes.show(request, reporter), reports.recipe)
 
 
 @app.command()

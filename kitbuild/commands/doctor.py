@@ -5,6 +5,7 @@ from __future__ import annotations
 from kitbuild.core.arch import host_arch
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import HostError
+from kitbuild.core.events import Reporter
 from kitbuild.core.report import Report
 from kitbuild.engine.graph import naming
 from kitbuild.engine.hostinfo import inspect_host
@@ -13,7 +14,7 @@ from kitbuild.engine.request import Request
 from kitbuild.host import facts, requirements
 
 
-def doctor(request: Request | None) -> Report:
+def doctor(request: Request | None, reporter: Reporter) -> Report:
     host = {
         "arch": host_arch(),
         "cpu": facts.processor().name,
@@ -23,7 +24,7 @@ def doctor(request: Request | None) -> Report:
     }
     if request is None:
         return {"host": host, "recipe": None, "kit": None, "requirements": [], "install": ""}
-    job = Job.resolve(request)
+    job = Job.resolve(request, reporter)
     findings, listed = [], []
     for each in (stack := job.stack()).values():
         with naming(each, len(stack)):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kitbuild.core.errors import KitbuildError, UsageError
+from kitbuild.core.events import Reporter
 from kitbuild.core.redaction import MASK, is_set
 from kitbuild.recipe import catalog, loader
 from kitbuild.recipe.plan import Plan, sample_options
@@ -30,10 +31,10 @@ def listing(project: Path) -> dict[str, Any]:
     return {"recipes": recipes}
 
 
-def show(request: Request) -> dict[str, Any]:
+def show(request: Request, reporter: Reporter | None = None) -> dict[str, Any]:
     from kitbuild.engine.job import Job
 
-    job = Job.resolve(request, sample=True)
+    job = Job.resolve(request, reporter, sample=True)
     plan, loaded, given = job.plan, job.plan.loaded, request.options
     options, required = loaded.recipe.options, sample_options(loaded.recipe)
     resolved = for_display(plan.secrets.public(to_data(plan.with_recipe(options={}).recipe)))

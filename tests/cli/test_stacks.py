@@ -49,6 +49,12 @@ def test_lint(stack, need, message):
     assert message in error and "recipes/upper/recipe.yaml:5" in error
 
 
+@pytest.mark.parametrize("command", ["show", "doctor"])
+def test_a_flag_for_a_need_that_is_off_gets_a_warning(project, command):
+    project.recipe("options: {fast: off}\nneeds: {blas: {recipe: openblas, when: {fast: on}}}")
+    assert "need blas is not used" in project.run(command, "demo", "-o", "blas.cpu=all").stderr
+
+
 def test_lock(stack):
     def pins(*flags):
         report = stack.project.run("lock", *flags, "--json").json
