@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -91,6 +92,24 @@ class WheelContents(Contents):
     def label(self, name: str) -> str:
         wheel = (self.kit.name_of(self.wheel) if self.kit else None) or self.wheel.name
         return f"{wheel}/{self._members.get(name, name)}" if name else wheel
+
+    def is_added(self, name: str) -> bool:
+        """Whether a repair put the file into the wheel."""
+        return name not in self._members
+
+    def retag(self, platform: str) -> None:
+        """Replaces the platform tags, in the wheel's name and in its WHEEL file."""
+        start = self.wheel.stem.rpartition("-")[0]
+        _, python, abi = start.rsplit("-", 2)
+        tags = [f"Tag: {one}-{two}-{platform}" for one in python.split(".") for two in abi.split(".")]
+        name = next(each for each in self.files if re.fullmatch(r"[^/]+\.dist-info/WHEEL", each))
+        lines = (self.root / name).read_text().strip().splitlines()
+        kept = [line for line in lines if not line.startswith("Tag:")]
+        (self.root / name).write_text("\n".join([*kept, *tags, ""]))
+        self.update(name)
+        old, self.wheel = self.wheel, self.wheel.rename(self.wheel.with_name(f"{start}-{platform}.whl"))
+        if self.kit:
+            self.kit.files[self.kit.files.index(self.kit.name_of(old) or "")] = self.label("")
 
     def pack_changes(self) -> None:
         if self.changed:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import shutil
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from functools import partial
 from kitbuild.audit import floor, manylinux
 from kitbuild.audit.contents import Contents, WheelContents
 from kitbuild.audit.loading import patchelf, shipped_copy
-from kitbuild.audit.rule import Problem, Rule, Surroundings
+from kitbuild.audit.rule import Problem, RepairFailed, Rule, Surroundings
 from kitbuild.core.files import sha256_file
 from kitbuild.formats import elf
 
@@ -66,17 +67,34 @@ def _tag_problems(
     contents: WheelContents, name: str, binary: elf.Binary, outside: list[str], around: Surroundings
 ) -> Iterator[Problem]:
     advice = f"tag the wheel linux_{min(binary.archs)}, or build it on an older host"
-    tags = dict(_MANYLINUX.findall(contents.wheel.name))
-    tag = next((each for each in manylinux.policies() if tags.get(each) in binary.archs), None)
+    tag, arch = _oldest_tag(contents, binary)
     if not tag:
         return
     policy = manylinux.policies()[tag]
     for library in outside:
         if policy.has_library(library):
             versions = binary.needed_versions.get(library, ())
-            if too_new := [each for each in versions if not policy.has_version(each, tags[tag])]:
+            if too_new := [each for each in versions if not policy.has_version(each, arch)]:
                 text = f"needs {floor.newest(too_new)}, which is newer than the tag {tag} allows"
-                yield Problem(name, text, advice, is_error=True)
+                repair = partial(_raise_tag, contents, binary, too_new) if contents.is_added(name) else None
+                yield Problem(name, text, advice, is_error=True, repair=repair)
         elif around.loader.find(library, contents.root / name, binary):  # if not, another package may have it
             text = f"needs the host's {library}, which the tag {tag} does not promise"
             yield Problem(name, text, "run `auditwheel repair` on the wheel")
+
+
+def _oldest_tag(contents: WheelContents, binary: elf.Binary) -> tuple[str, str]:
+    """The wheel's oldest manylinux tag for the binary, and its architecture. Both are empty without one."""
+    archs = dict(_MANYLINUX.findall(contents.wheel.name))
+    return next(
+        ((tag, archs[tag]) for tag in manylinux.policies() if archs.get(tag) in binary.archs), ("", "")
+    )
+
+
+def _raise_tag(contents: WheelContents, binary: elf.Binary, versions: list[str]) -> None:
+    """The tag was true until the audit added a library, such as a zlib that auditwheel leaves to the host."""
+    (current, arch), policies = _oldest_tag(contents, binary), manylinux.policies()
+    for tag in itertools.dropwhile(lambda tag: policies[tag] != policies[current], policies):
+        if all(policies[tag].has_version(each, arch) for each in versions):
+            return contents.retag(f"{tag}_{arch}")
+    raise RepairFailed("no manylinux tag allows it; build on an older host")

@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -116,6 +117,22 @@ def test_a_wheel_that_is_not_repaired_gets_the_library_of_a_need(sample, stack):
     sample.write({"patches/fixes/new.patch": "--- /dev/null\n+++ b/NEWS\n@@ -0,0 +1 @@\n+none\n"})
     sample.write({"patches/fixes/series": "more.patch\nnew.patch\n"})
     assert "+kb.0.2.h" in wheel_of(sample.build()).name
+
+
+def test_a_need_that_auditwheel_leaves_to_the_host_raises_the_tag(sample):
+    source = "#include <sys/random.h>\nint answer(void) { return 42 + getrandom(0, 0, 0); }"  # glibc 2.25
+    compile_it = '$CC -shared -fPIC -x c - -Wl,-soname,libICE.so.6 -o "$OUT/lib/libICE.so.6"'
+    script = f'mkdir "$OUT/lib"; echo "{source}" | {compile_it}'
+    sample.recipe(f"build: [{{run: {json.dumps(script)}}}]", "ice")
+    native = "#include <unistd.h>\nint answer(void);\nint total(void) { return answer() + !getpid(); }\n"
+    sample.write({"recipes/demo/src/native.c": native})
+    write_recipe(
+        sample,
+        needs={"ice": "ice"},
+        build=[step(repair=True, settings={"link": "-l:libICE.so.6"})],
+        verify=[{"wheel": {"file": "wheels/*", "run": f'python -c "{PRINT_TOTAL}"'}, "expect": "^42$"}],
+    )
+    assert "-manylinux_2_26_" in wheel_of(sample.build()).name
 
 
 def test_a_failed_build_resumes_at_the_wheel(sample, tmp_path):
