@@ -26,7 +26,7 @@ sources:
   src: {source}
 build:
   - {step}
-verify:  # Add a test of what you need from the kit.
+{artifacts}verify:  # Add a test of what you need from the kit.
   - {check}
 """
 # The audit then shows that these files load.
@@ -59,11 +59,12 @@ def recipe_for(path: Path, recipe_file: Path, project: Path) -> str:
         files.mount("", origin.snapshot(origin.resolve(fetch), fetch))
         step = _step(files, path)
         check = _wheel_check(files, name) if step.startswith("wheel") else _INSTALLED
+        artifacts = "" if step.startswith("wheel") else _licence(files)  # a wheel holds its own
     if Path(address).is_relative_to(project):
         address = os.path.relpath(address, recipe_file.parent)
     written = json.dumps(address.replace("${", "$${"), ensure_ascii=False)
     keys = f"{{path: {written}}}" if path.is_dir() else f"{{url: {written}, unpack: true}}"
-    return _RECIPE.format(format=FORMAT, name=name, source=keys, step=step, check=check)
+    return _RECIPE.format(format=FORMAT, name=name, source=keys, step=step, artifacts=artifacts, check=check)
 
 
 def _step(files: Tree, path: Path) -> str:
@@ -92,6 +93,11 @@ def _step(files: Tree, path: Path) -> str:
         f"--from-source: the top directory of {path} has no file of Meson, CMake, Autotools, make or Python",
         "Give the directory that has the build file. For another build system, run `kitbuild new NAME`.",
     )
+
+
+def _licence(files: Tree) -> str:
+    found = sorted(name for name in files.nodes if re.fullmatch(r"(LICEN[CS]E|COPYING)[\w.-]*", name, re.I))
+    return f"artifacts: [{{copy: src/{found[0]}, to: licenses}}]\n" if found else ""
 
 
 def _wheel_check(files: Tree, name: str) -> str:

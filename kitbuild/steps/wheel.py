@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import site
 import sys
@@ -22,6 +23,8 @@ from kitbuild.runtime.kind import PythonEnv
 from kitbuild.steps import commands, wheel_cross
 from kitbuild.steps.kind import StepKind
 from kitbuild.steps.wheel_backend import Backend, CommandFailed
+
+_COMPILER_ERROR = re.compile(r"\S+:\d+:\d+: (fatal )?error: ")
 
 
 class WheelKind(StepKind[WheelStep]):
@@ -51,6 +54,7 @@ class WheelKind(StepKind[WheelStep]):
             wheel = backend.build()
         except CommandFailed as failure:
             return failure.status
+        _warn_of_fallback(context)
         if commands.is_cross(context.env):
             wheel_cross.require_target(wheel, context)
         wheel = wheels.add_local_version(wheel, _local_version(step, context))
@@ -71,6 +75,15 @@ def _without_venv(context: StepContext) -> StepContext:
     """Hides the environment of an earlier `venv` step, so that only the build requirements are installed."""
     path = venvs.other_path_entries(venvs.shared_dir(context.env), context.env)
     return replace(context, env={**context.env, "PATH": os.pathsep.join(path)})
+
+
+def _warn_of_fallback(context: StepContext) -> None:
+    """A setup.py may take slow Python code if an extension fails, or may only be testing for a feature."""
+    with open(context.log, errors="replace") as log:
+        if line := next(filter(_COMPILER_ERROR.match, log), ""):
+            context.task.warn(
+                f"the wheel may lack an extension, because a file did not compile: {line.strip()}"
+            )
 
 
 def _local_version(step: WheelStep, context: StepContext) -> str:

@@ -31,9 +31,9 @@ def test_the_build_system_is_recognized(project, files, step):
 
 def test_a_makefile_without_an_install_rule_gives_its_library(project, tmp_path):
     makefile = "liba.so: a.c\n\t$(CC) -shared -fPIC $< -o $@\n"
-    source = write(tmp_path / "my ${code}: 源", {"Makefile": makefile, "a.c": "int a;\n"})
+    source = write(tmp_path / "my ${code}: 源", {"Makefile": makefile, "a.c": "int a;\n", "COPYING": ""})
     project.run("new", "demo", "--from-source", source)
-    assert "lib/liba.so" in project.build()["artifacts"]
+    assert project.build()["artifacts"] == ["lib/liba.so", "licenses/COPYING"]
 
 
 def test_the_check_fails_if_nothing_of_use_is_installed(project):

@@ -135,6 +135,13 @@ def test_a_need_that_auditwheel_leaves_to_the_host_raises_the_tag(sample):
     assert "-manylinux_2_26_" in wheel_of(sample.build()).name
 
 
+def test_a_compiler_error_that_the_backend_ignores_gets_a_warning(sample):
+    write_recipe(
+        sample, build=[step(settings={"run": "echo '#error broken' >fast.c; $CC -c fast.c || true"})]
+    )
+    assert "did not compile: fast.c:1:2: error: #error broken" in sample.run("build", "demo").stderr
+
+
 def test_a_failed_build_resumes_at_the_wheel(sample, tmp_path):
     write_recipe(sample, build=[{"run": "true"}, step(settings={"run": f"cat {tmp_path}/go"})])
     error = sample.build(status=1)["error"]
