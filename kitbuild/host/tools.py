@@ -141,6 +141,9 @@ def write_wrapper(
         link_flags = shlex.join(f"-L{directory}" for directory in library_dirs)
         no_link = '*" -"[cESM]" "* | *" -MM "* | *" -fsyntax-only "*'
         lines.append(f'case " $* " in {no_link}) ;; *) set -- "$@" {link_flags} ;; esac')
+        # Meson looks for static libraries only in the directories that this lists, and -L is not listed.
+        prefixes = shlex.join(f"-B{directory}/" for directory in library_dirs)
+        lines.append(f'case "$*" in *--print-search-dirs*) set -- "$@" {prefixes} ;; esac')
     if tool.shadowed and _is_script(tool.path):
         # A shim that execs the next program on PATH would loop back to this wrapper, with the same PID.
         visit = f'"$$"{shlex.quote(tool.path)}'

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import diff
+from tests.support.check_harness import FOREIGN
 
 pytestmark = pytest.mark.full
 
@@ -78,8 +79,15 @@ def test_defines_needs_and_a_patch_reach_a_kit_that_stands_alone(project, tmp_pa
 @pytest.mark.parametrize("step", STEPS)
 def test_a_cross_build_links_the_need_for_the_target(project, step):
     write_recipe(project, STEPS[step])
-    other = "aarch64" if os.uname().machine == "x86_64" else "x86_64"
-    assert "two words 7" in project.build("--target", other)["checks"][0]["summary"]
+    assert "two words 7" in project.build("--target", FOREIGN)["checks"][0]["summary"]
+
+
+def test_meson_finds_a_static_library_of_a_need_in_a_cross_build(project):
+    write_recipe(project, STEPS["meson"])
+    archive = '-c -x c - -o low.o; $AR rc "$OUT/lib/liblow.a" low.o'
+    project.recipe(LOW.replace('-shared -fPIC -x c - -o "$OUT/lib/liblow.so"', archive), "low")
+    project.write({"app/meson.build": FILES["app/meson.build"].replace("'low')", "'low', static: true)")})
+    assert "two words 7" in project.build("--target", FOREIGN)["checks"][0]["summary"]
 
 
 @pytest.mark.parametrize(("step", "flag"), [("make", "-j3"), ("autotools", "-j3"), ("meson", "-j 3")])
