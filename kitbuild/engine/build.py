@@ -281,6 +281,10 @@ class Build:
             from_needs=needed.libraries,
             files=describe_files(work_dir.kit),
         )
+        if processor := manifest.floor.processor:
+            self._reporter.note(
+                f"the kit is tuned with =native, so it needs a processor like {processor.name}"
+            )
         kit = Kit(work_dir.kit, manifest)
         kit.write_documents()
         return kit

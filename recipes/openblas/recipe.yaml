@@ -82,12 +82,16 @@ build:
         NO_LAPACK: ${blas_only}
         NOFORTRAN: ${blas_only}
         HOSTCC: gcc
+        HOSTARCH: none  # or a helper gets -march=native, and the kit counts as tuned to this host
+  - name: add a run path  # or a program that is built with pkg-config would load the host's OpenBLAS
+    run: sed -i '/^Libs:/s/$/ -Wl,-rpath,${libdir}/' "$OUT/lib/pkgconfig/openblas.pc"
   - name: compile the tests
     run: |
       mkdir -p "$OUT/tests"
       link="-L$OUT/lib -lopenblas -lm"  # upstream would test the static library, which few programs load
       programs=$(echo x{s,d,c,z}cblat{1,2,3})
-      make -C openblas/ctest -j"$JOBS" CC="$CC" HOSTCC=gcc TARGET="$core" MAKE_NB_JOBS=0 NOFORTRAN=1 LIB="$link" $programs
+      make -C openblas/ctest -j"$JOBS" CC="$CC" HOSTCC=gcc HOSTARCH=none TARGET="$core" MAKE_NB_JOBS=0 NOFORTRAN=1 \
+        LIB="$link" $programs
       for program in $programs; do cp "openblas/ctest/$program" "$OUT/tests"; done
       $CC $CFLAGS -I"$OUT/include" src/speed.c $link -o "$OUT/tests/speed"
       if [ "$lapack" = on ]; then $CC $CFLAGS -I"$OUT/include" src/solve.c $link -o "$OUT/tests/solve"; fi

@@ -153,6 +153,11 @@ def test_a_tuned_build_is_not_shared_between_processors(demo, monkeypatch, where
     ]
 
 
+def test_a_tuned_build_says_so(project):
+    project.recipe("build: {run: '$CC -march=native -c -x c /dev/null -o $OUT/m.o'}")
+    assert "the kit is tuned with =native" in project.run("build", "demo").stderr
+
+
 def test_a_build_that_is_not_tuned_is_shared_between_processors(built, monkeypatch):
     monkeypatch.setattr(facts, "tuning", lambda: facts.Tuning("another", []))
     assert built.make()["action"] == "nothing"

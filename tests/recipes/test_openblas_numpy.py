@@ -1,5 +1,6 @@
 """The recipes openblas and numpy, on Debian's OpenBLAS and NumPy's sdist. KBLAS is rehearsed."""
 
+import json
 import platform
 import shutil
 import sys
@@ -124,9 +125,10 @@ def test_a_program_builds_on_a_moved_kit(shared, tmp_path):
     output_of(tool("cmake"), "-B", "build", f"-DCMAKE_PREFIX_PATH={kit}", cwd=tmp_path)
     output_of(tool("cmake"), "--build", "build", cwd=tmp_path)
     flags = pkg_config(kit, "openblas", "--cflags", "--libs")
-    output_of("cc", "main.c", *flags, f"-Wl,-rpath,{kit}/lib", cwd=tmp_path)
+    output_of("cc", "main.c", *flags, cwd=tmp_path)
     for program in ("build/user", "a.out"):
         assert output_of(tmp_path / program).startswith("OpenBLAS 0.3.29 NO_LAPACK")
+    assert not json.loads((kit / "manifest.json").read_text())["floor"].get("processor")
 
 
 @pytest.mark.full
