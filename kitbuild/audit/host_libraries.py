@@ -1,9 +1,10 @@
-"""Lists the host's libraries that a kit's ELF files load."""
+"""Lists the host's libraries that a kit's ELF files load, or that its wheels hold."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Optional
 
@@ -13,6 +14,8 @@ from kitbuild.audit.contents import Contents
 from kitbuild.audit.loader import Loader, expand_origin
 from kitbuild.core.files import sha256_file
 from kitbuild.formats import elf
+
+_COPY = re.compile(r"[^/]+\.libs/([^/.]+)-([0-9a-f]{8})(\.[^/]+)")  # as auditwheel names it
 
 
 class HostLibrary(msgspec.Struct, frozen=True):
@@ -49,3 +52,12 @@ def host_libraries(parts: Sequence[Contents], loader: Loader) -> list[HostLibrar
     return [
         HostLibrary(name, path or None, sha256_file(path) if path else None) for name, path in sorted(files)
     ]
+
+
+def copied_into_wheels(parts: Sequence[Contents], loader: Loader) -> Iterator[HostLibrary]:
+    """A copy is changed, but its name has the start of the original's checksum."""
+    for name, binary in (each for part in parts for each in part.dynamic()):
+        if copy := _COPY.fullmatch(name):
+            for path in sorted(loader.real_files(copy[1] + copy[3], binary)):
+                if (sha256 := sha256_file(path)).startswith(copy[2]):
+                    yield HostLibrary(os.path.basename(path), path, sha256)

@@ -41,6 +41,9 @@ class Loader:
         first = [] if binary.runpath else [*expand_origin(binary.rpath, file), *inherited]
         return self._first(name, [*first, *self._library_path, *expand_origin(binary.runpath, file)], binary)
 
+    def real_files(self, name: str, binary: elf.Binary) -> set[str]:
+        return set(self._search(min(binary.archs)).real_files(name))
+
     def _first(self, name: str, directories: Sequence[str], user: elf.Binary) -> Library | None:
         for path in self._search(min(user.archs)).candidates(name, directories):
             if (library := self._read(path)) and library.archs == user.archs:

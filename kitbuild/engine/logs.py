@@ -18,7 +18,7 @@ _CAUSES = (
     rb"\berror(?:\[\w+\])?: |fatal: (?!not a git repository)|undefined reference to|: cannot find |"
     rb"\bld(?:\.\w+)?: cannot |multiple definition of|"
     rb"CMake Error|command not found|unbound variable|No space left on device|Killed signal|"
-    rb"^\w*(?:Error|Exception): |: not found$",
+    rb"^\w*(?:Error|Exception): |: not found$|Exec format error",
     rb"^ERROR\b|^FAILED: |fatal: |\*\*\* |No such file or directory|Permission denied|Read-only file system",
 )
 _CHUNK = 1 << 20

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -82,6 +83,11 @@ def supplied_kit(name: str, request: Request, plan: Plan, cache: Cache, reporter
         raise UsageError(f"{subject} {manifest.why_inexact()}", "Build it with --locked.")
     for caveat in manifest.caveats():
         reporter.warn(f"--use {name}: {caveat}")
+    if manifest.name not in re.split(r"/|\.yaml$", wanted := plan.recipe.needs[name].recipe):
+        reporter.warn(
+            f"{subject} is of the recipe {manifest.name}, not {wanted}; "
+            "if it lacks a library, the steps may take the host's"
+        )
     for option, value in plan.secrets.public_options(plan.recipe.needs[name].options).items():
         if manifest.options.get(option, value) != value:
             reporter.warn(

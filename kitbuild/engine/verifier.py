@@ -11,7 +11,7 @@ from kitbuild import checks
 from kitbuild.audit import floor
 from kitbuild.audit.auditor import Auditor, Finding, described
 from kitbuild.audit.build_paths import BuildPaths
-from kitbuild.audit.host_libraries import HostLibrary, host_libraries
+from kitbuild.audit.host_libraries import HostLibrary, copied_into_wheels, host_libraries
 from kitbuild.audit.loader import Loader
 from kitbuild.audit.rule import Surroundings
 from kitbuild.checks.outcome import CheckResult
@@ -75,7 +75,10 @@ class Verifier:
         return self._runner.require_passed(results, hint, errors)
 
     def host_libraries(self) -> list[HostLibrary]:
-        return host_libraries(self._auditor.parts, self._surroundings().loader)
+        parts, loader = self._auditor.parts, self._surroundings().loader
+        if copied := list(copied_into_wheels(parts, loader)):
+            self._reporter.note(f"a wheel holds the host's {', '.join(each.path or '' for each in copied)}")
+        return list(dict.fromkeys([*host_libraries(parts, loader), *copied]))
 
     def floor(self, processor: Tuning | None) -> floor.Floor:
         return floor.measure(self._auditor.parts, processor)

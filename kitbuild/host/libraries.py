@@ -39,6 +39,11 @@ class LibrarySearch:
         listed = [os.fsdecode(line) for text in listings for line in text.splitlines() if line[:1] == b"/"]
         yield from _files(name, ["/usr/local/lib64", "/usr/local/lib", *listed])
 
+    def real_files(self, name: str) -> Iterator[str]:
+        """Like `candidates`, for the name of the file to which a library's links lead."""
+        paths = [*self.candidates(name, []), *(path for _, path in self._cache)]
+        return (path for path in map(os.path.realpath, paths) if os.path.basename(path) == name)
+
     @functools.cached_property
     def _cache(self) -> list[tuple[str, str]]:
         ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin:/bin:/usr/bin")

@@ -101,6 +101,15 @@ def test_a_finished_kit_supplies_a_need(stack, tmp_path):
     assert "include/answer.h (changed)" in stack.build("--use", f"base={kit}", status=6)["error"]["message"]
 
 
+def test_a_finished_kit_of_another_recipe_gets_a_warning(stack):
+    stack.recipe("build: {run: 'touch $OUT/file'}", "other")
+    stack.project.build(recipe="other")
+    assert (
+        "of the recipe other, not lower"
+        in stack.project.run("why", "upper", "--use", "base=out/other").stderr
+    )
+
+
 def test_the_needs_of_a_need_are_linked_and_keyed(stack):
     stack.put_static_library_between()
     assert answer_of(stack.build()["kit"]) == 102

@@ -135,6 +135,17 @@ def test_a_need_that_auditwheel_leaves_to_the_host_raises_the_tag(sample):
     assert "-manylinux_2_26_" in wheel_of(sample.build()).name
 
 
+def test_a_library_that_repair_takes_from_the_host_is_recorded(sample):
+    native = (
+        "int numa_available(void), getpid(void);\nint total(void) { return numa_available() + getpid(); }"
+    )
+    sample.write({"recipes/demo/src/native.c": native})
+    write_recipe(sample, build=[step(repair=True, settings={"link": "-l:libnuma.so.1"})])
+    assert "a wheel holds the host's /" in sample.run("build", "demo").stderr
+    sbom = json.loads((sample.root / "out/demo/sbom.cdx.json").read_text())
+    assert "libnuma.so.1.0.0" in [each["name"] for each in sbom["components"]]
+
+
 def test_a_compiler_error_that_the_backend_ignores_gets_a_warning(sample):
     write_recipe(
         sample, build=[step(settings={"run": "echo '#error broken' >fast.c; $CC -c fast.c || true"})]
