@@ -236,7 +236,7 @@ def test_a_wrong_sgemm_fails_the_checks(project, spoiled):
     assert set(failed(report)) == {"speed", *FLOAT_CHECKS}
 
 
-@pytest.mark.real
+@pytest.mark.full
 @on_x86  # on Arm, the int8 code does not even compile without the macro
 def test_without_the_kml_macro_the_answers_are_right_and_the_checks_fail(shared, tmp_path):
     recipe = copy_of_recipe(RECIPE, tmp_path / "recipes", "_KERNEL_KML:", "_KERNEL_KLM:", "eigen-contraction")
