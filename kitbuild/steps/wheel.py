@@ -24,7 +24,7 @@ from kitbuild.steps import commands, wheel_cross
 from kitbuild.steps.kind import StepKind
 from kitbuild.steps.wheel_backend import Backend, CommandFailed
 
-_COMPILER_ERROR = re.compile(r"\S+:\d+:\d+: (fatal )?error: ")
+_COMPILER_ERROR = re.compile(r"\S+: (fatal )?error: ")  # also the linker's
 
 
 class WheelKind(StepKind[WheelStep]):
@@ -81,9 +81,7 @@ def _warn_of_fallback(context: StepContext) -> None:
     """A setup.py may take slow Python code if an extension fails, or may only be testing for a feature."""
     with open(context.log, errors="replace") as log:
         if line := next(filter(_COMPILER_ERROR.match, log), ""):
-            context.task.warn(
-                f"the wheel may lack an extension, because a file did not compile: {line.strip()}"
-            )
+            context.task.warn(f"the wheel may lack an extension, because a compiler failed: {line.strip()}")
 
 
 def _local_version(step: WheelStep, context: StepContext) -> str:

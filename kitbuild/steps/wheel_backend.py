@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from kitbuild.core.process import ExitStatus
 from kitbuild.recipe.model import WheelBuild
 from kitbuild.runtime import venvs
 from kitbuild.runtime.context import StepContext
+from kitbuild.runtime.wheelhouse import project_name
 from kitbuild.steps import commands, meson, wheel_cross
 
 _JOB_VARIABLES = ("CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS", "MAX_JOBS", "NPY_NUM_BUILD_JOBS")
@@ -73,9 +73,12 @@ class Backend:
             hint = "The log names the one that is missing. Add it to the step's `requires`."
             raise commands.error(self._context, message, hint)
 
+    def _uses(self, project: str) -> bool:
+        return project in map(project_name, self._declared)
+
     def _settings(self) -> dict[str, str | list[str]]:
         settings = dict(self._wanted.settings)
-        if any(re.match(r"meson[-_.]python(?![\w.-])", each, re.IGNORECASE) for each in self._declared):
+        if self._uses("meson-python"):
             # By default, it builds in a directory with a random name, and deletes it even after a failure.
             if "builddir" not in settings:
                 settings.setdefault("build-dir", [_MESON_BUILD_DIR])
@@ -94,8 +97,9 @@ class Backend:
             "MAKEFLAGS": f"-j{env['JOBS']}",
             "DIST_EXTRA_CONFIG": str(config),
         }
-        # CMake does not read CPPFLAGS.
-        flags = {name: f"{env['CPPFLAGS']} {env[name]}".strip() for name in ("CFLAGS", "CXXFLAGS")}
+        # setuptools drops Python's own flags once CFLAGS is set, and CMake does not read CPPFLAGS.
+        own = "-DNDEBUG -fwrapv" if self._uses("setuptools") else ""
+        flags = {name: f"{own} {env['CPPFLAGS']} {env[name]}".strip() for name in ("CFLAGS", "CXXFLAGS")}
         return {**defaults, **env, **flags, **self._cross_env, **venvs.activated(self._venv.directory, env)}
 
     def _run_hook(

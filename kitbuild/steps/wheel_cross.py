@@ -59,7 +59,7 @@ def _target_config(python: str, context: StepContext) -> dict[str, str]:
         **{name: env[name] for name in ("CC", "CXX", "AR")},
         "LDSHARED": f"{env['CC']} -shared",
         "LDCXXSHARED": f"{env['CXX']} -shared",
-        "CFLAGS": "-DNDEBUG -fwrapv",
+        "CFLAGS": "",
         "Py_ENABLE_SHARED": 0,
     }
 

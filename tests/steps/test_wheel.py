@@ -146,11 +146,18 @@ def test_a_library_that_repair_takes_from_the_host_is_recorded(sample):
     assert "libnuma.so.1.0.0" in [each["name"] for each in sbom["components"]]
 
 
-def test_a_compiler_error_that_the_backend_ignores_gets_a_warning(sample):
-    write_recipe(
-        sample, build=[step(settings={"run": "echo '#error broken' >fast.c; $CC -c fast.c || true"})]
-    )
-    assert "did not compile: fast.c:1:2: error: #error broken" in sample.run("build", "demo").stderr
+@pytest.mark.parametrize("flags", ["-c -include missing.h", "-lmissing"])
+def test_a_compiler_error_that_the_backend_ignores_gets_a_warning(sample, flags):
+    write_recipe(sample, build=[step(settings={"run": f"$CC -x c /dev/null {flags} || true"})])
+    assert "the wheel may lack an extension" in sample.run("build", "demo").stderr
+
+
+def test_setuptools_keeps_pythons_own_flags(sample, index):
+    for name in ("setuptools", "wheel"):
+        make_wheel(index, name)
+    python_project.write(sample, ["setuptools>=1"])
+    write_recipe(sample, build=[step(settings={"run": "echo $CFLAGS >sample.py"})])
+    assert module_in(sample.build()) == "-DNDEBUG -fwrapv -O2\n"
 
 
 def test_a_failed_build_resumes_at_the_wheel(sample, tmp_path):
