@@ -172,6 +172,9 @@ class _Resolver:
             reporter = reporter.with_fields(kit=name)
         for copy in copies.in_use(plan, self._project):
             reporter.note(f"using the project's copy of the shipped {copy.kind} {copy.name}")
+        for option in plan.unused_options:
+            if option in own.options:  # not a sample
+                reporter.warn(f"option {option} is not used with these options, so its value is ignored")
         needs.check_flags(request, plan, reporter)
         kits = {
             name: needs.supplied_kit(name, request, plan, self._cache, reporter)

@@ -47,6 +47,7 @@ class Plan(NamedTuple):
     given: dict[str, str]
     chosen: dict[str, str]  # the given options that differ from their default
     build_options: dict[str, str]  # the options that the sources or the steps depend on
+    unused_options: list[str]  # the chosen options that nothing reads
     missing_paths: list[MissingPath]
     script_variables: dict[str, dict[str, str]]  # by script
     secrets: Secrets
@@ -149,14 +150,16 @@ def resolve(
             name
         ) == given[name]
 
+    chosen = {name: given[name] for name in options if name in given and not is_default(name)}
     return Plan(
         loaded=loaded,
         recipe=Recipe(**values),
         arch=arch,
         options=resolved,
         given=given,
-        chosen={name: given[name] for name in options if name in given and not is_default(name)},
+        chosen=chosen,
         build_options={name: value for name, value in resolved.items() if name in used_by_build},
+        unused_options=[name for name in chosen if name not in used],
         missing_paths=[
             MissingPath(name, places, variables.expand(loaded.definitions[name].node, options[name].hint))
             for name, places in list(variables.not_found.items())

@@ -199,3 +199,10 @@ def test_a_replaced_source_may_be_any_remote_form(project, remote):
     project.recipe("sources: {app: {git: elsewhere}, local: {git: elsewhere}}")
     request = Request("demo", project.root, sources={"app": remote, "local": "here"})
     assert Job.resolve(request).sources.options.replaced == {"app": remote, "local": os.path.abspath("here")}
+
+
+@pytest.mark.parametrize(("fast", "warns"), [("off", True), ("on", False)])
+def test_an_option_that_is_set_and_not_used_gets_a_warning(project, fast, warns):
+    project.recipe("options: {fast: off, level: 1}\nbuild: [{run: 'echo $level', when: {fast: on}}]")
+    said = project.run("show", "demo", "-o", f"fast={fast}", "-o", "level=2").stderr
+    assert ("option level is not used" in said) == warns
