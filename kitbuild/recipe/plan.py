@@ -138,6 +138,10 @@ def resolve(
             f"'{name}' is both a need and a source, and each is a directory in ${{WORK}}",
             "Rename one of them.",
         )
+    if "build" in values.get("needs", {}):
+        raise mapping(sections["needs"])["build"].error(
+            "a need cannot be named 'build': steps compile in ${WORK}/build", "Rename it."
+        )
     used = set(variables.used)
     valued = [
         name for name, each in options.items() if name in used or name in given or each.default is not None

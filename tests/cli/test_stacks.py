@@ -41,6 +41,7 @@ def test_doctor(stack):
         ("base: {recipe: lower, options: {stpe: 1}}", "has no option 'stpe'"),
         ("base: upper", "upper -> upper"),
         ("app: lower", "both a need and a source"),
+        ("build: lower", "cannot be named 'build'"),
     ],
 )
 def test_lint(stack, need, message):
