@@ -57,6 +57,8 @@ sources:
     path: src
 
 build:
+  - name: check max_threads
+    run: '[[ $max_threads =~ ^[1-9][0-9]*$ ]] || { echo "error: max_threads must be a number from 1"; exit 1; }'
   # make would notice only after it has compiled the whole BLAS.
   - name: find LAPACK
     when: {lapack: on}

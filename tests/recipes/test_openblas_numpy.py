@@ -66,11 +66,13 @@ def test_a_processor_of_another_architecture_is_refused(project):
     assert "-o cpu" in missing(report)
 
 
-def test_a_source_without_lapack_is_refused_before_anything_compiles(project, tmp_path):
+@pytest.mark.parametrize(
+    ("option", "message"), [("lapack=on", "no lapack-netlib"), ("max_threads=all", "must be a number")]
+)
+def test_what_make_would_notice_late_is_refused_first(project, tmp_path, option, message):
     source = write(tmp_path / "source", {"Makefile": "shared:\n"})
-    flags = ["-o", "lapack=on", "--source", f"openblas={source}", "--waive", "tool", "--waive", "library"]
-    run = project.run("build", "openblas", *flags, status=1)
-    assert "no lapack-netlib" in run.stderr
+    flags = ["-o", option, "--source", f"openblas={source}", "--waive", "tool", "--waive", "library"]
+    assert message in project.run("build", "openblas", *flags, status=1).stderr
 
 
 @pytest.mark.parametrize(("blas", "needed"), [("openblas", True), ("kblas", False)])
