@@ -93,7 +93,7 @@ build:
       link="-L$OUT/lib -lopenblas -lm"  # upstream would test the static library, which few programs load
       programs=$(echo x{s,d,c,z}cblat{1,2,3})
       make -C openblas/ctest -j"$JOBS" CC="$CC" HOSTCC=gcc HOSTARCH=none TARGET="$core" MAKE_NB_JOBS=0 NOFORTRAN=1 \
-        LIB="$link" $programs
+        LIB="$link" LIBNAME=libopenblas.a $programs  # the library's own name depends on cpu and threads
       for program in $programs; do cp "openblas/ctest/$program" "$OUT/tests"; done
       $CC $CFLAGS -I"$OUT/include" src/speed.c $link -o "$OUT/tests/speed"
       if [ "$lapack" = on ]; then $CC $CFLAGS -I"$OUT/include" src/solve.c $link -o "$OUT/tests/solve"; fi
