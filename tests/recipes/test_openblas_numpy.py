@@ -171,5 +171,7 @@ def test_every_kernel_with_openmp_and_lapack(shared, tmp_path):
     for archive, directory in [(openblas_archive(), "source"), (lapack_archive(), "source/lapack-netlib")]:
         (tmp_path / directory).mkdir()
         output_of("tar", "-xf", archive, "--strip-components=1", cwd=tmp_path / directory)
+    # OpenBLAS exports scombssq and dcombssq, which its copy has and Netlib's no longer does.
+    output_of("sed", "-i", "/combssq$/d", tmp_path / "source/exports/gensymbol")
     flags = [*options(threads="openmp", lapack="on"), "--source", f"openblas={tmp_path / 'source'}"]
     assert checks_of(shared.build(*flags, recipe="openblas"))["LAPACK"]["passed"]
