@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from statistics import geometric_mean
 
-from kitbuild.checks import program
-from kitbuild.checks.outcome import Findings, Outcome, failure
+from kitbuild.checks import benchdnn_perf, program
+from kitbuild.checks.outcome import MEAN, Findings, Outcome, failure
 from kitbuild.checks.output import Output, Search
-from kitbuild.core.report import counted
+from kitbuild.core.report import abbreviated, counted
 from kitbuild.recipe.model import Benchdnn, BenchdnnCheck
 from kitbuild.runtime.context import StepContext
 
@@ -89,19 +90,55 @@ class BenchdnnKind(program.ProgramKind[BenchdnnCheck]):
     """
 
     def run(self, check: BenchdnnCheck, kit: Path, context: StepContext) -> Outcome:
-        wanted = check.benchdnn
-        path = kit / wanted.program
-        if not path.is_file():
-            return failure(f"the kit has no program {wanted.program}")
-        if not os.access(path, os.X_OK):
-            return failure(f"{wanted.program} is not executable")
-        findings = Findings()
-        # Use a shell, so that a program that cannot start gives an exit status and a line in the log.
-        argv = ["bash", "-c", 'exec "$@"', "benchdnn", *context.runner, str(path), "-v5", *wanted.args]
-        cwd = context.cwd if check.directory else path.parent  # where its inputs/ are
-        read = partial(_evaluate, wanted, context, findings)
-        program.run(check, kit, context, argv, findings, subject="benchdnn", cwd=cwd, read=read)
-        return findings.outcome()
+        return _run(check, kit, ["-v5", *check.benchdnn.args], _evaluate, context)
+
+    def timing(self, check: BenchdnnCheck, kit: Path) -> Callable[[StepContext], Outcome] | None:
+        if not check.benchdnn.perf:
+            return None
+        # `expect`, `calls` and the like are about the first run.
+        bare = BenchdnnCheck(benchdnn=check.benchdnn, directory=check.directory, timeout=check.timeout)
+        return partial(_run, bare, kit, ["--mode=P", *check.benchdnn.perf], _evaluate_timing)
+
+
+def _run(
+    check: BenchdnnCheck,
+    kit: Path,
+    args: Sequence[str],
+    evaluate: Callable[[Benchdnn, StepContext, Findings, Output], None],
+    context: StepContext,
+) -> Outcome:
+    wanted = check.benchdnn
+    path = kit / wanted.program
+    if not path.is_file():
+        return failure(f"the kit has no program {wanted.program}")
+    if not os.access(path, os.X_OK):
+        return failure(f"{wanted.program} is not executable")
+    findings = Findings()
+    # Use a shell, so that a program that cannot start gives an exit status and a line in the log.
+    argv = ["bash", "-c", 'exec "$@"', "benchdnn", *context.runner, str(path), *args]
+    cwd = context.cwd if check.directory else path.parent  # where its inputs/ are
+    read = partial(evaluate, wanted, context, findings)
+    program.run(check, kit, context, argv, findings, subject="benchdnn", cwd=cwd, read=read)
+    return findings.outcome()
+
+
+def _evaluate_timing(wanted: Benchdnn, context: StepContext, findings: Findings, output: Output) -> None:
+    parsed = BenchdnnOutput(output.lines(context.deadline))
+    problems, timed = _failed_cases(parsed), []
+    try:
+        timed = benchdnn_perf.timed_problems(output.lines(context.deadline), wanted.perf)
+    except benchdnn_perf.UnusableTemplate as error:
+        problems.append(f"{error}; remove --perf-template from `perf`")
+    if skipped := [each.name for each in timed if not each.speed]:
+        problems.append(f"benchdnn could not time {abbreviated(skipped)}")
+    elif not timed:
+        problems.append("benchdnn timed no problem")
+    _add_problems(findings, problems, parsed)
+    if not findings.problems:
+        speeds = {each.name: each.speed for each in timed}
+        findings.figures = {**speeds, MEAN: float(f"{geometric_mean(speeds.values()):.6g}")}
+        findings.details["timed"] = {each.name: each.implementation for each in timed}
+        findings.proved.append(f"{counted(len(speeds), 'problem')} timed")
 
 
 def _evaluate(wanted: Benchdnn, context: StepContext, findings: Findings, output: Output) -> None:
@@ -113,14 +150,17 @@ def _evaluate(wanted: Benchdnn, context: StepContext, findings: Findings, output
     findings.proved.insert(
         0, _format_counts(counts) + (f" ({', '.join(implementations)})" if implementations else "")
     )
-    problems = _problems(wanted, parsed, context)
+    _add_problems(findings, _problems(wanted, parsed, context), parsed)
+
+
+def _add_problems(findings: Findings, problems: list[str], parsed: BenchdnnOutput) -> None:
     # Failed cases explain exit status 1. Without a summary, the exit status comes first.
-    findings.problems = problems + findings.problems if counts else findings.problems + problems
+    findings.problems = problems + findings.problems if parsed.counts else findings.problems + problems
     if findings.problems and parsed.first_error:
         findings.problems[0] += f" ({parsed.first_error})"
 
 
-def _problems(wanted: Benchdnn, parsed: BenchdnnOutput, context: StepContext) -> list[str]:
+def _failed_cases(parsed: BenchdnnOutput) -> list[str]:
     counts, failing = parsed.counts, list(parsed.failing)
     problems = []
     if not counts:
@@ -130,6 +170,11 @@ def _problems(wanted: Benchdnn, parsed: BenchdnnOutput, context: StepContext) ->
     problems += failing[:_MAX_SHOWN]
     if len(failing) > _MAX_SHOWN:
         problems.append("the log has the other failing cases")
+    return problems
+
+
+def _problems(wanted: Benchdnn, parsed: BenchdnnOutput, context: StepContext) -> list[str]:
+    counts, problems = parsed.counts, _failed_cases(parsed)
     if modes := parsed.unchecked_modes(wanted.args):
         problems.append(f"benchdnn ran with --mode={modes[0]}, which compares no results; use C or CP")
     if problems:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
@@ -29,3 +30,14 @@ class CheckKind(CommandKind[C], ABC):
     @abstractmethod
     def run(self, check: C, kit: Path, context: StepContext) -> Outcome:
         """Runs the check. It must not write into the kit."""
+
+    def timing(self, check: C, kit: Path) -> Callable[[StepContext], Outcome] | None:
+        """A separate run that only gives figures. It starts after all checks of the kit have passed."""
+        return None
+
+    def prints_figures(self, check: C) -> bool:
+        """Whether `run` gives figures."""
+        return False
+
+    def lower_is_better(self, check: C, figure: str) -> bool:
+        return False

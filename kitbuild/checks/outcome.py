@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Union
 
 import msgspec
 
+MEAN = "geometric mean"  # the name of the figure that sums up a timing's other figures
+
 
 class Outcome(NamedTuple):
     """The value that a check's implementation returns."""

@@ -37,6 +37,12 @@ class ProgramKind(CheckKind[P], ABC):
         if check.calls:
             calls.install_probe(kit, context)
 
+    def prints_figures(self, check: P) -> bool:
+        return bool(check.figures)
+
+    def lower_is_better(self, check: P, figure: str) -> bool:
+        return figure in check.figures and check.figure(figure).better == "lower"
+
 
 def run(
     check: ProgramCheck,
@@ -79,7 +85,7 @@ def describe_exit(ended: ExitStatus, timeout: float | None) -> str:
 
 
 def _check_output(check: ProgramCheck, output: Output, context: StepContext, findings: Findings) -> None:
-    figures = {name: Search(expression, "last") for name, expression in check.figures.items()}
+    figures = {name: Search(check.figure(name).match, "last") for name in check.figures}
     found = output.search([*map(Search, (*check.expect, *check.reject)), *figures.values()], context.deadline)
     for expression in check.expect:
         if match := found[Search(expression)]:

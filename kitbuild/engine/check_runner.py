@@ -30,20 +30,40 @@ _MAX_PROBLEMS_SHOWN = 20  # per check
 class CheckRunner:
     """Runs the checks of the launcher's plan on the files in `kit`."""
 
-    def __init__(self, launcher: Launcher, kit: Path, logs: Path, reporter: Reporter) -> None:
+    def __init__(
+        self, launcher: Launcher, kit: Path, logs: Path, reporter: Reporter, *, traces_loads: bool = True
+    ) -> None:
         self._launcher, self._kit, self._logs, self._reporter = launcher, kit, logs, reporter
+        self._traces_loads = traces_loads and launcher.traces_loads
         self.checks = [bind(check, launcher.values) for check in launcher.plan.recipe.verify]
+        self.names = checks.names(launcher.plan.recipe.verify)
         self.loads: list[loads.Load] = []  # by the checks that have run
         for old in logs.glob("check-*.log"):
             old.unlink()
 
     def run_all(self) -> list[CheckResult]:
-        """Runs every check, also after one has failed."""
-        names = checks.names(self._launcher.plan.recipe.verify)
-        return [
-            self.run(number, name, check.kind, partial(checks.kind_of(check).run, check, self._kit), check)
-            for number, (name, check) in enumerate(zip(names, self.checks), 1)
-        ]
+        """Runs every check, also after one has failed. Only a kit that passes them all is timed."""
+        results = [self._check(index) for index in range(len(self.checks))]
+        if all(each.passed for each in results):
+            return [_joined(result, self._timing(index)) for index, result in enumerate(results)]
+        return results
+
+    def measure(self, name: str) -> list[CheckResult]:
+        """Runs only those parts of a check that give figures."""
+        index = self.names.index(name)
+        check = self.checks[index]
+        printed = self._check(index) if checks.kind_of(check).prints_figures(check) else None
+        return list(filter(None, [printed, self._timing(index)]))
+
+    def _check(self, index: int) -> CheckResult:
+        check = self.checks[index]
+        action = partial(checks.kind_of(check).run, check, self._kit)
+        return self.run(index + 1, self.names[index], check.kind, action, check)
+
+    def _timing(self, index: int) -> CheckResult | None:
+        check, number = self.checks[index], len(self.checks) + index + 1
+        action = checks.kind_of(check).timing(check, self._kit)
+        return self.run(number, f"{self.names[index]}, timing", check.kind, action, check) if action else None
 
     def run(
         self, number: int, name: str, kind: str, action: Callable[[StepContext], Outcome], command: Command
@@ -55,7 +75,7 @@ class CheckRunner:
             context = launcher.context(command, cwd, log, task)
             if command.directory and not cwd.is_dir():
                 outcome = failure(f"the kit has no directory '{command.directory}'")
-            elif launcher.traces_loads:
+            elif self._traces_loads:
                 trace = fresh_dir(launcher.directory / "loads")
                 outcome = action(replace(context, env={**context.env, **loads.trace_env(trace)}))
                 self.loads += sorted(set(loads.read_trace(trace, name, self._kit, launcher.directory)))
@@ -83,3 +103,16 @@ class CheckRunner:
             lines.append(f"  {result.name}: {result.summary}")
             lines += [f"      {problem}" for problem in result.problems[1:_MAX_PROBLEMS_SHOWN]]
         raise VerifyError("\n".join([*lines, *(f"  {problem}" for problem in problems)]), hint, **details)
+
+
+def _joined(result: CheckResult, timing: CheckResult | None) -> CheckResult:
+    if not timing:
+        return result
+    return msgspec.structs.replace(
+        timing,
+        name=result.name,
+        summary=f"{result.summary}; {timing.summary}" if timing.passed else timing.summary,
+        details={**result.details, **timing.details},
+        figures={**result.figures, **timing.figures},
+        seconds=round(result.seconds + timing.seconds, 3),
+    )

@@ -532,13 +532,24 @@ class Call(Entry, frozen=True, kw_only=True):
     origin: Literal["anywhere", "kit"] = field(default="anywhere", name="from")
 
 
+class Figure(Part, frozen=True, kw_only=True):
+    """An entry of `figures` in its long form."""
+
+    match: Regex
+    better: Literal["higher", "lower"] = "higher"
+
+
 class ProgramCheck(Check, frozen=True, kw_only=True):
     """A check that runs a program."""
 
     expect: list[Regex] = []
     reject: list[Regex] = []
     calls: list[Call] = []
-    figures: dict[str, Regex] = {}  # name -> regular expression that captures a speed; higher is better
+    figures: dict[str, Union[Regex, Figure]] = {}
+
+    def figure(self, name: str) -> Figure:
+        written = self.figures[name]
+        return written if isinstance(written, Figure) else Figure(match=written)
 
 
 class RunCheck(ProgramCheck, frozen=True, kw_only=True):
@@ -555,6 +566,7 @@ class Benchdnn(Part, frozen=True, kw_only=True):
     args: list[str]
     min_passed: Positive = 1
     implementation: Regex = ""
+    perf: list[Conditional] = []  # the arguments of a second run, which times its problems
 
 
 class BenchdnnCheck(ProgramCheck, frozen=True, kw_only=True):

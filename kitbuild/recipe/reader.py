@@ -102,6 +102,7 @@ def alternatives(kind: Any) -> list[Any]:
 
 def has_shape_of(node: YamlNode, kind: Any) -> bool:
     """Whether the node is a text, a list or a mapping, as the type is."""
+    kind = get_args(kind)[0] if get_origin(kind) is Annotated else kind
     return type(node.value) is (dict if is_part(kind) else get_origin(kind) or kind)
 
 
@@ -137,6 +138,11 @@ def scripts_in(part: Part) -> list[str]:
         elif field.type == Script and value:
             found.append(value)
     return found
+
+
+def seconds_in(text: str) -> float | None:
+    duration = DURATION.fullmatch(text)
+    return float(duration[1]) * _SECONDS[duration[2]] if duration else None
 
 
 def _shape(node: YamlNode) -> str:
@@ -221,10 +227,9 @@ def _convert(node: YamlNode, text: str, kind: Any, meta: Meta | None, scope: Sco
             raise invalid("true or false")
         return text.lower() in TRUE
     elif type_tag(meta) == "duration":
-        duration = DURATION.fullmatch(text)
-        if not duration or not float(duration[1]):
+        if not (seconds := seconds_in(text)):
             raise invalid("a time such as 90s, 15m or 2h")
-        return float(duration[1]) * _SECONDS[duration[2]]
+        return seconds
     elif kind in (int, float):
         minimum = meta.ge if meta and meta.ge else 0
         digits = r"[0-9]{1,18}" if kind is int else r"[0-9]+(\.[0-9]+)?"

@@ -2,7 +2,7 @@ format: 1
 name: onednn-kdnn
 version: 3.1.0
 summary: oneDNN 3.4 on Kunpeng's KDNN and the Arm Compute Library, through the vendor's adapter
-extends: [parts/kdnn-host, parts/gcc-toolset]
+extends: [parts/kdnn-host, parts/gcc-toolset, parts/dnnl-speed]
 
 options:
   compiler:

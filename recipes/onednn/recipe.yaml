@@ -2,7 +2,7 @@ format: 1
 name: onednn
 version: &version 3.7.2
 summary: Upstream oneDNN with benchdnn, on its own kernels, OpenBLAS or the Arm Compute Library
-extends: parts/cxx
+extends: [parts/cxx, parts/dnnl-speed]
 
 options:
   blas:
@@ -24,6 +24,7 @@ options:
     find: ["${acl}/build", "${acl}/lib"]
 
 variables:
+  independent_reference: --fast-ref=false
   # Upstream's CMake files name OpenBLAS and ACL without finding them, so no program could be linked with those.
   replace_cmake_files: {by: acl, values: {"": "${links_blas}"}, default: true}
 

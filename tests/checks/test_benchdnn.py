@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+import kitbuild
+from kitbuild import checks
 from kitbuild.recipe.model import Benchdnn, BenchdnnCheck
 from tests.support import write
 
@@ -155,3 +157,69 @@ def test_an_implementation_is_matched_although_the_log_masks_it(harness):
     check = replay(harness, case("kdnn:gemm") + "tests:1 passed:1\n", implementation="^kdnn:gemm$")
     harness.passes(check, variables={"token": "kdnn"})
     assert "kdnn" not in harness.log.read_text()
+
+
+def timing(harness, text, status=0, perf=("--matmul", "--stag=ab")):
+    check = replay(harness, text, status, perf=list(perf))
+    return checks.kind_of(check).timing(check, harness.kit)(harness.context())
+
+
+def test_perf_gives_a_figure_for_each_problem(harness):
+    assert timing(harness, sample("perf")).figures == {
+        "64x64:64x64": 107.374,
+        "256x256:256x256": 219.551,
+        "512x512:512x512": 213.497,
+        "geometric mean": pytest.approx((107.374 * 219.551 * 213.497) ** (1 / 3), abs=0.001),
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "problem", "gflops", "figure"),
+    [
+        ('"bert:qkv*3"', '--matmul --stag=ab 8x8:8x8_n"bert:qkv*3"', 5, {"bert:qkv*3 8x8:8x8": 5}),
+        ("mine", "--conv --skip-impl=a,b ic16ih13nmine", 5, {"mine ic16ih13": 5}),
+        ("", "--matmul --dt=u8:s8:s32 --stag=ba 8x8:8x8", 5, {"8x8:8x8 --dt=u8:s8:s32 --stag=ba": 5}),
+        ("", "--reorder 8x8", 0, {"8x8": 4000}),
+    ],
+)
+def test_the_name_and_unit_of_a_problem(harness, name, problem, gflops, figure):
+    line = f"perf,cpu,jit:any,{name},--mode=P {problem},1,1,0.25,{gflops},1,1"
+    template, _, *end = sample("perf-wrong-gemm").splitlines()
+    outcome = timing(harness, "\n".join([template, line, *end]))
+    assert outcome.figures == {**figure, "geometric mean": max(figure.values())}
+    assert outcome.details["timed"] == dict.fromkeys(figure, "jit:any")
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        (sample("perf").replace("0.152832,219.551", "0,0"), "could not time 256x256:256x256"),
+        (sample("perf").replace("%-time%", "%0time%"), "template lacks %-time%"),
+        (sample("perf").partition("tests:")[0], "did not finish"),
+        (sample("all-passed"), "timed no problem"),
+        (sample("unimplemented"), "failing cases"),
+    ],
+)
+def test_a_timing_that_is_not_whole_gives_no_figures(harness, text, problem):
+    outcome = timing(harness, text)
+    assert (outcome.passed, outcome.figures) == (False, {}) and problem in outcome.summary
+
+
+def test_only_a_kit_that_passed_every_check_is_timed(project):
+    program = "#!/bin/sh\ncase $1 in --mode=P) cat perf.txt;; *) cat all-passed.txt;; esac\n"
+    files = {"benchdnn": program, "perf.txt": sample("perf"), "all-passed.txt": sample("all-passed")}
+    write(project.root / "recipes/demo/tests", files)
+    project.recipe("""
+        options: {later: {default: "true"}}
+        sources: {tests: {path: tests}}
+        artifacts: [{copy: tests}]
+        verify:
+          - {benchdnn: {program: tests/benchdnn, args: --matmul, perf: --matmul}, expect: PASSED}
+          - run: $later
+    """)
+    first, _ = kitbuild.build("demo", project=project.root)["checks"]
+    assert (len(first["figures"]), first["details"]["counts"]["passed"]) == (4, 9)
+    assert first["summary"].endswith("; 3 problems timed")
+    with pytest.raises(kitbuild.KitbuildError) as caught:
+        kitbuild.build("demo", project=project.root, options={"later": "false"})
+    assert [each["figures"] for each in caught.value.details["checks"]] == [{}, {}]

@@ -8,6 +8,8 @@
 
 #include "oneapi/dnnl/dnnl.h"
 
+static bool own_template = false;
+
 static bool Passes(const char *problem, bool timed) {
   int m = 8, k = 8, n = 8;
   std::sscanf(problem, "%dx%d:%*dx%d", &m, &k, &n);
@@ -15,7 +17,10 @@ static bool Passes(const char *problem, bool timed) {
   const auto start = std::chrono::steady_clock::now();
   const char *name = dnnl_matmul_primitive_desc_create(a.data(), b.data(), c.data(), m, k, n);
   const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
-  if (timed) std::printf("gflops,%g\n", 2.0 * m * k * n / time.count());
+  const double gflops = 2.0 * m * k * n / time.count();
+  if (timed && own_template) std::printf("gflops,%g\n", gflops);
+  if (timed && !own_template)
+    std::printf("Output template: perf,%%prb%%,%%-time%%,%%-Gflops%%\nperf,%s,%g,%g\n", problem, time.count() / 1e6, gflops);
   std::printf("create: %s\noneDNN implementation: %s\n", problem, name);
   return timed || c == std::vector<float>(m * n, 6.0f * k);
 }
@@ -26,6 +31,7 @@ int main(int count, char **arguments) {
   for (int i = 1; i < count; ++i) {
     const char *word = arguments[i];
     if (!std::strcmp(word, "--mode=P")) timed = true;
+    if (!std::strncmp(word, "--perf-template=", 16)) own_template = true;
     if (!std::strcmp(word, "--wtag=ab,ba")) layouts = 2;
     if (!std::strncmp(word, "--batch=", 8)) {
       static char problem[64];
