@@ -67,6 +67,7 @@ Jobs = Annotated[
 Offline = Annotated[bool, typer.Option("--offline", help="Fetch nothing; use only the cache.")]
 Locked = Annotated[bool, typer.Option("--locked", help="Require a pin for every source, and an exact kit.")]
 Sandbox = Annotated[bool, typer.Option("--sandbox", help="Run steps with a read-only host and no network.")]
+NoCcache = Annotated[bool, typer.Option("--no-ccache", help="Use neither ccache nor Bazel's action caches.")]
 Verbose = Annotated[bool, typer.Option("-v", "--verbose", help="Show the output of steps and checks.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, also on failure.")]
 Directory = Annotated[
@@ -109,6 +110,15 @@ def pairs(flag: str, given: Optional[list[str]]) -> dict[str, str]:
         if not name or not equals or (not value and flag not in ("-o", "--env")):
             raise UsageError(f"{flag} takes NAME=VALUE, not '{text}'", "Write it with = and no spaces.")
         found[name] = value
+    return found
+
+
+def seconds(flag: str, text: Optional[str]) -> Optional[float]:
+    from kitbuild.recipe.reader import seconds_in
+
+    found = None if text is None else seconds_in(text)
+    if text is not None and not found:
+        raise UsageError(f"{flag} takes a time, not '{text}'", "Write it like 90s, 15m or 2h.")
     return found
 
 

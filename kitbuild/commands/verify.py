@@ -26,7 +26,8 @@ from kitbuild.host import requirements
 from kitbuild.host.toolchain import Toolchain
 from kitbuild.kit.kit import Kit
 from kitbuild.kit.manifest import SBOM, NotAKit
-from kitbuild.recipe.model import Cpu, CpuRequirement
+from kitbuild.recipe.model import Cpu, CpuRequirement, Requirement
+from kitbuild.recipe.plan import Plan
 
 
 def verify(path: Path, reporter: Reporter, options: Mapping[str, str], waive: Sequence[str] = ()) -> Report:
@@ -41,10 +42,12 @@ def verify(path: Path, reporter: Reporter, options: Mapping[str, str], waive: Se
     with reporter.task("compare the files with the manifest") as task:
         task.outcome = counted(len(manifest.files), "file")
         kit.require_intact()
-    with _temporary_dirs() as (scratch, logs):
-        outcome = _run_checks(
-            kit, Request(manifest.name, options=options, waive=waive), scratch, logs, reporter
-        )
+    with on_this_host(kit, reporter, options, waive) as (verifier, hint):
+        outcome = {
+            "checks": verifier.run(hint),
+            "checks_not_run": checks.left_out(verifier.plan),
+            "audit": AuditRecord(verifier.plan.recipe.audit.allow, verifier.findings),
+        }
     if manifest.verification.without_masked_figures() != manifest.verification.recipe:
         reporter.warn("a figure was skipped, because kitbuild 0.1.0 masked it; build the kit again to get it")
     for caveat in manifest.caveats():
@@ -59,8 +62,29 @@ def verify(path: Path, reporter: Reporter, options: Mapping[str, str], waive: Se
     }
 
 
-def _run_checks(kit: Kit, request: Request, scratch: Path, logs: Path, reporter: Reporter) -> Report:
-    plan = kit.manifest.verification.with_scripts(kit.plan(request.options), scratch / "recipe")
+@contextmanager
+def on_this_host(
+    kit: Kit, reporter: Reporter, options: Mapping[str, str], waive: Sequence[str]
+) -> Iterator[tuple[Verifier, str]]:
+    """Yields the kit's verifier and the hint for a failed check. Raises if this host cannot run the kit."""
+    request = Request(kit.manifest.name, options=options, waive=waive)
+    with _temporary_dirs() as (scratch, logs):
+        plan = kit.manifest.verification.with_scripts(kit.plan(options), scratch / "recipe")
+        toolchain, hint = _toolchain(plan)
+        cache = Cache.default()  # it may contain wheels that the checks need
+        if not os.access(cache.tag, os.W_OK):
+            cache = Cache(scratch / "cache")
+        with cache.in_use():
+            host = HostInfo(toolchain, cache, _requirements(kit, toolchain), waive)
+            requirements.require_all(host.findings, f"the kit {kit.manifest.name}")
+            launcher = HostLauncher(host, request, scratch, out=kit.path, work=None)
+            verifier = Verifier(launcher, kit.path, logs, reporter)
+            if not toolchain.is_cross and "library" not in waive:  # an emulator may have other libraries
+                verifier.require_floor()
+            yield verifier, hint
+
+
+def _toolchain(plan: Plan) -> tuple[Toolchain, str]:
     # Build-only dependencies may be missing here. That is not an error, but may explain a failed check.
     toolchain = Toolchain(plan._replace(missing_paths=[]))
     causes = [f"{each.script} could not be sourced: {why}." for each, why in toolchain.failed_activations]
@@ -75,31 +99,15 @@ def _run_checks(kit: Kit, request: Request, scratch: Path, logs: Path, reporter:
         if value == MASK
     ]
     hint = " ".join(causes) or "The files are intact; compare this host with the manifest's `host_libraries`."
-    cache = Cache.default()  # it may contain wheels that the checks need
-    if not os.access(cache.tag, os.W_OK):
-        cache = Cache(scratch / "cache")
-    with cache.in_use():
-        needs, allowed, tuning = (
-            verify_requirements(toolchain),
-            plan.recipe.audit.allow,
-            kit.manifest.floor.processor,
-        )
-        if tuning and "floor" not in allowed:
-            why = (
-                f"The kit was tuned to another processor: {tuning.name}. --waive cpu runs the checks anyway."
-            )
-            needs.append(CpuRequirement(cpu=Cpu(flags=tuning.flags), hint=why))
-        host = HostInfo(toolchain, cache, needs, request.waive)
-        requirements.require_all(host.findings, f"the kit {kit.manifest.name}")
-        launcher = HostLauncher(host, request, scratch, out=kit.path, work=None)
-        verifier = Verifier(launcher, kit.path, logs, reporter)
-        if not toolchain.is_cross and "library" not in request.waive:  # an emulator may have other libraries
-            verifier.require_floor()
-        return {
-            "checks": verifier.run(hint),
-            "checks_not_run": checks.left_out(plan),
-            "audit": AuditRecord(allowed, verifier.findings),
-        }
+    return toolchain, hint
+
+
+def _requirements(kit: Kit, toolchain: Toolchain) -> list[Requirement]:
+    needs, tuning = verify_requirements(toolchain), kit.manifest.floor.processor
+    if tuning and "floor" not in toolchain.plan.recipe.audit.allow:
+        why = f"The kit was tuned to another processor: {tuning.name}. --waive cpu runs the checks anyway."
+        needs.append(CpuRequirement(cpu=Cpu(flags=tuning.flags), hint=why))
+    return needs
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Renders Jinja templates. HTML templates escape every value."""
+"""Renders Jinja templates. HTML templates escape every value, and extend page.html."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ def render(template: Path, filters: Mapping[str, Callable[..., str]], /, **value
     import jinja2
 
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(template.parent),
+        loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]),
         autoescape=template.suffix == ".html",
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +36,7 @@ class Verifier:
         self._launcher, self._kit, self._logs, self._reporter = launcher, kit, logs, reporter
         self._runner = CheckRunner(launcher, kit, logs, reporter)
         self._build_paths = BuildPaths(launcher.cache)
+        self.plan = launcher.plan
         self.findings: list[Finding] = []
 
     def complete_kit(self, build_paths: BuildPaths) -> None:
@@ -59,20 +61,24 @@ class Verifier:
                 "Build the kit on this host or an older one. --waive library runs the checks anyway.",
             )
 
-    def run(self, hint: str) -> list[CheckResult]:
-        """Raises unless the kit passes."""
+    def run(self, hint: str, rules: Collection[str] | None = None) -> list[CheckResult]:
+        """Raises unless the kit passes its checks, and the audit or only these `rules` of it."""
         before = self._stamps()
         results = self._runner.run_all()
         if touched := sorted({path for path, _ in before.items() ^ self._stamps().items()}):
             problem = f"a check wrote into the kit ({abbreviated(touched)}); use its current directory"
             return self._runner.require_passed(results, hint, [problem])
-        self.findings += self._auditor.findings(self._surroundings())
+        self.findings += self._auditor.findings(self._surroundings(), rules)
         for line in described(self.findings, "warning"):
             self._reporter.warn(line)
         errors = described(self.findings, "error")
         if errors:
             hint += " To accept what the audit found, add `audit: {allow: [RULE]}` to the recipe."
         return self._runner.require_passed(results, hint, errors)
+
+    def silent_runner(self) -> CheckRunner:
+        """A runner for repeated measurements. It does not trace the loader, which would cost time."""
+        return CheckRunner(self._launcher, self._kit, self._logs, Reporter(), traces_loads=False)
 
     def host_libraries(self) -> list[HostLibrary]:
         parts, loader = self._auditor.parts, self._surroundings().loader
@@ -85,7 +91,7 @@ class Verifier:
 
     @cached_property
     def _auditor(self) -> Auditor:
-        plan = self._launcher.plan
+        plan = self.plan
         return Auditor(self._kit, self._launcher.directory / "audit", plan.arch, plan.recipe.audit.allow)
 
     def _surroundings(self) -> Surroundings:

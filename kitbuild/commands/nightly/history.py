@@ -6,6 +6,7 @@ from typing import Any, Literal, Optional
 
 import msgspec
 
+from kitbuild.commands.compare.inputs import BuildInputs, InputChange
 from kitbuild.core.redaction import redacted
 
 FORMAT = 1
@@ -21,52 +22,6 @@ class _Record(msgspec.Struct, kw_only=True):
     def to_data(self) -> Any:
         """The record as JSON data, with credentials redacted."""
         return redacted(msgspec.to_builtins(self))
-
-
-class SourceState(_Record, kw_only=True):
-    """The version of a source that a build used."""
-
-    id: str
-    kind: str
-    commit: str = ""
-    version: str = ""
-    sha256: str = ""
-
-
-class ToolState(_Record, kw_only=True):
-    """The version and checksum of a tool that a build used."""
-
-    version: str
-    sha256: str
-
-
-class BuildInputs(_Record, kw_only=True):
-    """The inputs of a build, whether or not it succeeded."""
-
-    sources: dict[str, SourceState] = {}
-    patches: list[tuple[str, str]] = []  # name and cache key, in order
-    tools: dict[str, ToolState] = {}
-    options: dict[str, str] = {}
-    others: dict[str, str] = {}  # the cache key of each step, copy and host file, by its label
-
-
-class UpstreamCommit(_Record, kw_only=True):
-    """One new commit of a git source."""
-
-    id: str
-    subject: str
-
-
-class InputChange(_Record, kw_only=True):
-    """One input that changed since the last successful build."""
-
-    kind: Literal["source", "patch", "tool", "option", "other"]
-    name: str
-    text: str
-    old: Optional[str] = None
-    new: Optional[str] = None
-    commits: list[UpstreamCommit] = []  # the newest first
-    commit_count: Optional[int] = None
 
 
 class Failure(_Record, kw_only=True):

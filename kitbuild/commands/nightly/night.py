@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from kitbuild.commands.nightly import changes, junit, one_build, page, slurm, speeds, webhook
+from kitbuild.commands.compare import inputs
+from kitbuild.commands.nightly import junit, one_build, page, slurm, speeds, webhook
 from kitbuild.commands.nightly.history import Night, Result
 from kitbuild.commands.nightly.matrix import Matrix, Variant
 from kitbuild.commands.nightly.one_build import BuildSpec
@@ -116,7 +117,7 @@ class _Run:
         if good := build_history.last_good:
             result.last_good = good.night
             if good.ingredients and result.ingredients and result.key != good.key:
-                result.changes = changes.between(good.ingredients, result.ingredients)
+                result.changes = inputs.between(good.ingredients, result.ingredients)
         result.regressions = speeds.regressions(
             result, build_history, self._matrix.settings.speed.threshold_percent
         )

@@ -15,8 +15,8 @@ from typing import Any, Optional
 import msgspec
 
 from kitbuild.checks.outcome import CheckResult
+from kitbuild.commands.compare.inputs import of_build
 from kitbuild.commands.nightly import report_dir
-from kitbuild.commands.nightly.changes import build_inputs_of
 from kitbuild.commands.nightly.history import Failure, Result
 from kitbuild.commands.nightly.matrix import Variant
 from kitbuild.core.errors import KitbuildError, UsageError
@@ -117,7 +117,7 @@ def append_log(log: Path, text: str, other_log: str | Path | None = None) -> Non
 def _build(spec: BuildSpec, job: Job, result: Result) -> None:
     build = Build(job)
     inputs = build.inputs()
-    result.ingredients = build_inputs_of(build, inputs)
+    result.ingredients = of_build(build, inputs)
     for kit in spec.kits:
         present = _intact_kit(job, Path(spec.directory, kit))
         if present and present.manifest.key == inputs.kit_key:

@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from kitbuild.commands.nightly.history import InputChange, UpstreamCommit
+from kitbuild.commands.compare.inputs import InputChange, UpstreamCommit
 from kitbuild.commands.nightly.matrix import Variant
 from kitbuild.core import git
 from kitbuild.core.errors import KitbuildError

@@ -1,0 +1,78 @@
+"""A kit whose checks run on this host, so that it can be measured."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import msgspec
+
+from kitbuild import checks
+from kitbuild.checks.outcome import CheckResult
+from kitbuild.commands.compare.rounds import Better, Key
+from kitbuild.commands.verify import on_this_host
+from kitbuild.core.errors import VerifyError
+from kitbuild.core.events import Reporter
+from kitbuild.engine.check_runner import CheckRunner
+from kitbuild.engine.verifier import Verifier
+from kitbuild.kit.kit import Kit
+
+AUDIT = "the audit"  # stands for a check in results
+
+
+class RunningKit:
+    """The constructor runs all checks once, which also warms the caches for the timed rounds."""
+
+    def __init__(self, verifier: Verifier, timer: CheckRunner) -> None:
+        self._timer = timer
+        self.failures: dict[str, str] = {}  # the first problem of each failed check
+        try:
+            # Of the audit, only this rule matters here: the figures must be of the kit's own libraries.
+            self._results = verifier.run("", rules=["identity"])
+        except VerifyError as error:
+            self._results = msgspec.convert(error.details["checks"], list[CheckResult])
+            self._note_failures(self._results)
+            self.failures = self.failures or {AUDIT: error.message.splitlines()[1].strip()}
+
+    @property
+    def outcomes(self) -> dict[str, str]:
+        return {**{each.name: "passed" for each in self._results}, **dict.fromkeys(self.failures, "failed")}
+
+    @property
+    def figures(self) -> dict[Key, Better]:
+        return {
+            (result.name, name): "lower" if checks.kind_of(check).lower_is_better(check, name) else "higher"
+            for check, result in zip(self._timer.checks, self._results)
+            for name in result.figures
+        }
+
+    @property
+    def problem(self) -> str:
+        """Completes "the kit ...", or is empty."""
+        return next((f"failed the check '{name}': {why}" for name, why in self.failures.items()), "")
+
+    def measure(self, check: str) -> dict[str, float] | None:
+        results = [msgspec.structs.replace(each, name=check) for each in self._timer.measure(check)]
+        self._note_failures(results)
+        return (
+            None
+            if self.failures
+            else {name: value for each in results for name, value in each.figures.items()}
+        )
+
+    def _note_failures(self, results: Sequence[CheckResult]) -> None:
+        self.failures.update({each.name: each.summary for each in results if not each.passed})
+
+
+@contextmanager
+def running(
+    kit: Kit, label: str, reporter: Reporter, options: Mapping[str, str], waive: Sequence[str]
+) -> Iterator[RunningKit]:
+    """Raises HostError if the kit cannot run here. It takes only those `options` that the kit has."""
+    own = {name: value for name, value in options.items() if name in option_names(kit)}
+    with on_this_host(kit, reporter.with_fields(kit=label), own, waive) as (verifier, _):
+        yield RunningKit(verifier, verifier.silent_runner())
+
+
+def option_names(kit: Kit) -> set[str]:
+    return set(kit.manifest.verification.recipe.get("options") or ())
