@@ -2,10 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 # xdist would start the files with the fewest tests last, and some of those are the slowest.
-PYTEST := PATH="$(BIN):$$PATH" "$(BIN)/python" -m pytest -n auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
+# The tests start kitbuild thousands of times. Under PYTHONDONTWRITEBYTECODE, each would compile it again.
+PYTEST := "$(BIN)/python" -m compileall -q kitbuild && \
+	PATH="$(BIN):$$PATH" "$(BIN)/python" -m pytest -n auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
 INTEGRATION := tests/recipes/test_tensorflow_kdnn.py tests/recipes/test_onednn_kdnn.py \
-	tests/steps tests/bundle/test_bazel.py tests/contracts tests/checks/test_calls.py tests/image/test_containers.py
+	tests/bisect tests/steps tests/bundle/test_bazel.py tests/contracts tests/checks/test_calls.py tests/image/test_containers.py
 
 .PHONY: demo test test-quick test-integration test-full lint bench docs
 

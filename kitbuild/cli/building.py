@@ -14,6 +14,7 @@ from kitbuild.cli.common import (
     Env,
     Jobs,
     Locked,
+    NoCcache,
     Offline,
     Options,
     Patches,
@@ -61,9 +62,7 @@ def build(
     bundle: Annotated[
         Optional[Path], typer.Option("--bundle", metavar="FILE", help="Use the downloads in this bundle.")
     ] = None,
-    no_ccache: Annotated[
-        bool, typer.Option("--no-ccache", help="Use neither ccache nor Bazel's action caches.")
-    ] = False,
+    no_ccache: NoCcache = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would run, and why.")] = False,
     verbose: Verbose = False,
     as_json: AsJson = False,

@@ -30,6 +30,8 @@ _CLEAN_UP_SECONDS = 12
 _GROUPS = {
     "building": None,
     "recipes": None,
+    "compare": None,
+    "bisect": None,
     "patch": "patch",
     "bundle": None,
     "image": None,

@@ -21,6 +21,7 @@ AREAS = {
     "kits": "finished kits",
     "ccache": "compiler cache",
     "bazel": "Bazel's disk and repository caches",
+    "bisect": "results of unfinished bisections",
     "digests": "saved file checksums",
     "scratch": "temporary directories",
 }

@@ -23,6 +23,7 @@ from kitbuild.core.redaction import MASK, Secrets
 # Every process that a logged command starts inherits this variable, so detached daemons can be found.
 MARK = "KITBUILD_RUN"
 _GRACE_SECONDS = 5.0
+_REPEAT_SECONDS = 30  # an interruption is lost if it comes during a clean-up
 _POLL_SECONDS = 0.1
 # Until it runs its program, a child holds the scripts open that other threads are writing: "Text file busy".
 _STARTING = threading.Lock()
@@ -31,6 +32,10 @@ _interrupt: ContextVar[threading.Event | None] = ContextVar("interrupt", default
 
 class Cancelled(Exception):
     """Another thread asked this work to stop."""
+
+
+class TimeIsUp(KeyboardInterrupt):
+    """Raised by `time_limit`. Work that it interrupts cleans up as it does after Ctrl-C."""
 
 
 class CommandResult(NamedTuple):
@@ -136,6 +141,22 @@ def interruptible(event: threading.Event) -> Iterator[None]:
         yield
     finally:
         _interrupt.reset(token)
+
+
+@contextmanager
+def time_limit(seconds: float | None) -> Iterator[None]:
+    """Interrupts the block with TimeIsUp. Only the main thread can use it."""
+
+    def interrupt(*_: object) -> None:
+        raise TimeIsUp
+
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds or 0, _REPEAT_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
 
 
 def run_logged(

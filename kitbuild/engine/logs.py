@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from kitbuild.core.events import Task
@@ -57,14 +58,33 @@ def output_reader(task: Task) -> Callable[[bytes], None]:
 
 def first_error(log: Path, context: int = 4) -> list[str]:
     """Returns the first error line and the lines after it, or the end of the log if none matches."""
+    with open(log, "rb") as file:
+        for start in _error_offsets(log):
+            file.seek(start)
+            return _lines([file.readline(_CHUNK) for _ in range(context + 1)])
+    return tail(log, context * 2)
+
+
+def error_lines(log: Path, most: int) -> list[str]:
+    with open(log, "rb") as file:
+        lines = []
+        for start in itertools.islice(_error_offsets(log), most):
+            file.seek(start)
+            lines.append(file.readline(_CHUNK))
+    return _lines(lines)
+
+
+def _error_offsets(log: Path) -> Iterator[int]:
+    """Where the lines start that match the best pattern that matches at all."""
     for cause in _CAUSES:
-        pattern = re.compile(cause, re.MULTILINE)
+        pattern, is_found = re.compile(cause, re.MULTILINE), False
         with open(log, "rb") as file:
             while chunk := file.read(_CHUNK) + file.readline(_CHUNK):
-                if match := pattern.search(chunk):
-                    rest = chunk[chunk.rfind(b"\n", 0, match.start()) + 1 :] + file.read(4096)
-                    return _lines(rest.split(b"\n", context + 1)[: context + 1])
-    return tail(log, context * 2)
+                for match in pattern.finditer(chunk):
+                    is_found = True
+                    yield file.tell() - len(chunk) + chunk.rfind(b"\n", 0, match.start()) + 1
+        if is_found:
+            return
 
 
 def tail(log: Path, count: int) -> list[str]:

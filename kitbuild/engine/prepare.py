@@ -153,6 +153,7 @@ class Preparer:
             )
             if not patches:
                 self.job.reporter.warn(f"the series {entry.series} lists no patches")
+            patches = patches[: self.job.own_flags.patch_counts.get(entry.series)]
         elif file := self._host_patch(entry):
             patches = [Patch(file.name, file.read_bytes(), entry.strip, entry.fuzz, entry.keep_modes, file)]
         else:

@@ -42,6 +42,7 @@ class Request:
     patches: Sequence[tuple[str, str]] = ()  # a source's name and a patch file
     env: Mapping[str, str] = field(default_factory=dict)
     use: Mapping[str, str | Path] = field(default_factory=dict)  # a finished kit for a need
+    patch_counts: Mapping[str, int] = field(default_factory=dict)  # apply only so many patches of a series
     also: Sequence[str] = ()  # more recipes to build
     part_of: Request | None = None  # the user's request, if this one is for a need or for one of its recipes
 
@@ -78,6 +79,7 @@ class Request:
             refs=dict(renamed(self.refs.items())),
             env=dict(renamed(self.env.items())),
             use=dict(renamed(self.use.items())),
+            patch_counts=dict(renamed(self.patch_counts.items())),
             patches=renamed(self.patches),
         )
 

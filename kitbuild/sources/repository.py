@@ -39,6 +39,7 @@ _TRANSIENT_ERROR = re.compile(
     r"unable to (access|connect|look up)|Could not read from remote|timed out|early EOF|RPC failed|hung up"
     r"|unexpected disconnect|index-pack"
 )
+_DEEPEN_BY = (128, 1024, 8192)  # commits; after that, the whole history
 _PROGRESS = re.compile(rb"([A-Z][a-z]+ [a-z]+): +\d+% \((\d+)/(\d+)\)")
 
 
@@ -159,6 +160,32 @@ class Repository:
                 self._download_history(address, refs)
 
         self._fetch.try_addresses(self.address, attempt, self.local_copy)
+
+    def deepen(self, good: str, bad: str) -> None:
+        """Fetches history until no commit between the two lacks its parents. Both must be here already."""
+
+        def is_cut() -> bool:
+            shallow = self.directory / "shallow"
+            between = self._run("rev-list", f"{good}..{bad}").stdout.split()
+            return shallow.exists() and not set(shallow.read_bytes().split()).isdisjoint(between)
+
+        def attempt(address: str) -> None:
+            for count in _DEEPEN_BY:
+                if self._download(address, f"--deepen={count}", "--", address, good, bad).status:
+                    break  # some servers accept only the names of refs
+                if not is_cut():
+                    return
+            self._download_history(address)
+
+        if is_cut():
+            self._fetch.progress(0, 0, "fetching more history")
+            with self._fetch.lock_entry(self.directory):
+                self._fetch.try_addresses(self.address, attempt)
+
+    def keep(self, commit: str) -> None:
+        """Records a commit that came with the history as fetched, so that building it needs no network."""
+        with self._fetch.lock_entry(self.directory):
+            self._create_pin_ref(commit)
 
     def write_pack(self, commit: str, ref: str, file: Path) -> Path:
         """Writes the objects of one commit, without its history, and the pack's index beside them."""

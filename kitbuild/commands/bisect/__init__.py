@@ -1,0 +1,1 @@
+"""`kitbuild bisect`: finds the commit or patch that broke a build, or made its kit slower."""

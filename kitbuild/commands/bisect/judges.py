@@ -1,0 +1,181 @@
+"""Decide whether a commit is good or bad: by the way its build fails, or by the speed of its kit."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from contextlib import ExitStack
+
+from msgspec.structs import replace
+
+from kitbuild import checks
+from kitbuild.commands.bisect import causes
+from kitbuild.commands.bisect.git_bisect import Verdict
+from kitbuild.commands.bisect.trials import Builder, Journal, Trial
+from kitbuild.commands.compare import rounds
+from kitbuild.commands.compare.rounds import Figure, Key, Limits
+from kitbuild.commands.compare.running import running
+from kitbuild.core.arch import host_arch
+from kitbuild.core.errors import FlagError, UsageError, spelling_hint
+from kitbuild.core.events import Reporter
+from kitbuild.kit.kit import Kit
+
+
+class Judge(ABC):
+    """Judges the commits of one search. With `exact`, every build is exact."""
+
+    def __init__(self, builder: Builder, journal: Journal, *, exact: bool) -> None:
+        self._builder, self._journal, self._exact = builder, journal, exact
+        self.step: Figure | None = None  # the culprit's speed against its parent's
+
+    @abstractmethod
+    def objection(self, bad: Trial) -> str:
+        """Completes "the bad end ..." if its build does not suit this search. Otherwise empty."""
+
+    @abstractmethod
+    def start(self, good: str, bad: str) -> str:
+        """Learns what the bad end is like, and returns that in words."""
+
+    @abstractmethod
+    def verdict(self, commit: str) -> tuple[Verdict, str]:
+        """Also returns the reason."""
+
+    @abstractmethod
+    def doubt(self, parent: str, culprit: str, *, exact: bool) -> str:
+        """Tests the two on their own. Returns why the culprit is not guilty after all, or nothing."""
+
+    def built(self, commit: str, *, exact: bool = False) -> Trial:
+        exact = exact or self._exact
+        known = self._journal.trials.get(commit)
+        if not known or (exact and not known.exact):
+            self._journal.record(commit, self._builder.build(commit, "trial", exact=exact)[0])
+        return self._journal.trials[commit]
+
+
+class ByFailure(Judge):
+    """A failure like the bad end's is bad, and any other failure is skipped."""
+
+    def objection(self, bad: Trial) -> str:
+        return "" if bad.failure else "builds and passes its checks; for a slowdown, give --figure"
+
+    def start(self, good: str, bad: str) -> str:
+        self._bad = self.built(bad)
+        return self._bad.failure
+
+    def verdict(self, commit: str) -> tuple[Verdict, str]:
+        trial = self.built(commit)
+        if not trial.failure:
+            return "good", ""
+        return "bad" if causes.are_alike(trial.marks, self._bad.marks) else "skip", trial.failure
+
+    def doubt(self, parent: str, culprit: str, *, exact: bool) -> str:
+        if failure := self.built(parent, exact=exact).failure:
+            return f"its parent fails too: {failure}"
+        self.built(culprit, exact=exact)
+        verdict, reason = self.verdict(culprit)
+        return {"bad": "", "good": "it passes", "skip": f"it fails in another way: {reason}"}[verdict]
+
+
+class BySpeed(Judge):
+    """A kit is bad if its speed is nearer to the bad end's than to the good end's."""
+
+    def __init__(
+        self,
+        builder: Builder,
+        journal: Journal,
+        name: str,
+        limits: Limits,
+        reporter: Reporter,
+        *,
+        exact: bool,
+    ) -> None:
+        super().__init__(builder, journal, exact=exact)
+        self._name, self._limits, self._reporter = name, limits, reporter
+        self._good, self._line = "", 1.0
+        self._good_kit: Kit | None = None
+        plan = builder.job.plan
+        if plan.arch != host_arch():
+            raise FlagError("--figure", "an emulator's speed says nothing", "Run it on a host of the target.")
+        named = list(zip(checks.names(plan.recipe.verify), plan.recipe.verify))
+        if not any(checks.kind_of(check).timing(check, builder.job.out) for _, check in named):
+            _choose(name, [(title, each) for title, check in named for each in getattr(check, "figures", ())])
+
+    def objection(self, bad: Trial) -> str:
+        return bad.failure and f"has no speed to measure: {bad.failure}"
+
+    def start(self, good: str, bad: str) -> str:
+        self._good = good
+        # The ratio must be known well enough to tell the ends from the point halfway between them.
+        trial = self._measured(bad, self._limits._replace(is_clear=_is_clear_of_halfway))
+        if not trial.figure or trial.figure.verdict != "slower" or not trial.figure.speedup:
+            raise UsageError(
+                f"the bad end is not clearly slower than the good one: {_reason(trial)}",
+                "Choose other ends, or give more rounds with --runs.",
+            )
+        self._line = math.sqrt(trial.figure.speedup)
+        return trial.figure.text
+
+    def verdict(self, commit: str) -> tuple[Verdict, str]:
+        trial = self._measured(commit, self._limits._replace(is_clear=lambda f: bool(f.side_of(self._line))))
+        side = trial.figure.side_of(self._line) if trial.figure else 0
+        return "good" if side > 0 else "bad" if side < 0 else "skip", _reason(trial)
+
+    def doubt(self, parent: str, culprit: str, *, exact: bool) -> str:
+        exact = exact or self._exact
+        trial, kit = self._builder.build(parent, "parent", exact=exact)
+        if not kit:
+            return f"its parent fails: {trial.failure}"
+        trial = self._against(kit, culprit, self._limits, exact=exact)
+        self.step = trial.figure
+        is_slower = trial.figure and trial.figure.verdict == "slower"
+        return "" if is_slower else f"it is not clearly slower than its parent: {_reason(trial)}"
+
+    def _measured(self, commit: str, limits: Limits) -> Trial:
+        known = self._journal.trials.get(commit)
+        if not known or not (known.failure or known.figure) or (self._exact and not known.exact):
+            if not self._good_kit:
+                trial, self._good_kit = self._builder.build(self._good, "good", exact=self._exact)
+                if not self._good_kit:
+                    raise FlagError(
+                        "--good", f"it no longer builds: {trial.failure}", "Run the search again."
+                    )
+            self._journal.record(commit, self._against(self._good_kit, commit, limits, exact=self._exact))
+        return self._journal.trials[commit]
+
+    def _against(self, reference: Kit, commit: str, limits: Limits, *, exact: bool) -> Trial:
+        trial, kit = self._builder.build(commit, "trial", exact=exact)
+        if not kit:
+            return trial
+        request = self._builder.job.request
+        # The manifests do not store a secret option.
+        arguments = (Reporter(), self._builder.job.own_flags.options, request.waive)
+        with ExitStack() as stack:
+            a, b = (stack.enter_context(running(each, "", *arguments)) for each in (reference, kit))
+            keys = [] if a.problem or b.problem else [_choose(self._name, rounds.shared_figures(a, b))]
+            figures = rounds.compare(a, b, keys, limits, self._reporter)
+        trial = replace(trial, exact=trial.exact and reference.manifest.exact)
+        return (
+            replace(trial, figure=figures[0]) if figures else replace(trial, failure=b.problem or a.problem)
+        )
+
+
+def _choose(name: str, keys: list[Key]) -> Key:
+    """A figure's own name is enough, unless several checks have it."""
+    titles = {": ".join(key): key for key in keys}
+    found = [titles[name]] if name in titles else [key for key in keys if key[1] == name]
+    if len(found) > 1:
+        choices = " or ".join(f"'{check}: {name}'" for check, _ in found)
+        raise FlagError("--figure", f"several checks have a figure '{name}'", f"Write {choices}.")
+    if not found:
+        raise FlagError("--figure", f"the kit has no figure '{name}'", spelling_hint(name, titles))
+    return found[0]
+
+
+def _is_clear_of_halfway(figure: Figure) -> bool:
+    if figure.verdict == "slower" and figure.speedup:
+        return figure.side_of(math.sqrt(figure.speedup)) < 0
+    return figure.verdict != "unclear"
+
+
+def _reason(trial: Trial) -> str:
+    return trial.figure.text if trial.figure else trial.failure
