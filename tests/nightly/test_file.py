@@ -91,6 +91,11 @@ def test_a_build_overrides_the_files_slurm(harness):
         ("builds: [demo]\nwebhook: {link: x}", 3, "either `url` or `env`"),
         ("builds: [demo]\nwebhook: file:///s3cret", 3, "not an http"),
         ("builds: [demo]\nwebhook: {env: 'http://localhost/s3cret'}", 3, "name of a variable"),
+        ("builds: [demo]\nwebhook: {env: A, secret_env: s3cret+/=}", 3, "secret_env is not the name"),
+        ("builds: [demo]\nwebhook: {env: A, secret_env: A}", 3, "the same variable"),
+        ("builds: [demo]\nwebhook: {env: A, kind: fieshu}", 3, "Did you mean 'feishu'"),
+        ("builds: [demo]\nwebhook: {env: A, kind: wecom, secret_env: B}", 3, "feishu or dingtalk"),
+        ("builds: [demo]\nwebhook: {url: 'http://localhost/s3cret', secret_env: B}", 3, "Set `kind`"),
     ],
 )
 def test_a_mistake_names_its_line(harness, body, line, said):

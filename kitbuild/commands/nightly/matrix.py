@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Optional
 import msgspec
 from msgspec.structs import replace
 
-from kitbuild.commands.nightly import webhook
+from kitbuild.commands.nightly import posting
 from kitbuild.commands.nightly.model import FORMAT, BuildEntry, ImageEntry, Nightly, Slurm
 from kitbuild.core.errors import FlagError, RecipeError, UsageError, spelling_hint
 from kitbuild.core.files import expand_user, key_of
@@ -109,7 +109,7 @@ def load(file: Path, project: Path) -> Matrix:
             )
     settings: Nightly = read(root, Nightly, Scope())
     if settings.webhook:
-        webhook.check(settings.webhook, sections["webhook"])
+        posting.check(settings.webhook, sections["webhook"])
     if not 0 < settings.speed.threshold_percent < 100:
         raise sections["speed"].error("threshold_percent must be between 0 and 100", "Write 10 for 10%.")
     matrix = Matrix(Path(os.path.abspath(expand_user(file))), project.resolve(), settings, [])

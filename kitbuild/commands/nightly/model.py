@@ -1,8 +1,8 @@
 """The typed model of a nightly file."""
 
-from typing import Annotated, Optional
+from typing import Annotated, Literal, Optional
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from kitbuild.recipe.model import Name, Part, Positive, Seconds, Text
 
@@ -20,6 +20,7 @@ SlurmTime = Annotated[
         description="a time such as 90m, 6h, 2d or 06:00:00",
     ),
 ]
+WebhookKind = Literal["generic", "feishu", "dingtalk", "wecom", "slack"]
 
 
 class Slurm(Part, frozen=True, kw_only=True):
@@ -95,7 +96,14 @@ class Webhook(Part, frozen=True, kw_only=True):
     # Plain `str`, because the reader's validation errors would quote the secret value.
     url: str = ""
     env: str = ""  # the environment variable that contains the URL
+    secret_env: str = ""  # the environment variable that contains the signing secret
     link: str = ""  # where index.html is published
+    # The key is `kind`, which is taken as an attribute. Without it, the URL decides.
+    service: Optional[WebhookKind] = field(default=None, name="kind")
+
+    @property
+    def variables(self) -> list[str]:
+        return [name for name in (self.env, self.secret_env) if name]
 
 
 class Schedule(Part, frozen=True, kw_only=True):
