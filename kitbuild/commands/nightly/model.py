@@ -115,6 +115,8 @@ class Schedule(Part, frozen=True, kw_only=True):
     at: TimeOfDay = "02:00"
     runner: list[Name] = []
     install: str = ""  # what pip installs on a runner that has no kitbuild
+    server: Literal["github", "enterprise", "gitea"] = "github"  # what runs the GitHub Actions workflow
+    stage: Optional[Text] = None  # of the GitLab job
 
 
 class Nightly(Part, frozen=True, kw_only=True):

@@ -18,6 +18,7 @@ from kitbuild.core.files import expand_user, key_of, write_atomically
 from kitbuild.core.redaction import redact
 
 _TEMPLATES = Path(__file__).with_name("templates")
+_GITLAB_FILE = ".gitlab-ci.yml"
 KINDS = ("systemd", "github", "gitlab")
 
 
@@ -32,7 +33,7 @@ def emit(kind: str, matrix: Matrix, directory: Path, *, slurm: bool, to: Path | 
         "name": name,
         "hour": hour,
         "minute": minute,
-        "secret": settings.webhook.env if settings.webhook else None,
+        "secrets": settings.webhook.variables if settings.webhook else [],
     }
     flags = ["--slurm"] if slurm else []
     if kind == "systemd":
@@ -41,6 +42,8 @@ def emit(kind: str, matrix: Matrix, directory: Path, *, slurm: bool, to: Path | 
     else:
         names = {f"{name}.yml": f"{kind}.yml"}
         values.update(_ci_values(matrix, directory, flags))
+    if kind == "gitlab":
+        values["stage"] = _gitlab_stage(settings.schedule.stage)
     filters = {"quoted": _yaml, "word": _systemd_word}
     files = {file: templates.render(_TEMPLATES / each, filters, **values) for file, each in names.items()}
     return {"kind": kind, "files": files, "written": _write(files, expand_user(to)) if to else []}
@@ -75,8 +78,40 @@ def _ci_values(matrix: Matrix, directory: Path, flags: list[str]) -> dict[str, A
         "command": shlex.join([*words, *flags]),
         "report": report,
         "runner": schedule.runner,
+        "server": schedule.server,
         "install": shlex.quote(schedule.install) if schedule.install else "",
     }
+
+
+def _gitlab_stage(chosen: str | None) -> str:
+    """GitLab refuses a whole pipeline if the stage of one job is not among its `stages`."""
+    # A pipeline whose only job is in .pre or .post does not start.
+    stages = [each for each in _pipeline_stages() if each not in (".pre", ".post")]
+    if chosen in (".pre", ".post") or (chosen and stages and chosen not in stages):
+        raise UsageError(
+            f"the GitLab job cannot run in the stage '{chosen}'",
+            f"Set `stage` under `schedule` to one of the pipeline's own: {', '.join(stages or ['test'])}.",
+        )
+    return chosen or (stages[0] if stages and "test" not in stages else "test")
+
+
+def _pipeline_stages() -> list[str]:
+    import yaml
+
+    # Not the loader of recipes: GitLab allows tags, and a header document.
+    try:
+        with open(_GITLAB_FILE, "rb") as file:
+            documents = list(yaml.load_all(file, yaml.BaseLoader))
+    except FileNotFoundError:
+        return []
+    except (OSError, yaml.YAMLError) as error:
+        raise UsageError(f"cannot read the stages in {_GITLAB_FILE}: {error}", "Correct that file.") from None
+    stages = documents[-1].get("stages") if documents and isinstance(documents[-1], dict) else None
+    # An alias of another list nests it.
+    groups = (
+        [each if isinstance(each, list) else [each] for each in stages] if isinstance(stages, list) else []
+    )
+    return [name for group in groups for name in group if isinstance(name, str)]
 
 
 def _repository_path(path: Path) -> str:

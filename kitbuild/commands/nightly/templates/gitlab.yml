@@ -1,11 +1,15 @@
 # Include this in .gitlab-ci.yml, and add a pipeline schedule with the pattern: {{ minute }} {{ hour }} * * *
-{% if secret %}
+# Give the schedule the variable KITBUILD_NIGHTLY={{ name }}, or the description {{ name }}.
+{% for secret in secrets %}
 # Add {{ secret }} as a masked CI/CD variable.
-{% endif %}
+{% endfor %}
 {{ name }}:
+  stage: {{ stage | quoted }}  # it must be one of the pipeline's stages
+  needs: []
   rules:
-    - if: $CI_PIPELINE_SOURCE == "schedule"
-    - if: $CI_PIPELINE_SOURCE == "web"
+    - if: $CI_PIPELINE_SOURCE == "schedule" && $CI_PIPELINE_SCHEDULE_DESCRIPTION == "{{ name }}"
+    - if: $CI_PIPELINE_SOURCE == "schedule" && $KITBUILD_NIGHTLY == "{{ name }}"
+    - if: $CI_PIPELINE_SOURCE == "web" && $KITBUILD_NIGHTLY == "{{ name }}"
 {% if runner %}
   tags: {{ runner | quoted }}
 {% endif %}
