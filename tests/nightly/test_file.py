@@ -1,7 +1,8 @@
 import pytest
 
-from kitbuild.commands.nightly import matrix
-from kitbuild.commands.nightly.slurm import resources
+from kitbuild.commands.nightly import matrix, sbatch_flags
+from kitbuild.commands.nightly.model import Slurm
+from kitbuild.commands.nightly.slurm_commands import SlurmError
 from kitbuild.core.errors import UsageError
 from tests.support import ROOT
 
@@ -52,13 +53,34 @@ def test_a_build_overrides_the_files_slurm(harness):
         slurm: {partition: arm, cpus: 8, time: 2h, args: [--exclusive]}
         builds: [{recipe: demo, slurm: {cpus: 64, memory: 128G}}]
     """)
-    assert resources(harness.load().variants[0].slurm)[3:] == [
+    assert sbatch_flags.for_job(harness.load().variants[0].slurm, "a", ROOT, pytest.fail)[4:9] == [
         "--partition=arm",
         "--cpus-per-task=64",
         "--mem=128G",
         "--time=120",
         "--exclusive",
     ]
+
+
+@pytest.mark.parametrize(
+    ("args", "kept", "ignored"),
+    [
+        ("--requeue --wait-all-nodes=1 -wnode -A a", "--requeue --wait-all-nodes=1 -wnode -A a", ""),
+        ("--job-name=a --job b -Jc -J d --nice", "--nice", "--job-name " * 4),
+        ("-HWo log -Q -D /a -M b", "-H -M b", "--wait --output --quiet --chdir"),
+    ],
+)
+def test_sbatch_flags_are_known_in_every_spelling(args, kept, ignored):
+    warnings = []
+    flags = sbatch_flags.for_job(Slurm(args=args.split()), "a", ROOT, warnings.append)
+    assert flags[4 : flags.index("--parsable")] == kept.split()
+    assert [each.split()[0] for each in warnings] == ignored.split()
+
+
+@pytest.mark.parametrize("args", ["--array=1-2", "--arr 1", "-va1", "--wrap true", "--test-only", "-V"])
+def test_sbatch_flags_that_would_not_give_one_job_are_refused(args):
+    with pytest.raises(SlurmError, match="cannot be used"):
+        sbatch_flags.for_job(Slurm(args=args.split()), "a", ROOT, pytest.fail)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from kitbuild.commands.nightly import changes, junit, one_build, page, slurm, speeds, webhook
+from kitbuild.commands.nightly import changes, junit, one_build, page, posting, slurm, speeds, webhook
 from kitbuild.commands.nightly.history import Night, Result
 from kitbuild.commands.nightly.matrix import Matrix, Variant
 from kitbuild.commands.nightly.one_build import BuildSpec
@@ -25,7 +25,7 @@ from kitbuild.engine.job import Job
 
 
 def run(matrix: Matrix, directory: Path, reporter: Reporter, *, slurm: bool = False) -> Report:
-    cluster = Cluster(reporter) if slurm else None
+    cluster = Cluster(reporter, posting.secret_variables(matrix.settings.webhook)) if slurm else None
     report_dir = ReportDir(directory, reporter)
     with report_dir.locked():
         return _Run(matrix, report_dir, reporter).run(cluster)

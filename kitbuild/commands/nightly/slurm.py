@@ -3,139 +3,93 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 import shlex
-import shutil
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
-from kitbuild.commands.nightly import one_build, report_dir
-from kitbuild.commands.nightly.history import Failure, Result
+from kitbuild.commands.nightly import one_build, sbatch_flags, slurm_commands
+from kitbuild.commands.nightly.history import Result
 from kitbuild.commands.nightly.matrix import Variant
-from kitbuild.commands.nightly.model import Slurm
 from kitbuild.commands.nightly.one_build import BuildSpec
-from kitbuild.core import process
+from kitbuild.commands.nightly.slurm_commands import SlurmError
+from kitbuild.commands.nightly.slurm_job import FINAL_STATES, RESULT, SubmittedJob
 from kitbuild.core.cache import Cache
-from kitbuild.core.errors import HostError, KitbuildError, UsageError
+from kitbuild.core.errors import KitbuildError, UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import read_cached_json, write_atomically, write_json
 from kitbuild.core.report import Report
-from kitbuild.engine.logs import tail
 
-_FINAL_STATES = {
-    "COMPLETED": "ended without a result",
-    "FAILED": "failed without a result",
-    "CANCELLED": "was cancelled",
-    "TIMEOUT": "ran past its time limit",
-    "DEADLINE": "missed its deadline",
-    "OUT_OF_MEMORY": "ran out of memory",
-    "NODE_FAIL": "lost its node",
-    "BOOT_FAIL": "lost its node",
-    "PREEMPTED": "was preempted",
-    "GONE": "left the queue without a result",  # squeue no longer lists it
-}
-_NOT_KILLED_STATES = ("COMPLETED", "FAILED", "GONE")
-_HINTS = {
-    "TIMEOUT": "Increase `time` under `slurm`. The next nightly run resumes the build.",
-    "OUT_OF_MEMORY": "Increase `memory` under `slurm`, or lower `jobs`.",
-    **dict.fromkeys(
-        _NOT_KILLED_STATES, "The nodes must share this Python, the project, the cache and the report."
-    ),
-}
-# Slurm accepts a job with one of these reasons, but keeps it pending forever.
-_NEVER_STARTS_REASONS = (
-    "PartitionTimeLimit",
-    "PartitionNodeLimit",
-    "PartitionConfig",
-    "DependencyNeverSatisfied",
-)
-_DEFAULT_WAIT_SECONDS = 12 * 3600
 _OUTAGE_SECONDS = 600
-_RESULT_DELAY_SECONDS = 30  # a network file system may show a file late
 _MAX_POLL_SECONDS = 15.0
 _CANCEL_SECONDS = 60
 
 
-class SlurmError(KitbuildError):
-    """A Slurm command or job failed."""
-
-    kind = "slurm"
-
-
-class _QueueEntry(NamedTuple):
-    """A job's state and reason, as squeue reports them."""
-
-    state: str
-    reason: str
-
-
-@dataclass
-class _SubmittedJob:
-    """A submitted job and the build that it runs."""
-
-    spec: BuildSpec
-    id: str
-    directory: Path
-    since: float
-    abandon_reason: str = ""  # why kitbuild stopped waiting for it
-    ended: float | None = None
-
-
 def work(file: Path, reporter: Reporter) -> Report:
-    """Runs one build inside its Slurm job, and writes result.json next to `file`."""
+    """Runs one build inside its Slurm job, and writes the result next to `file`."""
     data = read_cached_json(file)
     if data is None:
         raise UsageError(f"cannot read the job file {file}", "The nodes must share the cache directory.")
     spec, result = msgspec.convert(data, tuple[BuildSpec, Result])
+    file.with_name(RESULT).unlink(missing_ok=True)  # that of an earlier run, if the job was requeued
     try:
         one_build.run(spec, result, reporter)
     finally:
-        write_json(file.with_name("result.json"), result.to_data())
-    return {"exit_code": 0 if result.kit else 1}  # even if its image failed, other jobs can build on the kit
+        write_json(file.with_name(RESULT), result.to_data())
+    return {"exit_code": 0 if result.good else 1}
 
 
 def cancel_leftovers(token_file: Path, reporter: Reporter) -> None:
-    """Cancels the jobs whose names end with the token in `token_file`, and waits until they end."""
+    """Cancels the jobs whose names end with the token in `token_file`, and waits until they end.
+
+    The file's further lines name the clusters to search besides the default one.
+    """
     if not token_file.exists():
         return
-    token = token_file.read_text(errors="replace")
+    token, *clusters = token_file.read_text(errors="replace").split("\n")
+    problems = [problem for cluster in ["", *clusters] if (problem := _cancel_all(cluster, token, reporter))]
+    if problems:
+        reporter.warn(f"Slurm jobs named *{token} may still be running: {'; '.join(problems)}")
+    else:
+        token_file.unlink()
+
+
+def _cancel_all(cluster: str, token: str, reporter: Reporter) -> str | None:
     deadline = time.monotonic() + _CANCEL_SECONDS
     cancelled: set[str] = set()
     try:
         while time.monotonic() < deadline:
             with suppress(KeyboardInterrupt):  # a second Ctrl-C must not leave them running
-                active = {id for id, queued in _queue(token).items() if queued.state not in _FINAL_STATES}
+                queue = slurm_commands.queue(cluster, token)
+                active = {id for id, queued in queue.items() if queued.state not in FINAL_STATES}
                 if not active:
-                    token_file.unlink()
-                    return
+                    return None
                 if new := sorted(active - cancelled):
                     reporter.note(f"cancelling Slurm jobs {', '.join(new)}")
-                    _run_command(["scancel", *new])
+                    slurm_commands.cancel(cluster, *new)
                     cancelled |= active
                 time.sleep(0.3)
-        problem = "they did not end in time"
     except KitbuildError as error:
-        problem = error.message
-    reporter.warn(f"Slurm jobs named *{token} may still be running: {problem}")
+        return error.message
+    return "they did not end in time"
 
 
 class Cluster:
     """Submits the builds of one nightly run to Slurm and collects their results."""
 
-    def __init__(self, reporter: Reporter) -> None:
-        if missing := [name for name in ("sbatch", "squeue", "scancel") if not shutil.which(name)]:
-            raise HostError(f"--slurm needs {', '.join(missing)}", "Run it on a login node, or omit --slurm.")
-        self._reporter, self._cache = reporter, Cache.default()
+    def __init__(self, reporter: Reporter, withheld: Collection[str]) -> None:
+        """No job gets the environment variables in `withheld`."""
+        slurm_commands.require()
+        self._reporter, self._withheld, self._cache = reporter, withheld, Cache.default()
         # Jobs are found by name: an interruption may come before sbatch has printed their ids.
         self._token = f".{os.urandom(4).hex()}"
+        self._jobs: list[SubmittedJob] = []  # those that have not ended
+        self._answered: dict[str, float] = {}  # when each cluster that got a job last answered
 
     def run(
         self,
@@ -144,140 +98,89 @@ class Cluster:
         token_file: Path,
         on_finished: Callable[[Variant], None],
     ) -> None:
-        write_atomically(token_file, self._token.encode())
         with self._cache.in_use(), self._cache.scratch() as scratch:
             scratch.chmod(0o700)  # a job file may contain credentials
+            waiting = list(specs)
+            unfinished = {spec.variant.name for spec in waiting}
+
+            def finish(variant: Variant) -> None:
+                unfinished.remove(variant.name)
+                on_finished(variant)
+
+            def submit_ready() -> None:
+                # Not --dependency: it cannot name a job of another cluster, or one that Slurm has forgotten.
+                for spec in list(waiting):
+                    if unfinished.isdisjoint(spec.variant.after):
+                        waiting.remove(spec)
+                        result = results[spec.variant.name]
+                        if failure := one_build.failure_of_needs(spec.variant, results):
+                            result.fail(failure)
+                        else:
+                            self._submit(spec, result, scratch / result.name, token_file)
+                        if result.failure:
+                            finish(spec.variant)
+
             try:
-                submitted = []
-                # Fetch first: Slurm soon forgets a job that has ended, and then none can depend on it.
-                for spec in list(specs):
-                    result = results[spec.variant.name]
-                    with one_build.recording(result, Path(spec.directory), self._reporter) as reporter:
-                        after = [job["id"] for name in spec.variant.after if (job := results[name].job)]
-                        submitted.append(self._submit(spec, result, scratch / result.name, after))
-                        result.job = {"id": submitted[-1].id, "state": "PENDING"}
-                        reporter.note(f"{result.name} is Slurm job {submitted[-1].id}")
-                    if result.failure:
-                        on_finished(spec.variant)
-                self._wait(submitted, results, on_finished)
+                submit_ready()
+                start, total = time.monotonic(), len(unfinished)
+                with self._reporter.task("wait for the Slurm jobs") as task:
+                    while self._jobs:
+                        task.progress(total - len(unfinished), total)
+                        time.sleep(min(_MAX_POLL_SECONDS, 0.5 + (time.monotonic() - start) / 20))
+                        for job in self._poll():
+                            job.collect(results[job.spec.variant.name])
+                            self._reporter.note(f"job {job.id}, {job.spec.variant.name}: {job.state}")
+                            finish(job.spec.variant)
+                        submit_ready()
             finally:
                 cancel_leftovers(token_file, self._reporter)
 
-    def _submit(self, spec: BuildSpec, result: Result, directory: Path, after: list[str]) -> _SubmittedJob:
+    def _submit(self, spec: BuildSpec, result: Result, directory: Path, token_file: Path) -> None:
         variant = spec.variant
         spec.variant = msgspec.structs.replace(variant, jobs=variant.jobs or variant.slurm.cpus)
-        write_atomically(directory / "order.json", json.dumps(msgspec.to_builtins([spec, result])).encode())
-        job = [sys.executable, "-m", "kitbuild", "nightly-job", str(directory / "order.json")]
-        script = f"#!/bin/sh\nKITBUILD_HOME={shlex.quote(str(self._cache.root))} exec {shlex.join(job)}\n"
-        own_flags = [f"--job-name={variant.name}{self._token}", f"--chdir={directory}", "--output=slurm.out"]
-        if after:
-            own_flags += [f"--dependency=afterok:{':'.join(after)}", "--kill-on-invalid-dep=yes"]
-        output = _run_command(
-            ["sbatch", *resources(variant.slurm), *own_flags, "--no-requeue", "--parsable"], script
+        with one_build.recording(result, Path(spec.directory), self._reporter) as reporter:
+            flags = sbatch_flags.for_job(variant.slurm, variant.name + self._token, directory, reporter.warn)
+            order = directory / "order.json"
+            write_atomically(order, json.dumps(msgspec.to_builtins([spec, result])).encode())
+            self._write_token(token_file, *sbatch_flags.clusters(variant.slurm))
+            try:
+                cluster, id = slurm_commands.submit(flags, self._script(order), self._withheld)
+            except SlurmError:
+                self._write_token(token_file)  # the cluster that was asked for may not exist
+                raise
+            self._answered[cluster] = time.monotonic()
+            self._write_token(token_file)
+            self._jobs.append(SubmittedJob(spec, cluster, id, self._token, directory))
+            result.job = self._jobs[-1].to_data()
+            reporter.note(f"{result.name} is Slurm job {id}{f' on {cluster}' if cluster else ''}")
+
+    def _script(self, order: Path) -> str:
+        command = shlex.join([sys.executable, "-m", "kitbuild", "nightly-job", str(order)])
+        # With some values of --export, Slurm reads the user's profile on the node, which may set them again.
+        unset = "".join(
+            f"unset {name}\n" for name in self._withheld if name.isascii() and name.isidentifier()
         )
-        return _SubmittedJob(
-            spec, output.strip().rpartition("\n")[2].partition(";")[0], directory, time.monotonic()
-        )
+        return f"#!/bin/sh\n{unset}KITBUILD_HOME={shlex.quote(str(self._cache.root))} exec {command}\n"
 
-    def _wait(
-        self,
-        submitted: list[_SubmittedJob],
-        results: Mapping[str, Result],
-        on_finished: Callable[[Variant], None],
-    ) -> None:
-        start = answered = time.monotonic()
-        with self._reporter.task("wait for the Slurm jobs") as task:
-            total = len(submitted)
-            while submitted:
-                task.progress(total - len(submitted), total)
-                time.sleep(min(_MAX_POLL_SECONDS, 0.5 + (time.monotonic() - start) / 20))
-                try:
-                    queue, answered = _queue(self._token), time.monotonic()
-                except SlurmError as error:
-                    if time.monotonic() - answered < _OUTAGE_SECONDS:
-                        continue
-                    queue = {}
-                    for job in submitted:
-                        job.abandon_reason = f"was lost: {error.message}"
-                for job in list(submitted):
-                    queued = queue.get(job.id, _QueueEntry("GONE", ""))
-                    variant = job.spec.variant
-                    if any(each.spec.variant.name in variant.after for each in submitted):
-                        job.since = time.monotonic()  # `wait` starts when its needs have ended
-                    elif _has_ended(job, queued):
-                        submitted.remove(job)
-                        if failure := one_build.failure_of_needs(variant, results):
-                            results[variant.name].job = {"id": job.id, "state": queued.state}
-                            results[variant.name].fail(failure)
-                        else:
-                            _collect_result(job, queued.state, results[variant.name])
-                        self._reporter.note(f"job {job.id}, {variant.name}: {queued.state}")
-                        on_finished(variant)
+    def _write_token(self, token_file: Path, *more_clusters: str) -> None:
+        clusters = sorted({*self._answered, *more_clusters} - {""})
+        write_atomically(token_file, "\n".join([self._token, *clusters]).encode())
 
-
-def resources(settings: Slurm) -> list[str]:
-    limit = settings.time
-    if limit and limit[-1].isalpha():
-        limit = str(math.ceil(int(limit[:-1]) * {"s": 1, "m": 60, "h": 3600, "d": 86400}[limit[-1]] / 60))
-    flags = {
-        "partition": settings.partition,
-        "account": settings.account,
-        "cpus-per-task": settings.cpus,
-        "mem": settings.memory,
-        "time": limit,
-    }
-    given = [f"--{flag}={value}" for flag, value in flags.items() if value]
-    return ["--nodes=1", "--ntasks=1", "--export=ALL", *given, *(settings.args or ())]
-
-
-def _has_ended(job: _SubmittedJob, queued: _QueueEntry) -> bool:
-    now = time.monotonic()
-    if queued.state == "PENDING":
-        if queued.reason in _NEVER_STARTS_REASONS:
-            job.abandon_reason = f"can never start ({queued.reason})"
-        elif now - job.since > (job.spec.variant.slurm.wait or _DEFAULT_WAIT_SECONDS):
-            job.abandon_reason = f"waited too long in the queue ({queued.reason})"
-        if job.abandon_reason:
-            with suppress(SlurmError):  # the next poll tries again
-                _run_command(["scancel", job.id])
-    if queued.state not in _FINAL_STATES:
-        return False
-    job.ended = job.ended or now
-    late = queued.state == "COMPLETED" and "result.json" not in os.listdir(job.directory)
-    return not late or now - job.ended > _RESULT_DELAY_SECONDS
-
-
-def _collect_result(job: _SubmittedJob, state: str, result: Result) -> None:
-    with suppress(msgspec.ValidationError):
-        saved = msgspec.convert(read_cached_json(job.directory / "result.json"), Result)
-        for name, value in msgspec.structs.asdict(saved).items():
-            setattr(result, name, value)
-    result.job = {"id": job.id, "state": state}
-    # When Slurm kills a job, the build sees only a killed step, so report Slurm's reason instead.
-    if result.good or (result.failure and state in _NOT_KILLED_STATES):
-        return
-    output = job.directory / "slurm.out"
-    message = f"Slurm job {job.id} {job.abandon_reason or _FINAL_STATES[state]}"
-    hint = (
-        "Check `slurm` in the nightly file against `sinfo`." if job.abandon_reason else _HINTS.get(state, "")
-    )
-    excerpt = tail(output, 8) if output.exists() else []
-    result.fail(Failure(kind=SlurmError.kind, message=message, hint=hint, excerpt=excerpt))
-    log = Path(job.spec.directory, report_dir.log_path(result.name, result.night))
-    one_build.append_log(log, f"\nerror: {message}", output)
-
-
-def _queue(token: str) -> dict[str, _QueueEntry]:
-    listing = ["squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}"]
-    rows = (line.split("|", 3) for line in _run_command([*listing, "--format=%i|%T|%r|%j"]).splitlines())
-    return {row[0]: _QueueEntry(row[1], row[2]) for row in rows if len(row) == 4 and row[3].endswith(token)}
-
-
-def _run_command(argv: list[str], script: str = "") -> str:
-    # These variables would hide jobs from the listing, or make scancel prompt for confirmation.
-    env = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
-    done = process.capture(argv, env=env, stdin=os.fsencode(script), timeout=120)
-    if done.status:
-        output = "; ".join(done.text.splitlines()) or f"{argv[0]} failed without output"
-        raise SlurmError(output, "Check `slurm` in the nightly file against `sinfo`.")
-    return done.stdout.decode(errors="replace")
+    def _poll(self) -> list[SubmittedJob]:
+        """Removes and returns the jobs that have ended."""
+        for cluster in {job.cluster for job in self._jobs}:
+            jobs = [job for job in self._jobs if job.cluster == cluster]
+            try:
+                queue = slurm_commands.queue(cluster, self._token)
+                self._answered[cluster] = time.monotonic()
+            except SlurmError as error:
+                if time.monotonic() - self._answered[cluster] < _OUTAGE_SECONDS:
+                    continue
+                queue = {}
+                for job in jobs:
+                    job.abandon_reason = f"was lost: {error.message}"
+            for job in jobs:
+                job.update(queue.get(job.id))
+        ended = [job for job in self._jobs if job.has_ended()]
+        self._jobs = [job for job in self._jobs if job not in ended]
+        return ended
