@@ -13,6 +13,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from benchmarks import comparing
 from benchmarks.job import HERE, KITBUILD, PEERS, Cost, Job, make_upstream, measure
 
 BARE_TYPER = """\
@@ -172,6 +173,18 @@ class Bench:
             ],
         )
 
+    def compare(self) -> None:
+        header = ["program", "compared with", "faster", "slower", "same", "unclear"]
+        rows = list(comparing.verdicts(self._scratch / "compare"))
+        table([*header, "median speed-up", "median rounds", "medians of A"], rows)
+
+    def bisect(self) -> None:
+        clean, search = comparing.bisection(self._scratch / "bisect", self._onednn_source)
+        table(
+            ["oneDNN, clean", f"a search of {comparing.COMMITS} commits", "search / clean"],
+            [[seconds(clean), seconds(search), ratio(search.wall, clean.wall)]],
+        )
+
     def _job(self, tool: str, files: int, patches: int = 2) -> Job:
         """Directories stay until the end: ext4 makes files slowly for a while after many were deleted."""
         job = Job(tool, Path(tempfile.mkdtemp(dir=self._scratch), tool), self._upstream(files), patches)
@@ -199,20 +212,23 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def main() -> None:
     quick = ["output", "peers", "sizes", "patches", "stack"]
+    long = ["onednn", "compare", "bisect"]
     parser = argparse.ArgumentParser(prog="make bench BENCH=", description=__doc__)
     parser.add_argument(
-        "names", nargs="*", help=f"{', '.join(quick)}, or onednn, which takes a quarter of an hour"
+        "names",
+        nargs="*",
+        help=f"default: {', '.join([*quick, *long])}. The last three take an hour together",
     )
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--onednn-source", type=Path, help="an archive, in place of the git repository")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - {*quick, "onednn"}:
+    if unknown := set(arguments.names) - {*quick, *long}:
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     print("Wall seconds, with CPU seconds in brackets.\n")
     with tempfile.TemporaryDirectory(prefix="kitbuild-bench-") as scratch:
         bench = Bench(Path(scratch), arguments.runs, arguments.onednn_source)
         # `output` goes first: the peak memory of a child starts from that of its parent.
-        for name in sorted(arguments.names or quick, key=lambda name: name != "output"):
+        for name in sorted(arguments.names or [*quick, *long], key=lambda name: name != "output"):
             getattr(bench, name)()
 
 

@@ -28,6 +28,12 @@ def nightly(
         ),
     ] = None,
     slurm: Annotated[bool, typer.Option("--slurm", help="Submit each build as a Slurm job.")] = False,
+    pin: Annotated[
+        Optional[list[str]],
+        typer.Option(
+            "--pin", metavar="BUILD", help="Accept this build's speed: its kit becomes the baseline."
+        ),
+    ] = None,
     emit: Annotated[
         Optional[str],
         typer.Option("--emit", metavar="KIND", help="Only print a schedule: systemd, github or gitlab."),
@@ -46,12 +52,14 @@ def nightly(
         raise UsageError("--to requires --emit", "For the report's directory, use --report.")
     if dry_run and emit is not None:
         raise UsageError("--emit and --dry-run cannot be used together", "Remove one of them.")
+    if pin and (dry_run or emit is not None):
+        raise UsageError("--pin is for one real run", "Remove it, or remove --emit and --dry-run.")
     project = common.project_of(context, directory)
     directory = expand_user(report or project / "out" / "nightly")
     plan = matrix.load(file, project)
 
     def run(reporter: Reporter) -> Report:
-        return night.run(plan, directory, reporter, slurm=slurm)
+        return night.run(plan, directory, reporter, slurm=slurm, pin=pin or ())
 
     if emit is not None:
         common.report(as_json, lambda _: schedules.emit(emit, plan, directory, slurm=slurm, to=to), _schedule)
@@ -78,13 +86,17 @@ def _schedule(report: Report) -> None:
 
 
 def _summary(report: Report) -> None:
+    import msgspec
+
+    from kitbuild.commands.nightly.history import Result
+
     width = max(len(build["name"]) for build in report["builds"])
     for build in report["builds"]:
         status = "FAILED" if build["status"] == "failed" else build["status"]
         print(f"{status:9}  {build['name']:{width}}  {duration(build['seconds'])}")
         lines = build["failure"]["message"].splitlines()[:4] if build["failure"] else []
         lines += [change["text"] for change in build["changes"]]
-        lines += [f"slower: {regression['text']}" for regression in build["regressions"]]
+        lines += msgspec.convert(build, Result).findings
         lines += [f"image: {build['image']['tag']}"] if build["image"] else []
         for line in lines:
             print(f"{'':13}{line}")

@@ -65,6 +65,10 @@ def first_error(log: Path, context: int = 4) -> list[str]:
     return tail(log, context * 2)
 
 
+def is_error(line: str) -> bool:
+    return any(re.search(cause, line.encode(errors="replace")) for cause in _CAUSES)
+
+
 def error_lines(log: Path, most: int) -> list[str]:
     with open(log, "rb") as file:
         lines = []

@@ -24,6 +24,7 @@ class Page(HTMLParser):
 
 
 def test_the_page_and_junit_tell_the_nights_and_keep_text_as_text(harness):
+    harness.add_figure()
     harness.configure(FLAVOURS)
     harness.night()
     harness.night()
@@ -51,12 +52,13 @@ def test_the_page_and_junit_tell_the_nights_and_keep_text_as_text(harness):
     assert (suite.get("tests"), suite.get("failures"), suite.get("errors")) == ("2", "1", "0")
     plain, sweet = suite
     assert plain.find("failure") is None
-    assert "slower: speed: gflops fell 50%" in plain.findtext("system-out")
+    assert "slower: speed: gflops lost 50%" in plain.findtext("system-out")
     assert sweet.find("failure").get("message") == "step 'make' exited with status 1"
     assert MARKUP in sweet.findtext("failure")
 
 
 def test_a_failed_check_is_named(harness):
+    harness.add_figure()
     harness.commit({"speed.txt": "no figure\x0b\n"})
     harness.night(1)
     failure = ElementTree.parse(harness.report / "junit.xml").find(".//failure")

@@ -65,6 +65,7 @@ def hang(harness, tmp_path):
 
 
 def test_jobs_get_their_resources_and_give_the_same_report(harness):
+    harness.add_figure()
     harness.configure(FLAVOURS + "slurm: {partition: short, cpus: 1, memory: 500M, time: 5m}")
     first = harness.project.run(*harness.arguments("--slurm", "--json")).json
     assert list(statuses(first).values()) == ["built", "built"]

@@ -1,66 +1,95 @@
-import random
+import shutil
+from xml.etree import ElementTree
 
 import pytest
 
 from kitbuild import api
-from kitbuild.commands.nightly.history import BuildHistory, Measurement, Result
-from kitbuild.commands.nightly.speeds import find_regression, regressions
+from kitbuild.commands.nightly import night
+from kitbuild.core.errors import UsageError
+from kitbuild.core.events import Reporter
+from tests.support.nightly_harness import TRACKED
 
 
-@pytest.mark.parametrize(
-    ("earlier", "value", "drop"),
-    [
-        ([], 1, None),
-        ([0, 0, 0], 0, None),
-        ([100, 101, 99], 91, None),
-        ([100, 101, 99], 88, 12),
-        ([100, 101, 99], 150, None),
-        ([100, 112, 90, 108, 94], 75, None),  # a noisy machine
-        ([100, 112, 90, 108, 94], 40, 60),
-        ([100, 100, 40, 100, 101, 100, 100], 85, 15),  # one bad night hides nothing
-        ([100], 85, None),  # too few for the noise: twice the threshold
-        ([100], 75, 25),
-        ([100] * 10 + [70] * 6, 70, None),  # the new speed has become the usual one
-    ],
-)
-def test_a_drop_must_pass_the_threshold_and_the_noise(earlier, value, drop):
-    found = find_regression("gflops", "tonight", value, earlier, 10)
-    assert (found and found.drop_percent) == drop
+@pytest.fixture
+def harness(harness):
+    harness.add_figure()
+    return harness
 
 
-def test_noise_alone_seldom_raises_an_alarm_and_a_real_drop_does():
-    draw = random.Random(1).gauss
-    series = [[draw(100, 8) for _ in range(11)] for _ in range(1000)]
-    false_alarms = sum(bool(find_regression("", "", each[-1], each[:-1], 5)) for each in series)
-    found = sum(bool(find_regression("", "", each[-1] / 2, each[:-1], 5)) for each in series)
-    assert false_alarms < 30  # the threshold alone would raise about 280
-    assert found > 950
+def drops(harness, speed, status=0):
+    """Runs a night at this speed."""
+    harness.commit({"speed.txt": f"{speed} GFLOPS\n"})
+    return [(each["against"], each["drop_percent"]) for each in harness.build(status)["regressions"]]
 
 
-def test_another_processor_is_not_compared():
-    earlier = Measurement(night="a", processor="Kunpeng 920", build_seconds=None, figures={"x": 100})
-    for processor, count in (("Kunpeng 920", 1), ("Kunpeng 916", 0)):
-        result = Result(name="demo", night="b", processor=processor, figures={"x": 10}, measured=True)
-        assert len(regressions(result, BuildHistory(measurements=[earlier]), 10)) == count
-
-
-def test_only_fresh_figures_are_measurements(harness):
+def test_a_slowdown_reaches_junit_and_by_option_the_exit_code(harness):
     api.build("demo", project=harness.project.root)
     restored = harness.build()
-    assert (restored["action"], restored["measured"]) == ("restore", False)
-    assert restored["figures"] == {"speed: gflops": 100}
-    for speed in (101, 99, 100, 80):
-        harness.commit({"speed.txt": f"{speed} GFLOPS\n"})
-        slow = harness.build()
-    assert [each["text"] for each in slow["regressions"]] == [
-        "speed: gflops fell 20%, from 100 to 80 (noise 5%)"
-    ]
+    assert (restored["action"], restored["measured"], restored["baseline"]) == (
+        "restore",
+        False,
+        restored["kit"],
+    )
+    assert drops(harness, 80) == [("last good kit", 20)]
+    junit = ElementTree.parse(harness.report / "junit.xml").getroot()
+    assert (junit.get("failures"), junit.find(".//failure").attrib) == (
+        "1",
+        {
+            "type": "slower",
+            "message": "speed: gflops lost 20% (20% to 20%) against the last good kit, from 100 to 80",
+        },
+    )
 
-    unchanged = harness.night()
-    assert unchanged["builds"][0]["regressions"] == slow["regressions"]
-    assert unchanged["summary"] == "1 unchanged (1 slower)"
+    harness.configure(TRACKED + "speed: {fail: true}")
+    assert harness.night(6)["summary"] == "1 unchanged (1 slower)"
+    assert not [event for event in harness.events if "compar" in event.text]
     measurements = harness.json("history.json")["builds"]["demo"]["measurements"]
-    assert [each["figures"]["speed: gflops"] for each in measurements] == [101, 99, 100, 80]
+    assert [each["figures"] for each in measurements] == [{"speed: gflops": 80}]
 
-    harness.commit({"speed.txt": "98 GFLOPS\n"})
+    assert night.run(harness.load(), harness.report, Reporter(), pin=["demo"])["exit_code"] == 0
     assert harness.build()["regressions"] == []
+
+
+@pytest.mark.full
+def test_an_earlier_dip_hides_nothing(harness):
+    found = [drops(harness, speed) for speed in (100, 60, 101, 101, 1)]
+    assert found == [[], [("last good kit", 40)], [], [], [("last good kit", 99)]]
+
+
+@pytest.mark.full
+def test_a_slow_slide_shows_against_the_baseline_which_is_kept(harness):
+    harness.configure(TRACKED + "keep: 1")
+    assert [drops(harness, speed) for speed in (100, 96, 92, 88)] == [[], [], [], [("baseline", 12)]]
+    assert len(harness.kits()) == 2
+
+
+@pytest.mark.full
+def test_the_baseline_follows_a_real_gain(harness):
+    assert [drops(harness, speed) for speed in (100, 200, 185, 170)] == [[], [], [], [("baseline", 15)]]
+
+
+@pytest.mark.full
+def test_a_slow_host_is_not_a_slow_kit(harness, tmp_path):
+    host = tmp_path / "host"
+    recipe = harness.project.root / "recipes/demo/recipe.yaml"
+    recipe.write_text(recipe.read_text().replace('"$OUT/share/speed.txt"', str(host)))
+    for speed in (100, 30):
+        host.write_text(f"{speed} GFLOPS")
+        assert drops(harness, speed) == []
+    assert harness.build()["figures"] == {"speed: gflops": 30}
+
+
+@pytest.mark.full
+def test_a_baseline_of_the_users_and_one_that_cannot_be_compared(harness):
+    harness.configure("builds: [{recipe: demo, track: {app: main}, baseline: 'released/${build}'}]")
+    with pytest.raises(UsageError, match=r"nightly\.yaml:2.*released/demo is not a kit"):
+        harness.load()
+    released = harness.project.root / "released/demo"
+    api.build("demo", project=harness.project.root, out=released)
+    assert drops(harness, 50) == [("baseline", 50)]
+
+    shutil.rmtree(released / "share")
+    assert drops(harness, 49) == []
+    [note] = harness.build()["speed_notes"]
+    assert note.startswith("not compared with the baseline:") and "share/speed.txt (missing)" in note
+    assert "not compared with the baseline" in (harness.report / "index.html").read_text()

@@ -63,3 +63,42 @@ def test_a_missing_address_is_told_before_it_matters(harness, server, monkeypatc
     monkeypatch.delenv("HOOK")
     harness.night()
     assert harness.warnings == ["the webhook was not called: $HOOK does not contain an http or https URL"]
+
+
+def events(harness, server, status):
+    """What the next night says."""
+    server.heard.clear()
+    harness.night(status)
+    return [each["event"] for _, _, body in server.heard for each in body["events"]]
+
+
+def test_a_new_cause_is_news_and_a_moved_line_is_not(harness, server):
+    heard = []
+    for error in ("a.c:1:1: error: one", "a.c:7:1: error: one", "a.c:7:1: error: two"):
+        harness.make(f"echo '{error}'; exit 1")
+        heard += events(harness, server, 1)
+    assert heard == ["broke", "cause_changed"]
+    assert "demo fails for another cause: step 'make' exited with status 1: a.c:7:1: error: two" in str(
+        server.heard
+    )
+    assert (
+        "it was: step 'make' exited with status 1: a.c:7:1: error: one"
+        in (harness.report / "junit.xml").read_text()
+    )
+
+
+@pytest.mark.full
+def test_slowdowns_and_their_culprit(harness, server):
+    harness.add_figure()
+    harness.configure(TRACKED + "webhook: {env: HOOK}\nbisect: true")
+    harness.night()
+    guilty = harness.commit({"speed.txt": "80 GFLOPS\n"})
+    assert events(harness, server, 0) == ["slower"]
+    [(_, _, body)] = server.heard
+    assert body["events"][0]["culprit"]["commit"] == guilty
+    assert guilty[:12] in body["text"] and "lost 20%" in body["text"]
+    heard = []
+    for speed in (79, 74, 69, 100):
+        harness.commit({"speed.txt": f"{speed} GFLOPS\n"})
+        heard.append(events(harness, server, 0))
+    assert heard == [[], [], ["slower"], ["speed_recovered"]]

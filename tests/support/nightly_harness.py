@@ -27,7 +27,6 @@ RECIPE = """
     verify:
       - name: speed
         run: cat "$OUT/share/speed.txt"
-        figures: {gflops: "([0-9.]+) GFLOPS"}
 """
 TRACKED = "builds: [{recipe: demo, track: {app: main}}]\n"
 FLAVOURS = "builds: [{recipe: demo, matrix: {flavour: [plain, sweet]}, track: {app: main}}]\n"
@@ -47,6 +46,11 @@ class NightlyHarness:
         project.recipe(RECIPE.replace("UPSTREAM", self.upstream.as_uri()))
         self.patch("two", "TWO")
         self.configure(TRACKED)
+
+    def add_figure(self):
+        """Each night with a new kit then compares speeds, which takes time."""
+        recipe = self.project.root / "recipes/demo/recipe.yaml"
+        recipe.write_text(recipe.read_text() + '    figures: {gflops: "([0-9.]+) GFLOPS"}\n')
 
     def script(self, more):
         return f'echo "$1" >> "{self.tally}"\necho "$1" > flavour.txt\n{more}\n'

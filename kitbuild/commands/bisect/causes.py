@@ -6,12 +6,12 @@ A failure has marks: one for each failed check, compiler error or patch. Failure
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from kitbuild.core.errors import KitbuildError
+from kitbuild.core.errors import BuildError, KitbuildError
 from kitbuild.core.files import key_of
-from kitbuild.engine.logs import error_lines
+from kitbuild.engine.logs import error_lines, is_error
 
 _MAX_ERRORS = 50
 _SHELL_SIGNAL = 128
@@ -47,6 +47,12 @@ def headline(kind: str, message: str) -> str:
     first, *rest = message.splitlines() or [kind]
     # For these two kinds, the first line only introduces a list.
     return f"{first.rstrip(':')}: {rest[0].strip()}" if rest and kind in ("host", "verify") else first
+
+
+def summary(kind: str, message: str, excerpt: Sequence[str]) -> str:
+    """For a failed step, the headline alone would be the same whatever the error."""
+    first = "".join(excerpt[:1]).strip() if kind == BuildError.kind else ""
+    return f"{headline(kind, message)}: {first}" if first and is_error(first) else headline(kind, message)
 
 
 def _was_killed(status: int) -> bool:

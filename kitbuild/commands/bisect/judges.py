@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from contextlib import ExitStack
-
-from msgspec.structs import replace
 
 from kitbuild import checks
 from kitbuild.commands.bisect import causes
 from kitbuild.commands.bisect.git_bisect import Verdict
 from kitbuild.commands.bisect.trials import Builder, Journal, Trial
-from kitbuild.commands.compare import rounds
 from kitbuild.commands.compare.rounds import Figure, Key, Limits
-from kitbuild.commands.compare.running import running
+from kitbuild.commands.compare.running import measure
 from kitbuild.core.arch import host_arch
 from kitbuild.core.errors import FlagError, UsageError, spelling_hint
 from kitbuild.core.events import Reporter
@@ -146,17 +142,18 @@ class BySpeed(Judge):
         trial, kit = self._builder.build(commit, "trial", exact=exact)
         if not kit:
             return trial
-        request = self._builder.job.request
-        # The manifests do not store a secret option.
-        arguments = (Reporter(), self._builder.job.own_flags.options, request.waive)
-        with ExitStack() as stack:
-            a, b = (stack.enter_context(running(each, "", *arguments)) for each in (reference, kit))
-            keys = [] if a.problem or b.problem else [_choose(self._name, rounds.shared_figures(a, b))]
-            figures = rounds.compare(a, b, keys, limits, self._reporter)
-        trial = replace(trial, exact=trial.exact and reference.manifest.exact)
-        return (
-            replace(trial, figure=figures[0]) if figures else replace(trial, failure=b.problem or a.problem)
+        flags = self._builder.job.own_flags  # a manifest does not store a secret option
+        figures, problem = measure(
+            reference,
+            kit,
+            limits,
+            self._reporter,
+            flags.options,
+            flags.waive,
+            lambda keys: [_choose(self._name, keys)],
         )
+        is_exact = trial.exact and reference.manifest.exact
+        return Trial(exact=is_exact, failure=problem, figure=next(iter(figures), None))
 
 
 def _choose(name: str, keys: list[Key]) -> Key:

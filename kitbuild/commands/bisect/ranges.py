@@ -100,8 +100,7 @@ class Patches(Range):
         self.search.git("fast-import", "--quiet", stdin=commit * (last + 1))
         self._commits = self.search.git("rev-list", "--reverse", "series").split()
         self.bad = self._commits[-1]
-        # A recipe may not build at all without its first patches.
-        self.starts = [self._commits[first]] if first else self._commits
+        self.starts = self._commits[first:]  # a recipe may not build at all without some of its patches
 
     def request(self, commit: str) -> Request:
         return replace(self._request, patch_counts=dict.fromkeys(self._flags, self._commits.index(commit)))

@@ -41,17 +41,19 @@ class Question(NamedTuple):
 
 def bisect(request: Request, question: Question, reporter: Reporter) -> Report:
     start, search = time.monotonic(), _Search(replace(request, write_lock=False), question, reporter)
+    out_of_time = False
     with Cache.default().in_use(), tempfile.TemporaryDirectory(prefix="kitbuild-bisect-") as directory:
         try:
             with process.time_limit(question.seconds):
                 problem = search.run(Path(directory).resolve())
         except process.TimeIsUp:
-            problem = "the time limit ended the search; the same command resumes it"
+            out_of_time, problem = True, "the time limit ended the search; the same command resumes it"
     return {
         "exit_code": BuildError.exit_code if problem else 0,
         "culprit": None if problem else search.suspects[0],
         "confirmed": search.confirmed,
         "problem": problem or None,
+        "out_of_time": out_of_time,
         "suspects": search.suspects,
         "skipped": [each["at"] for each in search.tested if each["verdict"] == "skip"],
         "tested": search.tested,

@@ -69,13 +69,13 @@ class Builder:
         try:
             reports = graph.run()
         except (BuildError, PatchError, SourceError, VerifyError) as error:
-            cause = "".join(error.details.get("excerpt", ())[:1]) if isinstance(error, BuildError) else ""
+            cause = causes.summary(error.kind, error.message, error.details.get("excerpt", ()))
             if os.strerror(errno.ENOSPC) in cause:
                 raise HostError(cause, "Free some space, and run the command again.") from None
             is_incremental = any(each.plan.recipe.incremental for each in job.stack().values())
             return Trial(
                 exact=exact or not is_incremental or isinstance(error, (PatchError, SourceError)),
-                failure=": ".join(filter(None, [causes.headline(error.kind, error.message), cause.strip()])),
+                failure=cause,
                 marks=causes.marks_of(error),
                 failed_kit=error.details.get("kit", job.kit_name),
             ), None

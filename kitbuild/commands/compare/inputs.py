@@ -96,14 +96,14 @@ def between_kits(one: Manifest, other: Manifest) -> list[InputChange]:
         }
 
     changes = [_setting("other", *each) for each in diff_mappings(settings(one), settings(other))]
-    changes += between(_of_kit(one), _of_kit(other))
+    changes += between(of_kit(one), of_kit(other))
     if not changes and one.key != other.key:
         text = "an input that manifests do not list changed, such as a step or a copied file"
         changes.append(InputChange(kind="other", name="key", text=text, old=one.key, new=other.key))
     return changes
 
 
-def _of_kit(manifest: Manifest) -> BuildInputs:
+def of_kit(manifest: Manifest) -> BuildInputs:
     stored = manifest.verification.recipe
     found = BuildInputs(
         tools=_tools(manifest.tools),

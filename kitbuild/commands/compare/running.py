@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import msgspec
 
 from kitbuild import checks
 from kitbuild.checks.outcome import CheckResult
-from kitbuild.commands.compare.rounds import Better, Key
+from kitbuild.commands.compare import rounds
+from kitbuild.commands.compare.rounds import Better, Figure, Key, Limits
 from kitbuild.commands.verify import on_this_host
 from kitbuild.core.errors import VerifyError
 from kitbuild.core.events import Reporter
@@ -72,6 +73,25 @@ def running(
     own = {name: value for name, value in options.items() if name in option_names(kit)}
     with on_this_host(kit, reporter.with_fields(kit=label), own, waive) as (verifier, _):
         yield RunningKit(verifier, verifier.silent_runner())
+
+
+def measure(
+    earlier: Kit,
+    later: Kit,
+    limits: Limits,
+    reporter: Reporter,
+    options: Mapping[str, str],
+    waive: Sequence[str],
+    choose: Callable[[list[Key]], list[Key]] = list,
+) -> tuple[list[Figure], str]:
+    """Compares the figures that `choose` picks, without showing the checks. Also returns why it could not."""
+    with (
+        running(earlier, "", Reporter(), options, waive) as a,
+        running(later, "", Reporter(), options, waive) as b,
+    ):
+        keys = [] if a.problem or b.problem else choose(rounds.shared_figures(a, b))
+        figures = rounds.compare(a, b, keys, limits, reporter)
+    return figures, f"the earlier kit {a.problem}" if a.problem else b.problem and f"the kit {b.problem}"
 
 
 def option_names(kit: Kit) -> set[str]:

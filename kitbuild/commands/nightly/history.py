@@ -6,6 +6,7 @@ from typing import Any, Literal, Optional
 
 import msgspec
 
+from kitbuild.commands.bisect import causes
 from kitbuild.commands.compare.inputs import BuildInputs, InputChange
 from kitbuild.core.redaction import redacted
 
@@ -33,26 +34,50 @@ class Failure(_Record, kw_only=True):
     step: Optional[str] = None
     patch: Optional[str] = None
     excerpt: list[str] = []
+    marks: list[str] = []  # see `causes`; release 0.1.0 wrote none
+    earlier: Optional[str] = None  # the headline of the previous run's failure, if that had another cause
 
     @property
     def headline(self) -> str:
-        first, *rest = self.message.splitlines() or [self.kind]
-        # For these two kinds, the first line only introduces a list.
-        return (
-            f"{first.rstrip(':')}: {rest[0].strip()}" if rest and self.kind in ("host", "verify") else first
+        return causes.headline(self.kind, self.message)
+
+    @property
+    def cause(self) -> str:
+        """The headline, with the error that a failed step printed."""
+        return causes.summary(self.kind, self.message, self.excerpt)
+
+    def is_like(self, other: Failure) -> bool:
+        if self.marks and other.marks:
+            return causes.are_alike(self.marks, other.marks)
+        return causes.marks_of_text(self.kind, self.message) == causes.marks_of_text(
+            other.kind, other.message
         )
 
 
 class Regression(_Record, kw_only=True):
-    """A figure that dropped below its usual value."""
+    """A figure that a paired comparison found worse than in an earlier kit."""
 
     figure: str
     night: str
     value: float
-    usual: float
+    usual: float  # that of the earlier kit
     drop_percent: float
-    noise_percent: Optional[float]  # None until there are enough measurements
+    noise_percent: Optional[float]  # half the width of the drop's interval
     text: str
+    against: Literal["last good kit", "baseline"] = "last good kit"
+    kit: Optional[str] = None  # the earlier kit
+
+
+class Bisection(_Record, kw_only=True):
+    """The outcome of the search for the commit or patch behind a failure or a regression."""
+
+    text: str
+    culprit: Optional[dict[str, Optional[str]]] = (
+        None  # as `kitbuild bisect` reports it, with `source` or `series`
+    )
+    confirmed: bool = False  # by exact builds
+    figure: Optional[str] = None  # if it searched for a regression
+    key: str = ""  # of the question; empty if the search did not end
 
 
 class Result(_Record, kw_only=True):
@@ -79,6 +104,9 @@ class Result(_Record, kw_only=True):
     last_good: Optional[str] = None  # the nightly run that `changes` are relative to
     changes: list[InputChange] = []
     regressions: list[Regression] = []
+    speed_notes: list[str] = []  # what the comparisons could not decide
+    baseline: Optional[str] = None  # the kit that the next run is compared with, besides the last good one
+    bisection: Optional[Bisection] = None
     ingredients: Optional[BuildInputs] = None
 
     @property
@@ -91,6 +119,17 @@ class Result(_Record, kw_only=True):
         touched = [change.name for change in self.changes if change.kind == "patch"]
         patch = self.failure.patch if self.failure else None
         return bool(patch and self.last_good and patch not in touched)
+
+    @property
+    def findings(self) -> list[str]:
+        """What the run learned beyond the status and the changes, in lines of text."""
+        earlier = self.failure.earlier if self.failure else None
+        return [
+            *([f"the cause has changed; it was: {earlier}"] if earlier else []),
+            *(f"slower: {each.text}" for each in self.regressions),
+            *self.speed_notes,
+            *([self.bisection.text] if self.bisection else []),
+        ]
 
     def fail(self, failure: Failure) -> None:
         self.status, self.failure = "failed", failure
@@ -132,6 +171,9 @@ class BuildHistory(_Record, kw_only=True):
     kits: list[str] = []  # the ids of the runs whose kit directories kitbuild owns, the oldest first
     measurements: list[Measurement] = []
     announced_broken: bool = False  # the state that was last sent to the webhook
+    announced_failure: Optional[Failure] = None
+    announced_regressions: list[Regression] = []
+    announced_culprit: Optional[str] = None
 
     def record(self, result: Result) -> None:
         if result.measured:
@@ -156,3 +198,8 @@ class History(_Record, kw_only=True):
 
     def for_build(self, name: str) -> BuildHistory:
         return self.builds.setdefault(name, BuildHistory())
+
+    def previous(self, name: str) -> Result | None:
+        """The build's latest result before tonight's that was not interrupted."""
+        results = (each for night in self.nights[-2::-1] for each in night.builds if each.name == name)
+        return next((each for each in results if each.status != "interrupted"), None)

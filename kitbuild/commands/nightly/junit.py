@@ -16,7 +16,7 @@ def document(name: str, night: Night) -> bytes:
     totals = {
         "name": name,
         "tests": str(len(statuses)),
-        "failures": str(statuses.count("failed")),
+        "failures": str(statuses.count("failed") + sum(bool(each.regressions) for each in night.builds)),
         "errors": str(statuses.count("interrupted")),
         "time": f"{night.seconds:.3f}",
     }
@@ -31,11 +31,14 @@ def document(name: str, night: Night) -> bytes:
 def _case(suite: str, result: Result) -> Element:
     case = Element("testcase", classname=suite, name=result.name, time=f"{result.seconds:.3f}")
     if failure := result.failure:
-        element = SubElement(case, "failure", type=failure.kind, message=failure.headline)
-        element.text = "\n".join([failure.message, *failure.excerpt, failure.hint])
+        message = f"{failure.headline} (the cause has changed)" if failure.earlier else failure.headline
+        element = SubElement(case, "failure", type=failure.kind, message=message)
+        element.text = "\n".join([failure.message, *failure.excerpt, failure.hint, *result.findings])
+    elif result.regressions:
+        element = SubElement(case, "failure", type="slower", message=result.regressions[0].text)
+        element.text = "\n".join(result.findings)
     elif not result.good:
         SubElement(case, "error", type="interrupted", message="the nightly run was interrupted")
-    lines = [result.status, *(change.text for change in result.changes)]
-    lines += [f"slower: {regression.text}" for regression in result.regressions]
+    lines = [result.status, *(change.text for change in result.changes), *result.findings]
     SubElement(case, "system-out").text = "\n".join(lines)
     return case

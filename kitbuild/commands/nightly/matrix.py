@@ -17,12 +17,13 @@ import msgspec
 from msgspec.structs import replace
 
 from kitbuild.commands.nightly import posting
-from kitbuild.commands.nightly.model import FORMAT, BuildEntry, ImageEntry, Nightly, Slurm
+from kitbuild.commands.nightly.model import FORMAT, Bisect, BuildEntry, ImageEntry, Nightly, Slurm, Speed
 from kitbuild.core.errors import FlagError, RecipeError, UsageError, spelling_hint
 from kitbuild.core.files import expand_user, key_of
 from kitbuild.core.redaction import is_secret_name
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
+from kitbuild.kit.kit import Kit
 from kitbuild.recipe import document
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.reader import Scope, mapping, read
@@ -50,6 +51,9 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
     sandbox: bool
     image: Optional[ImageEntry]
     slurm: Slurm
+    speed: Speed
+    baseline: Optional[str]
+    bisect: Optional[Bisect]
     after: list[str] = []  # the builds of its needs
 
     def request(self, refs: dict[str, str] | None = None, out: Path | None = None) -> Request:
@@ -151,7 +155,9 @@ def _with_needs(listed: list[Variant]) -> list[Variant]:
             name = need.kit_name if need.kit_name not in taken else f"{need.kit_name}-{identity[:8]}"
             taken.add(name)
             flags = {"options": request.options, "track": request.refs, "sources": request.sources}
-            known[identity] = replace(user, name=name, recipe=request.recipe, image=None, **flags)
+            known[identity] = replace(
+                user, name=name, recipe=request.recipe, image=None, baseline=None, **flags
+            )
         return known[identity]
 
     def add(variant: Variant, job: Job | None) -> str:
@@ -202,8 +208,9 @@ def _variant(matrix: Matrix, entry: BuildEntry, chosen: dict[str, str]) -> Varia
     directory, image = matrix.file.parent, entry.image
     beside = resolve_address(entry.recipe, directory)
     own = {key: value for key, value in msgspec.structs.asdict(entry.slurm).items() if value is not None}
+    name, bisect = _name(entry, chosen), matrix.settings.bisect if entry.bisect is None else entry.bisect
     return Variant(
-        name=_name(entry, chosen),
+        name=name,
         project=str(matrix.project),
         recipe=os.path.normpath(beside) if "/" in entry.recipe and os.path.exists(beside) else entry.recipe,
         options={**entry.options, **chosen},
@@ -215,6 +222,9 @@ def _variant(matrix: Matrix, entry: BuildEntry, chosen: dict[str, str]) -> Varia
         sandbox=entry.sandbox,
         image=replace(image, rpms=resolve_address(image.rpms, directory)) if image and image.rpms else image,
         slurm=replace(matrix.settings.slurm, **own),
+        speed=matrix.settings.speed,
+        baseline=entry.baseline and resolve_address(entry.baseline.replace("${build}", name), directory),
+        bisect=Bisect() if bisect is True else bisect or None,
     )
 
 
@@ -241,6 +251,8 @@ def _validated(variant: Variant, directory: Path, node: YamlNode) -> Variant:
     An error in the nightly file stops the whole run. A broken recipe fails only its own builds, later.
     """
     try:
+        if variant.baseline:
+            Kit.open(Path(variant.baseline))
         with suppress(RecipeError):
             job = Job.resolve(variant.request())
             return replace(

@@ -1,6 +1,6 @@
 """The typed model of a nightly file."""
 
-from typing import Annotated, Literal, Optional
+from typing import Annotated, Literal, Optional, Union
 
 from msgspec import Meta, field
 
@@ -50,6 +50,12 @@ class ImageEntry(Part, frozen=True, kw_only=True):
     check_args: list[Text] = []
 
 
+class Bisect(Part, frozen=True, kw_only=True):
+    """The settings of the search for the commit or patch that broke a build or made it slower."""
+
+    time_limit: Seconds = 7200.0
+
+
 class BuildEntry(Part, frozen=True, kw_only=True):
     """One entry of `builds`. With `matrix`, it expands into several builds."""
 
@@ -68,6 +74,8 @@ class BuildEntry(Part, frozen=True, kw_only=True):
     jobs: Optional[Positive] = None
     sandbox: bool = False
     image: Optional[ImageEntry] = None
+    baseline: Optional[Text] = None  # a kit; by default, one of the build's own is pinned
+    bisect: Union[bool, Bisect, None] = None  # by default, the top-level `bisect`
     slurm: Slurm = Slurm()
 
 
@@ -85,10 +93,12 @@ class Speed(Part, frozen=True, kw_only=True):
     """The settings for detecting speed regressions."""
 
     threshold_percent: float = 10.0
+    time_limit: Seconds = 600.0  # for each comparison
+    fail: bool = False  # a slowdown changes the exit code
 
 
 class Webhook(Part, frozen=True, kw_only=True):
-    """The URL to notify when a build breaks or recovers."""
+    """The URL to notify when a build breaks, slows down or recovers."""
 
     kind = "url"
     shorthand = True
@@ -127,6 +137,7 @@ class Nightly(Part, frozen=True, kw_only=True):
     builds: list[BuildEntry]
     keep: Keep = Keep()
     speed: Speed = Speed()
+    bisect: Union[bool, Bisect] = False
     webhook: Optional[Webhook] = None
     schedule: Schedule = Schedule()
     slurm: Slurm = Slurm()

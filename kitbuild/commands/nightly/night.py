@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import datetime
 from pathlib import Path
 
 from kitbuild.commands.compare import inputs
-from kitbuild.commands.nightly import junit, one_build, page, posting, slurm, speeds, webhook
+from kitbuild.commands.nightly import junit, one_build, page, posting, slurm, webhook
 from kitbuild.commands.nightly.history import Night, Result
 from kitbuild.commands.nightly.matrix import Matrix, Variant
-from kitbuild.commands.nightly.one_build import BuildSpec
 from kitbuild.commands.nightly.report_dir import JUNIT, PAGE, REPORT, ReportDir, kit_path
 from kitbuild.commands.nightly.slurm import Cluster
+from kitbuild.commands.nightly.spec import BuildSpec
 from kitbuild.commands.nightly.upstream import Upstreams
-from kitbuild.core.errors import BuildError, exit_code_of
+from kitbuild.core.errors import BuildError, FlagError, VerifyError, exit_code_of, spelling_hint
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import write_atomically, write_json
 from kitbuild.core.redaction import redacted
@@ -25,18 +25,35 @@ from kitbuild.engine.hostinfo import check_host
 from kitbuild.engine.job import Job
 
 
-def run(matrix: Matrix, directory: Path, reporter: Reporter, *, slurm: bool = False) -> Report:
+def run(
+    matrix: Matrix, directory: Path, reporter: Reporter, *, slurm: bool = False, pin: Collection[str] = ()
+) -> Report:
+    """`pin` names the builds whose kits become their baselines."""
+    _check_pins(matrix, pin)
     cluster = Cluster(reporter, posting.secret_variables(matrix.settings.webhook)) if slurm else None
     report_dir = ReportDir(directory, reporter)
     with report_dir.locked():
-        return _Run(matrix, report_dir, reporter).run(cluster)
+        return _Run(matrix, report_dir, reporter, pin).run(cluster)
+
+
+def _check_pins(matrix: Matrix, pin: Collection[str]) -> None:
+    variants = {each.name: each for each in matrix.variants}
+    for name in pin:
+        if name not in variants:
+            raise FlagError("--pin", f"there is no build '{name}'", spelling_hint(name, variants))
+        if variants[name].baseline:
+            raise FlagError(
+                "--pin", f"the nightly file gives {name} a `baseline`", "Change or remove that key."
+            )
 
 
 class _Run:
     """The state of one nightly run."""
 
-    def __init__(self, matrix: Matrix, directory: ReportDir, reporter: Reporter) -> None:
-        self._matrix, self._dir, self._reporter = matrix, directory, reporter
+    def __init__(
+        self, matrix: Matrix, directory: ReportDir, reporter: Reporter, pin: Collection[str]
+    ) -> None:
+        self._matrix, self._dir, self._reporter, self._pin = matrix, directory, reporter, pin
         self._start = time.monotonic()
         self._upstreams = Upstreams()
         now = datetime.now().astimezone()
@@ -67,9 +84,7 @@ class _Run:
             raise
         settings = self._matrix.settings
         self._dir.prune(self._history, settings.keep)
-        outcome: Report = {
-            "exit_code": 0 if all(each.good for each in self._night.builds) else BuildError.exit_code
-        }
+        outcome: Report = {"exit_code": self._exit_code()}
         report = self._write_reports(outcome)  # before the webhook, whose message links to the page
         if settings.webhook:
             sent = webhook.announce(
@@ -77,6 +92,12 @@ class _Run:
             )
             report = self._write_reports({**outcome, "webhook": sent})
         return report
+
+    def _exit_code(self) -> int:
+        if not all(each.good for each in self._night.builds):
+            return BuildError.exit_code
+        is_slower = any(each.regressions for each in self._night.builds)
+        return VerifyError.exit_code if is_slower and self._matrix.settings.speed.fail else 0
 
     def _build_specs(self, *, builds_here: bool) -> Iterator[BuildSpec]:
         for number, variant in enumerate(self._matrix.variants, 1):
@@ -101,7 +122,9 @@ class _Run:
                 night=self._night.id,
                 commits=result.tracked,
                 kits=[*([good.kit] if good and good.kit else []), *earlier],
-                image=good.image if good else None,
+                last_good=good,
+                previous=self._history.previous(variant.name),
+                pin=variant.name in self._pin,
             )
 
     def _resolve_tracked(self, variant: Variant, result: Result, builds_here: bool) -> None:
@@ -118,9 +141,9 @@ class _Run:
             result.last_good = good.night
             if good.ingredients and result.ingredients and result.key != good.key:
                 result.changes = inputs.between(good.ingredients, result.ingredients)
-        result.regressions = speeds.regressions(
-            result, build_history, self._matrix.settings.speed.threshold_percent
-        )
+        previous = self._history.previous(variant.name)
+        if result.failure and previous and previous.failure and not result.failure.is_like(previous.failure):
+            result.failure.earlier = previous.failure.cause
         build_history.record(result)
         if result.good:
             self._dir.link_latest(result)

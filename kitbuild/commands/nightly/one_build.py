@@ -10,15 +10,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Optional
 
 import msgspec
 
 from kitbuild.checks.outcome import CheckResult
+from kitbuild.commands.bisect import causes
 from kitbuild.commands.compare.inputs import of_build
-from kitbuild.commands.nightly import report_dir
+from kitbuild.commands.nightly import culprits, report_dir, speeds
 from kitbuild.commands.nightly.history import Failure, Result
 from kitbuild.commands.nightly.matrix import Variant
+from kitbuild.commands.nightly.spec import BuildSpec
 from kitbuild.core.errors import KitbuildError, UsageError
 from kitbuild.core.events import Event, Reporter
 from kitbuild.core.files import key_of, remove
@@ -33,32 +34,30 @@ from kitbuild.kit.output import OutputDir
 _MAX_LOG_BYTES = 4 << 20  # how much is copied from the end of a failed step's log
 
 
-class BuildSpec(msgspec.Struct, kw_only=True):
-    """Everything needed to run one build. It is sent to a Slurm node as JSON."""
-
-    variant: Variant
-    directory: str
-    night: str
-    commits: dict[str, str]  # of the tracked sources
-    kits: list[str]  # earlier kits that may still be up to date
-    image: Optional[dict[str, Any]]  # the image of the last successful build
-
-
 def run(spec: BuildSpec, result: Result, reporter: Reporter) -> None:
     """Runs the build and updates `result` as it goes, so that an interrupted build keeps its progress."""
     root, variant = Path(spec.directory), spec.variant
     result.host, result.processor = os.uname().nodename, facts.processor().name
-    with recording(result, root, reporter) as reporter:
+    with recording(result, root, reporter) as own:
         request = variant.request(spec.commits, root / report_dir.kit_path(variant.name, spec.night))
         # Skip the report directory, or a path source that contains it would change in every run.
-        job = Job.resolve(replace(request, skip=[root], internal_out=True), reporter)
+        job = Job.resolve(replace(request, skip=[root], internal_out=True), own)
         copies = root / report_dir.NEEDS / variant.name
         with job.cache.in_use(), ExitStack() as stack:
             stack.callback(remove, copies)
             # The cache has the kits of the needs, because they are earlier builds of this run.
             _build(spec, with_built_needs(job, lambda need: need.moved_to(copies / need.kit_name)), result)
         if variant.image:
-            _make_image(spec, result, reporter)
+            _make_image(spec, result, own)
+    # Trouble from here on does not fail the build.
+    afterwards = Result(name=result.name, night=result.night)
+    with recording(afterwards, root, reporter) as own:
+        if result.good:
+            speeds.compare(spec, result, own)
+        culprits.search(spec, result, own)
+    result.seconds = round(result.seconds + afterwards.seconds, 3)
+    if afterwards.failure:
+        result.speed_notes.append(f"comparing or bisecting failed: {afterwards.failure.headline}")
 
 
 def failure_of_needs(variant: Variant, results: Mapping[str, Result]) -> Failure | None:
@@ -150,8 +149,8 @@ def _make_image(spec: BuildSpec, result: Result, reporter: Reporter) -> None:
     assert result.key and result.kit
     arguments = spec.variant.image_arguments(spec.night.partition("_")[0].replace("-", ""), result.key)
     key = key_of(result.key, {name: str(value) for name, value in arguments.items()})
-    if spec.image and spec.image.get("key") == key:
-        result.image = spec.image
+    if (earlier := spec.last_good and spec.last_good.image) and earlier.get("key") == key:
+        result.image = earlier
         return
     status, result.status = result.status, "interrupted"
     try:
@@ -182,4 +181,5 @@ def _failure(error: KitbuildError) -> Failure:
         step=details.get("step"),
         patch=details.get("patch"),
         excerpt=list(details.get("excerpt", ())),
+        marks=causes.marks_of(error),
     )

@@ -107,8 +107,9 @@ class ReportDir:
         for night in build_history.kits:
             remove(self.root / kit_path(name, f".{night}.kitbuild-new"))  # left by an interrupted copy
         present = [night for night in build_history.kits if (self.root / kit_path(name, night)).exists()]
-        good = build_history.last_good.kit if build_history.last_good else None
-        old = [night for night in present[:-count] if kit_path(name, night) != good]
+        good = build_history.last_good
+        needed = [good.kit, good.baseline, *(each.kit for each in good.regressions)] if good else []
+        old = [night for night in present[:-count] if kit_path(name, night) not in needed]
         for night in old:
             self._delete_kit(self.root / kit_path(name, night))
         build_history.kits = [night for night in present if night not in old]

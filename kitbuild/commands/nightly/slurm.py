@@ -16,9 +16,9 @@ import msgspec
 from kitbuild.commands.nightly import one_build, sbatch_flags, slurm_commands
 from kitbuild.commands.nightly.history import Result
 from kitbuild.commands.nightly.matrix import Variant
-from kitbuild.commands.nightly.one_build import BuildSpec
 from kitbuild.commands.nightly.slurm_commands import SlurmError
 from kitbuild.commands.nightly.slurm_job import FINAL_STATES, RESULT, SubmittedJob
+from kitbuild.commands.nightly.spec import BuildSpec
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import KitbuildError, UsageError
 from kitbuild.core.events import Reporter

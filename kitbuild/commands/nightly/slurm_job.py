@@ -13,8 +13,8 @@ import msgspec
 
 from kitbuild.commands.nightly import one_build, report_dir, slurm_commands
 from kitbuild.commands.nightly.history import Failure, Result
-from kitbuild.commands.nightly.one_build import BuildSpec
 from kitbuild.commands.nightly.slurm_commands import SETTINGS_HINT, QueueEntry, SlurmError
+from kitbuild.commands.nightly.spec import BuildSpec
 from kitbuild.core.files import read_cached_json
 from kitbuild.engine.logs import tail
 
@@ -112,7 +112,7 @@ class SubmittedJob:
                 setattr(result, name, value)
         result.job = self.to_data()
         # When Slurm kills a job, the build sees only a killed step, so report Slurm's reason instead.
-        if result.good or (result.failure and self.state in _NOT_KILLED_STATES):
+        if result.good or result.bisection or (result.failure and self.state in _NOT_KILLED_STATES):
             return
         message = f"Slurm job {self.id} {self.abandon_reason or FINAL_STATES[self.state]}"
         hint = SETTINGS_HINT if self.abandon_reason else _HINTS.get(self.state, "")

@@ -1,53 +1,135 @@
-"""Detects speed regressions, allowing for measurement noise."""
+"""Confirms slowdowns, by comparing tonight's kit with the last good one and with the baseline."""
 
 from __future__ import annotations
 
-from statistics import median
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
 
-from kitbuild.commands.nightly.history import BuildHistory, Regression, Result
+from kitbuild.commands.compare.rounds import Figure, Limits
+from kitbuild.commands.compare.running import measure
+from kitbuild.commands.nightly.history import Regression, Result
+from kitbuild.commands.nightly.spec import BuildSpec
+from kitbuild.core.arch import host_arch
+from kitbuild.core.errors import KitbuildError
+from kitbuild.core.events import Reporter
+from kitbuild.core.redaction import MASK
+from kitbuild.kit.kit import Kit
 
-WINDOW = 10
-MIN_SAMPLES_FOR_NOISE = 3
-# Estimates three standard deviations from the median difference between consecutive measurements. Unlike
-# the standard deviation, that median is not inflated by one outlier or by an earlier real change of speed.
-_NOISE_PER_STEP = 3.145
-
-
-def regressions(result: Result, build_history: BuildHistory, threshold_percent: float) -> list[Regression]:
-    """Compares a result's figures with earlier ones. `build_history` must not contain the result yet."""
-    if not result.measured:
-        # An unchanged kit is still slow, so later reports repeat its regressions.
-        same_kit = build_history.last_good and build_history.last_good.key == result.key
-        return build_history.last_good.regressions if build_history.last_good and same_kit else []
-    comparable = [each.figures for each in build_history.measurements if each.processor == result.processor]
-    found = (
-        find_regression(
-            name, result.night, value, [each[name] for each in comparable if name in each], threshold_percent
-        )
-        for name, value in result.figures.items()
-    )
-    return [regression for regression in found if regression]
+Against = Literal["last good kit", "baseline"]
+_INTERRUPTED = "the comparison of speeds was interrupted"
 
 
-def find_regression(
-    figure: str, night: str, value: float, earlier: list[float], threshold: float
-) -> Regression | None:
-    earlier = earlier[-WINDOW:]
-    if not earlier or (usual := median(earlier)) <= 0:
-        return None
-    steps = [abs(after - before) for before, after in zip(earlier, earlier[1:])]
-    noise = 100 * _NOISE_PER_STEP * median(steps or [0]) / usual
-    drop = 100 * (usual - value) / usual
-    known = len(earlier) >= MIN_SAMPLES_FOR_NOISE
-    if drop <= max(noise, threshold if known else 2 * threshold):
-        return None
-    about_noise = f"noise {noise:.0f}%" if known else "noise not known yet"
+class _NotCompared(KitbuildError):
+    """The message says why."""
+
+
+def compare(spec: BuildSpec, result: Result, reporter: Reporter) -> None:
+    """Sets the result's regressions, speed notes and baseline."""
+    assert result.kit
+    root, good, chosen = Path(spec.directory), spec.last_good, spec.variant.baseline
+    kit = Kit.open(root / result.kit)
+    if not result.figures or kit.manifest.arch != host_arch():
+        return
+    if spec.pin or not (good or chosen):
+        result.baseline = result.kit
+        return
+    result.baseline = chosen or _own_baseline(spec, kit) or result.kit
+    references: dict[Against, str | None] = {
+        "last good kit": good.kit if good else None,
+        "baseline": result.baseline,
+    }
+    if good and good.key == result.key:
+        # An unchanged kit is still slow. Only a new baseline, or a comparison that failed, needs a new one.
+        is_settled = good.baseline == result.baseline and not good.speed_notes
+        result.regressions = [each for each in good.regressions if is_settled or each.against != "baseline"]
+        references = {} if is_settled else {"baseline": result.baseline}
+    figures: dict[str, list[Figure]] = {result.kit: []}
+    result.speed_notes.append(_INTERRUPTED)  # this stays if Slurm kills the job
+    for against, path in references.items():
+        if path and path not in figures:
+            try:
+                figures[path] = _figures(spec, root / path, kit, against, reporter)
+            except KitbuildError as error:
+                figures[path] = []
+                result.speed_notes.append(
+                    f"not compared with the {against}: {' '.join(error.message.split())}"
+                )
+            _judge(result, figures[path], against, path, _line(spec))
+    result.speed_notes.remove(_INTERRUPTED)
+    # After a real gain, a slide back to the old speed must show.
+    against_baseline = figures.get(result.baseline, [])
+    has_gained = any(each.side_of(1 / _line(spec)) > 0 for each in against_baseline)
+    if has_gained and not chosen and not any(each.verdict == "slower" for each in against_baseline):
+        result.baseline = result.kit
+
+
+def _own_baseline(spec: BuildSpec, kit: Kit) -> str | None:
+    """The pinned kit, or else the last good one, if it is still there and has a figure of tonight's."""
+    good = spec.last_good
+    for path in filter(None, [good.baseline, good.kit] if good else []):
+        if path.startswith("kits/") and (directory := Path(spec.directory, path)).is_dir():
+            with suppress(KitbuildError):
+                if _figure_names(Kit.open(directory)) & _figure_names(kit):
+                    return path
+    return None
+
+
+def _figure_names(kit: Kit) -> set[tuple[str, str]]:
+    return {(check.name, name) for check in kit.manifest.checks for name in check.figures}
+
+
+def _line(spec: BuildSpec) -> float:
+    """The speed-up below which a slowdown is reported."""
+    return 1 - spec.variant.speed.threshold_percent / 100
+
+
+def _figures(spec: BuildSpec, path: Path, kit: Kit, against: Against, reporter: Reporter) -> list[Figure]:
+    variant, reference = spec.variant, Kit.open(path)
+    if reference.manifest.key == kit.manifest.key:
+        return []
+    if reference.manifest.arch != kit.manifest.arch or not _figure_names(reference) & _figure_names(kit):
+        raise _NotCompared("the two have no figure in common")
+    reference.require_intact()
+    reporter.note(f"comparing the speed with the {against}")
+    secrets = {
+        name: value for name, value in variant.options.items() if kit.manifest.options.get(name) == MASK
+    }
+    limits = Limits(variant.speed.time_limit, is_clear=lambda figure: _is_clear(figure, _line(spec)))
+    figures, problem = measure(reference, kit, limits, reporter, secrets, variant.waive)
+    if problem:
+        raise _NotCompared(problem)
+    return figures
+
+
+def _is_clear(figure: Figure, line: float) -> bool:
+    """A drop of just the threshold never leaves that line, so a narrow interval is clear too."""
+    is_narrow = figure.low and figure.high and figure.high / figure.low < 1 + (1 - line) / 2
+    return bool(figure.side_of(line) or is_narrow)
+
+
+def _judge(result: Result, figures: list[Figure], against: Against, path: str, line: float) -> None:
+    known = {each.figure for each in result.regressions}
+    for figure in (each for each in figures if each.title not in known and each.speedup):
+        assert figure.speedup
+        if figure.verdict == "slower" and figure.speedup <= line:
+            result.regressions.append(_regression(figure, result.night, against, path))
+        elif not _is_clear(figure, line):
+            result.speed_notes.append(f"unclear against the {against}: {figure.title} has {figure.text}")
+
+
+def _regression(figure: Figure, night: str, against: Against, path: str) -> Regression:
+    assert figure.speedup and figure.low and figure.high
+    drop, least, most = (100 * (1 - each) for each in (figure.speedup, figure.high, figure.low))
     return Regression(
-        figure=figure,
+        figure=figure.title,
         night=night,
-        value=value,
-        usual=usual,
+        value=figure.b,
+        usual=figure.a,
         drop_percent=round(drop, 1),
-        noise_percent=round(noise, 1) if known else None,
-        text=f"{figure} fell {drop:.0f}%, from {usual:g} to {value:g} ({about_noise})",
+        noise_percent=round((most - least) / 2, 1),
+        text=f"{figure.title} lost {drop:.0f}% ({least:.0f}% to {most:.0f}%) against the {against}, "
+        f"from {figure.a:g} to {figure.b:g}",
+        against=against,
+        kit=path,
     )

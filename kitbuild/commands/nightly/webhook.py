@@ -1,50 +1,94 @@
-"""Decides what the webhook is told: the builds that broke or recovered."""
+"""Decides what the webhook is told: whatever has changed since its last message."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import msgspec
+
 from kitbuild.commands.nightly import posting
 from kitbuild.commands.nightly.chats import Message
-from kitbuild.commands.nightly.history import History, Night, Result
+from kitbuild.commands.nightly.history import BuildHistory, History, Night, Regression, Result
 from kitbuild.commands.nightly.model import Webhook
 from kitbuild.core.events import Reporter
 
+_FURTHER_PERCENT = 10  # a slide is announced again when its drop has grown by this
+_WORDS = {
+    "cause_changed": "fails for another cause",
+    "slower": "is slower",
+    "speed_recovered": "is no longer slower",
+    "culprit": "has a culprit",
+}
+
 
 def announce(hook: Webhook, name: str, night: Night, history: History, reporter: Reporter) -> dict[str, Any]:
-    """Posts the builds that broke or recovered. If that fails, the next run reports them again."""
-    changed = [
-        result
-        for result in night.builds
-        if result.status != "interrupted" and result.good == history.for_build(result.name).announced_broken
-    ]
-    if changed:
-        problem = posting.send(hook, _message(name, night, changed, hook.link))
-    else:
-        problem = posting.setup_problem(hook)
+    """Posts the news. If that fails, the next run reports what is still true."""
+    results = [each for each in night.builds if each.status != "interrupted"]
+    news = [(each, event) for each in results for event in _events(each, history.for_build(each.name))]
+    problem = (
+        posting.send(hook, _message(name, night, news, hook.link)) if news else posting.setup_problem(hook)
+    )
     if problem:
         reporter.warn(f"the webhook was not called: {problem}")
     else:
-        for result in changed:
-            history.for_build(result.name).announced_broken = not result.good
-    return {"sent": bool(changed) and not problem, "problem": problem}
+        for result in results:
+            _remember(
+                result, history.for_build(result.name), [event for each, event in news if each is result]
+            )
+    return {"sent": bool(news) and not problem, "problem": problem}
 
 
-def _message(name: str, night: Night, changed: list[Result], link: str) -> Message:
-    events = [
-        {
-            "build": result.name,
-            "event": "recovered" if result.good else "broke",
-            "cause": result.failure.headline if result.failure else None,
-            "patch": result.failure.patch if result.failure else None,
-            "last_good": result.last_good,
-            "changes": [change.text for change in result.changes],
-        }
-        for result in changed
-    ]
-    lines = [f"{name}, {night.id}: {night.summary}"]
-    lines += [
-        f"{each['build']} {each['event']}{': ' + str(each['cause']) if each['cause'] else ''}"
-        for each in events
-    ]
+def _events(result: Result, told: BuildHistory) -> list[str]:
+    events = []
+    if result.good == told.announced_broken:
+        events.append("recovered" if result.good else "broke")
+    elif result.failure and told.announced_failure and not result.failure.is_like(told.announced_failure):
+        events.append("cause_changed")
+    if any(_is_news(each, told.announced_regressions) for each in result.regressions):
+        events.append("slower")
+    elif result.good and told.announced_regressions and not (result.regressions or result.speed_notes):
+        events.append("speed_recovered")
+    return events or (["culprit"] if _culprit(result) not in (None, told.announced_culprit) else [])
+
+
+def _is_news(regression: Regression, announced: list[Regression]) -> bool:
+    told = next((each for each in announced if each.figure == regression.figure), None)
+    if told is None:
+        return True
+    if regression.against == "last good kit":
+        return regression.night != told.night
+    return regression.drop_percent >= told.drop_percent + _FURTHER_PERCENT
+
+
+def _culprit(result: Result) -> str | None:
+    return result.bisection.text if result.bisection and result.bisection.culprit else None
+
+
+def _remember(result: Result, told: BuildHistory, events: list[str]) -> None:
+    told.announced_broken, told.announced_failure = not result.good, result.failure
+    told.announced_culprit = _culprit(result)
+    if {"slower", "speed_recovered"} & {*events}:
+        told.announced_regressions = result.regressions
+
+
+def _message(name: str, night: Night, news: list[tuple[Result, str]], link: str) -> Message:
+    lines, events = [f"{name}, {night.id}: {night.summary}"], []
+    for result, event in news:
+        failure = result.failure
+        lines.append(f"{result.name} {_WORDS.get(event, event)}{f': {failure.cause}' if failure else ''}")
+        if event != "recovered":  # its findings are about speed, which has an event of its own
+            bisection = [result.bisection.text] if result.bisection else []
+            lines += [f"  {line}" for line in (*bisection, *(each.text for each in result.regressions))]
+        events.append(
+            {
+                "build": result.name,
+                "event": event,
+                "cause": failure.headline if failure else None,
+                "patch": failure.patch if failure else None,
+                "last_good": result.last_good,
+                "changes": [change.text for change in result.changes],
+                "regressions": msgspec.to_builtins(result.regressions),
+                "culprit": result.bisection.culprit if result.bisection else None,
+            }
+        )
     return Message(lines, link, {"name": name, "night": night.id, "link": link, "events": events})
