@@ -211,13 +211,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def main() -> None:
-    quick = ["output", "peers", "sizes", "patches", "stack"]
-    long = ["onednn", "compare", "bisect"]
+    quick = ["output", "peers", "sizes", "patches", "stack", "compare"]
+    long = ["onednn", "bisect"]
     parser = argparse.ArgumentParser(prog="make bench BENCH=", description=__doc__)
     parser.add_argument(
         "names",
         nargs="*",
-        help=f"default: {', '.join([*quick, *long])}. The last three take an hour together",
+        help=f"{', '.join(quick)}; or {' and '.join(long)}, which build oneDNN",
     )
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--onednn-source", type=Path, help="an archive, in place of the git repository")
@@ -228,7 +228,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="kitbuild-bench-") as scratch:
         bench = Bench(Path(scratch), arguments.runs, arguments.onednn_source)
         # `output` goes first: the peak memory of a child starts from that of its parent.
-        for name in sorted(arguments.names or [*quick, *long], key=lambda name: name != "output"):
+        for name in sorted(arguments.names or quick, key=lambda name: name != "output"):
             getattr(bench, name)()
 
 

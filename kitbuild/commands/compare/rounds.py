@@ -91,7 +91,9 @@ def compare(
     deadline, next_look, looks = time.monotonic() + limits.seconds, _FIRST_LOOK, 0
     with reporter.task("compare the speed") as task:
         for number in itertools.count(1):
-            task.progress(len(keys) - len(samples), len(keys), f"figures are clear; round {number}")
+            task.progress(
+                sum(map(limits.is_clear, found.values())), len(keys), f"figures are clear; round {number}"
+            )
             if not _run_round(a, b, samples, a_first=number % 2 == 1):
                 task.failed = True
                 return []
