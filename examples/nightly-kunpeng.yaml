@@ -26,6 +26,7 @@ builds:
 
 keep: {kits: 5, nights: 60}
 speed: {threshold_percent: 5}
+# bisect: {time_limit: 4h}
 # webhook: {env: NIGHTLY_WEBHOOK}
 schedule:
   at: "01:30"
