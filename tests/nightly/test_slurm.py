@@ -19,12 +19,11 @@ pytestmark = pytest.mark.full
 
 ALL_THREE = "builds: [{recipe: demo, matrix: {flavour: [plain, sweet, sour]}, track: {app: main}}]\n"
 
-SOON_PURGED = "MinJobAge=2"
-
 
 @pytest.fixture(scope="module")
-def cluster():
-    with single_node() as variables:
+def cluster(request):
+    """A test that names its clusters gets ones that soon forget a job."""
+    with request.param("MinJobAge=2") if hasattr(request, "param") else single_node() as variables:
         yield variables
 
 
@@ -263,13 +262,8 @@ def until_purged(running):
         running.send_signal(signal.SIGCONT)
 
 
+@pytest.mark.parametrize("cluster", [single_node], indirect=True)
 class TestWithoutAccounting:
-    @pytest.fixture(scope="class")
-    @classmethod
-    def cluster(cls):
-        with single_node(SOON_PURGED) as variables:
-            yield variables
-
     def test_a_purged_job_tells_how_it_ended(self, harness, tmp_path):
         harness.make(f'touch "{tmp_path}/$1.runs"; if [ "$1" != sour ]; then exec sleep 600; fi')
         harness.configure(ALL_THREE + "slurm: {time: 30m}")
@@ -283,13 +277,8 @@ class TestWithoutAccounting:
         assert "Increase `time`" in builds[1]["failure"]["hint"]
 
 
+@pytest.mark.parametrize("cluster", [two_clusters], indirect=True)
 class TestTwoClustersWithAccounting:
-    @pytest.fixture(scope="class")
-    @classmethod
-    def cluster(cls):
-        with two_clusters(SOON_PURGED) as variables:
-            yield variables
-
     def far_queue(self):
         return [word for word in slurm("squeue", "--clusters=far", "-ho%i").split() if word.isdigit()]
 
