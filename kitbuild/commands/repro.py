@@ -16,7 +16,7 @@ from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
 from kitbuild.engine.workdir import WorkDir
 from kitbuild.host import facts
-from kitbuild.kit.compare import describe_difference
+from kitbuild.kit.file_diff import describe_difference
 from kitbuild.kit.kit import Kit
 
 _SECONDS_APART = 2  # the resolution of timestamps in a zip file

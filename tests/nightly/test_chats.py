@@ -118,6 +118,8 @@ def test_a_service_that_refuses_the_generic_json_is_heard(open_group, kind, said
         (None, (200, {"code": 1, "msg": f"bad {TOKEN}"}), "refused the message with code 1: bad ***"),
         (None, (200, {"code": 0, "ok": True}), None),
         (None, (200, {"code": "accepted"}), None),
+        (None, (200, {"code": 200}), None),
+        ("wecom", (200, {"errcode": 200}), "refused the message with code 200"),
         (None, (200, [1]), None),
         (None, (200, "<html>"), None),
         ("wecom", (200, "<html>"), "answered 200, but did not confirm the message"),

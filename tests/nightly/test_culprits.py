@@ -80,3 +80,15 @@ def test_the_time_limit_ends_the_search_and_the_next_night_goes_on(harness, tmp_
         "the time limit ended the search in source app (2 suspects" in harness.build(1)["bisection"]["text"]
     )
     assert harness.build(1)["bisection"]["culprit"]["commit"] == guilty
+
+
+@pytest.mark.full
+def test_a_commit_of_a_need_that_itself_passes(harness):
+    harness.project.recipe("needs: {low: demo}\nbuild: [{run: grep 100 low/share/speed.txt}]", "top")
+    harness.configure("bisect: true\nbuilds: [{recipe: top, track: {low.app: main}}]")
+    harness.night()
+    guilty = harness.commit({"speed.txt": "5\n"})
+    harness.commit({"NEWS": "1"})
+    _, top = harness.night(1)["builds"]
+    assert top["bisection"]["culprit"] == {"source": "low.app", "commit": guilty, "subject": "change"}
+    assert top["changes"][0]["commit_count"] == 2

@@ -33,7 +33,8 @@ def test_todays_need_is_built_once_and_reaches_every_kit(stack, night):
     assert set(statuses(night(builds)).values()) == {"unchanged"}
     commit(stack.upstream, {"answer.h": "int answer(void);\n#define answer() 7\n"})
     lower, upper, _ = night(builds)["builds"]
-    assert texts(lower)[0].endswith("(1 commit)") and texts(upper) == ["need base changed"]
+    assert texts(lower)[0].endswith("(1 commit)")
+    assert texts(upper) == [texts(lower)[0].replace("src", "base.src"), "need base changed"]
     assert answer_of(stack.project.root / "report" / upper["kit"]) == 7
     assert not (stack.project.root / "out").exists()
 

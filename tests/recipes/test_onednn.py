@@ -91,6 +91,13 @@ def test_the_real_build(project, tmp_path):
     kit = Path(report["kit"]).rename(tmp_path / "moved")
     shutil.rmtree(tmp_path / "cache")
     project.run("verify", kit)
+    assert len(report["checks"][0]["figures"]) == 7
+    project.write({"my shapes": "# ours\r\n8x16:16x4_nsmall\r\n--dt=u8:s8:s32 2x8x16:2x16x4\r\n"})
+    figures = project.run("compare", kit, kit, "-o", "shapes=my shapes", "--runs", 3, "--json").json[
+        "figures"
+    ]
+    names = ["small 8x16:16x4", "2x8x16:2x16x4 --dt=u8:s8:s32", "geometric mean"]
+    assert [each["name"] for each in figures] == names
     source = write(tmp_path / "app", {"main.c": PROGRAM}) / "main.c"
     assert list(map(output_of, consumers(kit, "dnnl", "DNNL::dnnl", source))) == ["7 10 15 22"] * 2
     assert_a_wrong_blas_fails(project, kit, tmp_path)
@@ -109,4 +116,5 @@ def assert_a_wrong_blas_fails(project, kit, tmp_path):
     project.write({"recipes/wrong/recipe.yaml": json.dumps(recipe)})
     error = project.build("-o", "blas=openblas", "-o", "scope=matmul", recipe="wrong", status=6)["error"]
     assert "__REPRO: --matmul --fast-ref=false 10x30:30x20" in error["message"]
+    assert not any(check["figures"] for check in error["checks"])
     assert "matmul on OpenBLAS" in [check["name"] for check in error["checks"] if not check["passed"]]

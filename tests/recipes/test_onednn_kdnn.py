@@ -88,6 +88,7 @@ def test_the_kit(built):
     assert checks["matmul on KDNN"]["details"]["implementations"] == {"kdnn": 1}
     assert checks["matmul on KDNN"]["details"]["calls"][0]["count"] == 1
     assert checks["speed"]["figures"]["gflops"] > 0
+    assert len(checks["matmul speed"]["figures"]) == 7
     assert SUITE not in checks
     limit = min(262144, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
     said = Path(report["steps"][1]["log"]).read_text().partition("\n")[0]

@@ -27,7 +27,7 @@ def marks_of(error: KitbuildError) -> list[str]:
         texts = [f"{each['name']} {_was_killed(each['details'].get('status', 0))}" for each in failed]
     elif "patch" in details:
         texts = [details["patch"]]
-    elif "step" in details and "log" in details:
+    elif "step" in details and Path(details.get("log", "")).is_file():
         lines = (line for line in error_lines(Path(details["log"]), _MAX_ERRORS) if not _SUMMARY.search(line))
         texts = [f"{details['step']} {_INCIDENTAL.sub('', line)}" for line in lines] or [error.message]
     else:

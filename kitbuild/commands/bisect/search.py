@@ -104,7 +104,7 @@ class _Search:
             if question.figure
             else ByFailure(builder, journal, exact=exact)
         )
-        self.tested = []
+        self.tested, self.suspects = [], []
         search.start(
             self._test_ends(commits, builder, judge), commits.bad, first_parent=question.first_parent
         )

@@ -80,6 +80,8 @@ def of_build(build: Build, inputs: Inputs) -> BuildInputs:
             "the checks": inputs.checks,
         },
     )
+    for need in build.job.need_records():
+        _add_records(found, f"{need.name}.", need)
     # Redact them as the history does, or a redacted option would seem to change in every run.
     return redacted(found)
 
@@ -115,15 +117,16 @@ def of_kit(manifest: Manifest) -> BuildInputs:
             **{f"host library {each.name}": each.sha256 or "" for each in manifest.host_libraries},
         },
     )
-    parts: dict[str, Manifest | NeedRecord] = {
-        "": manifest,
-        **{f"{each.name}.": each for each in manifest.needs},
-    }
-    for prefix, part in parts.items():
-        found.sources.update({prefix + name: each for name, each in _sources(part.sources).items()})
-        found.options.update({prefix + name: value for name, value in part.options.items()})
-        found.patches += [(prefix + each.name, key_of(each.sha256, each.directory)) for each in part.patches]
+    _add_records(found, "", manifest)
+    for need in manifest.needs:
+        _add_records(found, f"{need.name}.", need)
     return found
+
+
+def _add_records(inputs: BuildInputs, prefix: str, kit: Manifest | NeedRecord) -> None:
+    inputs.sources.update({prefix + name: each for name, each in _sources(kit.sources).items()})
+    inputs.options.update({prefix + name: value for name, value in kit.options.items()})
+    inputs.patches += [(prefix + each.name, key_of(each.sha256, each.directory)) for each in kit.patches]
 
 
 def _sources(records: Iterable[SourceRecord]) -> dict[str, SourceState]:

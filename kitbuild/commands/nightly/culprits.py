@@ -38,7 +38,7 @@ def search(spec: BuildSpec, result: Result, reporter: Reporter) -> None:
     figure = None if result.failure or not worst else worst.figure
     key = key_of(msgspec.to_builtins([*ends, result.ingredients]), figure)
     earlier = spec.previous.bisection if spec.previous else None
-    if earlier and (earlier.key == key or (earlier.confirmed and _is_same_trouble(spec, result, earlier))):
+    if earlier and (earlier.confirmed or earlier.key == key) and _is_same_trouble(spec, result, earlier):
         result.bisection = earlier
         return
     result.bisection = Bisection(text="no culprit: the search was interrupted", figure=figure)

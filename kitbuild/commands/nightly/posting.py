@@ -124,7 +124,8 @@ def _refusal(chat: Chat, status: int, content: bytes) -> str | None:
     with suppress(ValueError, RecursionError):
         answer = data if isinstance(data := json.loads(text), dict) else {}
     codes = [int(code) for key in _CODE_KEYS if re.fullmatch(r"-?\d{1,18}", code := str(answer.get(key)))]
-    code_text = next((f" with code {code}" for code in codes if code), "")
+    accepted = (0,) if chat.confirms else (0, 200)  # many other servers repeat the HTTP status
+    code_text = next((f" with code {code}" for code in codes if code not in accepted), "")
     reason = next((f": {answer[key]}" for key in _REASON_KEYS if answer.get(key)), "")
     if status >= 300:
         is_name = re.fullmatch(r"[a-z_]+", text)  # Slack's, such as channel_is_archived

@@ -49,7 +49,8 @@ class Upstreams:
             return
         with suppress(KitbuildError, OSError, KeyError):  # the recipe may have been edited meanwhile
             job = Job.resolve(variant.request())
-            query = (job.sources.origins[change.name].location, change.old, change.new)
+            owner, name = job.owner_of(change.name)
+            query = ((owner or job).sources.origins[name].location, change.old, change.new)
             if query not in self._logs:
                 self._logs[query] = []
                 with job.cache.in_use(), job.cache.scratch() as scratch, suppress(Cancelled):
