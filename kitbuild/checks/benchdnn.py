@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 from collections import Counter
@@ -23,6 +24,7 @@ _CASE = re.compile(r"\d+:([A-Z_]+)\b.*? __REPRO: ")
 _MODE = re.compile(r"(?:^|[ ,])--mode=(\w+)")
 _IMPLEMENTATION = "oneDNN implementation: "
 _ERROR_PREFIXES = ("err: ", "driver: ERROR", "cannot open file")
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _FAILING = ("FAILED", "UNIMPLEMENTED", "INVALID_ARGUMENTS", "UNTESTED")
 _MAX_REPORTED = 1000  # failing cases in the report; the log has them all
 _MAX_SHOWN = 20
@@ -38,7 +40,7 @@ class BenchdnnOutput:
         self.modes: set[str] = set()
         self.passed_lines = 0
         self.timed = False
-        self.first_error = ""
+        self.first_error = self.last_line = ""
         # Cases that are created in parallel print their implementations in any order, so a group's
         # implementations count only when all of its cases pass. Usually a group is one case.
         self._unfinished = 0
@@ -46,6 +48,7 @@ class BenchdnnOutput:
         self._group_passed = True
         for line in lines:
             self._parse_line(line)
+            self.last_line = line.strip() or self.last_line
 
     def _parse_line(self, line: str) -> None:
         if case := _CASE.match(line):
@@ -117,6 +120,9 @@ def _run(
     # Use a shell, so that a program that cannot start gives an exit status and a line in the log.
     argv = ["bash", "-c", 'exec "$@"', "benchdnn", *context.runner, str(path), *args]
     cwd = context.cwd if check.directory else path.parent  # where its inputs/ are
+    for batch in (cwd / each.partition("=")[2] for each in args if each.startswith("--batch=")):
+        if batch.is_file() and batch.read_bytes().startswith(_BYTE_ORDER_MARKS):
+            return failure(f"benchdnn cannot read the byte order mark of {batch}; save it as plain UTF-8")
     read = partial(evaluate, wanted, context, findings)
     program.run(check, kit, context, argv, findings, subject="benchdnn", cwd=cwd, read=read)
     return findings.outcome()
@@ -156,8 +162,9 @@ def _evaluate(wanted: Benchdnn, context: StepContext, findings: Findings, output
 def _add_problems(findings: Findings, problems: list[str], parsed: BenchdnnOutput) -> None:
     # Failed cases explain exit status 1. Without a summary, the exit status comes first.
     findings.problems = problems + findings.problems if parsed.counts else findings.problems + problems
-    if findings.problems and parsed.first_error:
-        findings.problems[0] += f" ({parsed.first_error})"
+    has_stopped = not parsed.counts and "error" in parsed.last_line.lower()
+    if findings.problems and (cause := parsed.first_error or (parsed.last_line if has_stopped else "")):
+        findings.problems[0] += f" ({cause})"
 
 
 def _failed_cases(parsed: BenchdnnOutput) -> list[str]:

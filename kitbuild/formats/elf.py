@@ -22,7 +22,8 @@ _MACHINE_END = 20
 # For each ELF class (32 or 64 bits), the struct formats of the header (type, section table offset, section
 # count), a section (type, offset, size, link) and a symbol (name, info, other, section).
 _LAYOUTS = {1: ("16xH14xI12xH", "4xI8xIII12x", "I8xBBH"), 2: ("16xH22xQ12xH", "4xI16xQQI20x", "IBBH16x")}
-_RELOCATABLE, _SYMTAB, _DYNSYM = 1, 2, 11
+_RELOCATABLE, _SYMTAB, _DYNSYM, _VERSYM = 1, 2, 11, 0x6FFFFFFF
+_VERSION_INDEX = 0x7FFF  # the top bit marks a version that is not the symbol's default
 _LOCAL, _UNDEFINED = 0, 0
 _HIDDEN = (1, 2)  # STV_INTERNAL, STV_HIDDEN
 _EXECUTE = 1  # PF_X
@@ -48,6 +49,7 @@ class Binary(NamedTuple):
     defined_versions: tuple[str, ...] = ()
     exports: frozenset[str] = frozenset()
     imports: frozenset[str] = frozenset()
+    export_versions: frozenset[tuple[str, str]] = frozenset()  # a symbol and one of its versions
 
 
 def read_if_binary(path: str) -> Binary | None:
@@ -58,7 +60,7 @@ def read_if_binary(path: str) -> Binary | None:
 
 
 def read(file: IO[bytes], *, symbols: bool = False) -> Binary:
-    """Parses a binary. `exports` and `imports` are empty unless `symbols` is true."""
+    """Parses a binary. `exports`, `imports` and `export_versions` are empty unless `symbols` is true."""
     file.seek(0)
     magic = file.read(len(ARCHIVE_MAGIC))
     if magic == b"!<thin>\n":
@@ -84,7 +86,7 @@ def _archive(file: IO[bytes], symbols: bool) -> Binary:
             archs[data[:_MACHINE_END]] = _linkage(io.BytesIO(data)).archs
         if symbols:
             defined, used = _symbols(io.BytesIO(data))
-            exports |= defined
+            exports.update(name for name, _ in defined)
             imports |= used
     if not archs:
         raise NotElf("is a static library with no ELF object in it")
@@ -104,7 +106,12 @@ def _members(file: IO[bytes]) -> Iterator[bytes]:
 def _object(file: IO[bytes], symbols: bool) -> Binary:
     binary = _linkage(file)
     exports, imports = _symbols(file) if symbols else ((), ())
-    return binary._replace(exports=frozenset(exports), imports=frozenset(imports))
+    versions = dict(enumerate(binary.defined_versions[1:], 2))  # the first is the file's own name
+    return binary._replace(
+        exports=frozenset(name for name, _ in exports),
+        imports=frozenset(imports),
+        export_versions=frozenset((name, versions[index]) for name, index in exports if index in versions),
+    )
 
 
 def _linkage(file: IO[bytes]) -> Binary:
@@ -163,8 +170,8 @@ def _versions(elf: ELFFile) -> tuple[dict[str, tuple[str, ...]], tuple[str, ...]
     return needed, tuple(defined)
 
 
-def _symbols(file: IO[bytes]) -> tuple[set[str], set[str]]:
-    """Returns exports and imports.
+def _symbols(file: IO[bytes]) -> tuple[set[tuple[str, int]], set[str]]:
+    """Returns the exports, each with the index of its version, and the imports.
 
     pyelftools would take minutes, because it creates an object for each symbol and section.
     """
@@ -184,16 +191,18 @@ def _symbols(file: IO[bytes]) -> tuple[set[str], set[str]]:
     # The static linker sees an object's hidden symbols too; the loader does not.
     unlinked = file_type == _RELOCATABLE
     exports, imports = set(), set()
+    table = next((part(offset, size) for kind, offset, size, _ in sections if kind == _VERSYM), b"")
+    versions = struct.unpack(f"{'><'[order == 1]}{len(table) // 2}H", table)
     for kind, offset, size, link in sections:
         if kind != (_SYMTAB if unlinked else _DYNSYM):
             continue
         names = part(*sections[link][1:3])
-        for at, info, other, section_index in symbol.iter_unpack(part(offset, size)):
+        for number, (at, info, other, section_index) in enumerate(symbol.iter_unpack(part(offset, size))):
             if info >> 4 == _LOCAL:
                 continue
             name = names[at : names.index(0, at)].decode(errors="replace")
             if section_index == _UNDEFINED:
                 imports.add(name)
             elif unlinked or other & 3 not in _HIDDEN:
-                exports.add(name)
+                exports.add((name, versions[number] & _VERSION_INDEX if versions else 0))
     return exports, imports

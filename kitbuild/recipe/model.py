@@ -563,7 +563,7 @@ class Benchdnn(Part, frozen=True, kw_only=True):
     """The settings of a `benchdnn` check."""
 
     program: RelativePath
-    args: list[str]
+    args: list[Conditional]
     min_passed: Positive = 1
     implementation: Regex = ""
     perf: list[Conditional] = []  # the arguments of a second run, which times its problems

@@ -6,6 +6,10 @@ options:
     default: ""
     path: true
     help: A benchdnn batch file of matmul problems to time, in place of the recipe's; this compiles nothing
+  check_shapes:
+    default: off
+    help: "shapes: also compare their results with benchdnn's reference, which is slow for large ones"
+    choices: [off, on]
 
 variables:
   benchdnn: tests  # its directory in the kit
@@ -20,12 +24,20 @@ verify:
     timeout: 30m
     benchdnn:
       program: ${benchdnn}/benchdnn
-      args: [--matmul, "${independent_reference}", --stag=abx, --wtag=abx, --dtag=abx, "1x768:768x3072", "2x128x64:2x64x128"]
+      args:
+        - --matmul
+        - ${independent_reference}
+        - --stag=abx  # row-major, as frameworks pass their tensors
+        - --wtag=abx
+        - --dtag=abx
+        - "1x768:768x3072"
+        - "2x128x64:2x64x128"
+        - {value: "--batch=${shapes}", when: {check_shapes: on}, unless: *default}
       min_passed: 2
       perf:
         - --max-ms-per-prb=50
         - --matmul
-        - --stag=abx  # row-major, as frameworks pass their tensors
+        - --stag=abx
         - --wtag=abx
         - --dtag=abx
         - {value: "--batch=${shapes}", unless: *default}

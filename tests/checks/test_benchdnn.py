@@ -196,6 +196,7 @@ def test_the_name_and_unit_of_a_problem(harness, name, problem, gflops, figure):
         (sample("perf").replace("0.152832,219.551", "0,0"), "could not time 256x256:256x256"),
         (sample("perf").replace("%-time%", "%0time%"), "template lacks %-time%"),
         (sample("perf").partition("tests:")[0], "did not finish"),
+        ("ERROR: no such shape\n", "did not finish (ERROR: no such shape)"),
         (sample("all-passed"), "timed no problem"),
         (sample("unimplemented"), "failing cases"),
     ],
@@ -203,6 +204,12 @@ def test_the_name_and_unit_of_a_problem(harness, name, problem, gflops, figure):
 def test_a_timing_that_is_not_whole_gives_no_figures(harness, text, problem):
     outcome = timing(harness, text)
     assert (outcome.passed, outcome.figures) == (False, {}) and problem in outcome.summary
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_batch_file_with_a_byte_order_mark(harness, encoding):
+    write(harness.kit, {"tests/shapes": "8x8:8x8".encode(encoding)})
+    assert "byte order mark" in timing(harness, sample("perf"), perf=["--batch=shapes"]).summary
 
 
 def test_only_a_kit_that_passed_every_check_is_timed(project):

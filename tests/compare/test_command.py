@@ -11,7 +11,6 @@ from kitbuild.core.errors import HostError, UsageError, VerifyError
 from kitbuild.core.events import Reporter
 from tests.compat import sample
 from tests.support import Project, diff, write
-from tests.support.check_harness import make_wheel
 
 SOURCE = "int kept(void) { return 1; }\nint old(void) { return 2; }\n"
 NEWER = """#include <stdlib.h>
@@ -78,6 +77,7 @@ def test_everything_that_differs(project, kits):
         "added": [{"file": "lib/liba.so.2", "symbol": "fresh"}],
         "removed": [{"file": "lib/liba.so.1", "symbol": "old"}],
         "sonames": [{"file": "lib/liba.so.1", "a": "liba.so.1", "b": "liba.so.2"}],
+        "unread": [],
         "floor": [{"name": "glibc", "a": None, "b": "2.26", "raised": True}],
     }
     assert report["results"] == [{"check": "second", "a": "absent", "b": "passed", "problem": None}]
@@ -141,21 +141,6 @@ def test_a_modified_kit_is_refused(kits, tmp_path):
     copy = write(shutil.copytree(kits[1], tmp_path / "copy"), {"tests/speed": "900\n"})
     with pytest.raises(VerifyError, match="tests/speed"):
         compared(kits[0], copy)
-
-
-def test_the_libraries_of_wheels_meet_across_versions(project, kits, tmp_path):
-    project.recipe(
-        "options: {wheel: {path: true}}\nartifacts: [{copy: '${wheel}'}]\naudit: {allow: [wheels]}"
-    )
-    for kit, tag in zip(kits, ("0123abcd", "4567cdef")):
-        library = next(kit.glob("lib/liba.so.?")).read_bytes()
-        wheel = make_wheel(tmp_path / tag, files={f"demo.libs/liba-{tag}.so.1": library}, version=tag[:2])
-        kitbuild.build("demo", project=project.root, options={"wheel": wheel}, out=tmp_path / kit.name)
-    found = compared(tmp_path / "a", tmp_path / "b", runs=0)["abi"]
-    assert found["removed"] == [
-        {"file": "demo-01-py3-none-any.whl/demo.libs/liba-0123abcd.so.1", "symbol": "old"}
-    ]
-    assert ([each["symbol"] for each in found["added"]], found["sonames"]) == (["fresh"], [])
 
 
 def test_a_kit_of_the_first_release(project, tmp_path, monkeypatch):

@@ -59,11 +59,12 @@ def test_the_interval_by_hand():
         (50, "lower", 2, "faster"),
         (103, "higher", 1.03, "faster"),
         (100.5, "higher", 1.005, "same"),
-        (0, "higher", None, "unclear"),
+        (0, "higher", 0.001, "slower"),
+        (-1, "higher", None, "unclear"),
     ],
 )
 def test_the_speedup_is_above_one_when_b_is_better(b, better, speedup, verdict):
-    [figure] = compare(Drawn(lambda: 100), Drawn(lambda: b, better=better))
+    [figure] = compare(Drawn(lambda: 100, better=better), Drawn(lambda: b, better=better))
     assert (figure.a, figure.b, figure.rounds) == (100, b, 8)
     assert (figure.speedup, figure.low, figure.high, figure.verdict) == (*[speedup] * 3, verdict)
 
@@ -77,8 +78,13 @@ def test_the_order_alternates_so_a_drift_favours_neither():
 
 
 def test_too_few_rounds_are_unclear():
+    [figure] = compare(Drawn(lambda: 100), Drawn(lambda: 50), runs=2)
+    assert (figure.rounds, figure.speedup, figure.low, figure.verdict) == (2, 0.5, None, "unclear")
+
+
+def test_the_time_limit_leaves_enough_rounds_for_a_verdict():
     [figure] = compare(Drawn(lambda: 100), Drawn(lambda: 50), seconds=0)
-    assert (figure.rounds, figure.speedup, figure.low, figure.verdict) == (1, 0.5, None, "unclear")
+    assert (figure.rounds, figure.verdict) == (3, "slower")
 
 
 NOISES = {
@@ -105,7 +111,8 @@ def test_a_slowdown_is_found_between_stalls():
     assert verdicts.count("slower") >= 45
 
 
-def test_means_of_different_problems_are_not_compared():
+def test_figures_that_mean_different_things_are_not_compared():
     one, more = Drawn(float, ["x", MEAN]), Drawn(float, ["x", "y", MEAN])
     assert rounds.shared_figures(one, one) == [("speed", "x"), ("speed", MEAN)]
     assert rounds.shared_figures(one, more) == [("speed", "x")]
+    assert rounds.shared_figures(Drawn(float), Drawn(float, better="lower")) == []

@@ -93,9 +93,11 @@ def test_the_real_build(project, tmp_path):
     project.run("verify", kit)
     assert len(report["checks"][0]["figures"]) == 7
     project.write({"my shapes": "# ours\r\n8x16:16x4_nsmall\r\n--dt=u8:s8:s32 2x8x16:2x16x4\r\n"})
-    figures = project.run("compare", kit, kit, "-o", "shapes=my shapes", "--runs", 3, "--json").json[
-        "figures"
-    ]
+    options = ["-o", "shapes=my shapes", "-o", "check_shapes=on"]
+    assert (
+        project.run("verify", kit, *options, "--json").json["checks"][0]["details"]["counts"]["passed"] == 4
+    )
+    figures = project.run("compare", kit, kit, *options, "--runs", 3, "--json").json["figures"]
     names = ["small 8x16:16x4", "2x8x16:2x16x4 --dt=u8:s8:s32", "geometric mean"]
     assert [each["name"] for each in figures] == names
     source = write(tmp_path / "app", {"main.c": PROGRAM}) / "main.c"

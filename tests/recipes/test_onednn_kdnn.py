@@ -125,7 +125,7 @@ def test_a_wrong_kdnn_fails_although_the_suite_exits_0(tmp_path):
     rehearsal = Rehearsal(tmp_path)
     write(rehearsal.kdnn, {"spoiled": ""})
     report = rehearsal.build(suite="sample", status=6)
-    assert set(failed(report)) == {"matmul on KDNN", "matmul shapes", "convolution", SUITE}
+    assert set(failed(report)) == {"matmul speed", "matmul on KDNN", "matmul shapes", "convolution", SUITE}
     assert "Success: 0 | Failed: 134 | Timeout: 0" in failed(report)[SUITE]
     assert checks_of(report)[SUITE]["details"]["status"] == 0
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from kitbuild.commands.compare import abi, inputs, rounds
+from kitbuild.commands.compare.interval import MIN_SAMPLES
 from kitbuild.commands.compare.rounds import Figure, Limits
 from kitbuild.commands.compare.running import RunningKit, option_names, running
 from kitbuild.core.arch import host_arch
@@ -85,7 +86,7 @@ def _check_flags(kits: list[Kit], limits: Limits, options: Mapping[str, str], fa
     for gate in fail_on:
         if gate not in GATES:
             raise FlagError("--fail-on", f"'{gate}' is not {' or '.join(GATES)}", spelling_hint(gate, GATES))
-        least = {"slower": 3, "results": 1}.get(gate, 0)
+        least = {"slower": MIN_SAMPLES, "results": 1}.get(gate, 0)
         if limits.runs is not None and limits.runs < least:
             raise FlagError("--fail-on", f"{gate} needs --runs {least} or more", "Raise or remove --runs.")
 

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, Optional, Protocol
 import msgspec
 
 from kitbuild.checks.outcome import MEAN
-from kitbuild.commands.compare.interval import trimmed_mean
+from kitbuild.commands.compare.interval import MIN_SAMPLES, trimmed_mean
 from kitbuild.core.events import Reporter
 from kitbuild.core.report import counted
 
@@ -21,6 +21,7 @@ DEFAULT_SECONDS = 120.0
 _LEAST_DIFFERENCE = 1.01  # two copies of one program can differ by this, through their place in memory
 _SAME_WITHIN = 1.05
 _FIRST_LOOK = 8
+_ZERO_FACTOR = 1000  # a figure that was rounded to 0 counts as this much less than its partner
 _MAX_LOG_WIDTH = 20.0  # a wider interval says no more, and could overflow
 
 Verdict = Literal["faster", "slower", "same", "unclear"]
@@ -45,7 +46,7 @@ class Figure(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     a: float  # the medians
     b: float
-    speedup: Optional[float] = None  # None unless all samples are positive
+    speedup: Optional[float] = None  # None if the samples have no ratio
     low: Optional[float] = None  # None with too few rounds
     high: Optional[float] = None
     verdict: Verdict = "unclear"
@@ -59,7 +60,9 @@ class Figure(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def text(self) -> str:
         interval = f" ({self.low:.3g} to {self.high:.3g})" if self.low and self.high else ""
-        return f"{self.speedup:.3g} times the speed{interval}" if self.speedup else "a sample is not positive"
+        return (
+            f"{self.speedup:.3g} times the speed{interval}" if self.speedup else "samples that have no ratio"
+        )
 
     def side_of(self, line: float) -> int:
         """1 if the whole interval is above a speed-up of `line`, -1 if it is below, and otherwise 0."""
@@ -77,7 +80,8 @@ class Limits(NamedTuple):
 def shared_figures(a: Measurable, b: Measurable) -> list[Key]:
     """Two means count as shared only if they are of the same problems."""
     uneven = {check for check, _ in a.figures.keys() ^ b.figures.keys()}
-    return [key for key in a.figures if key in b.figures and not (key[1] == MEAN and key[0] in uneven)]
+    shared = [key for key, better in a.figures.items() if b.figures.get(key) == better]
+    return [(check, name) for check, name in shared if name != MEAN or check not in uneven]
 
 
 def compare(
@@ -97,16 +101,16 @@ def compare(
             if not _run_round(a, b, samples, a_first=number % 2 == 1):
                 task.failed = True
                 return []
-            is_last = number == limits.runs if limits.runs else time.monotonic() > deadline
+            is_late = number >= MIN_SAMPLES and time.monotonic() > deadline
+            is_last = number == limits.runs if limits.runs else is_late
             if not is_last and (limits.runs or number < next_look):
                 continue
             # Each look is one more chance to err. These shares add up to ALPHA over any number of looks.
             looks, next_look = looks + 1, number + 2 * (number // 4)
             alpha = ALPHA / len(keys) / (1 if limits.runs else looks * (looks + 1))
-            for key, pairs in samples.items():
-                # A kit of release 0.1.0 could not say that lower is better.
-                better: Better = "lower" if "lower" in (a.figures[key], b.figures[key]) else "higher"
-                found[key] = _estimate(key, pairs, better, alpha)
+            found.update(
+                {key: _estimate(key, pairs, a.figures[key], alpha) for key, pairs in samples.items()}
+            )
             unclear = {each.check for each in found.values() if each.speedup and not limits.is_clear(each)}
             samples = {key: pairs for key, pairs in samples.items() if key[0] in unclear}
             if is_last or not samples:
@@ -132,10 +136,12 @@ def _run_round(
 def _estimate(key: Key, pairs: list[tuple[float, float]], better: Better, alpha: float) -> Figure:
     of_a, of_b = map(median, zip(*pairs))
     figure = Figure(check=key[0], name=key[1], a=of_a, b=of_b, better=better, rounds=len(pairs))
-    if min(map(min, pairs)) <= 0:
+    if any(min(pair) < 0 or max(pair) == 0 for pair in pairs):
         return figure
     sign = 1 if better == "higher" else -1
-    mean, width = trimmed_mean([sign * math.log(b / a) for a, b in pairs], alpha)
+    mean, width = trimmed_mean(
+        [sign * math.log((b or a / _ZERO_FACTOR) / (a or b / _ZERO_FACTOR)) for a, b in pairs], alpha
+    )
     if width is None:
         return msgspec.structs.replace(figure, speedup=_ratio(mean))
     width = min(width, _MAX_LOG_WIDTH + abs(mean))

@@ -27,6 +27,7 @@ def differences(report: Report) -> dict[str, list[str]]:
             f"symbols {how}": [f"{each['file']}: {each['symbol']}" for each in interface[how]]
             for how in ("removed", "added")
         },
+        "symbols not compared, because they cannot be read": interface["unread"],
         "SONAMEs": [f"{each['a']} -> {each['b'] or '(none)'}" for each in interface["sonames"]],
         "floor": [
             f"{each['name']} {each['a'] or '(none)'} -> {each['b'] or '(none)'}"

@@ -88,8 +88,8 @@ def _figures(spec: BuildSpec, path: Path, kit: Kit, against: Against, reporter: 
     variant, reference = spec.variant, Kit.open(path)
     if reference.manifest.key == kit.manifest.key:
         return []
-    if reference.manifest.arch != kit.manifest.arch or not _figure_names(reference) & _figure_names(kit):
-        raise _NotCompared("the two have no figure in common")
+    if reference.manifest.arch != kit.manifest.arch:
+        raise _NotCompared(f"it is for {reference.manifest.arch}")
     reference.require_intact()
     reporter.note(f"comparing the speed with the {against}")
     secrets = {
@@ -97,8 +97,8 @@ def _figures(spec: BuildSpec, path: Path, kit: Kit, against: Against, reporter: 
     }
     limits = Limits(variant.speed.time_limit, is_clear=lambda figure: _is_clear(figure, _line(spec)))
     figures, problem = measure(reference, kit, limits, reporter, secrets, variant.waive)
-    if problem:
-        raise _NotCompared(problem)
+    if not figures:
+        raise _NotCompared(problem or "the two have no figure in common")
     return figures
 
 
