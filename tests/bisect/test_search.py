@@ -189,3 +189,25 @@ def test_a_source_of_a_need_that_is_reached_in_two_ways(harness):
     harness.project.recipe(top, "top")
     assert harness.culprit(recipe="top", source="direct.app") == 2
     assert not (harness.project.root / "out").exists()
+
+
+@pytest.mark.full
+def test_a_passing_fault_of_the_host_is_not_blamed_on_a_commit(harness, tmp_path):
+    """The fault ends before the confirmation."""
+    harness.recipe("incremental: true", "")
+    harness.commits = [
+        commit(harness.upstream, {"a.sh": f"test ! -e {tmp_path}/fault || echo 1 > answer.txt\n"}, "v1")
+    ]
+    harness.history(4, {4: WRONG})
+
+    def listen(event):
+        if event.text.startswith("4 suspects are left") and not harness.events:
+            (tmp_path / "fault").touch()
+        elif event.text.startswith("confirming"):
+            harness.events.append(event)
+            (tmp_path / "fault").unlink(missing_ok=True)
+
+    assert harness.culprit(listener=listen) == 4
+    assert [each.text.split()[1] for each in harness.events] == [
+        harness.commits[each][:12] for each in (1, 4)
+    ]

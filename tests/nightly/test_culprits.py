@@ -22,6 +22,7 @@ def test_the_commit_is_named_and_not_searched_for_again(harness):
     harness.commit({"NEWS": "2"})
     before = len(harness.steps_run)
     assert harness.build(1)["bisection"] == found
+    assert "of source app (from the search of 2" in (harness.report / "junit.xml").read_text()
     assert len(harness.steps_run) == before + 1
 
 
@@ -92,3 +93,42 @@ def test_a_commit_of_a_need_that_itself_passes(harness):
     _, top = harness.night(1)["builds"]
     assert top["bisection"]["culprit"] == {"source": "low.app", "commit": guilty, "subject": "change"}
     assert top["changes"][0]["commit_count"] == 2
+
+
+@pytest.mark.full
+def test_a_new_compiler_error_is_found_behind_a_check_that_was_failing(harness):
+    harness.configure(BISECTED)
+    harness.night()
+    harness.make("rm speed.txt")
+    harness.night(1)
+    guilty = harness.make("exit 1")
+    assert harness.build(1)["bisection"]["culprit"]["commit"] == guilty
+
+
+@pytest.mark.full
+def test_when_one_of_two_slowdowns_is_reverted_the_other_is_named(harness):
+    harness.add_figure()
+    harness.configure(BISECTED)
+    harness.night()
+    commits, named = [], []
+    for speed in (77, 33, 77):
+        commits.append(harness.commit({"speed.txt": f"{speed} GFLOPS\n"}))
+        named.append(harness.build()["bisection"]["culprit"]["commit"])
+    assert named == [*commits[:2], commits[0]]
+
+
+@pytest.mark.full
+def test_patches_that_gave_speed(harness):
+    def speed_patch(speed):
+        patch = diff("speed.txt", "100 GFLOPS\n", f"{speed} GFLOPS\n")
+        harness.project.write({"patches/fixes/series": "fast.patch\n", "patches/fixes/fast.patch": patch})
+
+    harness.add_figure()
+    harness.configure(BISECTED)
+    speed_patch(400)
+    harness.night()
+    speed_patch(200)
+    assert harness.build()["bisection"]["text"] == "culprit: patch fast.patch changed, and nothing else"
+    harness.patch("two", "TWO")
+    harness.make("echo 95 GFLOPS > speed.txt")
+    assert harness.build()["bisection"]["text"].endswith("it costs 5%, so most of the loss has other causes")

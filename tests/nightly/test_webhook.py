@@ -98,7 +98,7 @@ def test_slowdowns_and_their_culprit(harness, server):
     assert body["events"][0]["culprit"]["commit"] == guilty
     assert guilty[:12] in body["text"] and "lost 20%" in body["text"]
     heard = []
-    for speed in (79, 74, 69, 100):
+    for speed in (79, 74, 69, 30, 30.1, 100):
         harness.commit({"speed.txt": f"{speed} GFLOPS\n"})
         heard.append(events(harness, server, 0))
-    assert heard == [[], [], ["slower"], ["speed_recovered"]]
+    assert heard == [[], [], ["slower"], ["slower"], [], ["speed_recovered"]]

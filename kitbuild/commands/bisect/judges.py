@@ -25,12 +25,16 @@ class Judge(ABC):
         self.step: Figure | None = None  # the culprit's speed against its parent's
 
     @abstractmethod
-    def objection(self, bad: Trial) -> str:
-        """Completes "the bad end ..." if its build does not suit this search. Otherwise empty."""
+    def start(self, bad: Trial) -> str:
+        """Takes the bad end's build. Completes "the bad end ..." if that does not suit this search."""
 
     @abstractmethod
-    def start(self, good: str, bad: str) -> str:
-        """Learns what the bad end is like, and returns that in words."""
+    def of_build(self, trial: Trial) -> Verdict:
+        """What a build alone says."""
+
+    @abstractmethod
+    def calibrate(self, good: str, bad: str) -> str:
+        """Learns how the two ends differ, and returns that in words."""
 
     @abstractmethod
     def verdict(self, commit: str) -> tuple[Verdict, str]:
@@ -40,36 +44,51 @@ class Judge(ABC):
     def doubt(self, parent: str, culprit: str, *, exact: bool) -> str:
         """Tests the two on their own. Returns why the culprit is not guilty after all, or nothing."""
 
-    def built(self, commit: str, *, exact: bool = False) -> Trial:
-        exact = exact or self._exact
+    def built(self, commit: str) -> Trial:
         known = self._journal.trials.get(commit)
-        if not known or (exact and not known.exact):
-            self._journal.record(commit, self._builder.build(commit, "trial", exact=exact)[0])
+        if not known or (self._exact and not known.exact):
+            self._journal.record(commit, self._builder.build(commit, "trial", exact=self._exact)[0])
         return self._journal.trials[commit]
 
 
 class ByFailure(Judge):
-    """A failure like the bad end's is bad, and any other failure is skipped."""
+    """A failure like the bad end's is bad, and any other failure is skipped.
 
-    def objection(self, bad: Trial) -> str:
-        return "" if bad.failure else "builds and passes its checks; for a slowdown, give --figure"
+    With `later_is_good`, a build is good if it fails at a later stage, because it has passed the bad end's.
+    """
 
-    def start(self, good: str, bad: str) -> str:
-        self._bad = self.built(bad)
+    def __init__(self, builder: Builder, journal: Journal, *, exact: bool, later_is_good: bool) -> None:
+        super().__init__(builder, journal, exact=exact)
+        self._later_is_good = later_is_good
+
+    def start(self, bad: Trial) -> str:
+        self._bad = bad
+        self._builder.distrusted = bad.failed_kit if bad.depends_on_host else ""
+        return "" if bad.failure else "builds and passes its checks"
+
+    def of_build(self, trial: Trial) -> Verdict:
+        is_later = trial.failed_kit == self._bad.failed_kit and trial.stage > self._bad.stage
+        if not trial.failure or (is_later and self._later_is_good):
+            return "good"
+        return "bad" if causes.are_alike(trial.marks, self._bad.marks) else "skip"
+
+    def calibrate(self, good: str, bad: str) -> str:
         return self._bad.failure
 
     def verdict(self, commit: str) -> tuple[Verdict, str]:
         trial = self.built(commit)
-        if not trial.failure:
-            return "good", ""
-        return "bad" if causes.are_alike(trial.marks, self._bad.marks) else "skip", trial.failure
+        return self.of_build(trial), trial.failure
 
     def doubt(self, parent: str, culprit: str, *, exact: bool) -> str:
-        if failure := self.built(parent, exact=exact).failure:
-            return f"its parent fails too: {failure}"
-        self.built(culprit, exact=exact)
-        verdict, reason = self.verdict(culprit)
-        return {"bad": "", "good": "it passes", "skip": f"it fails in another way: {reason}"}[verdict]
+        """Both are built again. A passing fault of the host does not give a failure, a pass and a failure."""
+        if (key := f"{parent} after {culprit}") not in self._journal.trials:
+            self._journal.record(key, self._builder.build(parent, "trial", exact=exact)[0])
+        if self.of_build(self._journal.trials[key]) != "good":
+            return f"its parent fails too: {self._journal.trials[key].failure}"
+        trial, _ = self._builder.build(culprit, "trial", exact=exact)
+        if self.of_build(trial) == "bad":
+            return ""
+        return f"it now fails in another way: {trial.failure}" if trial.failure else "it now passes"
 
 
 class BySpeed(Judge):
@@ -96,18 +115,19 @@ class BySpeed(Judge):
         if not any(checks.kind_of(check).timing(check, builder.job.out) for _, check in named):
             _choose(name, [(title, each) for title, check in named for each in getattr(check, "figures", ())])
 
-    def objection(self, bad: Trial) -> str:
+    def start(self, bad: Trial) -> str:
         return bad.failure and f"has no speed to measure: {bad.failure}"
 
-    def start(self, good: str, bad: str) -> str:
+    def of_build(self, trial: Trial) -> Verdict:
+        return "skip" if trial.failure else "good"
+
+    def calibrate(self, good: str, bad: str) -> str:
         self._good = good
         # The ratio must be known well enough to tell the ends from the point halfway between them.
         trial = self._measured(bad, self._limits._replace(is_clear=_is_clear_of_halfway))
         if not trial.figure or trial.figure.verdict != "slower" or not trial.figure.speedup:
-            raise UsageError(
-                f"the bad end is not clearly slower than the good one: {_reason(trial)}",
-                "Choose other ends, or give more rounds with --runs.",
-            )
+            message = f"the bad end is not clearly slower than the good one: {_reason(trial)}"
+            raise wrong_end(message, trial, "Choose other ends, or give more rounds with --runs.")
         self._line = math.sqrt(trial.figure.speedup)
         return trial.figure.text
 
@@ -154,6 +174,11 @@ class BySpeed(Judge):
         )
         is_exact = trial.exact and reference.manifest.exact
         return Trial(exact=is_exact, failure=problem, figure=next(iter(figures), None))
+
+
+def wrong_end(message: str, trial: Trial, hint: str) -> UsageError:
+    stale = " A stale build tree can also cause this; --exact rules that out."
+    return UsageError(message, hint if trial.exact else hint + stale)
 
 
 def _choose(name: str, keys: list[Key]) -> Key:

@@ -10,9 +10,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from kitbuild.commands.bisect import causes
 from kitbuild.commands.bisect.git_bisect import Verdict
-from kitbuild.commands.bisect.judges import ByFailure, BySpeed, Judge
+from kitbuild.commands.bisect.judges import ByFailure, BySpeed, Judge, wrong_end
 from kitbuild.commands.bisect.ranges import Commits, Patches, Range
 from kitbuild.commands.bisect.trials import Builder, Journal
 from kitbuild.commands.compare.rounds import Limits
@@ -34,6 +33,7 @@ class Question(NamedTuple):
     figure: str = ""
     limits: Limits = Limits()  # of each comparison
     first_parent: bool = False
+    later_is_good: bool = False  # see ByFailure
     confirm: bool = True
     exact: bool = False
     seconds: float | None = None  # for the whole search
@@ -84,9 +84,10 @@ class _Search:
         builder = Builder(commits, directory, self._reporter)
         journal = Journal(builder, question.source, question.series, commits.starts[0], question.figure)
         try:
-            problem, may_be_stale = self._attempt(commits, builder, journal, exact=question.exact)
-            if may_be_stale:
+            problem, was_misled = self._attempt(commits, builder, journal, exact=question.exact)
+            if was_misled:
                 self._reporter.warn(f"{problem}. So the search starts again, with exact builds only")
+                journal.discard()
                 problem, _ = self._attempt(commits, builder, journal, exact=True)
         except UsageError:
             journal.discard()
@@ -97,17 +98,15 @@ class _Search:
     def _attempt(
         self, commits: Range, builder: Builder, journal: Journal, *, exact: bool
     ) -> tuple[str, bool]:
-        """Also returns whether incremental builds may have misled it."""
+        """Also returns whether a stale tree or a fault of the host may have misled it."""
         question, search = self._question, commits.search
         judge: Judge = (
             BySpeed(builder, journal, question.figure, question.limits, self._reporter, exact=exact)
             if question.figure
-            else ByFailure(builder, journal, exact=exact)
+            else ByFailure(builder, journal, exact=exact, later_is_good=question.later_is_good)
         )
         self.tested, self.suspects = [], []
-        search.start(
-            self._test_ends(commits, builder, judge), commits.bad, first_parent=question.first_parent
-        )
+        search.start(self._test_ends(commits, judge), commits.bad, first_parent=question.first_parent)
         self.suspects = commits.points(search.suspects())
         for commit in search.commits():
             self._reporter.note(f"{len(self.suspects)} suspects are left; trying {commits.name(commit)}")
@@ -121,7 +120,6 @@ class _Search:
         parents = search.git("rev-parse", f"{culprit}^@").split()
         if not parents:
             return "the first bad commit has no parent, so its history is not that of the good end", False
-        was_exact = all(each.exact for each in journal.trials.values())
         if question.confirm:
             self._reporter.note(f"confirming {commits.name(culprit)} and its parent with exact builds")
         if question.confirm or question.figure:
@@ -129,27 +127,29 @@ class _Search:
             self.figure = msgspec.to_builtins(judge.step)
             if doubt:
                 problem = f"the search led to {commits.name(culprit)}, but {doubt}"
-                return problem, question.confirm and not exact and not was_exact
+                return problem, question.confirm and parents[0] in journal.trials
         self.confirmed = question.confirm
         return "", False
 
-    def _test_ends(self, commits: Range, builder: Builder, judge: Judge) -> str:
+    def _test_ends(self, commits: Range, judge: Judge) -> str:
         """Returns the good end. The bad one is built first, because the work directory is likely there."""
         self._reporter.note(f"trying the bad end, {commits.name(commits.bad)}")
         bad = judge.built(commits.bad)
-        if why := judge.objection(bad):
-            raise _wrong_end(f"the bad end, {commits.name(commits.bad)}, {why}", bad.exact)
-        self.failure, builder.distrusted = bad.failure, bad.failed_kit
+        if why := judge.start(bad):
+            hint = "Choose another --bad. --figure searches for a slowdown, and without it for a failure."
+            raise wrong_end(f"the bad end, {commits.name(commits.bad)}, {why}", bad, hint)
+        self.failure = bad.failure
         for good in commits.starts:
             self._reporter.note(f"trying the good end, {commits.name(good)}")
             trial = judge.built(good)
-            if not trial.failure or good == commits.starts[-1] or causes.are_alike(trial.marks, bad.marks):
+            if judge.of_build(trial) != "skip" or good == commits.starts[-1]:
                 break
             self._record(commits, good, "skip", trial.failure)
-        if trial.failure:
-            raise _wrong_end(f"the good end, {commits.name(good)}, fails: {trial.failure}", trial.exact)
+        if judge.of_build(trial) != "good":
+            message = f"the good end, {commits.name(good)}, fails: {trial.failure}"
+            raise wrong_end(message, trial, "Choose another --good, or look for the cause elsewhere.")
         self._record(commits, good, "good", "")
-        self._record(commits, commits.bad, "bad", judge.start(good, commits.bad))
+        self._record(commits, commits.bad, "bad", judge.calibrate(good, commits.bad))
         return good
 
     def _record(self, commits: Range, commit: str, verdict: Verdict, reason: str) -> Verdict:
@@ -157,8 +157,3 @@ class _Search:
         word = "skipped" if verdict == "skip" else verdict
         self._reporter.note(f"{commits.name(commit)} is {word}{f': {reason}' if reason else ''}")
         return verdict
-
-
-def _wrong_end(message: str, is_exact: bool) -> UsageError:
-    hint = "Choose other ends with --good and --bad."
-    return UsageError(message, hint if is_exact else f"{hint} It was not a clean build; --exact gives one.")

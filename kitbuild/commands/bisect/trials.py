@@ -21,6 +21,8 @@ from kitbuild.engine.graph import Graph
 from kitbuild.engine.job import Job
 from kitbuild.kit.kit import Kit
 
+_STAGES = (SourceError, PatchError, BuildError, VerifyError)
+
 
 class Trial(msgspec.Struct, frozen=True, kw_only=True):
     """The result of building one commit."""
@@ -29,7 +31,12 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True):
     failure: str = ""
     marks: list[str] = []  # of the failure
     failed_kit: str = ""  # the recipe's, or that of one of its needs
+    stage: int = 0  # of the failure, in _STAGES
     figure: Optional[Figure] = None  # of its kit against the good one
+
+    @property
+    def depends_on_host(self) -> bool:
+        return self.stage >= _STAGES.index(BuildError)
 
 
 class Builder:
@@ -68,7 +75,7 @@ class Builder:
         graph = Graph([job], adapt)
         try:
             reports = graph.run()
-        except (BuildError, PatchError, SourceError, VerifyError) as error:
+        except _STAGES as error:
             cause = causes.summary(error.kind, error.message, error.details.get("excerpt", ()))
             if os.strerror(errno.ENOSPC) in cause:
                 raise HostError(cause, "Free some space, and run the command again.") from None
@@ -78,6 +85,7 @@ class Builder:
                 failure=cause,
                 marks=causes.marks_of(error),
                 failed_kit=error.details.get("kit", job.kit_name),
+                stage=[isinstance(error, each) for each in _STAGES].index(True),
             ), None
         kit = graph.builds[job.out].kit
         assert kit
@@ -99,4 +107,5 @@ class Journal:
         write_json(self._file, msgspec.to_builtins(self.trials))
 
     def discard(self) -> None:
+        self.trials = {}
         self._file.unlink(missing_ok=True)

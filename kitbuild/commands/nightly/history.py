@@ -11,6 +11,7 @@ from kitbuild.commands.compare.inputs import BuildInputs, InputChange
 from kitbuild.core.redaction import redacted
 
 FORMAT = 1
+FURTHER_PERCENT = 10  # a loss against the baseline that has changed by this is another loss
 _MAX_MEASUREMENTS = 60
 
 Status = Literal["built", "unchanged", "failed", "interrupted"]
@@ -66,6 +67,7 @@ class Regression(_Record, kw_only=True):
     text: str
     against: Literal["last good kit", "baseline"] = "last good kit"
     kit: Optional[str] = None  # the earlier kit
+    total_percent: float = 0.0  # the loss against the baseline, if that was measured; otherwise the drop
 
 
 class Bisection(_Record, kw_only=True):
@@ -77,6 +79,8 @@ class Bisection(_Record, kw_only=True):
     )
     confirmed: bool = False  # by exact builds
     figure: Optional[str] = None  # if it searched for a regression
+    total_percent: float = 0.0  # of that regression
+    night: str = ""  # of the search
     key: str = ""  # of the question; empty if the search did not end
 
 
@@ -121,6 +125,13 @@ class Result(_Record, kw_only=True):
         return bool(patch and self.last_good and patch not in touched)
 
     @property
+    def bisection_text(self) -> str:
+        found = self.bisection
+        if not found or found.night == self.night:
+            return found.text if found else ""
+        return f"{found.text} (from the search of {found.night[:10]})"
+
+    @property
     def findings(self) -> list[str]:
         """What the run learned beyond the status and the changes, in lines of text."""
         earlier = self.failure.earlier if self.failure else None
@@ -128,7 +139,7 @@ class Result(_Record, kw_only=True):
             *([f"the cause has changed; it was: {earlier}"] if earlier else []),
             *(f"slower: {each.text}" for each in self.regressions),
             *self.speed_notes,
-            *([self.bisection.text] if self.bisection else []),
+            *([self.bisection_text] if self.bisection else []),
         ]
 
     def fail(self, failure: Failure) -> None:
@@ -173,7 +184,7 @@ class BuildHistory(_Record, kw_only=True):
     announced_broken: bool = False  # the state that was last sent to the webhook
     announced_failure: Optional[Failure] = None
     announced_regressions: list[Regression] = []
-    announced_culprit: Optional[str] = None
+    announced_culprit: Optional[dict[str, Optional[str]]] = None
 
     def record(self, result: Result) -> None:
         if result.measured:

@@ -57,8 +57,11 @@ def compare(spec: BuildSpec, result: Result, reporter: Reporter) -> None:
                 )
             _judge(result, figures[path], against, path, _line(spec))
     result.speed_notes.remove(_INTERRUPTED)
-    # After a real gain, a slide back to the old speed must show.
     against_baseline = figures.get(result.baseline, [])
+    totals = {each.title: round(100 * (1 - each.speedup), 1) for each in against_baseline if each.speedup}
+    for regression in result.regressions:
+        regression.total_percent = totals.get(regression.figure, regression.total_percent)
+    # After a real gain, a slide back to the old speed must show.
     has_gained = any(each.side_of(1 / _line(spec)) > 0 for each in against_baseline)
     if has_gained and not chosen and not any(each.verdict == "slower" for each in against_baseline):
         result.baseline = result.kit
@@ -131,5 +134,6 @@ def _regression(figure: Figure, night: str, against: Against, path: str) -> Regr
         text=f"{figure.title} lost {drop:.0f}% ({least:.0f}% to {most:.0f}%) against the {against}, "
         f"from {figure.a:g} to {figure.b:g}",
         against=against,
+        total_percent=round(drop, 1),
         kit=path,
     )

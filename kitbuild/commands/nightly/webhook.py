@@ -8,15 +8,21 @@ import msgspec
 
 from kitbuild.commands.nightly import posting
 from kitbuild.commands.nightly.chats import Message
-from kitbuild.commands.nightly.history import BuildHistory, History, Night, Regression, Result
+from kitbuild.commands.nightly.history import (
+    FURTHER_PERCENT,
+    BuildHistory,
+    History,
+    Night,
+    Regression,
+    Result,
+)
 from kitbuild.commands.nightly.model import Webhook
 from kitbuild.core.events import Reporter
 
-_FURTHER_PERCENT = 10  # a slide is announced again when its drop has grown by this
 _WORDS = {
     "cause_changed": "fails for another cause",
     "slower": "is slower",
-    "speed_recovered": "is no longer slower",
+    "speed_recovered": "is not slower than its baseline now",
     "culprit": "has a culprit",
 }
 
@@ -57,16 +63,17 @@ def _is_news(regression: Regression, announced: list[Regression]) -> bool:
         return True
     if regression.against == "last good kit":
         return regression.night != told.night
-    return regression.drop_percent >= told.drop_percent + _FURTHER_PERCENT
+    return regression.total_percent >= told.total_percent + FURTHER_PERCENT
 
 
-def _culprit(result: Result) -> str | None:
-    return result.bisection.text if result.bisection and result.bisection.culprit else None
+def _culprit(result: Result) -> dict[str, str | None] | None:
+    return result.bisection.culprit if result.bisection else None
 
 
 def _remember(result: Result, told: BuildHistory, events: list[str]) -> None:
     told.announced_broken, told.announced_failure = not result.good, result.failure
-    told.announced_culprit = _culprit(result)
+    if events:
+        told.announced_culprit = _culprit(result)
     if {"slower", "speed_recovered"} & {*events}:
         told.announced_regressions = result.regressions
 
@@ -77,7 +84,7 @@ def _message(name: str, night: Night, news: list[tuple[Result, str]], link: str)
         failure = result.failure
         lines.append(f"{result.name} {_WORDS.get(event, event)}{f': {failure.cause}' if failure else ''}")
         if event != "recovered":  # its findings are about speed, which has an event of its own
-            bisection = [result.bisection.text] if result.bisection else []
+            bisection = [result.bisection_text] if result.bisection else []
             lines += [f"  {line}" for line in (*bisection, *(each.text for each in result.regressions))]
         events.append(
             {
@@ -88,7 +95,7 @@ def _message(name: str, night: Night, news: list[tuple[Result, str]], link: str)
                 "last_good": result.last_good,
                 "changes": [change.text for change in result.changes],
                 "regressions": msgspec.to_builtins(result.regressions),
-                "culprit": result.bisection.culprit if result.bisection else None,
+                "culprit": _culprit(result),
             }
         )
     return Message(lines, link, {"name": name, "night": night.id, "link": link, "events": events})
