@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import functools
-import json
 import os
 import shutil
 import statistics
@@ -13,8 +12,8 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from benchmarks import comparing
-from benchmarks.job import HERE, KITBUILD, PEERS, Cost, Job, make_upstream, measure
+from benchmarks import onednn, verdicts
+from benchmarks.job import KITBUILD, PEERS, Cost, Job, make_upstream, measure
 
 BARE_TYPER = """\
 import typer
@@ -37,14 +36,6 @@ artifacts:
   - {{copy: libr{number}.so, to: lib}}
 verify:
   - elf: {{file: lib/libr{number}.so, exports: [f{number}]}}
-"""
-ONEDNN_PATCH = """\
---- a/src/cpu/{file}
-+++ b/src/cpu/{file}
-@@ -15,2 +15,3 @@
- *******************************************************************************/
-+extern "C" int benchmark_edit() {{ return {value}; }}
-\x20
 """
 
 
@@ -145,45 +136,20 @@ class Bench:
         shutil.rmtree(directory)
 
     def onednn(self) -> None:
-        """A broken patch on an empty cache. Then a clean build and edits, each to a verified kit."""
-        directory = self._scratch / "onednn"
-        series = Path(shutil.copytree(HERE.parent / "patches/onednn", directory / "patches/onednn"))
-        with open(series / "series", "a") as file:
-            file.write("edit.patch\n")
-        command = [KITBUILD, "build", "onednn", "-o", "blas=openblas", "-o", "scope=matmul", "--no-ccache"]
-        command += ["--source", f"onednn={self._onednn_source.resolve()}"] if self._onednn_source else []
-        (series / "edit.patch").write_text(ONEDNN_PATCH.format(file="matmul/ref_matmul.cpp", value="typo"))
-        broken = measure(command, directory, status=1)
-        assert "typo" in (directory / "output.log").read_text()
-        shutil.rmtree(directory / "cache")
-        costs = []
-        for edit in range(self._runs + 1):
-            (series / "edit.patch").write_text(ONEDNN_PATCH.format(file="gemm/gemm.cpp", value=edit))
-            costs.append(measure(command, directory))
-            [manifest] = directory.glob("out/*/manifest.json")
-            assert json.loads(manifest.read_text())["mode"] == ("incremental" if edit else "clean")
-        clean, edited = costs[0], median(costs[1:])
+        broken, clean, edits, search = onednn.run(self._scratch / "onednn", self._onednn_source, self._runs)
+        costs = {"a broken patch": broken, "a patch edited": median(edits), "a search of 64 commits": search}
         table(
-            ["oneDNN, clean", "a patch edited", "clean / edited", "a broken patch", "broken / clean"],
-            [
-                [
-                    *(seconds(clean), seconds(edited), ratio(clean.wall, edited.wall)),
-                    *(seconds(broken), f"{broken.wall / clean.wall:.1%}"),
-                ]
-            ],
+            ["oneDNN", "time", "share of a clean build"],
+            (
+                [title, seconds(cost), f"{cost.wall / clean.wall:.1%}"]
+                for title, cost in {"a clean build": clean, **costs}.items()
+            ),
         )
 
     def compare(self) -> None:
         header = ["program", "compared with", "faster", "slower", "same", "unclear"]
-        rows = list(comparing.verdicts(self._scratch / "compare"))
+        rows = list(verdicts.rows(self._scratch / "compare"))
         table([*header, "median speed-up", "median rounds", "medians of A"], rows)
-
-    def bisect(self) -> None:
-        clean, search = comparing.bisection(self._scratch / "bisect", self._onednn_source)
-        table(
-            ["oneDNN, clean", f"a search of {comparing.COMMITS} commits", "search / clean"],
-            [[seconds(clean), seconds(search), ratio(search.wall, clean.wall)]],
-        )
 
     def _job(self, tool: str, files: int, patches: int = 2) -> Job:
         """Directories stay until the end: ext4 makes files slowly for a while after many were deleted."""
@@ -212,17 +178,16 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 def main() -> None:
     quick = ["output", "peers", "sizes", "patches", "stack", "compare"]
-    long = ["onednn", "bisect"]
     parser = argparse.ArgumentParser(prog="make bench BENCH=", description=__doc__)
     parser.add_argument(
         "names",
         nargs="*",
-        help=f"{', '.join(quick)}; or {' and '.join(long)}, which build oneDNN",
+        help=f"{', '.join(quick)}, or onednn, which takes a quarter of an hour",
     )
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--onednn-source", type=Path, help="an archive, in place of the git repository")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - {*quick, *long}:
+    if unknown := set(arguments.names) - {*quick, "onednn"}:
         parser.error(f"no such benchmark: {', '.join(unknown)}")
     print("Wall seconds, with CPU seconds in brackets.\n")
     with tempfile.TemporaryDirectory(prefix="kitbuild-bench-") as scratch:

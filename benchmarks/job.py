@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
@@ -9,7 +10,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 HERE = Path(__file__).resolve().parent
 TOOLS = HERE.parent / ".tools"
@@ -45,6 +46,12 @@ def measure(command: list[str], directory: Path, status: int = 0) -> Cost:
         said = (directory / "output.log").read_text(errors="replace")[-3000:]
         sys.exit(f"{command[0]} exited with status {child.returncode}:\n{said}")
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def report(arguments: list[str], directory: Path) -> tuple[Any, Cost]:
+    """Runs kitbuild, and returns its JSON document too."""
+    cost = measure(["sh", "-c", '"$@" --json > report.json', "sh", KITBUILD, *arguments], directory)
+    return json.loads((directory / "report.json").read_text()), cost
 
 
 def make_upstream(parent: Path, files: int) -> Path:
