@@ -42,7 +42,10 @@ def verify(path: Path, reporter: Reporter, options: Mapping[str, str], waive: Se
     with reporter.task("compare the files with the manifest") as task:
         task.outcome = counted(len(manifest.files), "file")
         kit.require_intact()
-    with on_this_host(kit, reporter, options, waive) as (verifier, hint):
+    with on_this_host(kit, Request(manifest.name, options=options, waive=waive), reporter) as (
+        verifier,
+        hint,
+    ):
         outcome = {
             "checks": verifier.run(hint),
             "checks_not_run": checks.left_out(verifier.plan),
@@ -63,23 +66,22 @@ def verify(path: Path, reporter: Reporter, options: Mapping[str, str], waive: Se
 
 
 @contextmanager
-def on_this_host(
-    kit: Kit, reporter: Reporter, options: Mapping[str, str], waive: Sequence[str]
-) -> Iterator[tuple[Verifier, str]]:
+def on_this_host(kit: Kit, request: Request, reporter: Reporter) -> Iterator[tuple[Verifier, str]]:
     """Yields the kit's verifier and the hint for a failed check. Raises if this host cannot run the kit."""
-    request = Request(kit.manifest.name, options=options, waive=waive)
     with _temporary_dirs() as (scratch, logs):
-        plan = kit.manifest.verification.with_scripts(kit.plan(options), scratch / "recipe")
+        plan = kit.manifest.verification.with_scripts(kit.plan(request.options), scratch / "recipe")
         toolchain, hint = _toolchain(plan)
         cache = Cache.default()  # it may contain wheels that the checks need
         if not os.access(cache.tag, os.W_OK):
             cache = Cache(scratch / "cache")
         with cache.in_use():
-            host = HostInfo(toolchain, cache, _requirements(kit, toolchain), waive)
+            host = HostInfo(toolchain, cache, _requirements(kit, toolchain), request.waive)
             requirements.require_all(host.findings, f"the kit {kit.manifest.name}")
             launcher = HostLauncher(host, request, scratch, out=kit.path, work=None)
             verifier = Verifier(launcher, kit.path, logs, reporter)
-            if not toolchain.is_cross and "library" not in waive:  # an emulator may have other libraries
+            if (
+                not toolchain.is_cross and "library" not in request.waive
+            ):  # an emulator may have other libraries
                 verifier.require_floor()
             yield verifier, hint
 

@@ -93,3 +93,13 @@ def test_a_baseline_of_the_users_and_one_that_cannot_be_compared(harness):
     [note] = harness.build()["speed_notes"]
     assert note.startswith("not compared with the baseline:") and "share/speed.txt (missing)" in note
     assert "not compared with the baseline" in (harness.report / "index.html").read_text()
+
+
+@pytest.mark.full
+def test_the_comparison_stays_in_the_sandbox(harness, tmp_path):
+    recipe = harness.project.root / "recipes/demo/recipe.yaml"
+    recipe.write_text(recipe.read_text().replace("run: cat", f"run: touch {tmp_path}/outside || cat"))
+    harness.commit({"make.sh": ""})
+    harness.configure("builds: [{recipe: demo, track: {app: main}, sandbox: true}]")
+    assert [drops(harness, speed) for speed in (100, 50)] == [[], [("last good kit", 50)]]
+    assert not (tmp_path / "outside").exists()

@@ -162,14 +162,12 @@ class BySpeed(Judge):
         trial, kit = self._builder.build(commit, "trial", exact=exact)
         if not kit:
             return trial
-        flags = self._builder.job.own_flags  # a manifest does not store a secret option
         figures, problem = measure(
             reference,
             kit,
+            self._builder.job.own_flags,
             limits,
             self._reporter,
-            flags.options,
-            flags.waive,
             lambda keys: [_choose(self._name, keys)],
         )
         is_exact = trial.exact and reference.manifest.exact

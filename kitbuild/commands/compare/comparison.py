@@ -20,6 +20,7 @@ from kitbuild.core.events import Reporter
 from kitbuild.core.files import expand_user
 from kitbuild.core.report import Report, abbreviated, counted
 from kitbuild.engine.keys import diff_mappings
+from kitbuild.engine.request import Request
 from kitbuild.host import facts
 from kitbuild.kit.kit import Kit
 
@@ -57,7 +58,7 @@ def compare(
         for caveat in kit.manifest.caveats():
             reporter.warn(f"{label}: {caveat}")
     try:
-        run = _run(a, b, reporter, limits, options, waive)
+        run = _run(a, b, Request("", options=options, waive=waive), limits, reporter)
     except HostError as error:
         if {*fail_on} - {"abi"}:
             raise
@@ -91,14 +92,12 @@ def _check_flags(kits: list[Kit], limits: Limits, options: Mapping[str, str], fa
             raise FlagError("--fail-on", f"{gate} needs --runs {least} or more", "Raise or remove --runs.")
 
 
-def _run(
-    a: Kit, b: Kit, reporter: Reporter, limits: Limits, options: Mapping[str, str], waive: Sequence[str]
-) -> _Run:
+def _run(a: Kit, b: Kit, request: Request, limits: Limits, reporter: Reporter) -> _Run:
     if limits.runs == 0:
         return _Run(not_measured="--runs is 0")
     with ExitStack() as stack:
         one, other = (
-            stack.enter_context(running(kit, label, reporter, options, waive))
+            stack.enter_context(running(kit, request, reporter.with_fields(kit=label)))
             for label, kit in zip("AB", (a, b))
         )
         keys = rounds.shared_figures(one, other)

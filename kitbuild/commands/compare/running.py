@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import msgspec
 
@@ -15,6 +16,7 @@ from kitbuild.commands.verify import on_this_host
 from kitbuild.core.errors import VerifyError
 from kitbuild.core.events import Reporter
 from kitbuild.engine.check_runner import CheckRunner
+from kitbuild.engine.request import Request
 from kitbuild.engine.verifier import Verifier
 from kitbuild.kit.kit import Kit
 
@@ -66,29 +68,23 @@ class RunningKit:
 
 
 @contextmanager
-def running(
-    kit: Kit, label: str, reporter: Reporter, options: Mapping[str, str], waive: Sequence[str]
-) -> Iterator[RunningKit]:
-    """Raises HostError if the kit cannot run here. It takes only those `options` that the kit has."""
-    own = {name: value for name, value in options.items() if name in option_names(kit)}
-    with on_this_host(kit, reporter.with_fields(kit=label), own, waive) as (verifier, _):
+def running(kit: Kit, request: Request, reporter: Reporter) -> Iterator[RunningKit]:
+    """Raises HostError if the kit cannot run here. It takes only those options that the kit has."""
+    own = {name: value for name, value in request.options.items() if name in option_names(kit)}
+    with on_this_host(kit, replace(request, options=own), reporter) as (verifier, _):
         yield RunningKit(verifier, verifier.silent_runner())
 
 
 def measure(
     earlier: Kit,
     later: Kit,
+    request: Request,
     limits: Limits,
     reporter: Reporter,
-    options: Mapping[str, str],
-    waive: Sequence[str],
     choose: Callable[[list[Key]], list[Key]] = list,
 ) -> tuple[list[Figure], str]:
     """Compares the figures that `choose` picks, without showing the checks. Also returns why it could not."""
-    with (
-        running(earlier, "", Reporter(), options, waive) as a,
-        running(later, "", Reporter(), options, waive) as b,
-    ):
+    with running(earlier, request, Reporter()) as a, running(later, request, Reporter()) as b:
         keys = [] if a.problem or b.problem else choose(rounds.shared_figures(a, b))
         figures = rounds.compare(a, b, keys, limits, reporter)
     return figures, f"the earlier kit {a.problem}" if a.problem else b.problem and f"the kit {b.problem}"

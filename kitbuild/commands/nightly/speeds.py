@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -99,7 +100,7 @@ def _figures(spec: BuildSpec, path: Path, kit: Kit, against: Against, reporter: 
         name: value for name, value in variant.options.items() if kit.manifest.options.get(name) == MASK
     }
     limits = Limits(variant.speed.time_limit, is_clear=lambda figure: _is_clear(figure, _line(spec)))
-    figures, problem = measure(reference, kit, limits, reporter, secrets, variant.waive)
+    figures, problem = measure(reference, kit, replace(variant.request(), options=secrets), limits, reporter)
     if not figures:
         raise _NotCompared(problem or "the two have no figure in common")
     return figures
