@@ -51,7 +51,7 @@ def test_the_page_and_junit_tell_the_nights_and_keep_text_as_text(harness):
     suite = ElementTree.parse(harness.report / "junit.xml").find("testsuite")
     assert (suite.get("tests"), suite.get("failures"), suite.get("errors")) == ("2", "2", "0")
     plain, sweet = suite
-    assert plain.find("failure") is None
+    assert plain.find("failure").get("type") == "slower"
     assert "slower: speed: gflops lost 50%" in plain.findtext("system-out")
     assert sweet.find("failure").get("message") == "step 'make' exited with status 1"
     assert MARKUP in sweet.findtext("failure")
