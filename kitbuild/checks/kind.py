@@ -35,9 +35,9 @@ class CheckKind(CommandKind[C], ABC):
         """A separate run that only gives figures. It starts after all checks of the kit have passed."""
         return None
 
-    def prints_figures(self, check: C) -> bool:
-        """Whether `run` gives figures."""
-        return False
+    def figure_names(self, check: C) -> list[str]:
+        """The figures that `run` gives."""
+        return []
 
     def lower_is_better(self, check: C, figure: str) -> bool:
         return False

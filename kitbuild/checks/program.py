@@ -37,8 +37,8 @@ class ProgramKind(CheckKind[P], ABC):
         if check.calls:
             calls.install_probe(kit, context)
 
-    def prints_figures(self, check: P) -> bool:
-        return bool(check.figures)
+    def figure_names(self, check: P) -> list[str]:
+        return list(check.figures)
 
     def lower_is_better(self, check: P, figure: str) -> bool:
         return figure in check.figures and check.figure(figure).better == "lower"

@@ -16,6 +16,11 @@ from pathlib import Path
 from typing import IO, Any
 
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)  # as NFS and Lustre answer, by their mount options
+DISK_FULL_MESSAGES = (
+    os.strerror(errno.ENOSPC),
+    os.strerror(errno.EDQUOT),
+    "Out of diskspace",
+)  # the last is git's
 
 
 def sha256_file(path: str | Path) -> str:

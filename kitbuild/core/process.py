@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import re
 import select
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from kitbuild.core.errors import HostError
+from kitbuild.core.files import DISK_FULL_MESSAGES
 from kitbuild.core.redaction import MASK, Secrets
 
 # Every process that a logged command starts inherits this variable, so detached daemons can be found.
@@ -48,9 +48,7 @@ class CommandResult(NamedTuple):
 
     @property
     def disk_full(self) -> bool:
-        # The last is git's own wording.
-        causes = [os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "Out of diskspace"]
-        return any(cause in self.text for cause in causes)
+        return any(cause in self.text for cause in DISK_FULL_MESSAGES)
 
     @property
     def text(self) -> str:

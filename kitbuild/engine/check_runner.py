@@ -52,7 +52,7 @@ class CheckRunner:
         """Runs only those parts of a check that give figures."""
         index = self.names.index(name)
         check = self.checks[index]
-        printed = self._check(index) if checks.kind_of(check).prints_figures(check) else None
+        printed = self._check(index) if checks.kind_of(check).figure_names(check) else None
         return list(filter(None, [printed, self._timing(index)]))
 
     def _check(self, index: int) -> CheckResult:
@@ -93,7 +93,7 @@ class CheckRunner:
         if not failed and not problems:
             return [redacted(msgspec.structs.replace(result, log=msgspec.UNSET)) for result in results]
         lines = ["the kit failed verification"]
-        details = {"checks": msgspec.to_builtins(results)}
+        details = {"checks": msgspec.to_builtins(results), "problems": list(problems)}
         if failed:
             lines = [f"{len(failed)} of {len(results)} checks failed{self._launcher.place}"]
             log = Path(str(failed[0].log))

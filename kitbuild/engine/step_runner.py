@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import errno
-import os
 import signal
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,7 +14,7 @@ import msgspec
 
 from kitbuild import steps
 from kitbuild.core.errors import BuildError
-from kitbuild.core.files import disk_is_full, key_of
+from kitbuild.core.files import DISK_FULL_MESSAGES, disk_is_full, key_of
 from kitbuild.core.process import ExitStatus
 from kitbuild.engine import tree_history
 from kitbuild.engine.hostinfo import HostInfo
@@ -183,7 +181,7 @@ def _asks_for_tuning(step: Step, context: StepContext) -> bool:
 def _disk_was_full(log: Path) -> bool:
     if disk_is_full(log):
         return True
-    causes = [os.strerror(code).encode() for code in (errno.ENOSPC, errno.EDQUOT)]
+    causes = [each.encode() for each in DISK_FULL_MESSAGES]
     with open(log, "rb") as file:
         return any(cause in chunk for chunk in iter(partial(file.read, 1 << 20), b"") for cause in causes)
 

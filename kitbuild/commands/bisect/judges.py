@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, ExitStack
 
 from kitbuild import checks
 from kitbuild.commands.bisect import causes
 from kitbuild.commands.bisect.git_bisect import Verdict
 from kitbuild.commands.bisect.trials import Builder, Journal, Trial
 from kitbuild.commands.compare.rounds import Figure, Key, Limits
-from kitbuild.commands.compare.running import measure
+from kitbuild.commands.compare.running import RunningKit, measure, running
 from kitbuild.core.arch import host_arch
 from kitbuild.core.errors import FlagError, UsageError, spelling_hint
 from kitbuild.core.events import Reporter
@@ -23,6 +24,7 @@ class Judge(ABC):
     def __init__(self, builder: Builder, journal: Journal, *, exact: bool) -> None:
         self._builder, self._journal, self._exact = builder, journal, exact
         self.step: Figure | None = None  # the culprit's speed against its parent's
+        self._open_kits = ExitStack()
 
     @abstractmethod
     def start(self, bad: Trial) -> str:
@@ -43,6 +45,9 @@ class Judge(ABC):
     @abstractmethod
     def doubt(self, parent: str, culprit: str, *, exact: bool) -> str:
         """Tests the two on their own. Returns why the culprit is not guilty after all, or nothing."""
+
+    def close(self) -> None:
+        self._open_kits.close()
 
     def built(self, commit: str) -> Trial:
         known = self._journal.trials.get(commit)
@@ -107,13 +112,14 @@ class BySpeed(Judge):
         super().__init__(builder, journal, exact=exact)
         self._name, self._limits, self._reporter = name, limits, reporter
         self._good, self._line = "", 1.0
-        self._good_kit: Kit | None = None
+        self._good_kit: RunningKit | None = None
         plan = builder.job.plan
         if plan.arch != host_arch():
             raise FlagError("--figure", "an emulator's speed says nothing", "Run it on a host of the target.")
         named = list(zip(checks.names(plan.recipe.verify), plan.recipe.verify))
         if not any(checks.kind_of(check).timing(check, builder.job.out) for _, check in named):
-            _choose(name, [(title, each) for title, check in named for each in getattr(check, "figures", ())])
+            printed = {title: checks.kind_of(check).figure_names(check) for title, check in named}
+            _choose(name, [(title, each) for title in printed for each in printed[title]])
 
     def start(self, bad: Trial) -> str:
         return bad.failure and f"has no speed to measure: {bad.failure}"
@@ -141,7 +147,8 @@ class BySpeed(Judge):
         trial, kit = self._builder.build(parent, "parent", exact=exact)
         if not kit:
             return f"its parent fails: {trial.failure}"
-        trial = self._against(kit, culprit, self._limits, exact=exact)
+        with self._running(kit, "the earlier kit") as reference:
+            trial = self._against(reference, culprit, self._limits, exact=exact)
         self.step = trial.figure
         is_slower = trial.figure and trial.figure.verdict == "slower"
         return "" if is_slower else f"it is not clearly slower than its parent: {_reason(trial)}"
@@ -149,28 +156,31 @@ class BySpeed(Judge):
     def _measured(self, commit: str, limits: Limits) -> Trial:
         known = self._journal.trials.get(commit)
         if not known or not (known.failure or known.figure) or (self._exact and not known.exact):
-            if not self._good_kit:
-                trial, self._good_kit = self._builder.build(self._good, "good", exact=self._exact)
-                if not self._good_kit:
-                    raise FlagError(
-                        "--good", f"it no longer builds: {trial.failure}", "Run the search again."
-                    )
-            self._journal.record(commit, self._against(self._good_kit, commit, limits, exact=self._exact))
+            self._journal.record(commit, self._against(self._reference(), commit, limits, exact=self._exact))
         return self._journal.trials[commit]
 
-    def _against(self, reference: Kit, commit: str, limits: Limits, *, exact: bool) -> Trial:
+    def _reference(self) -> RunningKit:
+        """The good end. Its checks run once for the whole search, and again only after one has failed."""
+        if not self._good_kit or self._good_kit.problem:
+            self.close()
+            trial, kit = self._builder.build(self._good, "good", exact=self._exact)
+            if not kit:
+                raise FlagError("--good", f"it no longer builds: {trial.failure}", "Run the search again.")
+            self._good_kit = self._open_kits.enter_context(self._running(kit, "the earlier kit"))
+        return self._good_kit
+
+    def _running(self, kit: Kit, label: str) -> AbstractContextManager[RunningKit]:
+        return running(kit, label, self._builder.job.own_flags, Reporter())
+
+    def _against(self, reference: RunningKit, commit: str, limits: Limits, *, exact: bool) -> Trial:
         trial, kit = self._builder.build(commit, "trial", exact=exact)
         if not kit:
             return trial
-        figures, problem = measure(
-            reference,
-            kit,
-            self._builder.job.own_flags,
-            limits,
-            self._reporter,
-            lambda keys: [_choose(self._name, keys)],
-        )
-        is_exact = trial.exact and reference.manifest.exact
+        with self._running(kit, "the kit") as tried:
+            figures, problem = measure(
+                reference, tried, limits, self._reporter, lambda keys: [_choose(self._name, keys)]
+            )
+        is_exact = trial.exact and reference.kit.manifest.exact
         return Trial(exact=is_exact, failure=problem, figure=next(iter(figures), None))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 import time
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -99,12 +100,17 @@ class _Search:
         self, commits: Range, builder: Builder, journal: Journal, *, exact: bool
     ) -> tuple[str, bool]:
         """Also returns whether a stale tree or a fault of the host may have misled it."""
-        question, search = self._question, commits.search
+        question = self._question
         judge: Judge = (
             BySpeed(builder, journal, question.figure, question.limits, self._reporter, exact=exact)
             if question.figure
             else ByFailure(builder, journal, exact=exact, later_is_good=question.later_is_good)
         )
+        with closing(judge):
+            return self._search(commits, judge, journal)
+
+    def _search(self, commits: Range, judge: Judge, journal: Journal) -> tuple[str, bool]:
+        question, search = self._question, commits.search
         self.tested, self.suspects = [], []
         search.start(self._test_ends(commits, judge), commits.bad, first_parent=question.first_parent)
         self.suspects = commits.points(search.suspects())

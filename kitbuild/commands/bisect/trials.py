@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import errno
-import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +14,7 @@ from kitbuild.commands.bisect.ranges import Range
 from kitbuild.commands.compare.rounds import Figure
 from kitbuild.core.errors import BuildError, HostError, PatchError, SourceError, VerifyError
 from kitbuild.core.events import Reporter
-from kitbuild.core.files import key_of, read_cached_json, remove, write_json
+from kitbuild.core.files import DISK_FULL_MESSAGES, key_of, read_cached_json, remove, write_json
 from kitbuild.engine.graph import Graph
 from kitbuild.engine.job import Job
 from kitbuild.kit.kit import Kit
@@ -77,7 +75,7 @@ class Builder:
             reports = graph.run()
         except _STAGES as error:
             cause = causes.summary(error.kind, error.message, error.details.get("excerpt", ()))
-            if os.strerror(errno.ENOSPC) in cause:
+            if any(each in cause for each in DISK_FULL_MESSAGES):
                 raise HostError(cause, "Free some space, and run the command again.") from None
             is_incremental = any(each.plan.recipe.incremental for each in job.stack().values())
             return Trial(

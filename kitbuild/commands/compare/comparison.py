@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from kitbuild.commands.compare import abi, inputs, rounds
+from kitbuild.commands.compare import abi, inputs
 from kitbuild.commands.compare.interval import MIN_SAMPLES
 from kitbuild.commands.compare.rounds import Figure, Limits
-from kitbuild.commands.compare.running import RunningKit, option_names, running
+from kitbuild.commands.compare.running import RunningKit, measure, option_names, running
 from kitbuild.core.arch import host_arch
 from kitbuild.core.errors import FlagError, HostError, VerifyError, spelling_hint
 from kitbuild.core.events import Reporter
@@ -97,22 +97,16 @@ def _run(a: Kit, b: Kit, request: Request, limits: Limits, reporter: Reporter) -
         return _Run(not_measured="--runs is 0")
     with ExitStack() as stack:
         one, other = (
-            stack.enter_context(running(kit, request, reporter.with_fields(kit=label)))
+            stack.enter_context(running(kit, label, request, reporter.with_fields(kit=label)))
             for label, kit in zip("AB", (a, b))
         )
-        keys = rounds.shared_figures(one, other)
         if {a.manifest.arch, b.manifest.arch} != {host_arch()}:
-            obstacle = "a kit is for another architecture, and an emulator's speed says nothing"
-        else:
-            obstacle = _failed(one, other) or ("" if keys else "the kits have no figure in common")
-        figures = [] if obstacle else rounds.compare(one, other, keys, limits, reporter)
+            problem = "a kit is for another architecture, and an emulator's speed says nothing"
+            return _Run(_results(one, other), not_measured=problem)
+        figures, problem = measure(one, other, limits, reporter)
+        keys = {(each.check, each.name) for each in figures}
         unmatched = [": ".join(key) for key in {**one.figures, **other.figures} if key not in keys]
-        problem = obstacle or _failed(one, other)
         return _Run(_results(one, other), figures, unmatched if figures else [], problem)
-
-
-def _failed(a: RunningKit, b: RunningKit) -> str:
-    return next((f"{label} {kit.problem}" for label, kit in (("B", b), ("A", a)) if kit.problem), "")
 
 
 def _results(a: RunningKit, b: RunningKit) -> list[Report]:

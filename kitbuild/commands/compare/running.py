@@ -15,7 +15,6 @@ from kitbuild.commands.compare.rounds import Better, Figure, Key, Limits
 from kitbuild.commands.verify import on_this_host
 from kitbuild.core.errors import VerifyError
 from kitbuild.core.events import Reporter
-from kitbuild.engine.check_runner import CheckRunner
 from kitbuild.engine.request import Request
 from kitbuild.engine.verifier import Verifier
 from kitbuild.kit.kit import Kit
@@ -26,8 +25,8 @@ AUDIT = "the audit"  # stands for a check in results
 class RunningKit:
     """The constructor runs all checks once, which also warms the caches for the timed rounds."""
 
-    def __init__(self, verifier: Verifier, timer: CheckRunner) -> None:
-        self._timer = timer
+    def __init__(self, kit: Kit, label: str, verifier: Verifier) -> None:
+        self.kit, self._label, self._timer = kit, label, verifier.silent_runner()
         self.failures: dict[str, str] = {}  # the first problem of each failed check
         try:
             # Of the audit, only this rule matters here: the figures must be of the kit's own libraries.
@@ -35,7 +34,7 @@ class RunningKit:
         except VerifyError as error:
             self._results = msgspec.convert(error.details["checks"], list[CheckResult])
             self._note_failures(self._results)
-            self.failures = self.failures or {AUDIT: error.message.splitlines()[1].strip()}
+            self.failures = self.failures or {AUDIT: error.details["problems"][0]}
 
     @property
     def outcomes(self) -> dict[str, str]:
@@ -51,8 +50,8 @@ class RunningKit:
 
     @property
     def problem(self) -> str:
-        """Completes "the kit ...", or is empty."""
-        return next((f"failed the check '{name}': {why}" for name, why in self.failures.items()), "")
+        failures = (f"{self._label} failed the check '{name}': {why}" for name, why in self.failures.items())
+        return next(failures, "")
 
     def measure(self, check: str) -> dict[str, float] | None:
         results = [msgspec.structs.replace(each, name=check) for each in self._timer.measure(check)]
@@ -68,26 +67,24 @@ class RunningKit:
 
 
 @contextmanager
-def running(kit: Kit, request: Request, reporter: Reporter) -> Iterator[RunningKit]:
+def running(kit: Kit, label: str, request: Request, reporter: Reporter) -> Iterator[RunningKit]:
     """Raises HostError if the kit cannot run here. It takes only those options that the kit has."""
     own = {name: value for name, value in request.options.items() if name in option_names(kit)}
     with on_this_host(kit, replace(request, options=own), reporter) as (verifier, _):
-        yield RunningKit(verifier, verifier.silent_runner())
+        yield RunningKit(kit, label, verifier)
 
 
 def measure(
-    earlier: Kit,
-    later: Kit,
-    request: Request,
+    a: RunningKit,
+    b: RunningKit,
     limits: Limits,
     reporter: Reporter,
     choose: Callable[[list[Key]], list[Key]] = list,
 ) -> tuple[list[Figure], str]:
-    """Compares the figures that `choose` picks, without showing the checks. Also returns why it could not."""
-    with running(earlier, request, Reporter()) as a, running(later, request, Reporter()) as b:
-        keys = [] if a.problem or b.problem else choose(rounds.shared_figures(a, b))
-        figures = rounds.compare(a, b, keys, limits, reporter)
-    return figures, f"the earlier kit {a.problem}" if a.problem else b.problem and f"the kit {b.problem}"
+    """Compares the figures that `choose` picks. If there are none, also returns why."""
+    keys = [] if a.problem or b.problem else choose(rounds.shared_figures(a, b))
+    figures = rounds.compare(a, b, keys, limits, reporter)
+    return figures, b.problem or a.problem or ("" if figures else "the kits have no figure in common")
 
 
 def option_names(kit: Kit) -> set[str]:

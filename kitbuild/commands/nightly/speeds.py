@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from kitbuild.commands.compare.rounds import Figure, Limits
-from kitbuild.commands.compare.running import measure
+from kitbuild.commands.compare.running import measure, running
 from kitbuild.commands.nightly.history import Regression, Result
 from kitbuild.commands.nightly.spec import BuildSpec
 from kitbuild.core.arch import host_arch
@@ -100,9 +100,14 @@ def _figures(spec: BuildSpec, path: Path, kit: Kit, against: Against, reporter: 
         name: value for name, value in variant.options.items() if kit.manifest.options.get(name) == MASK
     }
     limits = Limits(variant.speed.time_limit, is_clear=lambda figure: _is_clear(figure, _line(spec)))
-    figures, problem = measure(reference, kit, replace(variant.request(), options=secrets), limits, reporter)
-    if not figures:
-        raise _NotCompared(problem or "the two have no figure in common")
+    request = replace(variant.request(), options=secrets)
+    with (
+        running(reference, "the earlier kit", request, Reporter()) as earlier,
+        running(kit, "the kit", request, Reporter()) as later,
+    ):
+        figures, problem = measure(earlier, later, limits, reporter)
+    if problem:
+        raise _NotCompared(problem)
     return figures
 
 
