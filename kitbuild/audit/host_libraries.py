@@ -14,16 +14,18 @@ from kitbuild.audit.contents import Contents
 from kitbuild.audit.loader import Loader, expand_origin
 from kitbuild.core.files import sha256_file
 from kitbuild.formats import elf
+from kitbuild.host.system_packages import SystemPackage, owners
 
 _COPY = re.compile(r"[^/]+\.libs/([^/.]+)-([0-9a-f]{8})(\.[^/]+)")  # as auditwheel names it
 
 
-class HostLibrary(msgspec.Struct, frozen=True):
+class HostLibrary(msgspec.Struct, frozen=True, omit_defaults=True):
     """A library outside the kit. It has no path or checksum if it was not found."""
 
     name: str
     path: Optional[str]
     sha256: Optional[str]
+    package: Optional[SystemPackage] = None
 
 
 def host_libraries(parts: Sequence[Contents], loader: Loader) -> list[HostLibrary]:
@@ -61,3 +63,8 @@ def copied_into_wheels(parts: Sequence[Contents], loader: Loader) -> Iterator[Ho
             for path in sorted(loader.real_files(copy[1] + copy[3], binary)):
                 if (sha256 := sha256_file(path)).startswith(copy[2]):
                     yield HostLibrary(os.path.basename(path), path, sha256)
+
+
+def with_packages(libraries: Sequence[HostLibrary]) -> list[HostLibrary]:
+    packages = owners({each.path for each in libraries if each.path})
+    return [msgspec.structs.replace(each, package=packages.get(each.path or "")) for each in libraries]

@@ -13,12 +13,13 @@ from kitbuild.core.files import fresh_dir, key_of, private_tmp_dir
 from kitbuild.host import environment, facts, tools
 from kitbuild.host.toolchain import COMPILER_NAMES, Toolchain
 from kitbuild.recipe.model import ToolRequirement
-from kitbuild.recipe.variables import bind, placeholder
+from kitbuild.recipe.plan import Plan
+from kitbuild.recipe.variables import bind, placeholder, placeholders_in
 
 DEFAULT_PROGRAMS = {"CC": "cc", "CXX": "c++", "AR": "ar"}
 LIBRARY_DIRS = ("lib", "lib64")
-# The directories of a need that go on each search path.
-_SEARCH_PATHS = {
+# The directories of a kit that go on each search path.
+SEARCH_PATHS = {
     "CPATH": ("include",),
     "LIBRARY_PATH": LIBRARY_DIRS,
     "LD_LIBRARY_PATH": LIBRARY_DIRS,
@@ -67,7 +68,7 @@ class BuildEnv:
             "ARCH": toolchain.plan.arch,
             "HOST_ARCH": host_arch(),
         }
-        for name, directories in _SEARCH_PATHS.items():
+        for name, directories in SEARCH_PATHS.items():
             if in_needs := self.in_needs(*directories):
                 self.env[name] = os.pathsep.join(filter(None, [*in_needs, self.env.get(name)]))
         stated = [need.tool for need in recipe.requires if isinstance(need, ToolRequirement)]
@@ -126,3 +127,9 @@ def _short_path(directory: Path) -> Path:
             link.symlink_to(directory)
         return link
     return directory
+
+
+def library_path(plan: Plan, kit: str) -> list[str]:
+    """The part of the recipe's LD_LIBRARY_PATH that still means something once the kit is at `kit`."""
+    own = plan.recipe.env.get("LD_LIBRARY_PATH", "").replace(placeholder("OUT"), kit).split(":")
+    return [directory for directory in own if os.path.isabs(directory) and not placeholders_in(directory)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,11 +12,21 @@ import msgspec
 
 from kitbuild.core.arch import host_arch
 from kitbuild.core.cache import Cache
-from kitbuild.core.errors import VerifyError
+from kitbuild.core.errors import UsageError, VerifyError
 from kitbuild.core.files import sha256_file, write_json
 from kitbuild.core.report import abbreviated
 from kitbuild.kit import manifest as manifests
-from kitbuild.kit.manifest import DOCUMENTS, MANIFEST, PROVENANCE, SBOM, SUMS, FileRecord, Manifest
+from kitbuild.kit.manifest import (
+    DOCUMENTS,
+    MANIFEST,
+    PROVENANCE,
+    SBOM,
+    SIGNATURE,
+    SUMS,
+    FileRecord,
+    Manifest,
+    is_test,
+)
 from kitbuild.recipe import document, loader
 from kitbuild.recipe.plan import Plan, resolve
 from kitbuild.trees.disk import DirSnapshot, parent_dirs, scan
@@ -34,6 +45,36 @@ class Kit(NamedTuple):
         """Reads only the manifest. Raises NotAKit."""
         return cls(path, manifests.read(path))
 
+    @property
+    def is_signed(self) -> bool:
+        return SIGNATURE not in self.manifest.files and (self.path / SIGNATURE).is_file()
+
+    @property
+    def records(self) -> list[str]:
+        """The files that describe the others."""
+        return [*[SIGNATURE] * self.is_signed, *DOCUMENTS]
+
+    @property
+    def lacks_tests(self) -> bool:
+        """Whether tests/ was left out on purpose. SHA256SUMS then does not list it."""
+        if os.path.lexists(self.path / "tests") or not any(map(is_test, self.manifest.files)):
+            return False
+        with suppress(OSError):
+            return (self.path / SUMS).read_bytes() == self.without_tests().checksums() != self.checksums()
+        return False
+
+    def without_tests(self) -> Kit:
+        files = {name: record for name, record in self.manifest.files.items() if not is_test(name)}
+        return Kit(self.path, msgspec.structs.replace(self.manifest, files=files))
+
+    def as_present(self) -> Kit:
+        return self.without_tests() if self.lacks_tests else self
+
+    def checksums(self) -> bytes:
+        """What SHA256SUMS must contain. Through the manifest, it also covers the key, links and modes."""
+        documents = {name: FileRecord(sha256_file(self.path / name)) for name in DOCUMENTS if name != SUMS}
+        return manifests.checksum_list({**self.manifest.files, **documents})
+
     def modifications(self, cache: Cache | None = None) -> dict[str, str]:
         """Each file that is `missing`, `changed` or `added`. A cache avoids rehashing unchanged files."""
         if cache:
@@ -43,6 +84,8 @@ class Kit(NamedTuple):
             present = manifests.describe_files(self.path)
         documents = {name: present.pop(name) for name in DOCUMENTS if name in present}
         expected = self.manifest.files
+        if self.is_signed:
+            del present[SIGNATURE]
         found = {
             path: "changed" if path in present else "missing"
             for path, record in expected.items()
@@ -61,11 +104,13 @@ class Kit(NamedTuple):
                 found[SUMS] = "changed"
         return found
 
-    def require_intact(self, cache: Cache | None = None) -> None:
+    def require_intact(self, cache: Cache | None = None, hint: str = "") -> None:
+        if self.lacks_tests:
+            raise UsageError(f"{self.path} was installed without its tests", "Give the whole kit.")
         if found := self.modifications(cache):
             raise VerifyError(
                 f"{self.path} differs from its manifest: {format_modifications(found, 10)}",
-                "Copy the kit again with `cp -a` or tar, or build it again.",
+                hint or "Copy the kit again with `cp -a` or tar, or build it again.",
                 files=found,
             )
 
@@ -100,7 +145,7 @@ class Kit(NamedTuple):
         plan = resolve(
             loaded, values, arch=manifest.arch, host_arch=manifest.arch if in_image else host_arch()
         )
-        return plan.with_recipe(version=manifest.version, summary=manifest.summary)
+        return plan.with_recipe(version=manifest.version, summary=manifest.summary, license=manifest.license)
 
     def export(self, names: Iterable[str], directory: Path) -> None:
         """Copies files. Their modes, and those of their directories, do not depend on the umask."""
@@ -110,20 +155,26 @@ class Kit(NamedTuple):
         for name in (*parent_dirs(files), *empty):
             os.chmod(directory / name, 0o755)
 
+    def copy_to(self, directory: Path) -> Kit:
+        """Copies the files and records as they are. Of `without_tests()`, SHA256SUMS lists what is left."""
+        self.export([*self.manifest.files, *self.records], directory)
+        (directory / SUMS).write_bytes(self.checksums())
+        return Kit(directory, self.manifest)
+
     def write_documents(self) -> None:
         """Writes the manifest, the bill of materials, the provenance and the list of checksums."""
-        from kitbuild.kit import attestations
+        from kitbuild.kit.provenance import provenance
+        from kitbuild.kit.sbom import bill_of_materials
 
         manifest = self.manifest
         documents = {
             MANIFEST: {"format": manifest.format, **msgspec.to_builtins(manifest), "exact": manifest.exact},
-            SBOM: attestations.bill_of_materials(manifest),
-            PROVENANCE: attestations.provenance(manifest),
+            SBOM: bill_of_materials(manifest),
+            PROVENANCE: provenance(manifest),
         }
         for name, content in documents.items():
             write_json(self.path / name, content)
-        hashes = {name: FileRecord(sha256_file(self.path / name)) for name in documents}
-        (self.path / SUMS).write_bytes(manifests.checksum_list({**manifest.files, **hashes}))
+        (self.path / SUMS).write_bytes(self.checksums())
         for name in DOCUMENTS:
             os.chmod(self.path / name, 0o644)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Optional
 
@@ -17,6 +18,7 @@ from kitbuild.checks.outcome import CheckResult
 from kitbuild.core.errors import UsageError
 from kitbuild.core.files import key_of, sha256_file
 from kitbuild.kit.stored_recipe import StoredRecipe
+from kitbuild.recipe.model import Name
 from kitbuild.sources.origin import SourceRecord
 from kitbuild.trees.disk import entry_at, walk
 from kitbuild.trees.hashing import Hasher
@@ -29,6 +31,7 @@ MANIFEST, SUMS, SBOM, PROVENANCE = DOCUMENTS = (
     "sbom.cdx.json",
     "provenance.json",
 )
+SIGNATURE = f"{SUMS}.sig"  # only in a kit from a shared cache
 
 
 class NotAKit(UsageError):
@@ -95,19 +98,29 @@ class NeedRecord(msgspec.Struct, frozen=True, kw_only=True):
     sources: list[SourceRecord]
     patches: list[PatchRecord]
     inexact: str  # completes "this kit ...", or is empty
+    license: str = ""
+    submodule_addresses: dict[str, str] = {}
 
 
 class Description(msgspec.Struct, frozen=True, kw_only=True):
     """The part of a manifest that can differ between two requests for the same files."""
 
-    name: str
+    name: Name  # it becomes a directory's name
     version: str
     summary: str
+    license: str = ""
     options: dict[str, str]
+    chosen: Optional[dict[str, str]] = None  # the options that differ from their defaults, apart from paths
     overrides: Overrides
     sources: list[SourceRecord]
     verification: StoredRecipe
     needs: list[NeedRecord] = []
+
+    def is_like(self, other: Description) -> bool:
+        """Whether the two differ only in where the sources and needs came from."""
+        names = ("name", "version", "summary", "license", "options", "chosen")
+        same = all(getattr(self, name) == getattr(other, name) for name in names)
+        return same and self.verification.recipe == other.verification.recipe
 
 
 class Manifest(Description, frozen=True, kw_only=True):
@@ -116,6 +129,9 @@ class Manifest(Description, frozen=True, kw_only=True):
     format: int = FORMAT
     kitbuild: str
     key: str
+    inputs: list[tuple[str, str, str]] = []  # the kind, name and checksum of each part of the key
+    recipe_files: list[tuple[str, str]] = []  # the name and sha256 of the recipe, after those that it extends
+    build_id: str = ""
     arch: str
     created: str
     mode: str  # clean, resumed or incremental
@@ -123,6 +139,7 @@ class Manifest(Description, frozen=True, kw_only=True):
     inexact: list[str] = []  # other reasons why a clean build may give other files
     sandbox: bool
     patches: list[PatchRecord]
+    submodule_addresses: dict[str, str] = {}
     tools: list[ToolRecord]
     host_libraries: list[HostLibrary]
     floor: Floor = msgspec.field(default_factory=Floor)
@@ -137,6 +154,17 @@ class Manifest(Description, frozen=True, kw_only=True):
     @property
     def files_id(self) -> str:
         return key_of(msgspec.to_builtins(self.files))
+
+    @property
+    def all_options(self) -> dict[str, str]:
+        """With those of its needs, named as for `-o`."""
+        needs = {f"{need.name}.{name}": value for need in self.needs for name, value in need.options.items()}
+        return {**self.options, **needs}
+
+    @property
+    def timestamp(self) -> int:
+        """`created`, in seconds since 1970."""
+        return int(msgspec.convert(self.created, datetime).timestamp())
 
     @property
     def exact(self) -> bool:
@@ -176,6 +204,8 @@ def needs_of(kits: Mapping[str, Manifest]) -> list[NeedRecord]:
             sources=kit.sources,
             patches=kit.patches,
             inexact=msgspec.structs.replace(kit, needs=[]).why_inexact(),
+            license=kit.license,
+            submodule_addresses=kit.submodule_addresses,
         )
         for name, kit in kits.items()
     ]
@@ -190,20 +220,34 @@ def needs_of(kits: Mapping[str, Manifest]) -> list[NeedRecord]:
 def read(kit: Path) -> Manifest:
     file = kit / MANIFEST
     try:
-        data = json.loads(file.read_bytes())
+        return parse(file.read_bytes(), str(file))
+    except OSError as error:
+        raise NotAKit(
+            f"{kit} is not a kit: {MANIFEST}: {error.strerror}", "Name a kit's directory."
+        ) from None
+
+
+def parse(content: bytes, file: str) -> Manifest:
+    try:
+        data = json.loads(content)
         if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
             raise UsageError(
                 f"{file} has format {data['format']}, from a newer version of kitbuild", "Upgrade kitbuild."
             )
         return msgspec.convert(data, Manifest)
-    except OSError as error:
-        raise NotAKit(
-            f"{kit} is not a kit: {MANIFEST}: {error.strerror}", "Name a kit's directory."
-        ) from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise NotAKit(
             f"{file} is not a valid kit manifest: {error}", "Build or copy the kit again."
         ) from None
+
+
+def is_test(name: str) -> bool:
+    """Only checks use these files, so images and installations can leave them out."""
+    return name.partition("/")[0] == "tests"
+
+
+def is_shipped_wheel(name: str) -> bool:
+    return name.endswith(".whl") and not is_test(name)
 
 
 def describe_files(kit: Path, hasher: Hasher = sha256_file) -> dict[str, FileRecord]:

@@ -75,7 +75,10 @@ class OutputDir:
         return self.directory.with_name(f".{self.directory.name}{_STAGING}")
 
     def publish(self, kit: Kit) -> None:
-        """Replaces the directory's contents with a copy of `kit`, atomically where possible."""
+        """Replaces the directory's contents with a copy of `kit`, atomically where possible.
+
+        A signature is kept only if the manifest is the one that was signed.
+        """
         directory = self.directory
         directory.parent.mkdir(parents=True, exist_ok=True)
         cannot_rename = directory.is_dir() and (
@@ -90,8 +93,11 @@ class OutputDir:
                 fresh_dir(staging)
                 if not cannot_rename:
                     _copy_permissions(directory, staging)
-                kit.export(kit.manifest.files, staging)
-                Kit(staging, kit.manifest).write_documents()
+                if kit.is_signed and kit == Kit.open(kit.path):
+                    kit.copy_to(staging)
+                else:
+                    kit.export(kit.manifest.files, staging)
+                    Kit(staging, kit.manifest).write_documents()
                 self.inspect()  # check again: the build may have taken hours
                 if cannot_rename:
                     _move_contents(staging, directory)

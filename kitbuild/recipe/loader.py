@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import os
 from pathlib import Path
 from typing import NamedTuple
 
 from kitbuild.core.arch import ARCHES
 from kitbuild.core.errors import spelling_hint
+from kitbuild.core.files import sha256_file
 from kitbuild.recipe import catalog, document
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.merging import merge
@@ -42,6 +44,11 @@ class LoadedRecipe(NamedTuple):
     @property
     def sections(self) -> dict[str, YamlNode]:
         return mapping(self.root)
+
+    def checksums(self) -> list[tuple[str, str]]:
+        """Of its files, each named without the part of its path that is particular to this host."""
+        files = [Path(layer.file).absolute() for layer in self.layers if os.path.isfile(layer.file)]
+        return [(f"{file.parent.name}/{file.name}", sha256_file(file)) for file in files]
 
 
 def load(file: Path, project: Path | None = None) -> LoadedRecipe:

@@ -235,6 +235,10 @@ class CompilesRequirement(Requirement, frozen=True, kw_only=True):
 class Source(Entry, frozen=True, kw_only=True):
     """An entry of `sources`."""
 
+    unkeyed: ClassVar[tuple[str, ...]] = (*Entry.unkeyed, "license")
+
+    license: str = ""
+
 
 class GitSource(Source, frozen=True, kw_only=True):
     """A source from a git repository."""
@@ -632,6 +636,7 @@ class Recipe(Part, frozen=True, kw_only=True):
     remove: dict[str, list[Text]] = {}  # section -> names of inherited entries
     version: str = ""
     summary: str = ""
+    license: str = ""  # of the kit's files, as an SPDX expression
     options: dict[Identifier, Option] = {}
     variables: dict[Identifier, Union[str, Table]] = {}
     requires: list[Requirement] = []

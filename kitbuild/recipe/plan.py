@@ -81,7 +81,10 @@ class Plan(NamedTuple):
     def source_definitions(self) -> dict[str, str]:
         """A checksum of each source's definition as written. The lock file uses it to detect edits."""
         sources = self.loaded.sections.get("sources")
-        return {name: key_of(node.plain()) for name, node in mapping(sources).items()} if sources else {}
+        return {
+            name: key_of({key: value for key, value in node.plain().items() if key != "license"})
+            for name, node in (mapping(sources) if sources else {}).items()
+        }
 
     def sources_without_variables(self) -> list[str]:
         sources = self.loaded.sections.get("sources")
@@ -130,7 +133,7 @@ def resolve(
     used_by_build = set(variables.used)
     values.update({section: read_section(section, node) for section, node in sections.items()})
     # These texts are only shown and stored, so they never need a secret.
-    values.update({key: secrets.public(values[key]) for key in ("version", "summary") if key in values})
+    values.update({key: secrets.public(values[key]) for key in {"version", "summary", "license"} & {*values}})
     for key in {"build", "verify"} & values.keys():
         values[key] = [replace(each, name=secrets.public(each.name)) for each in values[key]]
     for name in values.get("needs", {}).keys() & values.get("sources", {}).keys():

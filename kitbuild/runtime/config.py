@@ -1,7 +1,8 @@
-"""The user's configuration file: mirrors and download limits. Nothing in it changes a kit."""
+"""The user's configuration file: mirrors, shared caches and limits. Nothing in it changes a kit."""
 
 import os
 from pathlib import Path
+from typing import Literal, Optional
 
 from kitbuild.core.errors import UsageError
 from kitbuild.core.files import expand_user
@@ -18,6 +19,13 @@ class Config(Part, frozen=True, kw_only=True):
     timeout: Seconds = 30.0  # how long to wait for data from a server
     retries: Count = 3
     unpack_limit_gb: float = 32.0  # for one archive
+    caches: list[Text] = []  # shared ones, in the order in which they are searched
+    signing_key: str = ""
+    allowed_signers: str = ""
+
+    def file(self, name: Literal["signing_key", "allowed_signers"]) -> Optional[Path]:
+        written = getattr(self, name)
+        return config_path().parent / expand_user(written) if written else None
 
     def mirror_rules(self) -> list[tuple[str, str]]:
         """(prefix, replacement) in the order to try: the longest prefix first, then as written."""

@@ -34,12 +34,22 @@ _POLL_SECONDS = 0.1
 class FetchError(Exception):
     """Fetching from one address failed. `retryable` is true if another attempt may succeed."""
 
-    def __init__(self, reason: str, *, retryable: bool = False, hint: str = "", wait: float = 0) -> None:
+    def __init__(
+        self, reason: str, *, retryable: bool = False, hint: str = "", wait: float = 0, status: int = 0
+    ) -> None:
         super().__init__(reason)
+        self.status = status  # of HTTP
         self.retryable = retryable
         self.hint = hint
         self.wait = wait  # the seconds that the server asked for
         self.progressed = False  # the next attempt continues from further on, so this one is not counted
+
+
+class AllFailed(Exception):
+    """No address is left to try."""
+
+    def __init__(self, failures: Mapping[str, FetchError]) -> None:
+        self.failures = failures
 
 
 class BadArchive(Exception):
@@ -120,11 +130,8 @@ class Fetch:
         """The mirrors, then the address itself. Offline, only those that are local paths."""
         return [each for each in self.config().addresses(address) if not self.offline or local_path(each)]
 
-    def try_addresses(self, address: str, attempt: Callable[[str], T], first: str = "") -> T:
-        """Tries `first`, the mirrors and the address in order, then repeats the retryable failures."""
-        remaining = [*filter(None, [first]), *self.candidate_addresses(address)]
-        if not remaining:
-            raise self.offline_error(address)
+    def retrying(self, remaining: list[str], attempt: Callable[[str], T]) -> T:
+        """Tries the addresses in order, then repeats the retryable failures. Raises AllFailed."""
         failures: dict[str, FetchError] = {}
         delays = retry_delays(self.config().retries)
         while remaining and delays:
@@ -139,6 +146,17 @@ class Fetch:
             remaining = [each for each in remaining if failures[each].retryable]
             if any(failures[each].progressed for each in remaining):
                 delays = retry_delays(self.config().retries)
+        raise AllFailed(failures)
+
+    def try_addresses(self, address: str, attempt: Callable[[str], T], first: str = "") -> T:
+        """Tries `first`, the mirrors and the address."""
+        addresses = [*filter(None, [first]), *self.candidate_addresses(address)]
+        if not addresses:
+            raise self.offline_error(address)
+        try:
+            return self.retrying(addresses, attempt)
+        except AllFailed as failed:
+            failures = failed.failures
         # git does not always say why a write failed, and frees the blocks that it had written.
         if disk_is_full(self.cache.root, spare=64 << 10):
             raise self.disk_full()

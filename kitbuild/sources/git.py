@@ -111,6 +111,10 @@ class GitOrigin(Origin):
         repositories = [module.repository.directory for module in snapshot.modules]
         return [*repositories, *(file.parent for file in snapshot.lfs_files.values())]
 
+    def submodule_addresses(self, pin: Pin, fetch: Fetch) -> dict[str, str]:
+        modules = self._load(pin.commit, fetch)[1:] if pin.submodules else []
+        return {each.path: each.repository.address for each in modules}
+
     def _without_unwanted(self, pin: Pin) -> Pin:
         tags = {} if self._source.describe is False else pin.describe
         return replace(pin, lfs=pin.lfs and self._source.lfs is not False, describe=tags)

@@ -28,6 +28,7 @@ class SourceRecord(msgspec.Struct, frozen=True, kw_only=True):
     sha256: str = ""
     file: str = ""
     version: str = ""
+    license: str = ""
     id: str = ""  # a checksum of the content
     replaced: bool = False  # by --source or --ref
 
@@ -75,3 +76,7 @@ class Origin(ABC):
     def cache_entries(self, pin: Pin, fetch: Fetch) -> list[Path]:
         """The cache entries that an offline build needs. Fetches those that are missing."""
         return []
+
+    def submodule_addresses(self, pin: Pin, fetch: Fetch) -> dict[str, str]:
+        """By their paths. The pin has only their commits."""
+        return {}

@@ -164,6 +164,15 @@ class SourceSet:
             for name, content_id in self.ids().items()
         ]
 
+    def submodule_addresses(self) -> dict[str, str]:
+        """By their paths in the prepared tree."""
+        names = [name for name in self.ids() if self._pins[name].submodules]
+        found = self._for_each(
+            names, lambda f: self.origins[f.name].submodule_addresses(self._pins[f.name], f)
+        )
+        addresses = {f"{name}/{path}": each for name in found for path, each in found[name].items()}
+        return self.options.reporter.secrets.public(addresses)
+
     def snapshots(self) -> dict[str, Snapshot]:
         """Fetches what the cache lacks, several sources at a time."""
         return self._for_each(self.ids(), lambda f: self.origins[f.name].snapshot(self._pins[f.name], f))

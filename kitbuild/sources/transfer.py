@@ -71,6 +71,11 @@ class Transfer:
             self._furthest = max(self._size, self._furthest)
             raise
 
+    def probe(self) -> None:
+        """Raises unless the server starts to send the file. Not every server answers HEAD."""
+        with closing(self._pieces(0)) as pieces:
+            next(pieces)
+
     def _receive(self, offset: int) -> None:
         with open(self._target, "ab") as file, closing(self._pieces(offset)) as pieces:
             for piece in pieces:
@@ -147,6 +152,7 @@ class Transfer:
                 retryable=http.is_retryable(status) and wait <= _MAX_WAIT_SECONDS,
                 hint="Add the server's user name and password to ~/.netrc." if status == 401 else "",
                 wait=wait,
+                status=status,
             )
         tag = headers.get("ETag", "")
         version = tag if tag and not tag.startswith("W/") else headers.get("Last-Modified", "")

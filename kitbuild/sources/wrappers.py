@@ -21,10 +21,11 @@ from kitbuild.sources.fetching import BadArchive, DamagedArchive, Fetch
 from kitbuild.trees.disk import CHUNK
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _Chunks = Generator[bytes, None, None]
 _MAX_LAYERS = 2  # a deb, and the zstd file in it
 
@@ -110,7 +111,7 @@ def _rpm(file: IO[bytes]) -> _Chunks:
 
 
 _FORMATS: dict[bytes, Callable[[IO[bytes]], _Chunks]] = {
-    b"\x28\xb5\x2f\xfd": _zstd,
+    ZSTD_MAGIC: _zstd,
     b"\x50\x2a\x4d\x18": _zstd,  # pzstd starts with a skippable frame
     b"LZIP": _lzip,
     b"!<arch>\ndebian-binary": _deb,

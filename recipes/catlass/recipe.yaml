@@ -2,6 +2,7 @@ format: 1
 name: catlass
 version: &version 1.4.0
 summary: CATLASS's matmul operators for Ascend NPUs, and your own, as a shared and a static library
+license: LicenseRef-CANN-Open-Software-License
 
 options:
   cann:
@@ -37,6 +38,7 @@ sources:
   catlass:
     git: https://gitcode.com/cann/catlass.git
     ref: v1.4.0
+    license: LicenseRef-CANN-Open-Software-License
   operators:
     path: ${operators}
   src:

@@ -2,6 +2,7 @@ format: 1
 name: eigen-kblas
 version: &version 2.15.0
 summary: Eigen tensor contraction on KBLAS or OpenBLAS, as patched headers and a C library
+license: Apache-2.0 AND MPL-2.0 AND ${blas_license}
 extends: parts/eigen-contraction
 
 options:
@@ -21,6 +22,7 @@ sources:
     platform: manylinux2014_x86_64
     python: 3.11
     sha256: f46c795177f6311c83562e05d38dc7d4618f8d3150e6902a4499b875f3f97270
+    license: Apache-2.0 AND MPL-2.0  # the second is Eigen's
     only:
       - tensorflow/include/Eigen
       - tensorflow/include/unsupported

@@ -2,6 +2,7 @@ format: 1
 name: numpy
 version: 1.26.4
 summary: A NumPy wheel that holds its own OpenBLAS or KBLAS
+license: ${licenses}
 extends: [parts/cxx, parts/kblas, parts/kml-threaded]
 
 options:
@@ -16,6 +17,9 @@ options:
     help: The Python version of the wheel; by default, that of python3
     choices: ["", 3.9, 3.10, 3.11, 3.12]
 
+variables:
+  licenses: {by: blas, values: {kblas: BSD-3-Clause AND LicenseRef-Kunpeng-KML}, default: BSD-3-Clause}
+
 requires:
   - {tool: python3, version: ">=3.9,<3.13", hint: "Give another, as in -o python=3.11", when: {python: ""}}
   - {tool: pkg-config, dnf: pkgconf, apt: pkgconf}
@@ -28,6 +32,7 @@ sources:
     pypi: numpy==1.26.4
     sdist: true
     sha256: 2a02aba9ed12e4ac4eb3ea9421c420301a0c6460d9830d74a9df87efa4912010
+    license: BSD-3-Clause
   src:
     path: src
 

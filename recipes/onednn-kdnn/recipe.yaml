@@ -2,6 +2,7 @@ format: 1
 name: onednn-kdnn
 version: 3.1.0
 summary: oneDNN 3.4 on Kunpeng's KDNN and the Arm Compute Library, through the vendor's adapter
+license: Apache-2.0 AND MIT AND LicenseRef-Kunpeng-KDNN
 extends: [parts/kdnn-host, parts/gcc-toolset, parts/dnnl-speed]
 
 options:

@@ -2,6 +2,7 @@ format: 1
 name: onednn
 version: &version 3.7.2
 summary: Upstream oneDNN with benchdnn, on its own kernels, OpenBLAS or the Arm Compute Library
+license: ${licenses}
 extends: [parts/cxx, parts/dnnl-speed]
 
 options:
@@ -24,6 +25,7 @@ options:
     find: ["${acl}/build", "${acl}/lib"]
 
 variables:
+  licenses: {by: acl, values: {"": Apache-2.0}, default: Apache-2.0 AND MIT}
   independent_reference: --fast-ref=false
   # Upstream's CMake files name OpenBLAS and ACL without finding them, so no program could be linked with those.
   replace_cmake_files: {by: acl, values: {"": "${links_blas}"}, default: true}
@@ -56,6 +58,7 @@ sources:
   onednn:
     git: https://github.com/uxlfoundation/oneDNN.git
     ref: v3.7.2
+    license: Apache-2.0
 
 prepare:
   - {series: onednn, in: onednn}

@@ -2,6 +2,7 @@ format: 1
 name: openblas
 version: 0.3.29
 summary: OpenBLAS from source, for one processor or for all
+license: BSD-3-Clause
 
 options:
   cpu:
@@ -53,6 +54,7 @@ sources:
   openblas:
     url: https://github.com/OpenMathLib/OpenBLAS/releases/download/v0.3.29/OpenBLAS-0.3.29.tar.gz
     sha256: 38240eee1b29e2bde47ebb5d61160207dc68668a54cac62c076bb5032013b1eb
+    license: BSD-3-Clause
   src:
     path: src
 

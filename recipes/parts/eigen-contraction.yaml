@@ -7,8 +7,8 @@ options:
     default: kblas
     help: The library that multiplies the float blocks
     choices:
-      kblas: {blas_library: kblas, blas_sgemm: cblas_sgemm}
-      openblas: {blas_library: scipy_openblas, blas_sgemm: scipy_cblas_sgemm}
+      kblas: {blas_library: kblas, blas_sgemm: cblas_sgemm, blas_license: LicenseRef-Kunpeng-KML}
+      openblas: {blas_library: scipy_openblas, blas_sgemm: scipy_cblas_sgemm, blas_license: "${openblas_license}"}
   kml: {}  # keeps `blas` first in the name of a kit
 
 sources:

@@ -2,6 +2,8 @@
 format: 1
 
 variables:
+  # The wheel also holds GCC's libgfortran and libquadmath.
+  openblas_license: BSD-3-Clause AND GPL-3.0-or-later WITH GCC-exception-3.1 AND LGPL-2.1-or-later
   openblas_sha256:
     by: ARCH
     values:
@@ -16,6 +18,7 @@ sources:
   openblas:
     pypi: scipy-openblas32==0.3.30.0.8
     sha256: ${openblas_sha256}
+    license: ${openblas_license}
     when: {blas: openblas}
 
 build:

@@ -2,6 +2,7 @@ format: 1
 name: sgemm
 version: &version 1
 summary: One small sgemm library over OpenBLAS, KBLAS, KuDNN or cuBLAS
+license: Apache-2.0${vendor_license}
 extends: [parts/blas, parts/kml-threaded]
 
 options:
@@ -13,24 +14,28 @@ options:
         backend_source: cblas.c
         backend_libraries: -lscipy_openblas
         vendor_library: libscipy_openblas
+        vendor_license: " AND ${openblas_license}"
         vendor_function: scipy_cblas_sgemm
         speed_size: 512
       kblas:
         backend_source: cblas.c
         backend_libraries: -lkblas
         vendor_library: libkblas
+        vendor_license: " AND LicenseRef-Kunpeng-KML"
         vendor_function: cblas_sgemm
         speed_size: 512
       kudnn:
         backend_source: kudnn.cc
         backend_libraries: -lkudnn -lkblas -lkupl -lstdc++
         vendor_library: libkudnn
+        vendor_license: " AND LicenseRef-Kunpeng-HPCKit"
         vendor_function: _ZNK5KuDNN4Gemm3Run*  # KuDNN::Gemm::Run
         speed_size: 512
       cublas:
         backend_source: cublas.c
         backend_libraries: -lcublas -lcudart
         vendor_library: libcublas
+        vendor_license: ""
         vendor_function: cublasSgemm_v2
         speed_size: 4096
   kml: {}  # keeps `backend` first in the name of a kit

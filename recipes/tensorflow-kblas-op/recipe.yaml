@@ -2,6 +2,7 @@ format: 1
 name: tensorflow-kblas-op
 version: 2.15.0
 summary: A wheel with a MatMul op on KBLAS or OpenBLAS, for stock TensorFlow 2.15
+license: Apache-2.0 AND MPL-2.0 AND ${blas_license}
 extends: parts/eigen-contraction
 
 options:
@@ -39,6 +40,7 @@ sources:
     pypi: ${tensorflow_package}==2.15.0
     python: 3.11
     sha256: ${tensorflow_sha256}
+    license: Apache-2.0 AND MPL-2.0  # the second is Eigen's
     only:  # leaves out the second, unpatched copy of the header, under tensorflow/tsl
       - tensorflow/include/Eigen
       - tensorflow/include/absl

@@ -2,6 +2,7 @@ format: 1
 name: tensorflow-kdnn
 version: 2.15.0
 summary: A TensorFlow wheel whose MatMul runs on Kunpeng's KDNN
+license: ${licenses}
 extends: [parts/kdnn-host, parts/gcc-toolset, parts/kml]
 remove: {options: kml_isa}
 
@@ -61,6 +62,10 @@ options:
   remote_executor: {default: "", help: The address of a Bazel cluster}
 
 variables:
+  licenses:
+    by: contraction
+    values: {kblas: Apache-2.0 AND LicenseRef-Kunpeng-KDNN AND LicenseRef-Kunpeng-KML}
+    default: Apache-2.0 AND LicenseRef-Kunpeng-KDNN
   blas: ${contraction}
   without_kml: -o contraction=eigen
   kml_isa: sve  # as for KDNN
@@ -136,6 +141,7 @@ sources:
     git: https://github.com/tensorflow/tensorflow.git
     ref: v2.15.0
     commit: 6887368d6d46223f460358323c4b76d61d1558a8
+    license: Apache-2.0
     describe: false  # its version is in its sources
   boostkit:
     git: https://gitcode.com/boostkit/tensorflow.git
@@ -145,6 +151,7 @@ sources:
   kdnn:
     url: https://gitcode.com/boostkit/boostsra/releases/download/v1.2.0/BoostKit-boostcore-kdnn_3.1.0.zip
     sha256: 61a4b0b55a80ca742b43dde638b7fdd63c7ef36f26f3615e4f1ad008750217a8
+    license: LicenseRef-Kunpeng-KDNN
     inner: "*.rpm"
     strip: 3  # usr/local/kdnn
     only: [include, lib]
