@@ -43,11 +43,14 @@ def verify(
     *,
     options: Mapping[str, str] | None = None,
     waive: Sequence[str] = (),
+    signer: str | None = None,
     on_event: Listener | None = None,
 ) -> Report:
     from kitbuild.commands.verify import verify
 
-    return run_command(lambda reporter: verify(Path(kit), reporter, _as_text(options), waive), on_event)
+    return run_command(
+        lambda reporter: verify(Path(kit), reporter, _as_text(options), waive, signer), on_event
+    )
 
 
 def doctor(

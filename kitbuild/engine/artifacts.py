@@ -10,7 +10,7 @@ from kitbuild.core.errors import BuildError
 from kitbuild.core.files import fresh_dir, remove
 from kitbuild.engine.prepare import renamed
 from kitbuild.engine.workdir import WorkDir
-from kitbuild.kit.manifest import DOCUMENTS
+from kitbuild.kit.manifest import DOCUMENTS, SIGNATURE
 from kitbuild.recipe.model import Copy
 from kitbuild.recipe.variables import bind, for_display
 from kitbuild.trees.disk import DirSnapshot, parent_dirs, select, walk
@@ -33,7 +33,7 @@ def collect(
         entry, origin = snapshot.index()[path], f"{snapshot.root}/{path}"
         if entry.mode == LINK and not os.path.exists(origin):
             raise BuildError(f"the artifact {origin} is a broken symlink", "Build its target, or exclude it.")
-        if name in DOCUMENTS:
+        if name in (*DOCUMENTS, SIGNATURE):
             raise BuildError(
                 f"an artifact cannot be named {name}: the kit reserves that name",
                 "Give it another path with `to` or `rename`.",

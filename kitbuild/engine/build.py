@@ -31,6 +31,7 @@ from kitbuild.kit.output import OutputDir
 from kitbuild.kit.store import LocalStore, Store
 from kitbuild.kit.stored_recipe import StoredRecipe
 from kitbuild.recipe.model import Copy
+from kitbuild.runtime.config import load_config
 from kitbuild.trees.disk import DirSnapshot
 
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ class Build:
         self._output = OutputDir(job.cache, job.out, is_default=job.request.out is None)
         self._preparer = Preparer(job)
         self._packages = StepPackages(self.host.toolchain)
+        self._recipe_files = job.plan.loaded.checksums()  # now, because they may be edited during the build
+        self._not_shared: set[str] = set()  # the keys that the shared caches could not supply
         self.kit: Kit | None = None  # once it is built, or found up to date
 
     def supply(self, kits: Mapping[str, Kit], jobs: int | None = None) -> None:
@@ -106,8 +109,8 @@ class Build:
         return [*self.host.step_inputs(index), *packages, *in_version]
 
     def explain(self) -> Report:
-        """Reports what `run` would do, and why. Fetches and writes nothing."""
-        inputs = self.inputs(fetch=False)
+        """Reports what `run` would do, and why. It asks the shared caches, but fetches nothing."""
+        inputs, nearest = self.inputs(fetch=False), None
         stored = (kit for kit in map(self._store.find, inputs.kit_keys) if self._is_usable(kit, inputs))
         if self._is_usable(existing := self._output.inspect(), inputs):
             self.kit = existing
@@ -115,14 +118,22 @@ class Build:
         elif kit := next(stored, None):
             self.kit = kit
             decision = Decision("restore", ["the cache has this kit"], len(inputs.steps))
+        elif cache := self._holder(inputs):
+            decision = Decision("download", [f"{cache} has this kit"], len(inputs.steps))
         else:
             decision = self._decide(_review(self._choose_work_dir(inputs)), inputs)
+            if self._may_download():
+                from kitbuild.engine import downloads
+
+                nearest = downloads.nearest(self.job, inputs)
         return {
             "recipe": self.job.plan.recipe.name,
             "kit": str(self.job.out),
             "action": decision.action,
             "reasons": decision.reasons,
             "steps": [step.name for step in inputs.steps[decision.first_step :]],
+            "keys": list(inputs.kit_keys) if inputs.are_known else [],
+            "nearest": nearest,
         }
 
     def reuse(self) -> Report | None:
@@ -163,15 +174,16 @@ class Build:
                 output.publish(kit)
             return self._report(Decision("nothing", []), kit), inputs
         output.require_writable()
-        restored = self._restore(inputs)
-        return (
-            self._report(Decision("restore", ["the cache has this kit"]), restored) if restored else None
-        ), inputs
+        if restored := self._restore(inputs):
+            return self._report(Decision("restore", ["the cache has this kit"]), restored), inputs
+        return self._download(inputs), inputs
+
+    def _takes_finished_kits(self) -> bool:
+        is_edited = self._request.resume and (state := _review(self.job.work_dir)) and state.edited
+        return not self._request.clean and not is_edited
 
     def _is_usable(self, kit: Kit | None, inputs: Inputs) -> bool:
-        if kit is None or self._request.clean or kit.manifest.key not in inputs.kit_keys:
-            return False
-        if self._request.resume and (state := _review(self.job.work_dir)) and state.edited:
+        if kit is None or kit.manifest.key not in inputs.kit_keys or not self._takes_finished_kits():
             return False
         # Its needs may have been inexact then. They are exact now, and have the same files.
         return not self._request.wants_exact or msgspec.structs.replace(kit.manifest, needs=[]).exact
@@ -184,6 +196,34 @@ class Build:
                     self._output.publish(kit)
                     return kit
         return None
+
+    def _may_download(self) -> bool:
+        return bool(load_config().caches) and self._takes_finished_kits()
+
+    def _holder(self, inputs: Inputs) -> str:
+        if not inputs.are_known or not self._may_download():
+            return ""
+        holders = self.job.shared().holders(self.job.plan.recipe.name, inputs.kit_keys)
+        return next((str(cache) for cache, _ in holders), "")
+
+    def _download(self, inputs: Inputs) -> Report | None:
+        if inputs.kit_key in self._not_shared or not self._may_download():
+            return None
+        from kitbuild.engine.downloads import download
+
+        with download(self.job, self.host, inputs) as found:
+            if not found:
+                self._not_shared.add(inputs.kit_key)
+                return None
+            with self._store.locked(inputs.kit_key):
+                kit = self._with_description(self._store.add(found.kit))
+                self._output.publish(kit)
+        return {
+            **self._report(Decision("download", [f"{found.origin.cache} has this kit"]), kit),
+            "checks": msgspec.to_builtins(found.checks),
+            "checked": {"now": True, "on": os.uname().nodename, "at": _now()},
+            "from": found.origin._asdict(),
+        }
 
     def _decide(self, state: State | None, inputs: Inputs) -> Decision:
         return decide(state, inputs, self._request, self.job.plan.recipe)
@@ -263,13 +303,17 @@ class Build:
             **msgspec.structs.asdict(self._description()),
             kitbuild=__version__,
             key=inputs.tuned_kit_key if is_tuned else inputs.kit_key,
+            inputs=[*inputs.recorded(plan, is_tuned=is_tuned)],
+            recipe_files=self._recipe_files,
+            build_id=os.urandom(16).hex(),
             arch=self.job.plan.arch,
-            created=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            created=_now(),
             mode=state.mode,
             forced=state.forced,
             inexact=list(dict.fromkeys(state.caveats)),
             sandbox=self._request.sandbox,
             patches=state.patches,
+            submodule_addresses=self.job.sources.submodule_addresses(),
             tools=self.host.tool_records(),
             host_libraries=libraries,
             floor=verifier.floor(self._tuning(is_tuned)),
@@ -309,17 +353,25 @@ class Build:
             name=plan.recipe.name,
             version=plan.recipe.version,
             summary=plan.recipe.summary,
+            license=plan.recipe.license,
             options=plan.secrets.public_options(plan.options),
+            chosen=self.job.chosen_options,
             overrides=redacted(overrides),
-            sources=sources.records(),
+            sources=[
+                msgspec.structs.replace(each, license=plan.recipe.sources[each.name].license)
+                for each in sources.records()
+            ],
             verification=StoredRecipe.of(plan),
             needs=self.job.need_records(),
         )
 
     def _with_description(self, kit: Kit) -> Kit:
         """Returns the same kit, with this request's name, options and source addresses in its manifest."""
-        described = msgspec.structs.replace(kit.manifest, **msgspec.structs.asdict(self._description()))
-        return Kit(kit.path, described)
+        wanted = self._description()
+        # The signature is worth more than this host's addresses for the same sources.
+        if kit.is_signed and wanted.is_like(kit.manifest):
+            return kit
+        return Kit(kit.path, msgspec.structs.replace(kit.manifest, **msgspec.structs.asdict(wanted)))
 
     def _report(self, decision: Decision, kit: Kit, ran: Sequence[StepResult] = ()) -> Report:
         manifest = kit.manifest
@@ -353,6 +405,10 @@ class Build:
 
 def _artifacts_key(artifacts: Iterable[Copy], from_host: Iterable[DirSnapshot | None]) -> str:
     return key_of([keys.key_fields(each) for each in artifacts], [each.index() for each in from_host if each])
+
+
+def _now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 def _review(work_dir: WorkDir) -> State | None:

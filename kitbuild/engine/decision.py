@@ -14,10 +14,11 @@ from kitbuild.engine.request import Request
 from kitbuild.engine.workdir import State
 from kitbuild.recipe.model import Recipe
 
-Action = Literal["nothing", "restore", "collect", "resume", "incremental", "clean"]
+Action = Literal["nothing", "restore", "download", "collect", "resume", "incremental", "clean"]
 HEADLINES = {
     "nothing": "nothing to do",
     "restore": "copy the kit from the cache",
+    "download": "download the kit and run its checks; no build step runs",
     "collect": "collect the artifacts and run the checks; no build step runs",
     "resume": "resume",
     "incremental": "incremental build",

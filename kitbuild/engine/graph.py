@@ -110,10 +110,19 @@ def with_built_needs(job: Job, adapt: Callable[[Job], Job] = lambda job: job) ->
 def naming(job: Job, count: int) -> Iterator[None]:
     """Says in an error which of `count` jobs it is about."""
     try:
+        with naming_kit(job.kit_name, count):
+            yield
+    except UsageError as error:
+        if count > 1 and type(error) is UsageError and job.request.part_of:
+            error.hint += f" Its own command is: {job.request.command()}"
+        raise
+
+
+@contextmanager
+def naming_kit(name: str, count: int) -> Iterator[None]:
+    try:
         yield
     except KitbuildError as error:
         if count > 1:
-            error.message, error.details["kit"] = f"{job.kit_name}: {error.message}", job.kit_name
-            if type(error) is UsageError and job.request.part_of:
-                error.hint += f" Its own command is: {job.request.command()}"
+            error.message, error.details["kit"] = f"{name}: {error.message}", name
         raise

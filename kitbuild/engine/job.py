@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kitbuild.core import arch
 from kitbuild.core.cache import Cache
@@ -28,6 +29,9 @@ from kitbuild.sources.addresses import local_path
 from kitbuild.sources.lock import Lock
 from kitbuild.sources.origin import Target
 from kitbuild.sources.source_set import SourceOptions, SourceSet
+
+if TYPE_CHECKING:
+    from kitbuild.shared.caches import SharedCaches
 
 LOCK_NAME = "kitbuild.lock"
 _MAX_DEPTH = 200
@@ -50,6 +54,7 @@ class Job:
     indirect: Mapping[str, Job]  # the needs of those, and so on, with names such as blas.zlib
     kits: Mapping[str, Kit]  # the needs of both kinds that are finished
     known_tools: KnownTools
+    shared: Callable[[], SharedCaches]  # a run with nothing to do never calls it
 
     @classmethod
     def resolve(
@@ -114,6 +119,18 @@ class Job:
         return _kit_name(self.plan, self.request)
 
     @property
+    def chosen_options(self) -> dict[str, str]:
+        """Those that differ from their defaults, with the needs'. A path or a secret is the host's own."""
+        return {
+            prefix + name: value
+            for prefix, job in self.stack().items()
+            for name, value in job.plan.chosen.items()
+            if not job.plan.recipe.options[name].is_path
+            and job.plan.secrets.public_options({name: value})[name] == value
+            if not prefix or prefix + name in self.request.options
+        }
+
+    @property
     def own_flags(self) -> Request:
         """The request without the flags that are for its needs."""
         return needs.own_flags(self.request, self.plan.loaded.recipe)
@@ -153,6 +170,7 @@ class _Resolver:
         self._resolved: dict[Path, Job] = {}  # by the kit's directory
         self._requested: dict[str, Job] = {}  # the needs, by their requests
         self._known_tools = KnownTools({}, {})
+        self._shared = functools.cache(lambda: _shared_caches(self._cache, reporter, request))
         self._waiting: list[tuple[Path, dict[str, str]]] = []  # each recipe and its options, from the top
 
     def job(self, request: Request) -> Job:
@@ -207,6 +225,7 @@ class _Resolver:
             indirect,
             kits,
             self._known_tools,
+            self._shared,
         )
         return self._resolved.setdefault(out, job)
 
@@ -255,6 +274,12 @@ class _Resolver:
         return SourceSet.of(plan.recipe.sources, lock, options)
 
 
+def _shared_caches(cache: Cache, reporter: Reporter, request: Request) -> SharedCaches:
+    from kitbuild.shared.caches import SharedCaches
+
+    return SharedCaches(cache, reporter, offline=request.offline or bool(request.bundle))
+
+
 def require_same(job: Job, request: Request, plan: Plan) -> None:
     """Two requests with one kit's directory must be for the same build."""
     files = {str(each.loaded.file.resolve()) for each in (job.plan, plan)}
@@ -301,14 +326,19 @@ def _options_for_needs(plan: Plan, request: Request) -> dict[str, str]:
 
 
 def _kit_name(plan: Plan, request: Request) -> str:
+    others = [name for name, each in plan.recipe.options.items() if not each.is_path]
+    return kit_name(plan.recipe.name, {**plan.chosen, **_options_for_needs(plan, request)}, plan.arch, others)
+
+
+def kit_name(recipe: str, chosen: Mapping[str, str], target: str, options: Collection[str]) -> str:
     """Joins the recipe's name, each non-default option and, in a cross build, the target."""
-    parts, options = [plan.recipe.name], plan.recipe.options
+    parts = [recipe]
     # After a hyphen in a value, one of these would read as the start of the next part.
-    reserved = {*arch.ARCHES, *(name for name, each in options.items() if not each.is_path)}
-    for name, value in {**plan.chosen, **_options_for_needs(plan, request)}.items():
+    reserved = {*arch.ARCHES, *options}
+    for name, value in chosen.items():
         unambiguous = _PLAIN_VALUE.fullmatch(value) and reserved.isdisjoint(value.split("-")[1:])
         parts += [name, value if unambiguous and not is_secret_name(name) else key_of(value)[:8]]
-    return "-".join(parts if plan.arch == arch.host_arch() else [*parts, plan.arch])
+    return "-".join(parts if target == arch.host_arch() else [*parts, target])
 
 
 def _owner(project: Path, plan: Plan) -> str:

@@ -21,6 +21,10 @@ _LABELS = {
     "target": "the target",
     "environment": "the environment",
     "sandbox": "--sandbox",
+    "processor": "the processor",
+    "artifacts": "the list of artifacts",
+    "checks": "the list of checks",
+    "audit": "the audit or patchelf",
     "compiler": "the compiler {name}",
     "step": "step '{name}'",
     "packages": "the package list of step '{name}'",
@@ -85,6 +89,19 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
     def kit_keys(self) -> tuple[str, str]:
         """The keys of the kits that are right for this host."""
         return self.kit_key, self.tuned_kit_key
+
+    @property
+    def are_known(self) -> bool:
+        return all(each.key for each in (*self.tree, *self.programs))
+
+    def recorded(self, plan: Plan, *, is_tuned: bool) -> list[Input]:
+        """What a manifest keeps, so that another host can tell why its own key differs."""
+        rest = [Input(kind, "", getattr(self, kind)) for kind in ("artifacts", "checks", "audit")]
+        rest += [Input("processor", "", self.processor)] * is_tuned
+        return [
+            Input(kind, plan.secrets.public(name), key and key_of(key)[:12])
+            for kind, name, key in (*self.host, *self.tree, *self.programs, *self.steps, *rest)
+        ]
 
 
 def key_fields(entry: Part) -> dict[str, Any]:

@@ -86,7 +86,7 @@ class HostLauncher(Launcher):
     ) -> None:
         build_env = BuildEnv(host.toolchain, host.tools(), directory, out=out, work=work, jobs=request.jobs)
         super().__init__(host.plan, host.cache, directory, build_env.values)
-        self.host, self._request, self._work, self._mark = host, request, work, mark
+        self.host, self.request, self._work, self._mark = host, request, work, mark
         self.env, self._wrappers = build_env.env, build_env.wrappers
         for name, tool in build_env.compilers.items() if work else ():
             before, flags = self._ccache_prefix(tool), self._prefix_map_flags(tool)
@@ -104,8 +104,8 @@ class HostLauncher(Launcher):
         path = context.env["PATH"].split(os.pathsep)
         return replace(
             context,
-            offline=self._request.offline,
-            compiler_caches=self._request.ccache,
+            offline=self.request.offline,
+            compiler_caches=self.request.ccache,
             mark=self._mark,
             path_without_ccache=os.pathsep.join(each for each in path if each != str(self._wrappers)),
             on_output=output_reader(task),
@@ -133,7 +133,7 @@ class HostLauncher(Launcher):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if wanted and max(wanted) > soft:
             words += ["/bin/sh", "-c", f'ulimit -Sn {min(max(wanted), hard)} && exec "$@"', "sh"]
-        bwrap = self.host.toolchain.find("bwrap") if self._request.sandbox else None
+        bwrap = self.host.toolchain.find("bwrap") if self.request.sandbox else None
         if bwrap:
             directories = [
                 self.directory,
@@ -146,7 +146,7 @@ class HostLauncher(Launcher):
         return words
 
     def _ccache_prefix(self, compiler: tools.Tool) -> list[str]:
-        ccache = self.host.toolchain.find("ccache") if self._request.ccache else None
+        ccache = self.host.toolchain.find("ccache") if self.request.ccache else None
         if not ccache:
             return []
         # ccache does not know what -march=native means here, or which compilers a script starts.

@@ -20,7 +20,7 @@ from kitbuild.engine.packages import with_wheels_of_needs
 from kitbuild.engine.workdir import WorkDir
 from kitbuild.formats import elf, wheels
 from kitbuild.formats.source_files import HEADERS, SOURCES
-from kitbuild.kit.manifest import describe_files
+from kitbuild.kit.manifest import describe_files, is_shipped_wheel
 from kitbuild.runtime.wheelhouse import project_name
 
 _LICENCE = re.compile(r"(^|/|[_-])(licen[cs]es?|copying3?|copyright|notices?)([/._-]|$)", re.IGNORECASE)
@@ -56,9 +56,7 @@ class NeedFiles:
         if not self._kits:
             return
         contents = Contents(self._kit, self._job.plan.arch)
-        own_wheels = [
-            name for name in contents.files if name.endswith(".whl") and not name.startswith("tests/")
-        ]
+        own_wheels = list(filter(is_shipped_wheel, contents.files))
         waiting = [*contents.dynamic(), *(each for name in own_wheels for each in self._loose_ends(name))]
         while waiting:
             user, binary = waiting.pop()

@@ -35,6 +35,7 @@ class Request:
     sandbox: bool = False
     ccache: bool = True
     exact: bool = False  # accept no incremental or forced kit; `locked` implies it
+    push: bool = False  # to a shared cache; it implies `exact`
     write_lock: bool = True
     bundle: Path | None = None
     skip: Sequence[Path] = ()  # more paths to exclude from path sources
@@ -48,7 +49,7 @@ class Request:
 
     def __post_init__(self) -> None:
         if self.resume and (self.clean or self.wants_exact):
-            other = "--clean" if self.clean else "--locked"
+            other = "--clean" if self.clean else "--push" if self.push else "--locked"
             raise UsageError(f"--resume and {other} cannot be used together", "Remove one of them.")
         if self.also and (self.out or self.bundle):
             flag = "--out" if self.out else "--bundle"
@@ -60,7 +61,7 @@ class Request:
 
     @property
     def wants_exact(self) -> bool:
-        return self.exact or self.locked
+        return self.exact or self.locked or self.push
 
     def flag_names(self) -> set[str]:
         """The NAME of each NAME=VALUE flag."""
@@ -125,7 +126,9 @@ class Request:
             values += [(flag, f"{key}={value}") for key, value in mapping.items()]
         words += [word for flag, value in values if value for word in (flag, secrets.public(str(value)))]
         if name == "build":
-            words += [f"--{switch}" for switch in ("offline", "locked", "sandbox") if getattr(self, switch)]
+            words += [
+                f"--{switch}" for switch in ("offline", "locked", "sandbox", "push") if getattr(self, switch)
+            ]
             words += [] if self.ccache else ["--no-ccache"]
         return shlex.join(words)
 

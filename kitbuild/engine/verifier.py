@@ -12,7 +12,7 @@ from kitbuild import checks
 from kitbuild.audit import floor
 from kitbuild.audit.auditor import Auditor, Finding, described
 from kitbuild.audit.build_paths import BuildPaths
-from kitbuild.audit.host_libraries import HostLibrary, copied_into_wheels, host_libraries
+from kitbuild.audit.host_libraries import HostLibrary, copied_into_wheels, host_libraries, with_packages
 from kitbuild.audit.loader import Loader
 from kitbuild.audit.rule import Surroundings
 from kitbuild.checks.outcome import CheckResult
@@ -55,6 +55,8 @@ class Verifier:
 
     def require_floor(self) -> None:
         """Raises if this host's libraries are too old for the kit. A check would fail in a less clear way."""
+        if self._launcher.host.toolchain.is_cross or "library" in self._launcher.request.waive:
+            return  # an emulator may have other libraries
         if lacking := described(self._auditor.findings(self._surroundings(), ["floor"]), "warning"):
             raise HostError(
                 "\n  ".join(["this host's libraries are too old for the kit:", *lacking]),
@@ -84,7 +86,7 @@ class Verifier:
         parts, loader = self._auditor.parts, self._surroundings().loader
         if copied := list(copied_into_wheels(parts, loader)):
             self._reporter.note(f"a wheel holds the host's {', '.join(each.path or '' for each in copied)}")
-        return list(dict.fromkeys([*host_libraries(parts, loader), *copied]))
+        return with_packages(list(dict.fromkeys([*host_libraries(parts, loader), *copied])))
 
     def floor(self, processor: Tuning | None) -> floor.Floor:
         return floor.measure(self._auditor.parts, processor)

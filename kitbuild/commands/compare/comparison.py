@@ -22,6 +22,7 @@ from kitbuild.core.report import Report, abbreviated, counted
 from kitbuild.engine.keys import diff_mappings
 from kitbuild.engine.request import Request
 from kitbuild.host import facts
+from kitbuild.kit import tarball
 from kitbuild.kit.kit import Kit
 
 GATES = ("slower", "abi", "results")
@@ -45,7 +46,23 @@ def compare(
     waive: Sequence[str] = (),
     fail_on: Sequence[str] = (),
 ) -> Report:
-    kits = a, b = [Kit.open(expand_user(path).resolve()) for path in paths]
+    with tarball.opened(paths[0]) as a, tarball.opened(paths[1]) as b:
+        report = _compare(a, b, reporter, limits, options, waive, fail_on)
+    for side, path in zip("ab", paths):
+        report[side]["kit"] = str(expand_user(path).resolve())
+    return report
+
+
+def _compare(
+    a: Kit,
+    b: Kit,
+    reporter: Reporter,
+    limits: Limits,
+    options: Mapping[str, str],
+    waive: Sequence[str],
+    fail_on: Sequence[str],
+) -> Report:
+    kits = [a, b]
     _check_flags(kits, limits, options, fail_on)
     with (
         reporter.task("compare the files"),
@@ -147,7 +164,6 @@ def _violation(gate: str, interface: Report, run: _Run) -> str:
 def _description(kit: Kit) -> Report:
     manifest = kit.manifest
     return {
-        "kit": str(kit.path),
         "name": manifest.name,
         "version": manifest.version,
         "key": manifest.key,

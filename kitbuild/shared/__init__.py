@@ -1,0 +1,1 @@
+"""Shared caches: signed kits in a directory, on a web server or in a registry."""

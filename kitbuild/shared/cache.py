@@ -1,0 +1,103 @@
+"""The base class of the kinds of shared cache, and what their listings say about a kit."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+import msgspec
+
+from kitbuild.audit.floor import Floor
+from kitbuild.core.errors import SourceError
+from kitbuild.core.redaction import MASK, redact
+from kitbuild.kit.manifest import Manifest, Overrides
+from kitbuild.recipe.model import Name
+from kitbuild.sources.fetching import Fetch
+
+Key = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+STEM = re.compile(r"(\w[\w.-]*)-([0-9a-f]{64})", re.ASCII)
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
+    """A kit in a listing. It is not signed, so it serves only to choose one."""
+
+    name: Name
+    version: str
+    arch: str
+    key: Key
+    created: str
+    options: dict[str, str]  # with those of its needs, as in blas.threads
+    chosen: dict[str, str]
+    local: list[str]  # the options that each host gives for itself: paths and secrets
+    overrides: Overrides
+    floor: Floor
+    inputs: list[tuple[str, str, str]]
+    bytes: int = 0  # of its tarball
+    pushed: int = 0  # in nanoseconds since 1970; only a directory knows it
+
+    @classmethod
+    def of(cls, manifest: Manifest, size: int = 0, pushed: int = 0) -> Entry:
+        same = ("name", "version", "arch", "key", "created", "overrides", "floor", "inputs")
+        defined = manifest.verification.recipe.get("options") or {}
+        local = [
+            name for name, each in defined.items() if isinstance(each, dict) and {"find", "path"} & {*each}
+        ]
+        local += [name for name, value in manifest.options.items() if MASK in value]
+        chosen = manifest.verification.given if manifest.chosen is None else manifest.chosen
+        return cls(
+            **{name: getattr(manifest, name) for name in same},
+            options=manifest.all_options,
+            chosen={name: value for name, value in chosen.items() if name not in local},
+            local=local,
+            bytes=size,
+            pushed=pushed,
+        )
+
+
+class CacheError(SourceError):
+    """A shared cache cannot be read or written. The message does not name it."""
+
+
+class SharedCache(ABC):
+    """A place with one tarball for each kit. Its methods raise CacheError."""
+
+    is_remote: ClassVar[bool] = True
+    is_writable: ClassVar[bool] = False
+
+    def __init__(self, address: str) -> None:
+        self._address = address.rstrip("/") or "/"
+
+    def __str__(self) -> str:
+        return redact(self._address)
+
+    @abstractmethod
+    def entries(self, name: str, fetch: Fetch) -> list[Entry]:
+        """The kits of one recipe, or of all if `name` is empty."""
+
+    @abstractmethod
+    def has(self, name: str, key: str, fetch: Fetch) -> bool: ...
+
+    @abstractmethod
+    def download(self, name: str, key: str, scratch: Path, fetch: Fetch) -> Path:
+        """Returns the tarball, which may be in the cache itself."""
+
+    def prepare_upload(self, fetch: Fetch) -> None:
+        """Raises now for what would make an upload fail after a long build."""
+        raise NotImplementedError
+
+    def upload(self, manifest: Manifest, write: Callable[[Path], None], fetch: Fetch) -> None:
+        """Replaces the kit of that key atomically. `write` makes its tarball."""
+        raise NotImplementedError
+
+
+def slug(name: str) -> str:
+    """A registry's tags allow only these characters, and 128 of them."""
+    return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:60]
+
+
+def stem(name: str, key: str) -> str:
+    """A kit's tag, or its file's name without the suffix."""
+    return f"{slug(name)}-{key}"
