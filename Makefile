@@ -7,7 +7,8 @@ PYTEST := "$(BIN)/python" -m compileall -q kitbuild && \
 	PATH="$(BIN):$$PATH" "$(BIN)/python" -m pytest -n auto --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
 INTEGRATION := tests/recipes/test_tensorflow_kdnn.py tests/recipes/test_onednn_kdnn.py \
-	tests/bisect tests/steps tests/bundle/test_bazel.py tests/contracts tests/checks/test_calls.py tests/image/test_containers.py
+	tests/bisect tests/steps tests/bundle/test_bazel.py tests/contracts tests/checks/test_calls.py tests/image/test_containers.py \
+	tests/shared/test_servers.py tests/install/test_modules.py
 
 .PHONY: demo test test-quick test-integration test-full lint bench docs
 

@@ -7,6 +7,7 @@ from kitbuild.runtime import venvs
 from tests.support import Project, real_bazel
 from tests.support.check_harness import local_index
 from tests.support.containers import base, podman, registry
+from tests.support.fleet import Fleet
 from tests.support.source_harness import Server
 from tests.support.stack import Stack
 
@@ -33,6 +34,11 @@ def project(tmp_path):
 @pytest.fixture
 def stack(project):
     return Stack(project)
+
+
+@pytest.fixture
+def fleet(tmp_path):
+    return Fleet(tmp_path)
 
 
 @pytest.fixture

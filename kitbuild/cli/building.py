@@ -17,6 +17,7 @@ from kitbuild.cli.common import (
     NoCcache,
     Offline,
     Options,
+    Out,
     Patches,
     RecipeName,
     RecipeNames,
@@ -32,9 +33,6 @@ from kitbuild.core.report import Report
 
 app = typer.Typer()
 
-Out = Annotated[
-    Optional[Path], typer.Option("--out", metavar="DIR", help="The kit's directory; default: out/NAME.")
-]
 StepName = Annotated[Optional[str], typer.Argument(metavar="[STEP]", help="A step's name or number.")]
 
 
@@ -63,6 +61,9 @@ def build(
         Optional[Path], typer.Option("--bundle", metavar="FILE", help="Use the downloads in this bundle.")
     ] = None,
     no_ccache: NoCcache = False,
+    push: Annotated[
+        bool, typer.Option("--push", help="Build exactly, then sign the kits and put them in a shared cache.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would run, and why.")] = False,
     verbose: Verbose = False,
     as_json: AsJson = False,
@@ -93,6 +94,7 @@ def build(
         waive=waive,
         bundle=bundle,
         ccache=not no_ccache,
+        push=push,
     )
     context.obj.resume = request.command()
     show = reports.dry_run if dry_run else reports.build
@@ -245,18 +247,23 @@ def shell(
 
 @app.command()
 def verify(
-    kit: Annotated[Path, typer.Argument(metavar="KIT", help="A kit's directory.")],
+    kit: common.KitPath,
     options: Options = None,
     waive: Waive = None,
+    signed: common.Signed = False,
+    signer: common.Signer = None,
     verbose: Verbose = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare a kit's files with its manifest, then run its checks on this host."""
     from kitbuild.commands.verify import verify
 
-    given = common.pairs("-o", options)
+    given, required = common.pairs("-o", options), common.required_signer(signed, signer)
     common.report(
-        as_json, lambda reporter: verify(kit, reporter, given, waive or ()), reports.verified, verbose
+        as_json,
+        lambda reporter: verify(kit, reporter, given, waive or (), required),
+        reports.verified,
+        verbose,
     )
 
 

@@ -32,6 +32,15 @@ RecipeNames = Annotated[
     list[str],
     typer.Argument(metavar="RECIPE...", help="Names or paths of recipes.", autocompletion=_recipe_names),
 ]
+KitPath = Annotated[Path, typer.Argument(metavar="KIT", help="A kit's directory or tarball.")]
+Out = Annotated[
+    Optional[Path], typer.Option("--out", metavar="DIR", help="The kit's directory; default: out/NAME.")
+]
+Signed = Annotated[bool, typer.Option("--signed", help="Require a signature by one of the allowed signers.")]
+Signer = Annotated[
+    Optional[str],
+    typer.Option("--signer", metavar="NAME", help="Require a signature by this allowed signer."),
+]
 Options = Annotated[
     Optional[list[str]], typer.Option("-o", "--option", metavar="NAME=VALUE", help="Set an option.")
 ]
@@ -111,6 +120,11 @@ def pairs(flag: str, given: Optional[list[str]]) -> dict[str, str]:
             raise UsageError(f"{flag} takes NAME=VALUE, not '{text}'", "Write it with = and no spaces.")
         found[name] = value
     return found
+
+
+def required_signer(signed: bool, signer: Optional[str]) -> Optional[str]:
+    """Empty for any allowed signer, and None if no signature is required."""
+    return "" if signed and signer is None else signer
 
 
 def seconds(flag: str, text: Optional[str]) -> Optional[float]:

@@ -20,7 +20,9 @@ _MAX_OTHER_LINES = 5
 
 @app.command()
 def compare(
-    a: Annotated[Path, typer.Argument(metavar="A", help="The kit to compare with, such as the older one.")],
+    a: Annotated[
+        Path, typer.Argument(metavar="A", help="The kit or tarball to compare with, such as the older one.")
+    ],
     b: Annotated[Path, typer.Argument(metavar="B", help="The kit in question.")],
     runs: Annotated[
         Optional[int],

@@ -31,7 +31,10 @@ def image(
         typer.Option("--tag", "-t", metavar="TAG", help="Build and check the image, then tag it."),
     ] = None,
     kit: Annotated[
-        Optional[Path], typer.Option("--kit", metavar="DIR", help="Use this existing kit; compile nothing.")
+        Optional[list[Path]],
+        typer.Option(
+            "--kit", metavar="DIR", help="Use this existing kit, and compile nothing. Repeat it for several."
+        ),
     ] = None,
     oci: Annotated[
         Optional[Path], typer.Option("--oci", metavar="FILE", help="Export an OCI archive.")
@@ -59,7 +62,9 @@ def image(
         str,
         typer.Option("--pull", metavar="WHEN", help="When to pull the base image: missing, always or never."),
     ] = "missing",
-    no_cache: Annotated[bool, typer.Option("--no-cache", help="Do not use cached image layers.")] = False,
+    no_cache: Annotated[
+        bool, typer.Option("--no-cache", help="Use no cached image layers and no shared cache.")
+    ] = False,
     tls_verify: Annotated[
         bool, typer.Option("--tls-verify/--no-tls-verify", help="Verify the TLS certificates of registries.")
     ] = True,
@@ -114,6 +119,10 @@ def _show(report: Report) -> None:
         print(f"{report['recipe']}: the commands that build it are at the top of its Containerfile")
         return
     rows += [(name, report[name]) for name in ("tag", "id", "digest", "key") if report[name]]
+    rows += [
+        ("kit", f"{each['directory']} ({each['key'][:12]})") for each in report["kits"] if report["kits"][1:]
+    ]
+    rows += [("downloaded", ", ".join(report["downloaded"]))] if report.get("downloaded") else []
     rows.append(("size", reports.size(report["bytes"])))
     if report["oci"]:
         rows.append(("archive", reports.short_path(report["oci"])))

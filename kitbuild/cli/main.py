@@ -34,6 +34,7 @@ _GROUPS = {
     "bisect": None,
     "patch": "patch",
     "bundle": None,
+    "fleet": None,
     "image": None,
     "nightly": None,
     "cache": "cache",

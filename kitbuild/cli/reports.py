@@ -43,6 +43,10 @@ def build(report: Report) -> None:
         print(f"{short_path(each['kit'])} {state}")
     for each in report.get("builds", [report]):
         _one_build(each)
+    for each in report.get("builds") or [*report["needs"], report]:
+        if "pushed" in each:
+            state = f"pushed to {each['pushed']}" if each["pushed"] else "the shared cache has it already"
+            print(f"{short_path(each['kit'])}: {state}")
 
 
 def _one_build(report: Report) -> None:
@@ -54,7 +58,7 @@ def _one_build(report: Report) -> None:
     _artifacts(report["artifacts"])
     checked = report["checked"]
     if checked["now"]:
-        _new_checks(report)
+        new_checks(report)
     else:
         _checks(report, f" (not run now; they passed on {checked['on']} at {checked['at']})")
     if report["steps"] and not shows_results():
@@ -63,7 +67,13 @@ def _one_build(report: Report) -> None:
     print(f"{report['recipe']}: {_how_made(report)}")
 
 
+def origin(report: Report) -> str:
+    return f"from {report['from']['cache']}, signed by {report['from']['signer']}"
+
+
 def _how_made(report: Report) -> str:
+    if report["action"] == "download":
+        return f"downloaded in {duration(report['seconds'])} {origin(report)}"
     how = {"restore": "copied from the cache", "collect": "collected"}.get(
         report["action"], f"{report['mode']} build"
     )
@@ -71,9 +81,10 @@ def _how_made(report: Report) -> str:
 
 
 def verified(report: Report) -> None:
-    _new_checks(report)
+    new_checks(report)
     files, checks = counted(report["files"], "file"), counted(len(report["checks"]), "check")
-    print(f"{short_path(report['kit'])}: {files} intact, {checks} passed")
+    signed = f", signed by {report['signer']}" if report["signer"] else ""
+    print(f"{short_path(report['kit'])}: {files} intact, {checks} passed{signed}")
 
 
 def audit(report: Report) -> None:
@@ -101,6 +112,9 @@ def dry_run(report: Report) -> None:
         print(f"{each['recipe'] if is_unique else short_path(each['kit'])}: {HEADLINES[each['action']]}")
         for reason in each["reasons"]:
             print(f"  {reason}")
+        if nearest := each["nearest"]:
+            print(f"against the nearest kit in {nearest['cache']}, {nearest['key'][:12]}:")
+            print(*(f"  {line}" for line in nearest["differences"]), sep="\n")
         if each["steps"]:
             print(f"steps that would run: {', '.join(each['steps'])}")
 
@@ -205,6 +219,29 @@ def cache_usage(report: Report) -> None:
     )
 
 
+def shared_kits(report: Report) -> None:
+    def flags(kit: Report) -> str:
+        changes = [name for name in ("sources", "refs", "patches", "env") if kit["overrides"].get(name)]
+        return " ".join(
+            [
+                *(f"{name}={value}" for name, value in kit["chosen"].items()),
+                *(f"(other {each})" for each in changes),
+            ]
+        )
+
+    for cache in dict.fromkeys(kit["cache"] for kit in report["kits"]):
+        print(f"{cache}:")
+        kits = (kit for kit in report["kits"] if kit["cache"] == cache)
+        table(
+            (
+                [k["name"], k["version"], k["arch"], k["key"][:12], k["created"], size(k["bytes"]), flags(k)]
+                for k in kits
+            ),
+            "  ",
+        )
+    print(counted(len(report["kits"]), "kit"))
+
+
 def pruned(report: Report) -> None:
     verb = "would delete" if report["dry_run"] else "deleted"
     if report["dry_run"]:
@@ -223,7 +260,7 @@ def _artifacts(paths: list[str]) -> None:
         print("\n".join(f"  {line}" for line in listed or [f"{top}/ ({count} files)"]))
 
 
-def _new_checks(report: Report) -> None:
+def new_checks(report: Report) -> None:
     """Prints the checks that have just run, without what their progress lines already show."""
     if not shows_results():
         _checks(report)
@@ -246,7 +283,10 @@ def _checks(report: Report, remark: str = "") -> None:
         print(f"  ok  {check['name']} ({duration(check['seconds'])}): {check['summary']}")
         table(([name, f"{value:g}"] for name, value in check["figures"].items()), "        ")
     for name in report["checks_not_run"]:
-        print(f"  not run  {name}: run `kitbuild verify` on a host of the kit's architecture")
+        advice = ": run `kitbuild verify` on a host of the kit's architecture" * (
+            not report.get("checks_skipped")
+        )
+        print(f"  not run  {name}{advice}")
 
 
 def _option_help(option: Report) -> str:

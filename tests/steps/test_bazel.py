@@ -20,6 +20,7 @@ from kitbuild.recipe.model import Bazel, BazelStep
 from kitbuild.runtime.context import StepContext
 from kitbuild.steps import bazel
 from tests.support import real_bazel, write
+from tests.support.servers import PASSWORD, USER, nginx_at
 
 RECIPE = """
 options: {feature: "true", remote: ""}
@@ -53,7 +54,7 @@ int main(void) { printf("%s %d feature=%d\\n", GREETING, FROM_CFLAGS, FEATURE); 
 
 
 class Server:
-    """Serves `files` on loopback, and takes uploads as a Bazel cache does."""
+    """Serves `files` on loopback."""
 
     def __init__(self):
         self.files, self.asked = files, asked = {}, []
@@ -64,10 +65,6 @@ class Server:
             def do_GET(self):
                 asked.append(self.path)
                 self.answer(200 if self.path in files else 404, files.get(self.path, b""))
-
-            def do_PUT(self):
-                files[self.path] = self.rfile.read(int(self.headers["Content-Length"]))
-                self.answer(200, b"")
 
             def answer(self, status, body):
                 self.send_response(status)
@@ -212,13 +209,20 @@ def test_bazel_trusts_the_hosts_authorities(tmp_path, monkeypatch):
     assert f"--host_jvm_args=-Djavax.net.ssl.trustStore={store}" in command[: command.index("build")]
 
 
+@pytest.fixture
+def webdav(tmp_path):
+    settings = "dav_methods PUT; create_full_put_path on; client_max_body_size 0;"
+    with nginx_at(tmp_path, tmp_path / "webdav", more=settings) as address:
+        yield address
+
+
 @pytest.mark.full
-def test_build_cache_failure_and_resumption(project, host_bazel, tmp_path, server):
+def test_build_cache_failure_and_resumption(project, host_bazel, tmp_path, webdav):
     cache = tmp_path / "cache"
     project.recipe(RECIPE)
     project.write({f"app/{name}": text for name, text in APP.items()})
     home = write(tmp_path / "home", {".bazelrc": "build --no_such_option\n"})
-    remote = ["-o", f"remote=http://builder:s3cret-word@{server.host}"]
+    remote = ["-o", f"remote=http://{USER}:{PASSWORD}@{webdav}"]
 
     def build(*args, status=0):
         report = project.build(*remote, *args, status=status, env={"HOME": str(home)})
@@ -228,16 +232,16 @@ def test_build_cache_failure_and_resumption(project, host_bazel, tmp_path, serve
     first = build()
     assert first["checks"][0]["summary"] == "two words 7 feature=1"
     assert "\n[0 / " in log_of(first)  # progress, in the form that the terminal's bar reads
-    assert "s3cret-word" not in log_of(first) + str(first)
+    assert PASSWORD not in log_of(first) + str(first)
     assert not (home / ".cache").exists()
-    assert any(path.startswith("/ac/") for path in server.files)
+    assert os.listdir(tmp_path / "webdav/ac")
 
     assert "2 disk cache hit" in log_of(build("--clean"))
     shutil.rmtree(cache / "bazel/disk")
     assert "2 remote cache hit" in log_of(build("--clean"))
-    server.asked.clear()
+    requests = (tmp_path / "access.log").read_text()
     assert "cache hit" not in log_of(build("--clean", "--no-ccache"))
-    assert not server.asked
+    assert (tmp_path / "access.log").read_text() == requests
 
     project.write({"app/hello.c": "int main(void) { return undeclared; }\n"})
     error = build(status=1)["error"]

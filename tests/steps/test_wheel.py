@@ -143,7 +143,9 @@ def test_a_library_that_repair_takes_from_the_host_is_recorded(sample):
     write_recipe(sample, build=[step(repair=True, settings={"link": "-l:libnuma.so.1"})])
     assert "a wheel holds the host's /" in sample.run("build", "demo").stderr
     sbom = json.loads((sample.root / "out/demo/sbom.cdx.json").read_text())
-    assert "libnuma.so.1.0.0" in [each["name"] for each in sbom["components"]]
+    assert "libnuma.so.1.0.0" in [
+        each["name"] for part in sbom["components"] for each in part.get("components", [part])
+    ]
 
 
 @pytest.mark.parametrize("flags", ["-c -include missing.h", "-lmissing"])

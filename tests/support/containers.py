@@ -7,16 +7,14 @@ import json
 import os
 import resource
 import shutil
-import socket
 import subprocess
-import time
-import urllib.request
 
 import pytest
 
 from kitbuild.core.files import key_of, locked
 from tests.support import ROOT
 from tests.support.debian import mirror
+from tests.support.servers import registry_at
 
 TOOLS = ROOT / ".tools" / "containers"
 BASE = "localhost/kitbuild-test-base:12"
@@ -107,28 +105,5 @@ def base(podman):
 @pytest.fixture
 def registry(tmp_path):
     """`127.0.0.1:PORT` of an empty registry. It speaks plain HTTP, so push without TLS verification."""
-    need("docker-registry")
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    storage = {"filesystem": {"rootdirectory": str(tmp_path / "registry")}}
-    settings = tmp_path / "registry.yml"
-    settings.write_text(json.dumps({"version": "0.1", "storage": storage, "http": {"addr": address}}))
-    with open(tmp_path / "registry.log", "wb") as log:
-        server = subprocess.Popen(["docker-registry", "serve", settings], stdout=log, stderr=log)
-    try:
-        while not _answers(address):
-            assert server.poll() is None, (tmp_path / "registry.log").read_text()
-            time.sleep(0.1)
+    with registry_at(tmp_path) as address:
         yield address
-    finally:
-        server.terminate()
-        server.wait()
-
-
-def _answers(address):
-    try:
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://{address}/v2/").close()
-    except OSError:
-        return False
-    return True

@@ -47,9 +47,11 @@ def pack(kit, base, tag="localhost/kitbuild-test:1", **order):
     return from_kit(kit, ImageOptions(tag=tag, base=base, pull="never", **order), Reporter())
 
 
-def build(project, base, recipe="demo", tag="localhost/kitbuild-test:1", order=None, **request):
+def build(
+    project, base, recipe="demo", tag="localhost/kitbuild-test:1", order=None, reporter=None, **request
+):
     wanted = ImageOptions(tag=tag, base=base, pull="never", **(order or {}))
-    return from_recipe(Request(recipe, project.root, **request), wanted, Reporter())
+    return from_recipe(Request(recipe, project.root, **request), wanted, reporter or Reporter())
 
 
 def make_wheel(file, modules):
@@ -69,7 +71,7 @@ def make_wheel(file, modules):
         wheel.writestr(f"{info}/RECORD", "\n".join(record))
 
 
-def make_rpm(directory, name, files=None, post=""):
+def make_rpm(directory, name, files=None, post="", provides=()):
     """Writes NAME-1-1.ARCH.rpm into `directory`. `files` maps installed paths to content."""
     need("rpmbuild")
     top = directory.parent / f"rpmbuild-{name}"
@@ -84,6 +86,7 @@ def make_rpm(directory, name, files=None, post=""):
             "License: none",
             "AutoReqProv: no",
         ),
+        *(f"Provides: {each}" for each in provides),
         *("%description", "%install", "mkdir -p %{buildroot}", install, "%files", *(files or ())),
         *(["%post -p <lua>", post] if post else []),
     ]
