@@ -59,6 +59,7 @@ def test_a_recipe_becomes_an_image_with_only_the_kit(starter, podman, base, tmp_
     look = "id -un; id -u; echo $LD_LIBRARY_PATH; ls -d /build /opt/* /opt/kit/tests; command -v gcc python3"
     seen = podman.run(report["tag"], "bash", "-c", look, status=1).split()
     assert seen == ["kit", "10001", "/opt/kit/lib:/opt/kit/lib64", "/opt/kit"]
+    podman.run(report["tag"], "sh", "-c", "cd /opt/kit && sha256sum -c SHA256SUMS")
     assert layers_hold(archive, b"libanswer.so") and not layers_hold(archive, b"hunter22")
 
 

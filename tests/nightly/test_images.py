@@ -1,8 +1,32 @@
+import shutil
+
 import pytest
 
+from tests.support import write
 from tests.support.nightly_harness import texts
 
 pytestmark = pytest.mark.full
+
+
+def test_an_image_is_made_again_when_its_base_has_moved(harness, podman, base, registry, tmp_path):
+    remote, tag = f"{registry}/base:12", "localhost/kitbuild-nightly:1"
+    harness.configure(
+        f"builds: [{{recipe: demo, image: {{tag: '{tag}', base: '{remote}', tls_verify: false}}}}]"
+    )
+    podman("push", "--tls-verify=false", base, remote)
+    first = harness.build()["image"]
+    assert harness.build()["image"] == first
+
+    write(tmp_path / "newer", {"Containerfile": f"FROM {base}\nRUN echo fixed >/etc/update\n"})
+    newer = podman("build", "--pull-never", "--network=none", "--quiet", tmp_path / "newer")
+    podman("push", "--tls-verify=false", newer, f"docker://{remote}")
+    moved = harness.build()
+    assert (moved["status"], podman.run(tag, "cat", "/etc/update")) == ("unchanged", "fixed")
+
+    shutil.rmtree(tmp_path / "registry")
+    assert harness.build()["image"] == moved["image"] != first
+    assert "so this host's copy is used" in harness.warnings[-1]
+    podman("untag", remote, remote)
 
 
 def test_an_image_is_pushed_when_the_kit_moves_and_tried_again_when_it_fails(harness, podman, base, registry):

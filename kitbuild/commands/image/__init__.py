@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from kitbuild.commands.image.builder import from_kit, from_recipe
+from kitbuild.commands.image.builder import base_id, from_kit, from_recipe
 from kitbuild.commands.image.options import ImageOptions
 from kitbuild.core.events import Reporter
 
-__all__ = ["ImageOptions", "from_kit", "from_recipe", "pack_kit"]
+__all__ = ["ImageOptions", "base_id", "from_kit", "from_recipe", "pack_kit"]
 
 
 def pack_kit(
-    kit: Path,
+    kit: Path | Sequence[Path],
     *,
     tag: str,
     base: str | None = None,
@@ -22,7 +23,7 @@ def pack_kit(
     reporter: Reporter,
     **more: Any,
 ) -> dict[str, Any]:
-    """Builds an image from a kit, runs the kit's checks in it, then tags it.
+    """Builds an image from one kit or several, runs their checks in it, then tags it.
 
     `more` takes the other fields of `ImageOptions`.
     """

@@ -11,13 +11,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from kitbuild.audit.floor import newest
+from kitbuild.commands.image.normalize import normalize
 from kitbuild.commands.image.options import ENGINES, ImageOptions, is_oci_archive
 from kitbuild.core import errors, process
 from kitbuild.core.arch import DEBIAN_NAMES, host_arch, normal_arch
+from kitbuild.core.cache import Cache
 from kitbuild.core.errors import BuildError, HostError, KitbuildError, SourceError
 from kitbuild.core.events import Reporter, Task
+from kitbuild.core.files import key_of, read_cached_json, remove, write_json
 from kitbuild.core.redaction import Secrets
 from kitbuild.engine.logs import clean_line, slug, tail
+from kitbuild.host.tools import version_in
 
 _PLATFORMS = {arch: f"linux/{name}" for arch, name in DEBIAN_NAMES.items()}
 _PROXIES = ("http_proxy", "https_proxy", "ftp_proxy", "no_proxy", "all_proxy")
@@ -32,12 +37,27 @@ class ContainerEngine:
 
     def __init__(self, options: ImageOptions, arch: str, reporter: Reporter, logs: Path) -> None:
         self._options, self._arch, self._reporter, self._logs = options, arch, reporter, logs
-        wanted = [options.engine] if options.engine else list(ENGINES)
-        self.name = next(filter(shutil.which, wanted), "")
-        if not self.name:
-            hint = "Install podman, or write the context with --emit DIR and build it on another host."
-            raise HostError(f"this host has no {' or '.join(wanted)}", hint)
         self._platform = [] if arch == host_arch() else [f"--platform={_PLATFORMS[arch]}"]
+        wanted, problems = [options.engine] if options.engine else list(ENGINES), []
+        for self.name in filter(shutil.which, wanted):
+            try:
+                self._require_usable()
+                break
+            except HostError as error:
+                problems.append(error)
+        else:
+            hint = "Install podman, or write the context with --emit DIR and build it on another host."
+            raise problems[0] if problems else HostError(f"this host has no {' or '.join(wanted)}", hint)
+        for problem in problems:
+            reporter.warn(f"using {self.name}, because {problem.message}")
+
+    def _require_usable(self) -> None:
+        version = version_in(process.capture([self.name, "--version"]).text)
+        # Older podman ignores --timestamp and --pull-never. Older Docker has no stages, or no --platform.
+        least = "3.1" if self._is_podman else "20.10" if self._platform else "17.09"
+        if version and newest([version, least]) != version:
+            hint = "Upgrade it, or write the context with --emit DIR and build it on another host."
+            raise HostError(f"{self.name} {version} is too old for this image: it needs {least}", hint)
         # This also starts rootless podman's background process, which a logged command would kill.
         self._run_captured(
             "info", hint=f"Make `{self.name} info` work for this user, or choose another --engine."
@@ -76,6 +96,24 @@ class ContainerEngine:
             argv += [f"--build-arg={name}" for name in ("SOURCE_DATE_EPOCH=0", *passed)]
         self._run_logged(title, [*argv, context], lambda log: self._build_failure(title, log), private)
         return id_file.read_text().strip()
+
+    def normalized(self, image: str, base: str, scratch: Path) -> str:
+        """The id of a copy that is the same for every user. Docker's images differ anyway."""
+        if not self._is_podman:
+            return image
+        known = Cache.default().area("digests") / f"normalized-{key_of(image)[:32]}"
+        if (copy := read_cached_json(known)) and self.inspect(copy):
+            return str(copy)
+        name = f"kitbuild-{os.urandom(8).hex()}"  # podman names the copy after its directory
+        with self._reporter.task("normalize the image"):
+            self._run_captured("push", "--quiet", image, f"dir:{name}", cwd=scratch)
+            normalize(scratch / name, len((self.inspect(base) or {})["RootFS"]["Layers"]))
+            copy = f"sha256:{self._run_captured('pull', '--quiet', f'dir:{name}', cwd=scratch).split()[-1]}"
+            remove(scratch / name)
+            if self.inspect(f"localhost/{name}"):
+                self._run_captured("untag", copy, f"localhost/{name}")
+        write_json(known, copy)
+        return copy
 
     def inspect(self, image: str) -> dict[str, Any] | None:
         done = process.capture([self.name, "image", "inspect", image])
@@ -146,13 +184,14 @@ class ContainerEngine:
         """The TLS flags for podman. Docker configures TLS in its daemon's settings."""
         return ["--tls-verify=false"] if self._is_podman and not self._options.tls_verify else []
 
-    def _run_captured(self, *argv: str | Path, hint: str = "") -> None:
-        done = process.capture([self.name, *argv])
+    def _run_captured(self, *argv: str | Path, hint: str = "", cwd: Path | None = None) -> str:
+        done = process.capture([self.name, *argv], cwd=cwd)
         if done.status:
             stderr = "\n  ".join(done.stderr.decode(errors="replace").strip().splitlines()[-5:])
             raise HostError(
                 f"`{self.name} {argv[0]}` failed: {stderr}", hint or f"Check {self.name}'s set-up."
             )
+        return os.fsdecode(done.stdout)
 
     def _run_logged(
         self,

@@ -18,11 +18,10 @@ import msgspec
 from kitbuild._version import __version__
 from kitbuild.commands.image import containerfile
 from kitbuild.commands.image.inputs import ContextInputs
-from kitbuild.commands.image.spec import ImageSpec, SystemPackages
+from kitbuild.commands.image.spec import KIT, KITS, ImageSpec, SystemPackages
 from kitbuild.core.errors import UsageError
 from kitbuild.core.files import fresh_dir, key_of, remove, unwritable_part
-from kitbuild.kit.kit import Kit
-from kitbuild.kit.manifest import DOCUMENTS, describe_files
+from kitbuild.kit.manifest import describe_files
 from kitbuild.recipe import catalog
 from kitbuild.sources.origin import SourceRecord
 from kitbuild.trees.disk import scan
@@ -41,34 +40,40 @@ class _Build(NamedTuple):
 
 
 def for_recipe(
-    directory: Path, spec: ImageSpec, stack: Sequence[ContextInputs], rpms: Sequence[Path]
+    directory: Path,
+    spec: ImageSpec,
+    stack: Sequence[ContextInputs],
+    rpms: Sequence[Path],
+    *,
+    explain: bool = False,
 ) -> None:
+    """With `explain`, the last build only writes its keys."""
     builds = []
     for inputs in stack:
         inputs.write(directory)
         names = [posixpath.relpath(f"{inputs.root}/{name}", "/build") for name in ("inputs", "project")]
         copied = [name for name in names if (directory / name).exists()]
-        builds.append(_Build(inputs.root, copied, inputs.command(), inputs.unpinned))
+        builds.append(
+            _Build(
+                inputs.root, copied, inputs.command(explain=explain and inputs is stack[-1]), inputs.unpinned
+            )
+        )
     _write_kitbuild(directory)
     _write_common(directory, spec, stack[-1].records(), rpms, builds=builds)
 
 
-def for_kit(
+def for_kits(
     directory: Path,
     spec: ImageSpec,
-    kit: Kit,
     rpms: Sequence[Path],
     *,
     sources: Sequence[SourceRecord],
     checker: SystemPackages | None = None,
 ) -> None:
-    names = [name for name in (*kit.manifest.files, *DOCUMENTS) if not is_test(name)]
-    kit.export(names, directory / "kit")
-    _write_common(directory, spec, sources, rpms, key=kit.manifest.key, checker=checker)
-
-
-def is_test(name: str) -> bool:
-    return name.partition("/")[0] == "tests"
+    for _, kit, place in spec.members:
+        assert kit
+        kit.without_tests().copy_to(directory / place.removeprefix("/opt/"))
+    _write_common(directory, spec, sources, rpms, checker=checker)
 
 
 def require_replaceable(directory: Path) -> None:
@@ -118,7 +123,6 @@ def _write_common(
     rpms: Sequence[Path],
     *,
     builds: Sequence[_Build] = (),
-    key: str = "",
     checker: SystemPackages | None = None,
 ) -> None:
     _copy_files(sorted((containerfile.TEMPLATES / "scripts").iterdir()), directory / "scripts")
@@ -128,10 +132,9 @@ def _write_common(
     text = containerfile.render(
         version=__version__,
         spec=spec,
-        plan=spec.plan,
         builds=builds,
         has_host_files=(directory / "host").exists(),
-        key=key,
+        kits=KITS if spec.members[1:] else KIT,
         rpms=bool(rpms),
         labels=spec.labels(sources),
         staging_packages=SystemPackages([], ["ca-certificates"], [spec.wheels.python] if spec.wheels else []),

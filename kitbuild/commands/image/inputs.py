@@ -15,7 +15,8 @@ from kitbuild.core.files import write_atomically, write_json
 from kitbuild.engine.job import Job
 from kitbuild.engine.packages import installers
 from kitbuild.engine.prepare import Operation, Preparer
-from kitbuild.kit.manifest import DOCUMENTS
+from kitbuild.kit.kit import Kit
+from kitbuild.kit.purls import url_of
 from kitbuild.recipe import model
 from kitbuild.recipe.variables import for_display
 from kitbuild.sources.addresses import local_path
@@ -25,6 +26,8 @@ from kitbuild.trees.index import Snapshot
 from kitbuild.trees.patterns import Pattern
 
 BUILT_KIT = "/build/kit"
+EXPLANATION = "/build/why.json"
+_SSH = ("ssh", "git+ssh", "ssh+git")
 # Files in these directories are installed software. They are not copied: the builder must install them too.
 _SYSTEM_DIRS = ("/usr", "/opt", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/dev", "/proc", "/sys")
 
@@ -43,7 +46,7 @@ class ContextInputs:
     """
 
     def __init__(self, job: Job, kits: Mapping[Path, str]) -> None:
-        self._job, self._plan, self._sources, self._kits = job, job.plan, job.sources, kits
+        self.job, self._plan, self._sources, self._kits = job, job.plan, job.sources, kits
         self.root = posixpath.dirname(kits[job.out])
         self._project, self._inputs = f"{self.root}/project", f"{self.root}/inputs"
         self._setting_prefix = "".join(f"{part}-" for part in self.root.split("/")[2:])
@@ -62,6 +65,7 @@ class ContextInputs:
         self._snapshots = local.snapshots()
         self.copied_records = {record.name: record for record in local.records()}
         self._builder_paths = {name: self._builder_path(name) for name in self._copied}
+        self.downloaded: Kit | None = None  # from a shared cache
 
     def require_pins(self) -> None:
         if self.unpinned:
@@ -96,6 +100,10 @@ class ContextInputs:
         files = {self._option_file(name): value for name, value in given.items() if public[name] != value}
         return {**files, **{each.setting: each.original for each in self._files.values() if each.original}}
 
+    def remote_repositories(self) -> list[str]:
+        origins = (self._sources.origins[name] for name in self._remote)
+        return [each.location for each in origins if each.kind == "git"]
+
     def system_requirements(self) -> list[str]:
         """The RPMs and paths that only the base image or the vendor's RPMs can provide."""
         recipe = self._plan.recipe
@@ -106,9 +114,9 @@ class ContextInputs:
         rpms = [f"the RPM {need.rpm}" for need in needs if isinstance(need, model.RpmRequirement)]
         return [*rpms, *dict.fromkeys(filter(self._is_installed, paths))]
 
-    def command(self) -> str:
-        """The shell command that builds the kit in the builder stage."""
-        request, name = self._job.request, self._plan.recipe.name
+    def command(self, *, explain: bool = False) -> str:
+        """The shell command that builds the kit in the builder stage, or only writes EXPLANATION."""
+        request, name, out = self.job.request, self._plan.recipe.name, self._kits[self.job.out]
         secret = self.credentials()
         options = "".join(
             f' -o "{key}=$(cat /build/settings/{self._option_file(key)})"'
@@ -116,8 +124,10 @@ class ContextInputs:
             else f" -o {shlex.quote(f'{key}={value}')}"
             for key, value in self._plan.given.items()
         )
-        kits = {need: self._kits[job.out] for need, job in {**self._job.needs, **self._job.indirect}.items()}
-        kits.update({need: self._supplied_kit(need) for need in self._job.kits})
+        waivers = [word for kind in request.waive for word in ("--waive", kind)]
+        verify = f"kitbuild verify {shlex.join([out, *waivers])}{options}"
+        kits = {need: self._kits[job.out] for need, job in {**self.job.needs, **self.job.indirect}.items()}
+        kits.update({need: self._supplied_kit(need) for need in self.job.kits})
         options += "".join(f" --use {shlex.quote(f'{need}={kit}')}" for need, kit in kits.items())
         moved = {
             key: destination
@@ -125,8 +135,7 @@ class ContextInputs:
             if not destination.startswith(self._project)
         }
         flags = [word for key, destination in moved.items() for word in ("--source", f"{key}={destination}")]
-        flags += [word for kind in request.waive for word in ("--waive", kind)]
-        flags += ["-j", str(request.jobs)] if request.jobs else []
+        flags += waivers + (["-j", str(request.jobs)] if request.jobs and not explain else [])
         commands = [
             shlex.join(["cp", f"/build/settings/{each.setting}", each.path])
             for each in self._files.values()
@@ -138,8 +147,12 @@ class ContextInputs:
         elif not moved:  # `lock` would fetch the sources that these replace
             commands.append(f"kitbuild lock {shlex.quote(name)}{options}")
             flags.insert(0, "--locked")
-        flags += ["--out", self._kits[self._job.out]]
-        commands.append(f"kitbuild build {shlex.quote(name)}{options} {shlex.join(flags)}")
+        arguments = f"{shlex.quote(name)}{options} {shlex.join([*flags, '--out', out])}"
+        if self.downloaded:  # the build then finds it up to date
+            commands += [f"cp -a {self._inputs}/.downloaded {out}", verify]
+        commands.append(
+            f"kitbuild why {arguments} --json >{EXPLANATION}" if explain else f"kitbuild build {arguments}"
+        )
         return " && ".join([*commands, "rm -rf /build/cache"])
 
     def write(self, context: Path) -> None:
@@ -154,8 +167,10 @@ class ContextInputs:
                 _copy_file(location, _in_context(context, destination))
             else:
                 _export(self._snapshots[name], _in_context(context, destination))
-        for name, kit in self._job.kits.items():
-            kit.export([*kit.manifest.files, *DOCUMENTS], _in_context(context, self._supplied_kit(name)))
+        for name, kit in self.job.kits.items():
+            kit.copy_to(_in_context(context, self._supplied_kit(name)))
+        if self.downloaded:
+            self.downloaded.copy_to(_in_context(context, f"{self._inputs}/.downloaded"))
         for operation in self._preparer.operations:
             self._write_patch(context, operation)
         for copy in (*recipe.prepare, *recipe.artifacts):
@@ -198,7 +213,7 @@ class ContextInputs:
         elif patch and isinstance(entry, model.PatchFile) and not self._is_installed(entry.patch):
             beside = (entry.base / entry.patch).is_file()
             root, destination = (
-                (entry.base, self._directory_of(entry)) if beside else (self._job.project, self._project)
+                (entry.base, self._directory_of(entry)) if beside else (self.job.project, self._project)
             )
             _copy_file(root / entry.patch, _in_context(context, posixpath.join(destination, entry.patch)))
 
@@ -251,11 +266,12 @@ class ContextInputs:
             return True
         if isinstance(source, model.PathSource):
             return not self._is_installed(source.path)
-        return bool(location and local_path(location))
+        # The builder stage gets no SSH key.
+        return bool(location and (local_path(location) or url_of(location).partition(":")[0] in _SSH))
 
     def _is_installed(self, written: str) -> bool:
         path = Path(os.path.normpath(written))
-        own = (self._job.project, *(Path(file).parent for file in self._files))
+        own = (self.job.project, *(Path(file).parent for file in self._files))
         return any(map(path.is_relative_to, _SYSTEM_DIRS)) and not any(map(path.is_relative_to, own))
 
 

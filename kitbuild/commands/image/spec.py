@@ -13,21 +13,27 @@ from kitbuild import checks, steps
 from kitbuild._version import __version__
 from kitbuild.commands.image.options import validated_base
 from kitbuild.core.arch import normal_arch
-from kitbuild.core.errors import RecipeError
+from kitbuild.core.errors import RecipeError, UsageError
+from kitbuild.core.files import key_of
 from kitbuild.engine import hostinfo
 from kitbuild.engine.packages import makes_wheels
 from kitbuild.host import tools
+from kitbuild.host.buildenv import library_path
 from kitbuild.host.toolchain import Toolchain, programs_named
+from kitbuild.kit.kit import Kit
+from kitbuild.kit.manifest import is_shipped_wheel
 from kitbuild.recipe import model
 from kitbuild.recipe.model import Requirement, ToolRequirement
 from kitbuild.recipe.plan import Plan
 from kitbuild.recipe.reader import scripts_in
-from kitbuild.recipe.variables import for_display, placeholder, placeholders_in
+from kitbuild.recipe.variables import for_display
 from kitbuild.runtime import venvs
+from kitbuild.runtime.kind import PythonEnv
 from kitbuild.runtime.wheelhouse import is_wheel_file
 from kitbuild.sources.origin import SourceRecord
 
 KIT = "/opt/kit"
+KITS = "/opt/kits"  # of an image with several
 KUNPENG_BASE = "docker.io/openeuler/openeuler:22.03-lts-sp4"
 OTHER_BASE = "docker.io/library/debian:12-slim"
 
@@ -84,19 +90,30 @@ class _ImageToolchain(Toolchain):
         return tools.Tool(name)
 
 
+class Member(NamedTuple):
+    """One kit of an image. Before it is built, its recipe decides whether it has wheels."""
+
+    plan: Plan
+    kit: Kit | None = None
+    directory: str = KIT
+
+
 class ImageSpec:
-    """Describes the contents of an image.
+    """Describes the contents of an image. `needs` are the plans that the builder stage builds first."""
 
-    `kit_files` are the file names of a finished kit. Without them, the recipe decides whether the kit has
-    wheels. `needs` are the plans that the builder stage builds first.
-    """
-
-    def __init__(
-        self, plan: Plan, base: str | None, kit_files: Iterable[str] | None = None, needs: Sequence[Plan] = ()
-    ) -> None:
-        self.plan, self.recipe, self._stack = plan, plan.recipe, [*needs, plan]
+    def __init__(self, members: Sequence[Member], base: str | None, needs: Sequence[Plan] = ()) -> None:
+        self.members, self._plans = members, [each.plan for each in members]
+        self._stack = [*needs, *self._plans]
+        self.name, self.arch = "+".join(each.recipe.name for each in self._plans), self._plans[0].arch
+        self._runtime = [need for plan in self._plans for need in plan.recipe.requires if need.runtime]
         self.base = base or self._default_base()
-        self.wheels = self._wheels(kit_files)
+        self.wheels = self._wheels()
+
+    @property
+    def key(self) -> str:
+        """Empty until the kits are built."""
+        keys = [each.kit.manifest.key for each in self.members if each.kit]
+        return key_of(keys) if keys[1:] else "".join(keys)
 
     def credentials(self) -> dict[str, str]:
         """The files that the staging stage reads from settings/, because they contain credentials."""
@@ -126,76 +143,116 @@ class ImageSpec:
 
     def runtime_packages(self) -> SystemPackages:
         python = [ToolRequirement(tool=self.wheels.python)] if self.wheels else []
-        return SystemPackages.of(
-            [*_with_packages(need for need in self.recipe.requires if need.runtime), *python]
-        )
+        return SystemPackages.of([*_with_packages(self._runtime), *python])
 
     def check_packages(self) -> SystemPackages:
         """The packages that only the checks need. They are not installed in the final image."""
-        return SystemPackages.of(_check_requirements(self.recipe))
+        return SystemPackages.of(need for plan in self._plans for need in _check_requirements(plan.recipe))
 
-    def library_path(self) -> list[str]:
-        own = self.recipe.env.get("LD_LIBRARY_PATH", "").replace(placeholder("OUT"), KIT).split(":")
-        absolute = [
-            directory for directory in own if os.path.isabs(directory) and not placeholders_in(directory)
-        ]
-        return list(dict.fromkeys([f"{KIT}/lib", f"{KIT}/lib64", *absolute]))
+    def search_path(self, *names: str) -> str:
+        """These directories of each kit."""
+        return ":".join(f"{each.directory}/{name}".rstrip("/") for each in self.members for name in names)
+
+    def library_path(self) -> str:
+        own = [path for each in self.members for path in library_path(each.plan, each.directory)]
+        return ":".join(dict.fromkeys([*self.search_path("lib", "lib64").split(":"), *own]))
 
     def activations(self) -> list[model.Activation]:
-        return self.plan.secrets.public([each for each in self.recipe.activate if os.path.isabs(each.script)])
+        found = {
+            (each.script, *each.args): each
+            for plan in self._plans
+            for each in plan.secrets.public(plan.recipe.activate)
+            if os.path.isabs(each.script)
+        }
+        return list(found.values())
 
     def vendor_selection(self) -> list[str]:
         """The arguments of select-vendor-files.sh: the recipe's run-time requirements and set-up scripts."""
-        kept = [need for need in self.recipe.requires if need.runtime]
         named = [
             f"{need.kind}={getattr(need, need.kind)}"
-            for need in kept
+            for need in self._runtime
             if need.kind in ("rpm", "file", "library")
         ]
         return [*named, *(f"file={each.script}" for each in self.activations())]
 
     def labels(self, sources: Sequence[SourceRecord]) -> dict[str, str]:
         """All labels except kitbuild.key, which the Containerfile adds."""
-        secrets = self.plan.secrets
-        listed = [_source_label(secrets.public(record)) for record in sources]
+        plan, *others = self._plans
+        labels = {"org.opencontainers.image.title": self.name, "kitbuild.version": __version__}
+        if others:
+            return {**labels, "kitbuild.kits": json.dumps(self.kits(), ensure_ascii=False)}
+        listed = [_source_label(plan.secrets.public(record)) for record in sources]
         upstream = next((each for each in listed if "commit" in each or "://" in each.get("address", "")), {})
-        labels = {
-            "org.opencontainers.image.title": self.recipe.name,
-            "org.opencontainers.image.version": self.recipe.version,
-            "org.opencontainers.image.description": self.recipe.summary,
+        labels |= {
+            "org.opencontainers.image.version": plan.recipe.version,
+            "org.opencontainers.image.description": plan.recipe.summary,
             "org.opencontainers.image.source": upstream.get("address", ""),
             "org.opencontainers.image.revision": upstream.get("commit", ""),
-            "kitbuild.version": __version__,
             "kitbuild.options": json.dumps(
-                for_display(secrets.public_options(self.plan.options)), ensure_ascii=False
+                for_display(plan.secrets.public_options(plan.options)), ensure_ascii=False
             ),
             "kitbuild.sources": json.dumps(listed, ensure_ascii=False),
         }
         return {name: value for name, value in labels.items() if value}
 
+    def kits(self) -> list[dict[str, object]]:
+        fields = ("name", "version", "key", "options")
+        return [
+            {**{name: getattr(each.kit.manifest, name) for name in fields}, "directory": each.directory}
+            for each in self.members
+            if each.kit
+        ]
+
     def _default_base(self) -> str:
-        if self.recipe.image.base:
-            return validated_base("image.base", self.recipe.image.base)
+        stated = {plan.recipe.image.base for plan in self._plans} - {""}
+        if len(stated) > 1:
+            raise UsageError(
+                f"the kits ask for different bases: {', '.join(sorted(stated))}", "Choose --base."
+            )
+        if stated:
+            return validated_base("image.base", stated.pop())
         kunpeng = required_arch(self._stack) == "aarch64" or any(
             need.kind == "rpm" for plan in self._stack for need in plan.recipe.requires
         )
         return KUNPENG_BASE if kunpeng else OTHER_BASE
 
-    def _wheels(self, kit_files: Iterable[str] | None) -> Wheels | None:
-        checked = [env for check in self.recipe.verify if (env := checks.kind_of(check).python_env(check))]
-        if not (makes_wheels(self.recipe) if kit_files is None else any(map(_is_shipped_wheel, kit_files))):
-            return None
-        built = [
-            env for step in self.recipe.build if (env := steps.kind_of(step).python_env(step)) and env.project
+    def _wheels(self) -> Wheels | None:
+        plans = [
+            plan
+            for plan, kit, _ in self.members
+            if (any(map(is_shipped_wheel, kit.manifest.files)) if kit else makes_wheels(plan.recipe))
         ]
-        python = next((env.python for env in (*checked, *built) if env.python), "")
-        tool = venvs.requirement(python).tool
-        if not _PYTHON.fullmatch(tool):
-            raise RecipeError(f"{python!r} is not a version of Python 3", "Write it like 3.11.")
-        extra_packages = {entry for env in checked for entry in env.install if not is_wheel_file(entry)}
-        private = sorted(entry for entry in extra_packages if self.plan.secrets.public(entry) != entry)
+        if not plans:
+            return None
+        pythons = set(map(_python_of, plans))
+        if len(pythons := pythons - {"python3"} or pythons) > 1:
+            message = f"the kits' wheels are for {' and '.join(sorted(pythons))}, and an image has one Python"
+            raise UsageError(message, "Build the kits for the same version.")
+        is_public = {
+            entry: plan.secrets.public(entry) == entry
+            for plan in plans
+            for env in _checked_envs(plan)
+            for entry in env.install
+            if not is_wheel_file(entry)
+        }
+        private = sorted(entry for entry in is_public if not is_public[entry])
         files = {f"requirement-{number}": entry for number, entry in enumerate(private, 1)}
-        return Wheels(tool, sorted(extra_packages.difference(private)), files)
+        return Wheels(pythons.pop(), sorted(is_public.keys() - private), files)
+
+
+def _checked_envs(plan: Plan) -> list[PythonEnv]:
+    return [env for check in plan.recipe.verify if (env := checks.kind_of(check).python_env(check))]
+
+
+def _python_of(plan: Plan) -> str:
+    built = [
+        env for step in plan.recipe.build if (env := steps.kind_of(step).python_env(step)) and env.project
+    ]
+    python = next((env.python for env in (*_checked_envs(plan), *built) if env.python), "")
+    tool = venvs.requirement(python).tool
+    if not _PYTHON.fullmatch(tool):
+        raise RecipeError(f"{python!r} is not a version of Python 3", "Write it like 3.11.")
+    return tool
 
 
 def _check_requirements(recipe: model.Recipe) -> list[Requirement]:
@@ -212,10 +269,6 @@ def required_arch(plans: Iterable[Plan]) -> str | None:
     stated = (need for plan in plans for need in plan.recipe.requires)
     requirements = [need for need in stated if isinstance(need, model.ArchRequirement)]
     return next((normal_arch(need.arch[0]) for need in requirements if len(need.arch) == 1), None)
-
-
-def _is_shipped_wheel(name: str) -> bool:
-    return name.endswith(".whl") and not name.startswith("tests/")
 
 
 def _with_packages(requirements: Iterable[Requirement]) -> list[Requirement]:

@@ -16,8 +16,7 @@ from kitbuild.checks.calls import COUNTS_VARIABLE, PROBE
 from kitbuild.checks.outcome import CheckResult, Findings, Outcome
 from kitbuild.checks.output import Output
 from kitbuild.commands.image.container_engine import ContainerEngine
-from kitbuild.commands.image.context import is_test
-from kitbuild.commands.image.spec import KIT
+from kitbuild.commands.image.spec import Member
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import VerifyError
 from kitbuild.core.events import Reporter, Task
@@ -28,18 +27,18 @@ from kitbuild.engine.launcher import Launcher
 from kitbuild.host import environment, facts
 from kitbuild.host.buildenv import DEFAULT_PROGRAMS
 from kitbuild.kit.kit import Kit, format_modifications
+from kitbuild.kit.manifest import is_test
 from kitbuild.recipe.model import Command
-from kitbuild.recipe.plan import Plan
 from kitbuild.recipe.variables import bind, placeholder
 from kitbuild.runtime.context import Launch, StepContext
 
 _CALL_COUNTS_FILE = "/tmp/.kitbuild-calls"
 _SET_BY_IMAGE = ("PATH", "LD_LIBRARY_PATH", "HOME")
 _MISSING = re.compile(r"^\s+(\S+) => not found|(version `.*' not found)")
-_LIST_LIBRARIES = f"""
+_LIST_LIBRARIES = """
 shopt -s globstar nullglob; command -v ldd >/dev/null
-for file in {KIT}/**; do
-  if [[ -f $file && ! -L $file && $file != {KIT}/tests/* && (-x $file || $file == *.so*) ]]; then
+for file in "$OUT"/**; do
+  if [[ -f $file && ! -L $file && $file != "$OUT"/tests/* && (-x $file || $file == *.so*) ]]; then
     echo "file: $file"; ldd "$file" 2>&1 || true
   fi
 done"""
@@ -51,12 +50,13 @@ class ContainerLauncher(Launcher):
     place = " in the image"
 
     def __init__(
-        self, plan: Plan, engine: ContainerEngine, image: str, kit: Path, flags: Sequence[str]
+        self, member: Member, engine: ContainerEngine, image: str, kit: Path, flags: Sequence[str]
     ) -> None:
-        """`kit` is a copy on this host of the image's KIT directory, with the tests added."""
-        values = {**DEFAULT_PROGRAMS, "OUT": KIT, "JOBS": str(facts.jobs()), "RUNNER": ""}
-        super().__init__(plan, Cache(kit.parent), kit.parent, values)
+        """`kit` is a copy on this host of the kit in the image, with the tests added."""
+        values = {**DEFAULT_PROGRAMS, "OUT": member.directory, "JOBS": str(facts.jobs()), "RUNNER": ""}
+        super().__init__(member.plan, Cache(kit.parent), kit.parent, values)
         self._engine, self._image, self._kit, self._flags = engine, image, kit, flags
+        self._root = member.directory
 
     def context(self, command: Command, cwd: Path, log: Path, task: Task) -> StepContext:
         return replace(super().context(command, cwd, log, task), kit_installed=True)
@@ -69,7 +69,7 @@ class ContainerLauncher(Launcher):
         }
         env = {**environment.FIXED, **self.values, **bind(from_recipe, self.values), **command.env}
         if "LD_LIBRARY_PATH" in env:
-            env["LD_LIBRARY_PATH"] = f"{KIT}/lib:{KIT}/lib64:{env['LD_LIBRARY_PATH']}"
+            env["LD_LIBRARY_PATH"] = f"{self._root}/lib:{self._root}/lib64:{env['LD_LIBRARY_PATH']}"
         return {**env, "ARCH": self.plan.arch, "HOST_ARCH": self.plan.arch}
 
     def empty_dir(self) -> Path:
@@ -79,16 +79,18 @@ class ContainerLauncher(Launcher):
         engine, kit, context, env = self._engine, self._kit, launch.context, dict(launch.env)
 
         def inside(text: str | Path) -> str:
-            return str(text).replace(str(kit), KIT)
+            return str(text).replace(str(kit), self._root)
 
         if counter := env.get(COUNTS_VARIABLE):
             env[COUNTS_VARIABLE] = _CALL_COUNTS_FILE
-            env["LD_PRELOAD"] = ":".join(filter(None, [context.env.get("LD_PRELOAD"), f"{KIT}/{PROBE}"]))
+            env["LD_PRELOAD"] = ":".join(
+                filter(None, [context.env.get("LD_PRELOAD"), f"{self._root}/{PROBE}"])
+            )
         flags = [f"--env={name}={inside(value)}" for name, value in env.items()]
         flags += [f"--workdir={inside(launch.cwd)}", f"--network={'host' if context.network else 'none'}"]
         with engine.container(self._image, list(map(inside, launch.argv)), [*flags, *self._flags]) as name:
             if (kit / "tests").is_dir():
-                engine.copy(kit / "tests", f"{name}:{KIT}/tests")
+                engine.copy(kit / "tests", f"{name}:{self._root}/tests")
             if counter:
                 os.chmod(counter, 0o666)  # Docker gives a copied file to root
                 engine.copy(counter, f"{name}:{_CALL_COUNTS_FILE}")
@@ -103,9 +105,11 @@ class ImageVerifier:
     """Verifies the image of one kit."""
 
     def __init__(
-        self, plan: Plan, kit: Kit, engine: ContainerEngine, reporter: Reporter, scratch: Path, logs: Path
+        self, member: Member, engine: ContainerEngine, reporter: Reporter, scratch: Path, logs: Path
     ) -> None:
-        self._plan, self._kit, self._engine, self._reporter = plan, kit, engine, reporter
+        assert member.kit
+        self._member, self._kit, self._root = member, member.kit, member.directory
+        self._engine, self._reporter = engine, reporter
         self._installed, self._logs = scratch / "installed", logs
 
     def run(self, image: str, checker: str, flags: Sequence[str]) -> list[CheckResult]:
@@ -123,7 +127,7 @@ class ImageVerifier:
         return runner.require_passed([*results, *runner.run_all()], hint)
 
     def _runner(self, image: str, flags: Sequence[str]) -> CheckRunner:
-        launcher = ContainerLauncher(self._plan, self._engine, image, self._installed, flags)
+        launcher = ContainerLauncher(self._member, self._engine, image, self._installed, flags)
         return CheckRunner(launcher, self._installed, self._logs, self._reporter)
 
     def _copy_installed_kit(self, image: str) -> None:
@@ -131,14 +135,12 @@ class ImageVerifier:
         copy, manifest = self._installed, self._kit.manifest
         with self._reporter.task("compare the image's files with the manifest") as task:
             with self._engine.container(image, ["true"]) as name:
-                self._engine.copy(f"{name}:{KIT}", copy)
-            tests = list(filter(is_test, manifest.files))
-            self._kit.export(tests, copy)
-            for directory, _, _ in os.walk(copy / "tests"):
-                os.chmod(directory, 0o755)
-            if found := Kit(copy, manifest).modifications():
-                message = f"{KIT} in the image differs from the kit: {format_modifications(found, 10)}"
-                raise VerifyError(message, f"Choose a base image that has no files in {KIT}.", files=found)
+                self._engine.copy(f"{name}:{self._root}", copy)
+            if found := Kit(copy, manifest).without_tests().modifications():
+                message = f"{self._root} in the image differs from the kit: {format_modifications(found, 10)}"
+                hint = f"Choose a base that has no files in {self._root}. For several kits, repeat --kit."
+                raise VerifyError(message, hint, files=found)
+            self._kit.export(tests := list(filter(is_test, manifest.files)), copy)
             task.outcome = counted(len(manifest.files) - len(tests), "file")
 
     def _check_libraries(self, context: StepContext) -> Outcome:
@@ -153,7 +155,7 @@ class ImageVerifier:
         file, count = "", 0
         for line in output.lines():
             if line.startswith("file: "):
-                file, count = line.removeprefix(f"file: {KIT}/"), count + 1
+                file, count = line.removeprefix(f"file: {self._root}/"), count + 1
             elif (missing := _MISSING.search(line)) and missing[1] not in ignored:
                 problem = f"{file} needs {missing[1]}, which the image lacks" if missing[1] else line.strip()
                 findings.problems += [] if problem in findings.problems else [problem]

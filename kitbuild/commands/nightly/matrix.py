@@ -54,6 +54,7 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
     speed: Speed
     baseline: Optional[str]
     bisect: Optional[Bisect]
+    push: bool = False
     after: list[str] = []  # the builds of its needs
 
     def request(self, refs: dict[str, str] | None = None, out: Path | None = None) -> Request:
@@ -225,6 +226,7 @@ def _variant(matrix: Matrix, entry: BuildEntry, chosen: dict[str, str]) -> Varia
         speed=matrix.settings.speed,
         baseline=entry.baseline and resolve_address(entry.baseline.replace("${build}", name), directory),
         bisect=Bisect() if bisect is True else bisect or None,
+        push=matrix.settings.push,
     )
 
 

@@ -47,6 +47,7 @@ class ImageEntry(Part, frozen=True, kw_only=True):
     tls_verify: bool = True
     rpms: Optional[Text] = None
     engine: Optional[Text] = None
+    pull: Literal["always", "missing", "never"] = "always"  # the base
     check_args: list[Text] = []
 
 
@@ -138,6 +139,7 @@ class Nightly(Part, frozen=True, kw_only=True):
     keep: Keep = Keep()
     speed: Speed = Speed()
     bisect: Union[bool, Bisect] = False
+    push: bool = False  # each good kit, to the shared cache
     webhook: Optional[Webhook] = None
     schedule: Schedule = Schedule()
     slurm: Slurm = Slurm()

@@ -20,6 +20,7 @@ from kitbuild.commands.nightly import culprits, report_dir, speeds
 from kitbuild.commands.nightly.history import Failure, Result
 from kitbuild.commands.nightly.matrix import Variant
 from kitbuild.commands.nightly.spec import BuildSpec
+from kitbuild.commands.push import push_built
 from kitbuild.core.errors import KitbuildError, UsageError
 from kitbuild.core.events import Event, Reporter
 from kitbuild.core.files import key_of, remove
@@ -47,6 +48,8 @@ def run(spec: BuildSpec, result: Result, reporter: Reporter) -> None:
             stack.callback(remove, copies)
             # The cache has the kits of the needs, because they are earlier builds of this run.
             _build(spec, with_built_needs(job, lambda need: need.moved_to(copies / need.kit_name)), result)
+        if variant.push:
+            _push(spec, job, result)
         if variant.image:
             _make_image(spec, result, own)
     # Trouble from here on does not fail the build.
@@ -61,8 +64,12 @@ def run(spec: BuildSpec, result: Result, reporter: Reporter) -> None:
 
 
 def failure_of_needs(variant: Variant, results: Mapping[str, Result]) -> Failure | None:
-    """A need whose image failed still has a good kit."""
-    failed = [name for name in variant.after if (each := results[name].failure) and each.kind != "image"]
+    """A need whose image or push failed still has a good kit."""
+    failed = [
+        name
+        for name in variant.after
+        if (each := results[name].failure) and each.kind not in ("image", "push")
+    ]
     message = f"it was not built, because it needs {', '.join(failed)}, which failed"
     return Failure(kind="need", message=message, hint="Fix that build.") if failed else None
 
@@ -143,18 +150,30 @@ def _figures(checks: list[CheckResult]) -> dict[str, float]:
     return {f"{check.name}: {name}": value for check in checks for name, value in check.figures.items()}
 
 
+def _push(spec: BuildSpec, job: Job, result: Result) -> None:
+    assert result.kit and result.action
+    try:
+        push_built(job.shared(), job.shared().destination(), Path(spec.directory, result.kit), result.action)
+    except KitbuildError as error:
+        raise _PushError(error.message, error.hint) from None
+
+
 def _make_image(spec: BuildSpec, result: Result, reporter: Reporter) -> None:
-    from kitbuild.commands.image import pack_kit
+    from kitbuild.commands.image import ImageOptions, base_id, pack_kit
 
     assert result.key and result.kit
     arguments = spec.variant.image_arguments(spec.night.partition("_")[0].replace("-", ""), result.key)
-    key = key_of(result.key, {name: str(value) for name, value in arguments.items()})
-    if (earlier := spec.last_good and spec.last_good.image) and earlier.get("key") == key:
-        result.image = earlier
-        return
+    kit, earlier = Path(spec.directory, result.kit), (spec.last_good and spec.last_good.image) or {}
     status, result.status = result.status, "interrupted"
     try:
-        report = pack_kit(Path(spec.directory, result.kit), reporter=reporter, **arguments)
+        base = base_id(kit, ImageOptions(**arguments), reporter)
+        key = key_of(result.key, base, {name: str(value) for name, value in arguments.items()})
+        if earlier.get("key") == key:
+            result.status, result.image = status, earlier
+            return
+        if earlier.get("base", base) != base:
+            reporter.note("the base image has changed")
+        report = pack_kit(kit, reporter=reporter, **{**arguments, "pull": "never"})
     except KitbuildError as error:
         raise _ImageError(f"image {arguments['tag']}: {error.message}", error.hint, **error.details) from None
     result.status = status
@@ -163,6 +182,7 @@ def _make_image(spec: BuildSpec, result: Result, reporter: Reporter) -> None:
         "digest": report["digest"],
         "pushed": arguments["push"],
         "key": key,
+        "base": base,
     }
 
 
@@ -170,6 +190,12 @@ class _ImageError(KitbuildError):
     """Building or pushing the kit's image failed."""
 
     kind = "image"
+
+
+class _PushError(KitbuildError):
+    """Pushing the kit to the shared cache failed."""
+
+    kind = "push"
 
 
 def _failure(error: KitbuildError) -> Failure:

@@ -11,7 +11,7 @@ for file in $(rpm --query --list --package /build/rpms/*.rpm); do
 done
 
 loaded() {
-    for file in /opt/kit/** /opt/venv/**/*.so*; do
+    for file in /opt/kit{,s}/** /opt/venv/**/*.so*; do
         if [[ -f $file && (-x $file || $file == *.so*) ]]; then
             ldd "$file" 2>/dev/null | sed -n 's|.* => \(/.*\) (0x[0-9a-f]*)$|\1|p'
         fi
