@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from benchmarks import onednn, verdicts
+from benchmarks import fleet, onednn, verdicts
 from benchmarks.job import KITBUILD, PEERS, Cost, Job, make_upstream, measure
 
 BARE_TYPER = """\
@@ -135,15 +135,20 @@ class Bench:
         )
         shutil.rmtree(directory)
 
+    def large(self) -> None:
+        costs = fleet.large_kit(self._scratch / "large")
+        table(
+            ["a kit of 2 GB", "time", "peak memory"],
+            ([title, seconds(each), f"{each.megabytes:.0f} MB"] for title, each in costs),
+        )
+
     def onednn(self) -> None:
-        broken, clean, edits, search = onednn.run(self._scratch / "onednn", self._onednn_source, self._runs)
-        costs = {"a broken patch": broken, "a patch edited": median(edits), "a search of 64 commits": search}
+        runs = onednn.run(self._scratch / "onednn", self._onednn_source, self._runs)
+        costs = {title: median(each) for title, each in runs.items()}
+        clean = costs["a clean build"]
         table(
             ["oneDNN", "time", "share of a clean build"],
-            (
-                [title, seconds(cost), f"{cost.wall / clean.wall:.1%}"]
-                for title, cost in {"a clean build": clean, **costs}.items()
-            ),
+            ([title, seconds(cost), f"{cost.wall / clean.wall:.2%}"] for title, cost in costs.items()),
         )
 
     def compare(self) -> None:
@@ -177,7 +182,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def main() -> None:
-    quick = ["output", "peers", "sizes", "patches", "stack", "compare"]
+    quick = ["output", "large", "peers", "sizes", "patches", "stack", "compare"]
     parser = argparse.ArgumentParser(prog="make bench BENCH=", description=__doc__)
     parser.add_argument(
         "names",
@@ -192,8 +197,8 @@ def main() -> None:
     print("Wall seconds, with CPU seconds in brackets.\n")
     with tempfile.TemporaryDirectory(prefix="kitbuild-bench-") as scratch:
         bench = Bench(Path(scratch), arguments.runs, arguments.onednn_source)
-        # `output` goes first: the peak memory of a child starts from that of its parent.
-        for name in sorted(arguments.names or quick, key=lambda name: name != "output"):
+        # These two go first: the peak memory of a child starts from that of its parent.
+        for name in sorted(arguments.names or quick, key=lambda name: name not in ("output", "large")):
             getattr(bench, name)()
 
 

@@ -30,6 +30,7 @@ def measure(command: list[str], directory: Path, status: int = 0) -> Cost:
         **os.environ,
         **dict.fromkeys(("XDG_CACHE_HOME", "RATTLER_CACHE_DIR"), str(directory / "cache")),
         "KITBUILD_HOME": str(directory / "cache/kitbuild"),
+        "KITBUILD_CONFIG": str(directory / "config.yaml"),
         "LMOD_CMD": "/usr/share/lmod/lmod/libexec/lmod",
         "PATH": f"{TOOLS}/peers/bin:{TOOLS}/rattler/bin:{os.environ['PATH']}",
     }

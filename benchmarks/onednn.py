@@ -1,15 +1,24 @@
-"""The real oneDNN: a broken patch, a clean build, edits to a patch, and a bisection."""
+"""The real oneDNN: a broken patch, a clean build, a second host, edits to a patch, and a bisection."""
 
 from __future__ import annotations
 
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
+from benchmarks import fleet
 from benchmarks.job import HERE, KITBUILD, Cost, measure, report
 
 COMMITS, CULPRIT, EDITED_FILES = 64, 41, 16
 UPSTREAM = ["--depth=1", "--branch=v3.7.2", "https://github.com/uxlfoundation/oneDNN.git"]
+RECIPE = """\
+format: 1
+name: onednn
+extends: onednn
+sources:
+  onednn: {{git: "file://{repository}", ref: good}}
+"""
 PATCH = """\
 --- a/src/cpu/{file}
 +++ b/src/cpu/{file}
@@ -20,33 +29,55 @@ PATCH = """\
 """
 
 
-def run(directory: Path, archive: Path | None, edits: int) -> tuple[Cost, Cost, list[Cost], Cost]:
+def run(directory: Path, archive: Path | None, edits: int) -> dict[str, list[Cost]]:
     repository = directory / "upstream"
     commits = _make_history(repository, archive)
     series = Path(shutil.copytree(HERE.parent / "patches/onednn", directory / "patches/onednn"))
     with open(series / "series", "a") as file:
         file.write("edit.patch\n")
-    flags = ["onednn", "-o", "blas=openblas", "-o", "scope=matmul", "--source", f"onednn=file://{repository}"]
-    build = ["build", *flags, "--ref", "onednn=good"]
+    (directory / "recipe.yaml").write_text(RECIPE.format(repository=repository))
+    flags = ["recipe.yaml", "-o", "blas=openblas", "-o", "scope=matmul"]
+    build = ["build", *flags]
 
     (series / "edit.patch").write_text(PATCH.format(file="matmul/ref_matmul.cpp", value="typo"))
     broken = measure([KITBUILD, *build], directory, status=1)
     assert "typo" in (directory / "output.log").read_text()
     shutil.rmtree(directory / "cache")
 
-    costs = []
+    costs, downloads = [], []
     for edit in range(edits + 1):
         (series / "edit.patch").write_text(PATCH.format(file="gemm/gemm.cpp", value=edit))
         built, cost = report(build, directory)
         assert built["mode"] == ("incremental" if edit else "clean")
         costs.append(cost)
+        if not edit:
+            fleet.configure(directory, directory.with_name("shared"))
+            measure([KITBUILD, "push", built["kit"]], directory)
+            (directory / "config.yaml").unlink()
+            downloads = [_second_host(directory, build) for _ in range(edits)]
 
     # A search starts after a build has failed.
     measure([KITBUILD, "build", *flags, "--ref", "onednn=main"], directory, status=6)
     ends = ["--in", "onednn", "--good", "good", "--bad", "main"]
     found, search = report(["bisect", *flags, *ends, "--no-confirm"], directory)
     assert found["culprit"]["commit"] == commits[CULPRIT]
-    return broken, costs[0], costs[1:], search
+    return {
+        "a clean build": costs[:1],
+        "a broken patch": [broken],
+        "a patch edited": costs[1:],
+        "a search of 64 commits": [search],
+        "a second host": downloads,
+    }
+
+
+def _second_host(first: Path, build: list[str]) -> Cost:
+    """It has the project with its lock file, and an empty cache."""
+    host = Path(tempfile.mkdtemp(dir=first.parent), "host")
+    shutil.copytree(first, host, ignore=shutil.ignore_patterns("cache", "out", "upstream"))
+    fleet.configure(host, first.with_name("shared"))
+    built, cost = report(build, host)
+    assert built["action"] == "download" and not (host / "cache/kitbuild/git").exists()
+    return cost
 
 
 def _make_history(repository: Path, archive: Path | None) -> list[str]:
