@@ -97,7 +97,7 @@ def pack(
     as_json: AsJson = False,
 ) -> None:
     """Write a kit as a tarball, an RPM or a deb."""
-    from kitbuild.commands.install.packages import DEFAULT_PREFIX, PackOptions, pack
+    from kitbuild.commands.install.pack import DEFAULT_PREFIX, PackOptions, pack
 
     if kind == "tar" and (prefix or maintainer):
         raise UsageError(

@@ -46,7 +46,7 @@ def pull(
             with local.scratch() as scratch:
                 try:
                     kit, origin = shared.download(cache, entry.name, entry.key, scratch)
-                    if not wanted.is_met_by(kit):
+                    if not wanted.is_met_by(kit) or Entry.of(kit.manifest).chosen != entry.chosen:
                         raise VerifyError(
                             "the kit is not the one that the listing describes", "Push it again."
                         )
@@ -111,14 +111,19 @@ class _Wanted:
 
     def _matches(self, entry: Entry) -> bool:
         given = self._request.options
-        agree = all(name in entry.local or entry.options.get(name) == value for name, value in given.items())
+        any_value = {
+            *entry.local,
+            *(name for name in entry.paths if name in entry.chosen and given.get(name)),
+        }
+        agree = all(name in any_value or entry.options.get(name) == value for name, value in given.items())
         others = self._key or entry.chosen.keys() <= given.keys()
         return entry.arch == self._arch and entry.key.startswith(self._key) and agree and bool(others)
 
 
 def _for_checks(request: Request, kit: Kit) -> Request:
     """The other options only chose the kit."""
-    options = {name: request.options[name] for name in request.options.keys() & Entry.of(kit.manifest).local}
+    entry = Entry.of(kit.manifest)
+    options = {name: value for name, value in request.options.items() if name in (*entry.local, *entry.paths)}
     return Request(request.recipe, options=options, waive=request.waive)
 
 

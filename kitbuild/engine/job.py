@@ -15,7 +15,7 @@ from kitbuild.core.cache import Cache
 from kitbuild.core.errors import FlagError, UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import expand_user, key_of
-from kitbuild.core.redaction import is_secret_name
+from kitbuild.core.redaction import MASK, is_secret_name
 from kitbuild.engine import needs
 from kitbuild.engine.request import Request, require_project
 from kitbuild.engine.workdir import WorkDir
@@ -120,14 +120,14 @@ class Job:
 
     @property
     def chosen_options(self) -> dict[str, str]:
-        """Those that differ from their defaults, with the needs'. A path or a secret is the host's own."""
+        """The given options that are not defaults, secrets or `find` paths, with those for needs."""
         return {
             prefix + name: value
             for prefix, job in self.stack().items()
-            for name, value in job.plan.chosen.items()
-            if not job.plan.recipe.options[name].is_path
-            and job.plan.secrets.public_options({name: value})[name] == value
-            if not prefix or prefix + name in self.request.options
+            for name, value in job.plan.secrets.public_options(job.plan.chosen).items()
+            if prefix + name in self.request.options
+            and MASK not in value
+            and not job.plan.recipe.options[name].find
         }
 
     @property

@@ -110,7 +110,7 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     summary: str
     license: str = ""
     options: dict[str, str]
-    chosen: Optional[dict[str, str]] = None  # the options that differ from their defaults, apart from paths
+    chosen: Optional[dict[str, str]] = None  # the options that differ from their defaults
     overrides: Overrides
     sources: list[SourceRecord]
     verification: StoredRecipe

@@ -31,7 +31,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     created: str
     options: dict[str, str]  # with those of its needs, as in blas.threads
     chosen: dict[str, str]
-    local: list[str]  # the options that each host gives for itself: paths and secrets
+    local: list[str]  # the options that do not choose a kit: secrets, and paths that a host searches for
+    paths: list[str]  # the other paths; it only counts whether they were given
     overrides: Overrides
     floor: Floor
     inputs: list[tuple[str, str, str]]
@@ -41,10 +42,9 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, manifest: Manifest, size: int = 0, pushed: int = 0) -> Entry:
         same = ("name", "version", "arch", "key", "created", "overrides", "floor", "inputs")
-        defined = manifest.verification.recipe.get("options") or {}
-        local = [
-            name for name, each in defined.items() if isinstance(each, dict) and {"find", "path"} & {*each}
-        ]
+        written = manifest.verification.recipe.get("options") or {}
+        defined = {name: each for name, each in written.items() if isinstance(each, dict)}
+        local = [name for name, each in defined.items() if each.get("find")]
         local += [name for name, value in manifest.options.items() if MASK in value]
         chosen = manifest.verification.given if manifest.chosen is None else manifest.chosen
         return cls(
@@ -52,6 +52,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
             options=manifest.all_options,
             chosen={name: value for name, value in chosen.items() if name not in local},
             local=local,
+            paths=[name for name, each in defined.items() if "path" in each],
             bytes=size,
             pushed=pushed,
         )

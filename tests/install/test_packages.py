@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import kitbuild
-from kitbuild.commands.install.packages import PackOptions, pack
+from kitbuild.commands.install.pack import PackOptions, pack
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
 from tests.support import ROOT, write
@@ -74,7 +74,7 @@ def test_an_rpm_has_its_dependencies_and_offers_nothing(kit, tmp_path):
     assert all(line.startswith("kit-demo") for line in output("rpm", "-qp", "--provides", file).splitlines())
     told = output("rpm", "-qp", "--qf", "%{VERSION}|%{LICENSE}|%{PACKAGER}|%{SUMMARY}", file).split("|")
     assert told == [
-        "1.0.rc1",
+        "1.0~rc1",
         "MIT OR Apache-2.0",
         "Our team",
         f"{AWKWARD} %(touch ran) %{{name}} Provides: libc",
@@ -90,7 +90,7 @@ def test_an_rpm_has_its_dependencies_and_offers_nothing(kit, tmp_path):
 def test_a_deb_has_its_dependencies(kit, tmp_path):
     options = PackOptions("deb", tmp_path, name="Our_Demo", prefix="/srv/ai/", tests=False)
     file = pack(kit, options, Reporter())["file"]
-    assert Path(file).name.startswith("kit-our-demo_1.0.rc1-20")
+    assert Path(file).name.startswith("kit-our-demo_1.0~rc1-20")
     floor = json.loads((kit / "manifest.json").read_text())["floor"]["glibc"]
     assert output("dpkg-deb", "-f", file, "Depends") == f"libc6 (>= {floor}), libgomp1, libnuma1\n"
     assert output("dpkg-deb", "-f", file, "Provides") == "\n"

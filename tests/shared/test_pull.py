@@ -72,6 +72,18 @@ def test_an_option_that_is_not_given_has_its_default(push, get):
     assert caught.value.hint == "Did you mean 'demo'?"
 
 
+def test_a_path_chooses_a_kit_only_by_being_given(fleet, push, get):
+    more = 'options:\n  vendor: {default: "", path: true}\n  system: {find: [/etc]}\n  api_token: none'
+    fleet.demo.edit("options:", more)
+    fleet.demo.edit('echo "$word"', 'echo "$word $vendor"')
+    tuned = push(options={"vendor": "/usr", "system": "/var", "api_token": "t0ken-value"})
+    with pytest.raises(SourceError, match="no kit of demo for"):
+        get()
+    plain = push()
+    assert (get()["key"], get(options={"vendor": "/elsewhere"})["key"]) == (plain, tuned)
+    assert "t0ken" not in (fleet.directory / "kitbuild-index.json").read_text()
+
+
 def test_the_newest_good_kit_is_taken(fleet, push, get):
     old = push()
     time.sleep(1)

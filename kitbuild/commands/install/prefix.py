@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 from kitbuild.commands.install import environment
@@ -15,7 +15,7 @@ from kitbuild.commands.verify import run_checks, signer_of
 from kitbuild.core.arch import host_arch
 from kitbuild.core.errors import FlagError, HostError, UsageError, spelling_hint
 from kitbuild.core.events import Reporter
-from kitbuild.core.files import expand_user, fresh_dir, locked, remove, replacing, unwritable_part
+from kitbuild.core.files import expand_user, fresh_dir, key_of, locked, remove, replacing, unwritable_part
 from kitbuild.core.report import Report
 from kitbuild.engine.request import Request
 from kitbuild.kit import tarball
@@ -118,9 +118,7 @@ class _Home:
         """The versions that were current in turn, up to the one that is now."""
         file, current = self.path / _HISTORY, self.current()
         listed = os.fsdecode(file.read_bytes()).split() if file.exists() else []
-        return (
-            [*(listed[: listed.index(current)] if current in listed else listed), current] if current else []
-        )
+        return [*takewhile(lambda each: each != current, listed), current] if current else []
 
     def record(self, version: str) -> None:
         history = [*(each for each in self.history() if each != version), version]
@@ -128,7 +126,7 @@ class _Home:
 
     def add(self, kit: Kit) -> str:
         """Returns the name of the version's directory."""
-        manifest, checksum = kit.manifest, hashlib.sha256(kit.checksums() + bytes(kit.is_signed)).hexdigest()
+        manifest, checksum = kit.manifest, key_of(kit.checksums().hex(), kit.is_signed)
         parts = [
             re.sub(r"[^\w.+]+", "_", manifest.version).strip("._")[:60],
             manifest.created[:10].replace("-", ""),
