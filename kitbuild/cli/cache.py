@@ -33,7 +33,7 @@ def listing(
     address: Annotated[str, typer.Option("--in", metavar="CACHE", help="Default: all of `caches`.")] = "",
     as_json: AsJson = False,
 ) -> None:
-    """List the kits in the shared caches, the newest first."""
+    """List the kits in the shared caches, the last one pushed first."""
     from kitbuild.commands import push
 
     common.report(as_json, lambda reporter: push.listing(name, reporter, address), reports.shared_kits)

@@ -50,8 +50,8 @@ def pull(
     options: Options = None,
     target: Target = None,
     key: Annotated[
-        str, typer.Option("--key", metavar="KEY", help="Only this kit; 8 digits are enough.")
-    ] = "",
+        Optional[str], typer.Option("--key", metavar="KEY", help="Only this kit; 8 digits are enough.")
+    ] = None,
     out: common.Out = None,
     origin: Annotated[str, typer.Option("--from", metavar="CACHE", help="Default: all of `caches`.")] = "",
     no_checks: Annotated[
@@ -62,7 +62,7 @@ def pull(
     as_json: AsJson = False,
     directory: Directory = None,
 ) -> None:
-    """Get the newest signed kit that fits this host from the shared caches, and run its checks."""
+    """Get the latest signed kit that fits this host from the shared caches, and run its checks."""
     from kitbuild.commands.pull import pull
 
     request = common.request_of(
@@ -81,8 +81,8 @@ def pack(
     kit: KitPath,
     kind: Annotated[str, typer.Option("--as", metavar="tar|rpm|deb", help="The kind of package.")],
     to: Annotated[
-        Path, typer.Option("--to", metavar="FILE", help="A file, or a directory; default: the current one.")
-    ] = Path(),
+        str, typer.Option("--to", metavar="FILE", help="A file, or a directory; default: the current one.")
+    ] = ".",
     name: Name = "",
     prefix: Annotated[
         Optional[str],
@@ -99,9 +99,9 @@ def pack(
     """Write a kit as a tarball, an RPM or a deb."""
     from kitbuild.commands.install.pack import DEFAULT_PREFIX, PackOptions, pack
 
-    if kind == "tar" and (prefix or maintainer):
+    if kind == "tar" and (name or prefix or maintainer):
         raise UsageError(
-            "a tarball has no --prefix or --maintainer", "Give the prefix to `kitbuild install`."
+            "a tarball has no --name, --prefix or --maintainer", "`kitbuild install` takes the first two."
         )
     options = PackOptions(
         kind, to, name, DEFAULT_PREFIX if prefix is None else prefix, maintainer, not no_tests
@@ -153,22 +153,26 @@ def install(
 
 @app.command()
 def env(
-    kit: Annotated[Path, typer.Argument(metavar="KIT", help="A kit's directory.")], as_json: AsJson = False
+    kit: Annotated[Path, typer.Argument(metavar="KIT", help="A kit's directory.")],
+    options: Options = None,
+    as_json: AsJson = False,
 ) -> None:
     """Print the shell lines that put a kit on the search paths, for `eval`."""
     from kitbuild.commands.install.environment import env
 
     common.report(
-        as_json, lambda reporter: env(kit, reporter), lambda report: print(report["script"], end="")
+        as_json,
+        lambda reporter: env(kit, common.pairs("-o", options), reporter),
+        lambda report: print(report["script"], end=""),
     )
 
 
 def _pulled(report: Report) -> None:
     kit = reports.short_path(report["kit"])
+    reports.new_checks(report)
     if report["action"] == "nothing":
         print(f"{kit} is up to date")
         return
-    reports.new_checks(report)
     print(f"{kit}: {report['name']} {report['key'][:12]} of {report['created']}, {reports.origin(report)}")
 
 

@@ -220,25 +220,14 @@ def cache_usage(report: Report) -> None:
 
 
 def shared_kits(report: Report) -> None:
-    def flags(kit: Report) -> str:
-        changes = [name for name in ("sources", "refs", "patches", "env") if kit["overrides"].get(name)]
-        return " ".join(
-            [
-                *(f"{name}={value}" for name, value in kit["chosen"].items()),
-                *(f"(other {each})" for each in changes),
-            ]
-        )
+    def row(kit: Report) -> list[str]:
+        how = [*(f"-o {name}={value}" for name, value in kit["chosen"].items()), *kit["flags"]]
+        named = [kit["name"], kit["version"], kit["arch"], kit["key"][:12]]
+        return [*named, f"pushed {kit['pushed']}", size(kit["bytes"]), " ".join(how)]
 
     for cache in dict.fromkeys(kit["cache"] for kit in report["kits"]):
         print(f"{cache}:")
-        kits = (kit for kit in report["kits"] if kit["cache"] == cache)
-        table(
-            (
-                [k["name"], k["version"], k["arch"], k["key"][:12], k["created"], size(k["bytes"]), flags(k)]
-                for k in kits
-            ),
-            "  ",
-        )
+        table((row(kit) for kit in report["kits"] if kit["cache"] == cache), "  ")
     print(counted(len(report["kits"]), "kit"))
 
 

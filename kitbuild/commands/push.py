@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -10,7 +11,6 @@ import msgspec
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import FlagError, KitbuildError
 from kitbuild.core.events import Reporter
-from kitbuild.core.files import key_of
 from kitbuild.core.report import Report
 from kitbuild.kit import tarball
 from kitbuild.kit.kit import Kit
@@ -53,33 +53,39 @@ def listing(name: str, reporter: Reporter, address: str = "") -> Report:
 
 
 def prune(address: str, reporter: Reporter, *, older_than_days: float, dry_run: bool = False) -> Report:
-    """Unless the age is negative, each recipe keeps its newest kit for each set of options and each floor."""
+    """A negative age deletes every kit."""
     shared = SharedCaches(Cache.default(), reporter, address)
     cache = shared.all[0] if address else None
     if not isinstance(cache, DirectoryCache):
         hint = "Use the registry's own retention rules, or name the directory that the web server serves."
         raise FlagError("--in", "only a directory can be pruned", hint)
-    with shared.using(cache) as fetch:
-        entries = sorted(cache.entries("", fetch), key=lambda each: each.created)
-        newest = {
-            key_of(each.name, each.arch, each.chosen, msgspec.to_builtins(each.floor)): each.key
-            for each in entries
-        }
-        cutoff = (time.time() - older_than_days * 86400) * 1e9
-        old = [
-            each
-            for each in entries
-            if older_than_days < 0 or (each.pushed < cutoff and each.key not in newest.values())
-        ]
+    with Cache.default().in_use(), shared.using(cache) as fetch:
+        entries = sorted(cache.entries("", fetch), key=lambda each: each.pushed, reverse=True)
+        old = entries if older_than_days < 0 else list(_outdated(shared, cache, entries, older_than_days))
         if not dry_run:
             cache.remove(old, fetch)
     removed = [{**_described(cache, each), "path": str(cache.file(each.name, each.key))} for each in old]
     return {"removed": removed, "in_use": [], "bytes": sum(each.bytes for each in old), "dry_run": dry_run}
 
 
+def _outdated(shared: SharedCaches, cache: SharedCache, entries: list[Entry], days: float) -> Iterator[Entry]:
+    """The old kits that `pull` would not take, because it finds a later one."""
+    cutoff = (time.time() - days * 86400) * 1e9
+    for variant in dict.fromkeys(each.variant for each in entries):
+        kits = [each for each in entries if each.variant == variant]
+        if old := [each for each in kits[1:] if each.pushed < cutoff]:
+            usable = (
+                each for each in kits if not shared.config.allowed_signers or shared.trusted(cache, each)
+            )
+            kept = next(usable, kits[-1])
+            yield from (each for each in old if each.pushed < kept.pushed)
+
+
 def _described(cache: SharedCache, entry: Entry) -> Report:
-    fields = msgspec.to_builtins(entry)
+    names = ("name", "version", "arch", "key", "created", "options", "flags", "floor", "bytes")
     return {
         "cache": str(cache),
-        **{name: fields[name] for name in fields if name not in ("inputs", "pushed")},
+        **{name: msgspec.to_builtins(getattr(entry, name)) for name in names},
+        "chosen": entry.selection.chosen,
+        "pushed": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(entry.pushed // 10**9)),
     }

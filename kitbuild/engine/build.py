@@ -23,6 +23,7 @@ from kitbuild.engine.job import Job
 from kitbuild.engine.keys import Input, Inputs
 from kitbuild.engine.packages import StepPackages, waits_for_wheels
 from kitbuild.engine.prepare import Preparer
+from kitbuild.engine.selection import changed_needs, selection_of
 from kitbuild.engine.workdir import State, WorkDir
 from kitbuild.host import facts
 from kitbuild.kit.kit import Kit
@@ -348,6 +349,7 @@ class Build:
             sorted(set(flags.waive)),
             [f"{source}={os.path.basename(file)}" for source, file in flags.patches],
             dict(flags.env),
+            changed_needs(self.job),
         )
         return Description(
             name=plan.recipe.name,
@@ -355,7 +357,7 @@ class Build:
             summary=plan.recipe.summary,
             license=plan.recipe.license,
             options=plan.secrets.public_options(plan.options),
-            chosen=self.job.chosen_options,
+            selection=selection_of(self.job),
             overrides=redacted(overrides),
             sources=[
                 msgspec.structs.replace(each, license=plan.recipe.sources[each.name].license)

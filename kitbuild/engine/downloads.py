@@ -15,10 +15,12 @@ from kitbuild.engine.hostinfo import HostInfo
 from kitbuild.engine.job import Job
 from kitbuild.engine.keys import Input, Inputs
 from kitbuild.engine.launcher import HostLauncher
+from kitbuild.engine.selection import selection_of
 from kitbuild.engine.verifier import Verifier
 from kitbuild.kit.kit import Kit
 from kitbuild.shared.caches import Origin, rejection
 
+_NOTHING_YET = "nothing that is known before the fetch differs, so the build may download it"
 _OTHER_CAUSES = "the order of the patches or steps, or kitbuild's way to make keys, changed"
 
 
@@ -48,18 +50,20 @@ def download(job: Job, host: HostInfo, inputs: Inputs) -> Iterator[Download | No
 
 
 def nearest(job: Job, inputs: Inputs) -> Report | None:
-    """The newest of the kits that differ in the fewest inputs."""
-    found = []
+    """The kit that differs in the fewest inputs. Of several, the latest with the same options."""
+    found, chosen = [], selection_of(job).chosen
     for cache, entry in job.shared().entries(job.plan.recipe.name):
-        theirs = [Input(*each) for each in entry.inputs]
-        ours = inputs.recorded(job.plan, is_tuned=any(each.kind == "processor" for each in theirs))
-        if differences := theirs and (
-            keys.changes(theirs, ours) or [_OTHER_CAUSES] * (entry.key not in inputs.kit_keys)
-        ):
-            found.append(
-                {"cache": str(cache), "key": entry.key, "created": entry.created, "differences": differences}
+        if entry.inputs and entry.key not in inputs.kit_keys:
+            theirs = [Input(*each) for each in entry.inputs]
+            ours = inputs.recorded(job.plan, is_tuned=any(each.kind == "processor" for each in theirs))
+            unknown = {each[:2] for each in ours if not each.key}
+            differences = keys.changes(
+                *([each for each in side if each[:2] not in unknown] for side in (theirs, ours))
             )
-    return min(found, key=lambda each: len(each["differences"]), default=None)
+            report: Report = {"cache": str(cache), "key": entry.key, "created": entry.created}
+            report["differences"] = differences or [_NOTHING_YET if unknown else _OTHER_CAUSES]
+            found.append((len(differences), entry.selection.chosen != chosen, report))
+    return min(found, key=lambda each: each[:2])[2] if found else None
 
 
 def _verify(job: Job, host: HostInfo, kit: Kit, scratch: Path) -> list[CheckResult]:

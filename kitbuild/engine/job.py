@@ -15,7 +15,7 @@ from kitbuild.core.cache import Cache
 from kitbuild.core.errors import FlagError, UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import expand_user, key_of
-from kitbuild.core.redaction import MASK, is_secret_name
+from kitbuild.core.redaction import is_secret_name
 from kitbuild.engine import needs
 from kitbuild.engine.request import Request, require_project
 from kitbuild.engine.workdir import WorkDir
@@ -117,18 +117,6 @@ class Job:
     @property
     def kit_name(self) -> str:
         return _kit_name(self.plan, self.request)
-
-    @property
-    def chosen_options(self) -> dict[str, str]:
-        """The given options that are not defaults, secrets or `find` paths, with those for needs."""
-        return {
-            prefix + name: value
-            for prefix, job in self.stack().items()
-            for name, value in job.plan.secrets.public_options(job.plan.chosen).items()
-            if prefix + name in self.request.options
-            and MASK not in value
-            and not job.plan.recipe.options[name].find
-        }
 
     @property
     def own_flags(self) -> Request:

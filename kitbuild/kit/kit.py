@@ -104,13 +104,13 @@ class Kit(NamedTuple):
                 found[SUMS] = "changed"
         return found
 
-    def require_intact(self, cache: Cache | None = None, hint: str = "") -> None:
+    def require_intact(self, cache: Cache | None = None) -> None:
         if self.lacks_tests:
             raise UsageError(f"{self.path} was installed without its tests", "Give the whole kit.")
         if found := self.modifications(cache):
             raise VerifyError(
                 f"{self.path} differs from its manifest: {format_modifications(found, 10)}",
-                hint or "Copy the kit again with `cp -a` or tar, or build it again.",
+                "Copy the kit again with `cp -a` or tar, or build it again.",
                 files=found,
             )
 

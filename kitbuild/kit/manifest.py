@@ -84,6 +84,22 @@ class Overrides(msgspec.Struct, frozen=True, omit_defaults=True):
     waived: list[str]
     patches: list[str] = []
     env: dict[str, str] = {}
+    needs: list[str] = []  # such as "--ref blas.src"
+
+    @property
+    def flags(self) -> list[str]:
+        """Those that may have changed the files, without their values."""
+        patched = {each.partition("=")[0] for each in self.patches}
+        names = {"--source": {*self.sources}, "--ref": {*self.refs}, "--patch": patched, "--env": {*self.env}}
+        return [*(f"{flag} {name}" for flag in names for name in sorted(names[flag])), *self.needs]
+
+
+class Selection(msgspec.Struct, frozen=True):
+    """How `kitbuild pull -o` chooses this kit. A need's option is named as for `-o`."""
+
+    chosen: dict[str, str]  # the options that differ from their defaults
+    free: list[str] = []  # those that do not count: secrets, `find` paths, and what is not in the key
+    paths: list[str] = []  # those for which it only counts whether they were given
 
 
 class NeedRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -110,15 +126,15 @@ class Description(msgspec.Struct, frozen=True, kw_only=True):
     summary: str
     license: str = ""
     options: dict[str, str]
-    chosen: Optional[dict[str, str]] = None  # the options that differ from their defaults
+    selection: Optional[Selection] = None  # older manifests have none
     overrides: Overrides
     sources: list[SourceRecord]
     verification: StoredRecipe
     needs: list[NeedRecord] = []
 
     def is_like(self, other: Description) -> bool:
-        """Whether the two differ only in where the sources and needs came from."""
-        names = ("name", "version", "summary", "license", "options", "chosen")
+        """Whether two with the same key differ only in what is particular to a host, such as addresses."""
+        names = ("name", "version", "summary", "license", "selection")
         same = all(getattr(self, name) == getattr(other, name) for name in names)
         return same and self.verification.recipe == other.verification.recipe
 

@@ -14,7 +14,8 @@ from kitbuild.sources.origin import SourceRecord
 _SCP_FORM = re.compile(r"([^/:]+):(?!//)/?(.*)")
 _GITHUB = re.compile(r"\w+://(?:[^/@]*@)?github\.com/([^/]+)/([^/]+?)(?:\.git)?(?:/|$)", re.IGNORECASE)
 _TAG = re.compile(r"(?:[A-Za-z][\w-]*?[-_]|[vV])?(\d+(?:\.\d+)+[\w.+-]*)")
-_RELEASE_FILE = re.compile(r"(.+?)[-_]v?(\d+(?:\.\d+)+(?:-?(?:rc|a|b|alpha|beta)\d*)?)")
+# 1.2.3, 1.1.1w, 1.14.3-2, 2.0-rc1 or 1_82_0
+_VERSION = re.compile(r"(?:^|[-_.])v?(\d+(?:(?:\.\d+)+|(?:_\d+){2,})(?:[a-z]+\d*|-(?:rc)?\d+\b)?)")
 
 
 def purl(kind: str, name: str, version: str, **qualifiers: str) -> str:
@@ -48,7 +49,7 @@ def of_system_package(package: SystemPackage) -> str:
 
 def of_source(source: SourceRecord) -> tuple[str, str, str]:
     """The name and version that upstream gives a source, and its package URL. A local one has no URL."""
-    url = url_of(source.address)
+    on_github = _GITHUB.match(url := url_of(source.address))
     package = Distribution.of(source.file) if source.kind == "pypi" or source.file.endswith(".whl") else None
     if package:
         name = project_name(package.name)
@@ -56,17 +57,16 @@ def of_source(source: SourceRecord) -> tuple[str, str, str]:
     if source.commit:
         tag = _TAG.fullmatch(source.ref)
         name, version = file_name(url).removesuffix(".git") or source.name, tag[1] if tag else source.commit
-        if on_github := _GITHUB.match(url):
+        if on_github:
             path = "/".join(on_github.groups()).lower()
             return name, version, purl("github", path, source.ref if tag else source.commit)
         return name, version, url and purl("generic", name, version, vcs_url=f"git+{url}@{source.commit}")
-    release = _RELEASE_FILE.match(source.file or file_name(source.address)) if source.sha256 else None
-    name, version = release.groups() if release else (source.name, "")
-    return (
-        name,
-        version,
-        url and purl("generic", name, version, checksum=f"sha256:{source.sha256}", download_url=url),
-    )
+    file = file_name(source.address)
+    name, version, versions = on_github[2] if on_github else source.name, "", list(_VERSION.finditer(file))
+    if source.sha256 and len(versions) == 1:  # a wrong version would be worse than none
+        name, version = file[: versions[0].start()] or name, versions[0][1].replace("_", ".")
+    place = {"checksum": f"sha256:{source.sha256}", "download_url": url}
+    return name, version, url and purl("generic", name, version, **place)
 
 
 def url_of(address: str) -> str:

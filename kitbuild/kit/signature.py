@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
+import tempfile
+from pathlib import Path
 
 from kitbuild.core import process
 from kitbuild.core.errors import HostError, UsageError, VerifyError
@@ -24,7 +27,7 @@ def sign(data: bytes, config: Config) -> bytes:
         raise UsageError("there is no key to sign kits with", f"Set `signing_key` in {config_path()}.")
     done = _ssh_keygen("sign", "-f", key, "-n", _NAMESPACE, data=data)
     if done.status or not done.stdout:
-        hint = "Check `signing_key`. A key with a passphrase must be in ssh-agent."
+        hint = "Check `signing_key`. It needs mode 600 and Unix line ends, or else to be in ssh-agent."
         raise UsageError(f"cannot sign with {key}: {_complaint(done)}", hint)
     return done.stdout
 
@@ -35,28 +38,52 @@ def signer(kit: Kit, config: Config, wanted: str = "") -> str:
         raise UnknownSigner("the kit is not signed", "Only a kit from a shared cache has a signature.")
     if missing := [name for name in DOCUMENTS if not (kit.path / name).is_file()]:
         raise VerifyError(f"the kit was altered: it lacks {', '.join(missing)}", "Get the kit again.")
-    data, signature = kit.checksums(), ["-s", kit.path / SIGNATURE]
-    unchanged = _ssh_keygen("check-novalidate", "-n", _NAMESPACE, *signature, data=data)
+    return _signer(kit.checksums(), kit.path / SIGNATURE, config, wanted)
+
+
+def try_key(config: Config) -> str:
+    """Raises unless this host can sign. Returns why its own allowed_signers refuses that, or nothing."""
+    with tempfile.NamedTemporaryFile(buffering=0) as signature:
+        signature.write(sign(b"", config))
+        try:
+            if config.allowed_signers:
+                _signer(b"", Path(signature.name), config, "")
+        except UnknownSigner as error:
+            return error.message
+    return ""
+
+
+def _signer(data: bytes, signature: Path, config: Config, wanted: str) -> str:
+    signed = ["-n", _NAMESPACE, "-s", signature]
+    unchanged = _ssh_keygen("check-novalidate", *signed, data=data)
     if unchanged.status:
-        raise VerifyError(
-            f"the kit was altered: its signature does not fit its records ({_complaint(unchanged)})",
-            "Get the kit again.",
-        )
+        message = f"the kit was altered: its signature does not fit its records ({_complaint(unchanged)})"
+        raise VerifyError(message, "Get the kit again.")
     key, allowed = os.fsdecode(unchanged.stdout.split()[-1]), config.file("allowed_signers")
     if not allowed or not allowed.is_file():
         problem = f"{allowed} is not a file" if allowed else "this host has no list of allowed signers"
         raise UnknownSigner(f"the kit is signed, but {problem}", f"Set `allowed_signers` in {config_path()}.")
-    found = _ssh_keygen("find-principals", "-f", allowed, *signature)
-    for name in [wanted] if wanted else os.fsdecode(found.stdout).splitlines():
-        found = _ssh_keygen("verify", "-f", allowed, "-I", name, "-n", _NAMESPACE, *signature, data=data)
-        if not found.status:
-            return name
-    # Only what ssh-keygen says about the file tells more, such as "line 3: key has expired".
-    details = "".join(f" ({line})" for line in found.text.splitlines()[:3] if line.startswith(str(allowed)))
-    for_whom = wanted and f" for {wanted}"
+    text, remarks = allowed.read_text("utf-8-sig", "replace"), []
+    with tempfile.NamedTemporaryFile(buffering=0) as without_bom:
+        without_bom.write(text.encode())
+        for name in [wanted] if wanted else _names(text):
+            done = _ssh_keygen("verify", "-f", without_bom.name, "-I", name, *signed, data=data)
+            if not done.status:
+                return name
+            # Only what it says about the file tells more, such as "key has expired".
+            remarks += re.findall(rf"(?m)^{re.escape(without_bom.name)}:(.*\S)", done.text)
+    detail = (wanted and f" for {wanted}") + "".join(f" (line {each})" for each in dict.fromkeys(remarks))
     raise UnknownSigner(
-        f"the kit is signed with the key {key}, which {allowed} does not allow{for_whom}{details}",
-        "If you trust that key, add it to the file.",
+        f"the kit is signed with the key {key}, which {allowed} does not allow{detail}",
+        "If you trust that key, add it to the file. Otherwise, get a kit with another signature.",
+    )
+
+
+def _names(allowed_signers: str) -> list[str]:
+    """`ssh-keygen -Y find-principals` would stop at a key's first line, which may be for git only."""
+    fields = re.findall(r'(?m)^[ \t]*("[^"\n]*"|[^#\s]\S*)', allowed_signers)
+    return list(
+        dict.fromkeys(name for each in fields for name in each.strip('"').split(",") if name[:1] not in "!")
     )
 
 

@@ -19,6 +19,7 @@ from kitbuild.recipe.variables import LATE_BUILTINS, Variables, placeholder, pla
 
 # The options that these sections use select the build's work directory.
 _BUILD_SECTIONS = ("needs", "sources", "prepare", "env", "path", "activate", "build")
+_KIT_SECTIONS = ("requires", "artifacts", "verify", "audit")  # the others that are in the kit's key
 _LATE_VARIABLES = {
     "prepare": ("WORK",),
     "env": LATE_BUILTINS,
@@ -48,6 +49,7 @@ class Plan(NamedTuple):
     chosen: dict[str, str]  # the given options that differ from their default
     build_options: dict[str, str]  # the options that the sources or the steps depend on
     unused_options: list[str]  # the chosen options that nothing reads
+    unkeyed_options: list[str]  # all that cannot change the kit's key
     missing_paths: list[MissingPath]
     script_variables: dict[str, dict[str, str]]  # by script
     secrets: Secrets
@@ -131,7 +133,9 @@ def resolve(
             # Options in `unkeyed` keys, such as a remote cache's URL, may change in the middle of a build.
             read_section(section, sections[section], keyed_only=True)
     used_by_build = set(variables.used)
-    values.update({section: read_section(section, node) for section, node in sections.items()})
+    values.update({name: read_section(name, sections[name]) for name in _KIT_SECTIONS if name in sections})
+    used_by_kit = set(variables.used)
+    values.update({name: read_section(name, node) for name, node in sections.items() if name not in values})
     # These texts are only shown and stored, so they never need a secret.
     values.update({key: secrets.public(values[key]) for key in {"version", "summary", "license"} & {*values}})
     for key in {"build", "verify"} & values.keys():
@@ -167,6 +171,7 @@ def resolve(
         chosen=chosen,
         build_options={name: value for name, value in resolved.items() if name in used_by_build},
         unused_options=[name for name in chosen if name not in used],
+        unkeyed_options=[name for name in options if name not in used_by_kit],
         missing_paths=[
             MissingPath(name, places, variables.expand(loaded.definitions[name].node, options[name].hint))
             for name, places in list(variables.not_found.items())

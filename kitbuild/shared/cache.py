@@ -12,8 +12,9 @@ import msgspec
 
 from kitbuild.audit.floor import Floor
 from kitbuild.core.errors import SourceError
-from kitbuild.core.redaction import MASK, redact
-from kitbuild.kit.manifest import Manifest, Overrides
+from kitbuild.core.files import key_of
+from kitbuild.core.redaction import redact
+from kitbuild.kit.manifest import Manifest, Selection
 from kitbuild.recipe.model import Name
 from kitbuild.sources.fetching import Fetch
 
@@ -30,31 +31,35 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     key: Key
     created: str
     options: dict[str, str]  # with those of its needs, as in blas.threads
-    chosen: dict[str, str]
-    local: list[str]  # the options that do not choose a kit: secrets, and paths that a host searches for
-    paths: list[str]  # the other paths; it only counts whether they were given
-    overrides: Overrides
+    selection: Selection
+    flags: list[str]  # such as "--ref src"
     floor: Floor
     inputs: list[tuple[str, str, str]]
     bytes: int = 0  # of its tarball
-    pushed: int = 0  # in nanoseconds since 1970; only a directory knows it
+    pushed: Annotated[int, msgspec.Meta(ge=0, lt=2**63 - 1)] = 0  # in nanoseconds since 1970
 
     @classmethod
     def of(cls, manifest: Manifest, size: int = 0, pushed: int = 0) -> Entry:
-        same = ("name", "version", "arch", "key", "created", "overrides", "floor", "inputs")
-        written = manifest.verification.recipe.get("options") or {}
-        defined = {name: each for name, each in written.items() if isinstance(each, dict)}
-        local = [name for name, each in defined.items() if each.get("find")]
-        local += [name for name, value in manifest.options.items() if MASK in value]
-        chosen = manifest.verification.given if manifest.chosen is None else manifest.chosen
         return cls(
-            **{name: getattr(manifest, name) for name in same},
+            **{
+                name: getattr(manifest, name)
+                for name in ("name", "version", "arch", "key", "created", "floor", "inputs")
+            },
             options=manifest.all_options,
-            chosen={name: value for name, value in chosen.items() if name not in local},
-            local=local,
-            paths=[name for name, each in defined.items() if "path" in each],
+            selection=manifest.selection or Selection(manifest.verification.given),
+            flags=manifest.overrides.flags,
             bytes=size,
             pushed=pushed,
+        )
+
+    def describes(self, manifest: Manifest) -> bool:
+        return Entry.of(manifest, self.bytes, self.pushed) == self
+
+    @property
+    def variant(self) -> str:
+        """The same for a kit and the later kits that take its place."""
+        return key_of(
+            self.name, self.arch, self.selection.chosen, self.flags, msgspec.to_builtins(self.floor)
         )
 
 

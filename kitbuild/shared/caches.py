@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from kitbuild.core.events import Reporter
 from kitbuild.core.redaction import Secrets, redact
 from kitbuild.kit import signature, tarball
 from kitbuild.kit.kit import Kit, format_modifications
+from kitbuild.kit.manifest import Manifest
 from kitbuild.runtime.config import config_path, load_config
 from kitbuild.shared.cache import CacheError, Entry, SharedCache
 from kitbuild.shared.directory import DirectoryCache
@@ -72,12 +74,12 @@ class SharedCaches:
             yield from found
 
     def entries(self, name: str) -> list[tuple[SharedCache, Entry]]:
-        """The newest first."""
+        """The last one pushed comes first."""
         found = []
         for cache in self._reachable():
             with self._or_warning(cache, name) as fetch:
                 found += [(cache, entry) for entry in cache.entries(name, fetch)]
-        return sorted(found, key=lambda each: each[1].created, reverse=True)
+        return sorted(found, key=lambda each: each[1].pushed, reverse=True)
 
     def require_an_answer(self) -> None:
         """For a command that can do nothing without a cache."""
@@ -107,7 +109,11 @@ class SharedCaches:
             try:
                 kit = tarball.unpack(file, scratch / "unpacked", accept)
             except KitbuildError as error:
-                error.message = error.message.replace(str(file), "the tarball")
+                if str(file) in error.message:
+                    error.message, error.hint = (
+                        error.message.replace(str(file), "the tarball"),
+                        "Push it again.",
+                    )
                 raise
             if found := kit.modifications():
                 raise VerifyError(
@@ -127,25 +133,46 @@ class SharedCaches:
             raise UsageError(
                 f"cannot push to {cache} in an offline build", "Push later, with `kitbuild push`."
             )
-        signature.sign(b"", self.config)
+        if problem := signature.try_key(self.config):
+            self._reporter.warn(f"this host would not trust its own kits: {problem}")
         with self.using(cache) as fetch:
             cache.prepare_upload(fetch)
         return cache
 
     def push(self, kit: Kit, cache: SharedCache, *, replace: bool) -> bool:
-        """Without `replace`, it returns False if the cache has a kit with this key."""
+        """Without `replace`, it returns False if the cache already gives other hosts this kit."""
         manifest = kit.manifest
         if not manifest.exact:
             message = f"only an exact kit can be pushed, and {kit.path} {manifest.why_inexact()}"
             raise UsageError(message, "Build it with --push or --locked.")
-        with self.using(cache, manifest.name) as fetch:
-            if not replace and cache.has(manifest.name, manifest.key, fetch):
-                return False
-            with self._reporter.task(f"push {manifest.name} to {cache}"):
-                kit.require_intact()
-                signed = signature.sign(kit.checksums(), self.config)
-                cache.upload(manifest, lambda file: tarball.write(kit, file, signed), fetch)
+        if not replace and self._serves(cache, manifest):
+            return False
+        with (
+            self.using(cache, manifest.name) as fetch,
+            self._reporter.task(f"push {manifest.name} to {cache}"),
+        ):
+            kit.require_intact()
+            signed = signature.sign(kit.checksums(), self.config)
+            cache.upload(manifest, lambda file: tarball.write(kit, file, signed), fetch)
         return True
+
+    def trusted(self, cache: SharedCache, entry: Entry) -> Manifest | None:
+        """Downloads the kit to find out whether it is whole and signed. Nothing of it runs."""
+        quiet = copy.copy(self)
+        quiet._reporter = Reporter()
+        with self._local.scratch() as scratch, suppress(KitbuildError):
+            return quiet.download(cache, entry.name, entry.key, scratch)[0].manifest
+        return None
+
+    def _serves(self, cache: SharedCache, manifest: Manifest) -> bool:
+        """Not after a revert, a change of the signing key, or damage."""
+        variant = Entry.of(manifest).variant
+        with self.using(cache, manifest.name) as fetch:
+            entries = cache.entries(manifest.name, fetch)
+        rivals = [each for each in entries if each.variant == variant or each.key == manifest.key]
+        last = max(rivals, key=lambda each: each.pushed, default=None)
+        theirs = self.trusted(cache, last) if last and last.key == manifest.key else None
+        return theirs is not None and theirs.is_like(manifest)
 
     @contextmanager
     def using(self, cache: SharedCache, name: str = "") -> Iterator[Fetch]:

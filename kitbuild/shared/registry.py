@@ -10,6 +10,7 @@ import hashlib
 import json
 import re
 import shutil
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -92,7 +93,9 @@ class RegistryCache(SharedCache):
                 "config": _blob(image / "config", "config.v1+json"),
                 "layers": [layer],
                 "annotations": {
-                    _ANNOTATION: json.dumps(msgspec.to_builtins(Entry.of(manifest, layer["size"])))
+                    _ANNOTATION: json.dumps(
+                        msgspec.to_builtins(Entry.of(manifest, layer["size"], time.time_ns()))
+                    )
                 },
             }
             (image / "manifest.json").write_text(json.dumps(described))

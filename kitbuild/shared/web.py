@@ -17,6 +17,8 @@ _ABSENT = (404, 410)
 
 
 class WebCache(SharedCache):
+    _has_looked_for_index = False  # with a wrong address, every kit seems to be missing
+
     def entries(self, name: str, fetch: Fetch) -> list[Entry]:
         if not self._exists(INDEX, fetch):
             raise CacheError(f"it has no {INDEX}", "Check the address. The first push creates that file.")
@@ -30,7 +32,12 @@ class WebCache(SharedCache):
         return [each for each in entries if name in ("", each.name)]
 
     def has(self, name: str, key: str, fetch: Fetch) -> bool:
-        return self._exists(stem(name, key) + tarball.SUFFIX, fetch)
+        found = self._exists(stem(name, key) + tarball.SUFFIX, fetch)
+        if not found and not self._has_looked_for_index:
+            self._has_looked_for_index = True
+            if not self._exists(INDEX, fetch):
+                fetch.reporter.warn(f"the shared cache {self} has no {INDEX}; check its address")
+        return found
 
     def download(self, name: str, key: str, scratch: Path, fetch: Fetch) -> Path:
         return self._get(stem(name, key) + tarball.SUFFIX, scratch, fetch)

@@ -54,6 +54,22 @@ def test_the_package_url_of_a_source(fields, purl):
     assert not purl or PackageURL.from_string(purl).to_string() == purl
 
 
+@pytest.mark.parametrize(
+    ("file", "identity"),
+    [
+        ("openssl-1.1.1w.tar.gz", ("openssl", "1.1.1w")),
+        ("hdf5-1.14.3-2.tar.gz", ("hdf5", "1.14.3-2")),
+        ("v3.7.2.tar.gz", ("repo", "3.7.2")),
+        ("boost_1_82_0.tar.bz2", ("boost", "1.82.0")),
+        ("bazel-6.5.0-linux-x86_64", ("bazel", "6.5.0")),
+        ("log4j-1.2-api-2.17.1.zip", ("repo", "")),
+    ],
+)
+def test_a_files_name_gives_a_version_only_if_it_has_one(file, identity):
+    source = SourceRecord(name="src", kind="url", address=f"https://github.com/a/repo/{file}", sha256=SHA256)
+    assert purls.of_source(source)[:2] == identity
+
+
 def test_the_records_identify_every_part(demo, tmp_path):
     inner = commit(tmp_path / "inner", {"file": ""})
     commit(tmp_path / "upstream", {"text": "original\n"})

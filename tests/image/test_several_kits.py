@@ -46,5 +46,7 @@ def test_an_image_holds_and_checks_every_kit(project, podman, base):
     podman.run(
         tag, "sh", "-ec", "one; two; python -c 'import one, two'; cd /opt/kits/two; sha256sum -c SHA256SUMS"
     )
+    with pytest.raises(UsageError, match="already holds a kit"):
+        pack(one, tag)
     with pytest.raises(VerifyError, match="two: 1 of 2 checks failed"):
         pack([one, two], base, check_args=["--env=FAIL=two"])

@@ -62,6 +62,24 @@ def test_a_tarball_is_installed_for_everybody_and_env_makes_it_usable(project, a
     assert (done.returncode, done.stdout) == (7, f"{prefix}/demo/current/lib")
 
 
+def test_a_rollback_leaves_what_was_added(answer, prefix):
+    old = install(answer(1), prefix)["version"]
+    write(prefix, {f"demo/{old}/lib/__pycache__/a.pyc": "", f"modulefiles/demo/{old}": "edited"})
+    install(answer(2), prefix)
+    installs.roll_back("demo", prefix, Reporter())
+    assert (current(prefix), (prefix / f"modulefiles/demo/{old}").read_text()) == ("1", "edited")
+
+
+def test_a_path_of_this_host_reaches_the_modulefile_and_env(project, prefix):
+    project.recipe("""
+        options: {vendor: {default: /usr, path: true}}
+        env: {LD_LIBRARY_PATH: "${vendor}/lib"}
+    """)
+    project.run("install", project.build()["kit"], "--prefix", prefix, "-o", "vendor=/moved")
+    assert '"/moved/lib"' in next(prefix.glob("modulefiles/demo/*.lua")).read_text()
+    assert "=/moved/lib" in project.run("env", prefix / "demo/current", "-o", "vendor=/moved").stdout
+
+
 def test_without_tests_the_files_are_still_verified(project, answer, prefix):
     whole = answer()
     kit = Path(install(whole, prefix, tests=False)["kit"])
@@ -122,10 +140,10 @@ def test_the_users_files_are_left_alone(answer, prefix, own):
     assert (prefix / own).read_text() == "mine"
 
 
-@pytest.mark.parametrize("step", ["copy", "history", "tcl", "lua", "default", "link"])
+@pytest.mark.parametrize("step", ["copy", "tcl", "lua", "history", "default", "link"])
 def test_an_interruption_leaves_the_old_version(answer, prefix, monkeypatch, step):
     install(answer(1), prefix)
-    new, calls = answer(2), iter(["copy", "history", "tcl", "lua", "default", "link"])
+    new, calls = answer(2), iter(["copy", "tcl", "lua", "history", "default", "link"])
 
     def stop_in_time(original):
         def call(path, target):

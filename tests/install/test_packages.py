@@ -7,11 +7,13 @@ import time
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 import kitbuild
 from kitbuild.commands.install.pack import PackOptions, pack
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
+from kitbuild.kit.kit import Kit
 from tests.support import ROOT, write
 from tests.support.images import AWKWARD, kit_of, make_rpm
 
@@ -88,7 +90,7 @@ def test_an_rpm_has_its_dependencies_and_offers_nothing(kit, tmp_path):
 
 
 def test_a_deb_has_its_dependencies(kit, tmp_path):
-    options = PackOptions("deb", tmp_path, name="Our_Demo", prefix="/srv/ai/", tests=False)
+    options = PackOptions("deb", f"{tmp_path}/new/", name="Our_Demo", prefix="/srv/ai/", tests=False)
     file = pack(kit, options, Reporter())["file"]
     assert Path(file).name.startswith("kit-our-demo_1.0~rc1-20")
     floor = json.loads((kit / "manifest.json").read_text())["floor"]["glibc"]
@@ -108,6 +110,23 @@ def test_what_cannot_be_a_dependency_is_a_warning(project, tmp_path):
     assert rpm.json["requires"] == ["vendor-lib < 4", "vendor-lib >= 3.1"]
     assert "cannot depend on file /etc/passwd;" in rpm.stderr and "has no `license`" in rpm.stderr
     assert "cannot depend on file /etc/passwd, rpm vendor-lib;" in deb.stderr
+
+
+def test_a_library_that_only_the_tests_ship_is_still_needed(project):
+    project.recipe("""
+        requires: [{library: libnuma.so.1, runtime: true, apt: libnuma1, when: {ARCH: "${HOST_ARCH}"}}]
+        audit: {allow: [loading]}
+        build:
+          - run: |
+              mkdir $OUT/tests; echo | $CC -shared -xc - -Wl,-soname=libstub.so.1 -o $OUT/tests/libstub.so.1
+              echo | $CC -shared -xc - -xnone -Wl,--no-as-needed $OUT/tests/libstub.so.1 -o $OUT/liba.so
+    """)
+    kit = Kit.open(kit_of(project))
+    assert "cannot depend on library libstub.so.1" in project.run("pack", kit.path, "--as", "deb").stderr
+    Kit(
+        kit.path, replace(kit.manifest, arch="x86_64" if kit.manifest.arch == "aarch64" else "aarch64")
+    ).write_documents()
+    assert "libnuma1" in project.run("pack", kit.path, "--as", "deb", "--json").json["requires"]
 
 
 def test_compare_takes_a_tarball(project, kit):
@@ -130,22 +149,27 @@ def test_only_a_package_is_replaced(project, tmp_path, kind):
 
 @pytest.mark.full
 @pytest.mark.parametrize("kind", ["rpm", "deb"])
-def test_the_package_is_installed_and_verified_in_a_container(kit, podman, base, tmp_path, kind):
-    """The base is Debian. Its rpm knows none of its packages, so empty RPMs stand for the dependencies."""
+def test_the_package_is_installed_and_verified_in_a_container(project, kit, podman, base, tmp_path, kind):
+    """The base is Debian. Its rpm knows none of its packages, so empty RPMs stand for the dependencies.
+
+    It replaces an older version, which has a directory where this one has a link.
+    """
     pack(kit, PackOptions(kind, tmp_path / f"packages/kit.{kind}"), Reporter())
+    project.recipe("version: 0.9\nbuild: [{run: mkdir -p $OUT/lib/libown.so.1}]")
+    pack(kit_of(project), PackOptions(kind, tmp_path / f"packages/old/kit.{kind}"), Reporter())
     make_rpm(tmp_path / "packages", "base", provides=["glibc = 2.36", "libgomp", "libnuma.so.1()(64bit)"])
     install, remove = {
-        "deb": ("apt-get install -y /packages/kit.deb", "dpkg -r kit-demo"),
+        "deb": ("dpkg -i /packages/old/*; apt-get install -y /packages/kit.deb", "dpkg -r kit-demo"),
         "rpm": (
             "apt-get install -y rpm libgomp1 libnuma1; if rpm -i /packages/kit.rpm; then exit 9; fi; "
-            "rpm -i /packages/*.rpm; rpm -V kit-demo",
+            "rpm -i /packages/old/*; rpm -U /packages/*.rpm; rpm -V kit-demo",
             "rpm -e kit-demo",
         ),
     }[kind]
     script = f"""
         apt-get update; apt-get install -y --no-install-recommends python3; {install}
         cd /tmp; {sys.executable} -m kitbuild verify /opt/kits/demo
-        {remove}; test ! -e /opt/kits/demo; test ! -e /opt/kits/modulefiles/demo
+        {remove}; test -z "$(find /opt -name 'demo*')";
     """
     # The container borrows this Python, which needs a few libraries of its own.
     shared = {ROOT, Path(sys.prefix), Path(sys.base_prefix)} - {Path("/usr")}

@@ -249,7 +249,12 @@ def test_needs_are_pushed_and_downloaded(fleet, build):
     first = fleet.host("first")
     Stack(first)
     build(first, "upper", push=True)
-    report = build(fleet.host("second"), "upper")
+    key = build(first, "upper")["key"]
+    build(first, "upper", options={"base.step": "2"}, push=True)
+    second = fleet.host("second")
+    nearest = build(second, "upper", dry_run=True)["nearest"]
+    assert (nearest["key"], "may download it" in nearest["differences"][0]) == (key, True)
+    report = build(second, "upper")
     assert [each["action"] for each in (*report["needs"], report)] == ["download", "download"]
 
 

@@ -1,6 +1,5 @@
 import json
 import os
-import time
 
 import pytest
 
@@ -39,7 +38,6 @@ def test_a_killed_push_leaves_no_kit(fleet):
 def test_pruning_keeps_the_newest_kit_of_each_kind_and_the_users_files(fleet):
     first = fleet.host("first")
     old, other = first.build("--push")["key"], first.build("--push", "-o", "word=other")["key"]
-    time.sleep(1)
     fleet.demo.patch("patched again")
     new = first.build("--push")["key"]
     own = {"notes.txt", f"demo-{'0' * 64}.tar.gz"}
@@ -50,12 +48,24 @@ def test_pruning_keeps_the_newest_kit_of_each_kind_and_the_users_files(fleet):
     prune = ["cache", "prune", "--in", fleet.directory]
     assert first.json(*prune)["removed"] == []
     for file in fleet.directory.iterdir():
-        os.utime(file, (1, 1))
+        os.utime(file, ns=(0, file.stat().st_mtime_ns - 31 * 86400 * 10**9))
     assert old in first.run(*prune, "--dry-run").stdout
     assert [each["key"] for each in first.json(*prune)["removed"]] == [old]
     assert listed(fleet) == {new, other}
     first.run(*prune, "--all")
     assert {each.name for each in fleet.directory.iterdir()} == {*own, "kitbuild-index.json"}
+
+
+def test_pruning_keeps_the_kit_that_hosts_can_use(fleet):
+    first, keys = fleet.host("first"), []
+    for line in ("patched", "patched again", "patched, and damaged"):
+        fleet.demo.patch(line)
+        keys.append(first.build("--push")["key"])
+    first.build("--push", "--env", "EXPERIMENT=1")
+    (last,) = fleet.directory.glob(f"*{keys[2]}*")
+    os.truncate(last, last.stat().st_size - 100)
+    removed = first.json("cache", "prune", "--in", fleet.directory, "--older-than", 0)["removed"]
+    assert [each["key"] for each in removed] == keys[:1]
 
 
 @pytest.mark.parametrize("address", ["", "oci://127.0.0.1:9/kits"])

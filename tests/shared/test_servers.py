@@ -77,3 +77,5 @@ def test_nginx_serves_a_directory(fleet, tmp_path, monkeypatch):
         assert "HTTP 401" in stranger.run("pull", "demo", status=4).stderr
         write(tmp_path, {"netrc": f"machine 127.0.0.1 login {USER} password {PASSWORD}\n"})
         serves_every_command(fleet, key, caches=caches)
+        mistyped = fleet.host("third", caches=[f"https://{server}/typo"])
+        assert mistyped.run("build", "demo").stderr.count("check its address") == 1

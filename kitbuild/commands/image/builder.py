@@ -126,6 +126,12 @@ class ImageBuilder:
     def start_engine(self) -> ContainerEngine:
         engine = self.engine()
         engine.ensure_base(self._spec.base)
+        labels = (engine.inspect(self._spec.base) or {})["Config"].get("Labels") or {}
+        # The new kits would come first on the search paths, and the base's kits would not be checked again.
+        if ("kitbuild.key" if self._spec.members[1:] else "kitbuild.kits") in labels:
+            raise UsageError(
+                f"the base {self._spec.base} already holds a kit", "Give all the kits with --kit."
+            )
         return engine
 
     def new_context(self) -> Path:

@@ -121,7 +121,7 @@ class ImageVerifier:
         ]
         short_id = image.removeprefix("sha256:")[:12]
         hint = (
-            "Mark what the kit needs with `runtime: true` in the recipe, or choose another --base. "
+            "Give what the kit needs `runtime: true`, `dnf` and `apt`, or choose another --base. "
             f"The image was not tagged. To inspect it, run: {self._engine.name} run --rm -it {short_id}"
         )
         return runner.require_passed([*results, *runner.run_all()], hint)

@@ -16,7 +16,9 @@ from kitbuild.core.events import Reporter
 from kitbuild.core.report import abbreviated
 from kitbuild.host import tools
 from kitbuild.kit.kit import Kit
+from kitbuild.kit.manifest import is_test
 from kitbuild.recipe.model import Requirement, RpmRequirement, ToolRequirement
+from kitbuild.recipe.plan import Plan
 
 # The floor covers these.
 _STANDARD = re.compile(r"(ld-linux[\w-]*|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|gcc_s|stdc\+\+))\.so")
@@ -28,12 +30,12 @@ _GCC = dict(
 _OPERATORS = {">=": ">=", ">": ">", "<=": "<=", "<": "<", "==": "=", "~=": ">="}
 
 
-def dependencies(kit: Kit, kind: str, scratch: Path, reporter: Reporter) -> list[str]:
+def dependencies(kit: Kit, plan: Plan, kind: str, scratch: Path, reporter: Reporter) -> list[str]:
     """`kind` is rpm or deb. Warns of what the package cannot depend on."""
     parts = Auditor(kit.path, scratch, kit.manifest.arch).parts
     # Each thing that the kit needs, with the dependencies that provide it.
     wanted = {f"library {name}": found for name, found in _host_libraries(kit, parts, kind)}
-    for need in kit.plan({}).recipe.requires:
+    for need in plan.recipe.requires:
         if need.runtime:
             value = getattr(need, need.kind)
             label = f"{need.kind} {value}" if isinstance(value, str) else f"its `{need.kind}` requirement"
@@ -42,22 +44,21 @@ def dependencies(kit: Kit, kind: str, scratch: Path, reporter: Reporter) -> list
         wanted[f"a processor like {processor.name}"] = []
     if unnamed := [label for label, found in wanted.items() if not found]:
         reporter.warn(f"the package cannot depend on {abbreviated(unnamed)}; `kitbuild verify` tests a host")
-    return sorted(
-        {*_floor(floor.measure(parts, None), kind), *(each for found in wanted.values() for each in found)}
-    )
+    least = list(_floor(floor.measure(parts, None), kind))
+    others = {each for found in wanted.values() for each in found} - {each.split()[0] for each in least}
+    return sorted([*least, *others])
 
 
 def _host_libraries(kit: Kit, parts: Sequence[Contents], kind: str) -> Iterator[tuple[str, list[str]]]:
     """Those that the kit's files name. An RPM can ask for a library, whatever its package is called."""
-    owners = {each.name: each.package for each in kit.manifest.host_libraries if each.path}
-    for _, binary in (each for part in parts for each in part.dynamic()):
-        for name in binary.needed:
-            is_shipped = any(part.libraries_named(name, binary.archs) for part in parts)
-            if name not in owners or is_shipped or _STANDARD.match(name):
-                continue
-            owner = owners[name]
-            by_name = [f"{name}()(64bit)"] if owner and kind == "rpm" else []
-            yield name, [owner.name] if owner and owner.kind == kind else by_name
+    owners = {each.name: each.package for each in kit.manifest.host_libraries}
+    for user, binary in (each for part in parts for each in part.dynamic()):
+        for name in (each for each in binary.needed if not _STANDARD.match(each)):
+            copies = [copy for part in parts for copy in part.libraries_named(name, binary.archs)]
+            if not any(is_test(user) or not is_test(copy) for copy in copies):
+                owner = owners.get(name)
+                by_name = [f"{name}()(64bit)"] if owner and kind == "rpm" else []
+                yield name, [owner.name] if owner and owner.kind == kind else by_name
 
 
 def _floor(least: floor.Floor, kind: str) -> Iterator[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 from kitbuild.core.errors import UsageError
@@ -15,29 +16,31 @@ from kitbuild.host.buildenv import SEARCH_PATHS, library_path
 from kitbuild.kit.kit import Kit
 from kitbuild.kit.manifest import is_shipped_wheel
 from kitbuild.recipe.model import Activation
+from kitbuild.recipe.plan import Plan
 from kitbuild.trees.disk import parent_dirs
 
 MODULES = "modulefiles"
 
 
-def env(path: Path, reporter: Reporter) -> Report:
+def env(path: Path, options: Mapping[str, str], reporter: Reporter) -> Report:
     """A link such as `current` is not resolved, so the lines stay right after an upgrade."""
     kit = Kit.open(Path(os.path.abspath(expand_user(path))))
-    paths = search_paths(kit, kit.path)
+    plan = kit.plan(options)
+    paths = search_paths(kit, plan, kit.path)
     lines = [
         f'export {name}={shlex.quote(":".join(directories))}"${{{name}:+:${name}}}"'
         for name, directories in paths.items()
     ]
     lines += [
         f"[ ! -f {script} ] || . {' '.join([script, *map(shlex.quote, each.args)])}"
-        for each in _activations(kit)
+        for each in _activations(plan)
         for script in [shlex.quote(each.script)]
     ]
     note_wheels(kit, kit.path, reporter)
     return {"kit": str(kit.path), "paths": paths, "script": "".join(f"{line}\n" for line in lines)}
 
 
-def search_paths(kit: Kit, root: Path) -> dict[str, list[str]]:
+def search_paths(kit: Kit, plan: Plan, root: Path) -> dict[str, list[str]]:
     """The directories to put first, by variable, if the kit is at `root`."""
     require_usable(root)
     present = {
@@ -50,7 +53,7 @@ def search_paths(kit: Kit, root: Path) -> dict[str, list[str]]:
         for name, directories in {"PATH": ("bin",), **SEARCH_PATHS}.items()
     }
     paths["LD_LIBRARY_PATH"] = list(
-        dict.fromkeys([*paths["LD_LIBRARY_PATH"], *library_path(kit.plan({}), str(root))])
+        dict.fromkeys([*paths["LD_LIBRARY_PATH"], *library_path(plan, str(root))])
     )
     return {name: directories for name, directories in paths.items() if directories}
 
@@ -62,14 +65,14 @@ def require_usable(root: Path) -> None:
         )
 
 
-def modulefiles(kit: Kit, root: Path, name: str, reporter: Reporter) -> dict[str, bytes]:
+def modulefiles(kit: Kit, plan: Plan, root: Path, name: str, reporter: Reporter) -> dict[str, bytes]:
     """By suffix: Tcl for Environment Modules, and Lua for Lmod, which garbles Tcl that is not ASCII."""
     manifest = kit.manifest
     about = " ".join(f"{manifest.name} {manifest.version}: {manifest.summary}".split())
     commands = [["module-whatis", about.rstrip(":")], ["conflict", name]]
-    for variable, directories in search_paths(kit, root).items():
+    for variable, directories in search_paths(kit, plan, root).items():
         commands.append(["prepend-path", variable, ":".join(directories)])
-    for each in _activations(kit):
+    for each in _activations(plan):
         reporter.warn(f"the modulefile cannot source {each.script}; `kitbuild env` does")
     tcl = ["#%Module", *(" ".join(map(_tcl_word, words)) for words in commands)]
     lua = [
@@ -86,9 +89,9 @@ def note_wheels(kit: Kit, root: Path, reporter: Reporter) -> None:
         )
 
 
-def _activations(kit: Kit) -> list[Activation]:
+def _activations(plan: Plan) -> list[Activation]:
     """The others are part of the recipe, and only for its build."""
-    return [each for each in kit.plan({}).recipe.activate if os.path.isabs(each.script)]
+    return [each for each in plan.recipe.activate if os.path.isabs(each.script)]
 
 
 def _tcl_word(text: str) -> str:

@@ -47,7 +47,8 @@ class Package(NamedTuple):
         name = f"kit-{name.lower().replace('_', '-')}"
         if not name.isascii():
             raise FlagError("--name", f"a package cannot be named {name}", "Give a name in ASCII.")
-        chosen = "".join(f", {key}={value}" for key, value in (manifest.chosen or {}).items())
+        options = manifest.selection.chosen if manifest.selection else {}
+        chosen = "".join(f", {key}={value}" for key, value in options.items())
         texts = [
             manifest.summary or manifest.name,
             manifest.license or UNSPECIFIED,

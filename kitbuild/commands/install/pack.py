@@ -29,7 +29,7 @@ DEFAULT_PREFIX = "/opt/kits"
 
 class PackOptions(NamedTuple):
     kind: str
-    to: Path = Path()  # a file, or a directory
+    to: str | Path = "."  # a file, or a directory
     name: str = ""  # by default, the recipe's
     prefix: str = DEFAULT_PREFIX
     maintainer: str = ""
@@ -86,14 +86,18 @@ def _system_package(kit: Kit, options: PackOptions, scratch: Path, reporter: Rep
     if not kit.manifest.license:
         reporter.warn(f"the recipe has no `license`, so the package says '{UNSPECIFIED}'")
     root, place = scratch / "root", Path(prefix, options.name)
+    plan = kit.plan({}, in_image=True)  # as on a host of the kit's architecture
+    # Neither package manager can turn a directory into a link, so no two versions share one.
+    own = place.with_name(f"{place.name}-{package.version}-{package.release}")
     modules = Path(prefix, environment.MODULES, options.name)
-    for suffix, text in environment.modulefiles(kit, place, options.name, reporter).items():
+    for suffix, text in environment.modulefiles(kit, plan, place, options.name, reporter).items():
         write_public(root / modules.relative_to("/") / f"{package.version}{suffix}", text)
-    staged = kit.copy_to(root / place.relative_to("/"))
+    staged = kit.copy_to(root / own.relative_to("/"))
+    (root / place.relative_to("/")).symlink_to(own.name)
     staged.path.chmod(0o755)
     staged.require_intact()
-    requires = dependencies(staged, options.kind, scratch / "wheels", reporter)
-    command = form.prepare(package, requires, [place, modules], scratch)
+    requires = dependencies(staged, plan, options.kind, scratch / "wheels", reporter)
+    command = form.prepare(package, requires, [own, place, modules], scratch)
     names = list(walk(str(root)))
     for name in ("", *names, *parent_dirs(names)):
         os.utime(root / name, (kit.manifest.timestamp,) * 2, follow_symlinks=False)
@@ -119,10 +123,10 @@ def _system_package(kit: Kit, options: PackOptions, scratch: Path, reporter: Rep
     }
 
 
-def _target(to: Path, usual_name: str, kit: Kit, recognize: Callable[[Path], object]) -> Path:
+def _target(to: str | Path, usual_name: str, kit: Kit, recognize: Callable[[Path], object]) -> Path:
     """An existing file is replaced only if it is empty, or a package of the same kind."""
-    to = expand_user(to).resolve()
-    file, hint = to / usual_name if to.is_dir() else to, "Choose another."
+    file, hint = expand_user(to).resolve(), "Choose another."
+    file = file / usual_name if file.is_dir() or str(to).endswith("/") else file
     if file.is_relative_to(kit.path):
         raise FlagError("--to", f"{file} is inside the kit", hint)
     if directory := unwritable_part(file.parent):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
@@ -13,13 +13,13 @@ from kitbuild.commands.install import environment
 from kitbuild.commands.install.environment import MODULES
 from kitbuild.commands.verify import run_checks, signer_of
 from kitbuild.core.arch import host_arch
-from kitbuild.core.errors import FlagError, HostError, UsageError, spelling_hint
+from kitbuild.core.errors import FlagError, HostError, UsageError, VerifyError, spelling_hint
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import expand_user, fresh_dir, key_of, locked, remove, replacing, unwritable_part
 from kitbuild.core.report import Report
 from kitbuild.engine.request import Request
 from kitbuild.kit import tarball
-from kitbuild.kit.kit import Kit
+from kitbuild.kit.kit import Kit, format_modifications
 
 _CURRENT, _LOCK, _HISTORY, _STAGING = "current", ".kitbuild-lock", ".kitbuild-history", ".kitbuild-new"
 
@@ -48,6 +48,7 @@ def install(
             run_checks(whole, request, reporter, checks=False)
         with home.locked():
             version = home.add(kit if tests else kit.without_tests())
+            home.write_modulefiles(version, request.options)
             home.record(version)
             report = home.activate(version)
     for caveat in manifest.caveats():
@@ -66,7 +67,7 @@ def roll_back(name: str, prefix: Path, reporter: Reporter) -> Report:
             raise UsageError(
                 f"{name} has no version before {home.current()}", "Install the kit that you want."
             )
-        Kit.open(home.path / earlier[-1]).as_present().require_intact()
+        _require_usable(Kit.open(home.path / earlier[-1]).as_present())
         return home.activate(earlier[-1])
 
 
@@ -134,9 +135,7 @@ class _Home:
         ]
         version = "-".join(filter(None, parts))
         if (self.path / version).exists():
-            Kit(self.path / version, manifest).require_intact(
-                hint="Move that directory away, and install again."
-            )
+            _require_usable(Kit(self.path / version, manifest))
             return version
         staging = fresh_dir(self.path / _STAGING)
         try:
@@ -148,11 +147,15 @@ class _Home:
             remove(staging)
         return version
 
+    def write_modulefiles(self, version: str, options: Mapping[str, str]) -> None:
+        kit = Kit.open(self.path / version)
+        texts = environment.modulefiles(kit, kit.plan(options), kit.path, self._name, self._reporter)
+        for suffix, text in texts.items():
+            write_public(self._modules / f"{version}{suffix}", text)
+
     def activate(self, version: str) -> Report:
         """The link changes last. After a kill, the same command therefore does all of this again."""
         previous, kit = self.current(), Kit.open(self.path / version)
-        for suffix, text in environment.modulefiles(kit, kit.path, self._name, self._reporter).items():
-            write_public(self._modules / f"{version}{suffix}", text)
         write_public(self._modules / ".version", os.fsencode(f'#%Module\nset ModulesVersion "{version}"\n'))
         with replacing(self.path / _CURRENT) as link:
             link.symlink_to(version)
@@ -165,6 +168,13 @@ class _Home:
             "previous": previous or None,
             "modules": str(self._modules.parent),
         }
+
+
+def _require_usable(kit: Kit) -> None:
+    """Use may add files, such as Python's __pycache__."""
+    if broken := {name: how for name, how in kit.modifications().items() if how != "added"}:
+        message = f"{kit.path} differs from its manifest: {format_modifications(broken)}"
+        raise VerifyError(message, "Move that directory away, and run the command again.")
 
 
 def _make_public_dirs(directory: Path) -> None:
