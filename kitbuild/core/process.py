@@ -189,8 +189,10 @@ def run_logged(
         file, copy = (files.enter_context(open(path, "ab")) for path in (log, unmasked or os.devnull))
         output = _LogWriter(pipe, file, copy, secrets, on_output)
         child = None
+        # It outlasts the clean-up below, during which kitbuild may be killed too.
+        watchdog = files.enter_context(_watchdog())
         try:
-            with _watchdog() as watchdog, open(write_end, "wb", 0) as sink:
+            with open(write_end, "wb", 0) as sink:
                 with _STARTING:
                     child = command(
                         *arguments[1:],

@@ -278,3 +278,15 @@ def test_a_signal_inside_a_fork_hook_is_not_lost(project, tmp_path):
 def test_the_excerpt_starts_at_the_linkers_own_message(project):
     project.recipe("""build: [{run: 'echo "int main(){}" | $CC -xc - -o "$OUT"'}]""")
     assert "cannot open output file" in project.build(status=1)["error"]["excerpt"][0]
+
+
+def test_a_step_that_ignores_sigterm_ends_if_kitbuild_is_killed_while_it_waits(project, tmp_path):
+    script = f'trap "touch {tmp_path}/asked" TERM; echo $$ >{tmp_path}/pid; while :; do sleep 0.05 || :; done'
+    project.recipe(f"build: [{{run: '{script}'}}]")
+    running = project.start("build", "demo")
+    wait_for(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
+    running.terminate()
+    wait_for((tmp_path / "asked").exists)
+    running.kill()
+    running.communicate()
+    wait_for(lambda: not alive(int((tmp_path / "pid").read_text())))
