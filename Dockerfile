@@ -12,12 +12,12 @@ RUN if command -v apt-get >/dev/null; then \
         apt-get update \
         && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
             binutils ca-certificates ccache cmake g++ gcc git git-lfs libc6-dev make ninja-build patch \
-            patchelf perl pkg-config python3 python3-dev python3-venv rpm unzip xz-utils zip \
+            openssh-client patchelf perl pkg-config python3 python3-dev python3-venv rpm unzip xz-utils zip \
         && rm -rf /var/lib/apt/lists/*; \
     else \
         dnf install -y --setopt=install_weak_deps=False \
             binutils ca-certificates cmake diffutils findutils gcc gcc-c++ git gzip make ninja-build patch \
-            patchelf perl pkgconf python3 python3-devel python3-pip tar unzip which xz zip \
+            openssh patchelf perl pkgconf python3 python3-devel python3-pip tar unzip which xz zip \
         && dnf clean all; \
     fi
 

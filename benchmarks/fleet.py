@@ -21,6 +21,11 @@ verify: [{run: test -s $OUT/data}]
 """
 
 
+class _QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *arguments: object) -> None:
+        pass
+
+
 def configure(host: Path, shared: Path) -> None:
     """Gives the host the cache and the key in `shared`. The first call creates them."""
     if not shared.exists():
@@ -41,7 +46,7 @@ def large_kit(directory: Path) -> Iterator[tuple[str, Cost]]:
     (directory / "recipe.yaml").write_text(LARGE_RECIPE)
     measure([KITBUILD, "build", "recipe.yaml"], directory)
     yield "push", measure([KITBUILD, "push", "out/large"], directory)
-    handler = partial(SimpleHTTPRequestHandler, directory=str(directory / "shared/kits"))
+    handler = partial(_QuietHandler, directory=str(directory / "shared/kits"))
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         for title, command in (

@@ -14,6 +14,7 @@ from kitbuild.audit.contents import Contents, WheelContents
 from kitbuild.audit.loader import ORIGIN
 from kitbuild.audit.rule import Problem, RepairFailed, Rule, Surroundings
 from kitbuild.core import process
+from kitbuild.core.files import sha256_file
 from kitbuild.formats import elf
 from kitbuild.recipe.model import FileRequirement, LibraryRequirement
 from kitbuild.trees.index import join
@@ -79,7 +80,7 @@ def _missing_soname_links(contents: Contents) -> Iterator[Problem]:
     for place, names in users.items():
         if not os.path.lexists(contents.root / place):
             # Several are usually copies of one library, because a link's target was not an artifact.
-            same = len({(contents.root / name).read_bytes() for name in names}) == 1 if names[1:] else True
+            same = len({sha256_file(contents.root / name) for name in names}) == 1 if names[1:] else True
             yield Problem(
                 names[-1],
                 f"has the SONAME {posixpath.basename(place)}, but no file or link beside it has that name",

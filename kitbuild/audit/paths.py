@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 import os
 import re
 from collections.abc import Iterator
@@ -12,8 +11,10 @@ from kitbuild.audit.contents import Contents, WheelContents
 from kitbuild.audit.relocation import DESCRIBES_A_LIBRARY, relocated
 from kitbuild.audit.rule import Problem, Rule, Surroundings
 from kitbuild.formats.source_files import HEADERS, SOURCES
+from kitbuild.trees.disk import CHUNK
 
 _MAX_TEXT_SIZE = 1 << 26  # a larger file is searched, but not repaired
+_MAX_PATH_LENGTH = 4096
 _IN_BUILD_DIRECTORY = re.compile(rb"/live/(out|work)[^\0\s:]{0,1024}")
 
 
@@ -96,16 +97,23 @@ def _compiled_in_path(descriptor: int, contents: Contents, name: str, around: Su
     linkage = (*binary.rpath, *binary.runpath, *binary.needed) if binary else ()
     if any(map(paths.contains, linkage)):
         return None
-    with mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ) as content:
-        spans = (each.span() for each in _IN_BUILD_DIRECTORY.finditer(content))
-        texts = {content[max(start - 4096, 0) : end].rpartition(b"\0")[2] for start, end in spans}
-    for text in sorted(filter(paths.are_mentioned, texts)):
+    for text in sorted(filter(paths.are_mentioned, set(_strings_with_build_directories(descriptor)))):
         path = os.fsdecode(text[text.find(b"/") :])
         # patchelf leaves the old path of a needed library in the file, unused.
         is_unused = os.path.basename(path) in linkage or path.endswith(SOURCES + HEADERS)
         if not is_unused and ("/live/out" in path or _was_installed(path, contents, around)):
             return path
     return None
+
+
+def _strings_with_build_directories(descriptor: int) -> Iterator[bytes]:
+    """Reads in overlapping pieces, because a mapped file would count as used memory."""
+    for offset in range(0, os.fstat(descriptor).st_size, CHUNK):
+        before = min(offset, _MAX_PATH_LENGTH)
+        piece = os.pread(descriptor, before + CHUNK + _MAX_PATH_LENGTH, offset - before)
+        for found in _IN_BUILD_DIRECTORY.finditer(piece, before):
+            if found.start() < before + CHUNK:
+                yield piece[max(found.start() - _MAX_PATH_LENGTH, 0) : found.end()].rpartition(b"\0")[2]
 
 
 def _was_installed(path: str, contents: Contents, around: Surroundings) -> bool:

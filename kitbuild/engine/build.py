@@ -14,23 +14,21 @@ import msgspec
 from kitbuild import audit, checks, steps
 from kitbuild._version import __version__
 from kitbuild.core.files import LockBusy, fresh_dir, key_of, locked, remove
-from kitbuild.core.redaction import redacted
 from kitbuild.core.report import Report
 from kitbuild.engine import keys
 from kitbuild.engine.decision import Decision, decide
+from kitbuild.engine.description import described, description_of
 from kitbuild.engine.hostinfo import check_host
 from kitbuild.engine.job import Job
 from kitbuild.engine.keys import Input, Inputs
-from kitbuild.engine.packages import StepPackages, waits_for_wheels
+from kitbuild.engine.packages import StepPackages, installers, waits_for_wheels
 from kitbuild.engine.prepare import Preparer
-from kitbuild.engine.selection import changed_needs, selection_of
 from kitbuild.engine.workdir import State, WorkDir
 from kitbuild.host import facts
 from kitbuild.kit.kit import Kit
-from kitbuild.kit.manifest import Description, Manifest, Overrides, describe_files
+from kitbuild.kit.manifest import Manifest, describe_files
 from kitbuild.kit.output import OutputDir
 from kitbuild.kit.store import LocalStore, Store
-from kitbuild.kit.stored_recipe import StoredRecipe
 from kitbuild.recipe.model import Copy
 from kitbuild.runtime.config import load_config
 from kitbuild.trees.disk import DirSnapshot
@@ -168,16 +166,25 @@ class Build:
         output.remove_leftovers()
         if existing is None:
             output.require_writable()
+        # Only its source says what a Python project requires. The lock's pins can find a kit without it.
+        if any(each.env.project for each in installers(self.job.plan.recipe)) and self._may_download():
+            inputs = self.inputs(fetch=False)
+            if inputs.are_known and (report := self._finished(existing, inputs)):
+                return report, inputs
         inputs = self.inputs()
+        return self._finished(existing, inputs), inputs
+
+    def _finished(self, existing: Kit | None, inputs: Inputs) -> Report | None:
+        """Takes the kit from the output directory, the cache or a shared cache."""
         if existing and self._is_usable(existing, inputs):
-            kit = self._with_description(existing)
+            kit = described(existing, self.job)
             if kit != existing:
-                output.publish(kit)
-            return self._report(Decision("nothing", []), kit), inputs
-        output.require_writable()
+                self._output.publish(kit)
+            return self._report(Decision("nothing", []), kit)
+        self._output.require_writable()
         if restored := self._restore(inputs):
-            return self._report(Decision("restore", ["the cache has this kit"]), restored), inputs
-        return self._download(inputs), inputs
+            return self._report(Decision("restore", ["the cache has this kit"]), restored)
+        return self._download(inputs)
 
     def _takes_finished_kits(self) -> bool:
         is_edited = self._request.resume and (state := _review(self.job.work_dir)) and state.edited
@@ -193,7 +200,7 @@ class Build:
         with self._store.locked(inputs.kit_key):
             for stored in map(self._store.find, inputs.kit_keys):
                 if stored and self._is_usable(stored, inputs):
-                    kit = self._with_description(stored)
+                    kit = described(stored, self.job)
                     self._output.publish(kit)
                     return kit
         return None
@@ -217,7 +224,7 @@ class Build:
                 self._not_shared.add(inputs.kit_key)
                 return None
             with self._store.locked(inputs.kit_key):
-                kit = self._with_description(self._store.add(found.kit))
+                kit = described(self._store.add(found.kit), self.job)
                 self._output.publish(kit)
         return {
             **self._report(Decision("download", [f"{found.origin.cache} has this kit"]), kit),
@@ -301,7 +308,7 @@ class Build:
         finally:
             remove(scratch)
         manifest = Manifest(
-            **msgspec.structs.asdict(self._description()),
+            **msgspec.structs.asdict(description_of(self.job)),
             kitbuild=__version__,
             key=inputs.tuned_kit_key if is_tuned else inputs.kit_key,
             inputs=[*inputs.recorded(plan, is_tuned=is_tuned)],
@@ -340,40 +347,6 @@ class Build:
         return next(
             filter(None, [own, *(kit.manifest.floor.processor for kit in self.job.kits.values())]), None
         )
-
-    def _description(self) -> Description:
-        plan, sources, flags = self.job.plan, self.job.sources, self.job.own_flags
-        overrides = Overrides(
-            dict(sources.options.replaced),
-            dict(sources.options.refs),
-            sorted(set(flags.waive)),
-            [f"{source}={os.path.basename(file)}" for source, file in flags.patches],
-            dict(flags.env),
-            changed_needs(self.job),
-        )
-        return Description(
-            name=plan.recipe.name,
-            version=plan.recipe.version,
-            summary=plan.recipe.summary,
-            license=plan.recipe.license,
-            options=plan.secrets.public_options(plan.options),
-            selection=selection_of(self.job),
-            overrides=redacted(overrides),
-            sources=[
-                msgspec.structs.replace(each, license=plan.recipe.sources[each.name].license)
-                for each in sources.records()
-            ],
-            verification=StoredRecipe.of(plan),
-            needs=self.job.need_records(),
-        )
-
-    def _with_description(self, kit: Kit) -> Kit:
-        """Returns the same kit, with this request's name, options and source addresses in its manifest."""
-        wanted = self._description()
-        # The signature is worth more than this host's addresses for the same sources.
-        if kit.is_signed and wanted.is_like(kit.manifest):
-            return kit
-        return Kit(kit.path, msgspec.structs.replace(kit.manifest, **msgspec.structs.asdict(wanted)))
 
     def _report(self, decision: Decision, kit: Kit, ran: Sequence[StepResult] = ()) -> Report:
         manifest = kit.manifest

@@ -11,11 +11,11 @@ from kitbuild.checks.outcome import CheckResult
 from kitbuild.core.errors import KitbuildError
 from kitbuild.core.report import Report
 from kitbuild.engine import keys
+from kitbuild.engine.description import selection_of
 from kitbuild.engine.hostinfo import HostInfo
 from kitbuild.engine.job import Job
 from kitbuild.engine.keys import Input, Inputs
 from kitbuild.engine.launcher import HostLauncher
-from kitbuild.engine.selection import selection_of
 from kitbuild.engine.verifier import Verifier
 from kitbuild.kit.kit import Kit
 from kitbuild.shared.caches import Origin, rejection

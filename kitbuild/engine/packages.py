@@ -105,7 +105,7 @@ class StepPackages:
         declared = _project_requirements(step.env.project, preparer, fetch) if step.env.project else []
         python = minor_version(step.env.python) or self._python or default_python(self._toolchain)
         if declared is None:  # most edits of a source do not change them
-            last = job.sources.lock.package_pins_of(step.name, python, self._arch)
+            last = job.sources.lock.package_pins_of(step.name, python, self._arch, _options_key(job))
             return Pinned([], Wheelhouse(job.cache, python, self._arch, [], last), []) if last else None
         install = requirements_in([*step.env.install, *declared])
         requirements, from_needs = with_wheels_of_needs(install, job)
@@ -117,7 +117,7 @@ class StepPackages:
         self, step: _Installer, wanted: Wheelhouse, job: Job, fetch: bool, update: bool
     ) -> Wheelhouse | None:
         request, lock, secrets = job.request, job.sources.lock, job.plan.secrets
-        options = key_of(secrets.public_options(job.plan.build_options))[:16]
+        options = _options_key(job)
         entry = PackagePins(
             step.name, options, wanted.python, wanted.arch, secrets.public(wanted.requirements), {}
         )
@@ -155,6 +155,10 @@ class StepPackages:
 def _only_warns(step: _Installer, job: Job) -> bool:
     """The lock files and bundles of kitbuild 0.1 have no pins for `venv` steps, and must keep working."""
     return not step.env.project and (job.request.locked or job.request.offline)
+
+
+def _options_key(job: Job) -> str:
+    return key_of(job.plan.secrets.public_options(job.plan.build_options))[:16]
 
 
 def _project_requirements(directory: str, preparer: Preparer, fetch: bool) -> list[str] | None:

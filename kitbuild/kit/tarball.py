@@ -94,10 +94,8 @@ def unpack(file: Path, directory: Path, accept: Callable[[Kit], object] | None =
         for info in archive:
             if (name := inside(info.name)) is None:
                 raise VerifyError(f"{file} would write outside its directory, to {info.name!r}", _HINT)
-            is_record = name.partition("/")[2] in (SIGNATURE, *DOCUMENTS) or (
-                info.isdir() and "/" not in name
-            )
-            if accept and not kit and not is_record:
+            is_top = info.isdir() and "/" not in name
+            if accept and not kit and not is_top and name.partition("/")[2] not in (SIGNATURE, *DOCUMENTS):
                 accept(kit := _top(file, directory))
             if (left := left - (sizes.get(inside(info.linkname), 0) if info.islnk() else info.size)) < 0:
                 raise VerifyError(f"{file} unpacks to more than the `unpack_limit_gb` setting", "Raise it.")

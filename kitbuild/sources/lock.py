@@ -161,9 +161,10 @@ class Lock:
     def package_pins(self, wanted: PackagePins) -> dict[str, str]:
         return next((each.files for each in self._packages if each.request == wanted.request), {})
 
-    def package_pins_of(self, step: str, python: str, arch: str) -> dict[str, str]:
-        """Whatever the step's requirements were."""
-        return next((each.files for each in self._packages if each.place[:3] == (step, python, arch)), {})
+    def package_pins_of(self, step: str, python: str, arch: str, options: str) -> dict[str, str]:
+        """Whatever the step's requirements were. Variants with the same requirements share one entry."""
+        entries = sorted(self._packages, key=lambda each: each.options != options)
+        return next((each.files for each in entries if each.place[:3] == (step, python, arch)), {})
 
     def save_package_pins(self, new: PackagePins) -> None:
         with self._editing() as document:

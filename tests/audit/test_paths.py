@@ -2,6 +2,10 @@
 
 import pytest
 
+from kitbuild.commands.audit import audit as audit_path
+from kitbuild.trees.disk import CHUNK
+from tests.support import write
+
 LIBRARY = "$CC -shared -fPIC src/answer.c -o $OUT/lib/libanswer.so\n"
 PC = "Name: answer\nDescription: d\nVersion: 1\nLibs: -L${libdir} -lanswer\n"
 LINK_WITH_PC = """
@@ -133,3 +137,11 @@ def test_a_prefix_that_is_compiled_in(audited):
 
 def test_debug_information_is_no_finding(audited):
     assert audited.build("/usr/bin/gcc -g $WORK/src/main.c -o $OUT/bin/main") == set()
+
+
+@pytest.mark.parametrize("shift", [5, 30, 45])
+def test_a_path_is_found_across_two_pieces_of_a_large_file(tmp_path, shift):
+    path = "/cache/work/a-01234567-89abcdef/live/out/share/data"
+    write(tmp_path, {"kit/large": bytes(CHUNK - shift) + path.encode() + bytes(10)})
+    (finding,) = audit_path(tmp_path / "kit")["findings"]
+    assert f"has the path {path} compiled in" in finding["message"]

@@ -72,6 +72,15 @@ def test_a_kit_verifies_until_a_file_changes(project, tmp_path):
     assert error["files"] == {"share/data.txt": "changed"}
 
 
+def test_a_kit_is_pushed_pulled_packed_and_installed(project, fleet, tmp_path):
+    kit, host = sample.restore_kit(tmp_path / "kit"), fleet.host("other", project=False)
+    host.run("push", kit)
+    host.run("pull", "demo", "-o", "speed=120", "--out", "pulled")
+    assert read(host.root / "pulled/manifest.json") == read(kit / "manifest.json")
+    assert host.json("pack", "pulled", "--as", "deb")["requires"][0].startswith("libc6 (>= ")
+    host.run("install", "pulled", "--prefix", "opt", "--signed")
+
+
 def test_a_kit_is_packed_into_an_image(project, tmp_path):
     kit = sample.restore_kit(tmp_path / "kit")
     report = project.run("image", "--kit", kit, "--emit", tmp_path / "context", "--json").json

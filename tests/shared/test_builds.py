@@ -9,7 +9,8 @@ import pytest
 
 import kitbuild
 from kitbuild.kit.kit import Kit
-from tests.support import commit, write
+from tests.support import commit, python_project, write
+from tests.support.check_harness import make_wheel
 from tests.support.fleet import make_key, repacked
 from tests.support.stack import Stack
 
@@ -66,6 +67,19 @@ def test_a_pinned_source_is_not_fetched(fleet, build):
     report = build(second, locked=True)
     assert (report["action"], report["checked"]["now"]) == ("download", True)
     assert not {"git", "work"} & {each.name for each in second.cache.iterdir()}
+
+
+def test_the_source_of_a_wheel_is_not_fetched_for_its_requirements(fleet, build, index, no_ensurepip):
+    make_wheel(index, "tool")
+    commit(fleet.root / "upstream", python_project.files(["tool"]))
+    fleet.demo.recipe(
+        f"sources: {{src: {{git: '{fleet.root}/upstream'}}}}\nbuild: [{{wheel: {{source: src}}}}]"
+    )
+    build(fleet.host("first"), push=True)
+    for gone in (fleet.root / "upstream", index):
+        shutil.rmtree(gone)
+    second = fleet.host("second")
+    assert [build(second)["action"] for _ in range(2)] == ["download", "nothing"]
 
 
 def edit_manifest(kit):

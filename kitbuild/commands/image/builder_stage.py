@@ -29,13 +29,8 @@ class BuilderStage:
         options: ImageOptions,
         scratch: Path,
     ) -> None:
-        self._engine, self._spec, self._stack, self._options, self._scratch = (
-            engine,
-            spec,
-            stack,
-            options,
-            scratch,
-        )
+        self._engine, self._spec, self._stack = engine, spec, stack
+        self._options, self._scratch = options, scratch
         self._credentials = {name: text for inputs in stack for name, text in inputs.credentials().items()}
         self._repositories = [each for inputs in stack for each in inputs.remote_repositories()]
 
@@ -45,9 +40,9 @@ class BuilderStage:
 
     def build(self, shared: SharedCaches | None) -> Path:
         """Returns the kit's directory on this host."""
-        for count in range(1, len(self._stack) + 1) if shared and shared.all else ():
-            assert shared
-            self._download(self._stack[:count], shared)
+        if shared and shared.all:
+            for count in range(1, len(self._stack) + 1):
+                self._download(self._stack[:count], shared)
         return self._copy_out(self._build("build the kit", self._stack), BUILT_KIT)
 
     def _download(self, stack: Sequence[ContextInputs], shared: SharedCaches) -> None:

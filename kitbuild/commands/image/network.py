@@ -47,13 +47,10 @@ def write(context: Path, credentials: Mapping[str, str], repositories: Iterable[
     logins = _git_logins(each for address in repositories for each in config.addresses(address))
     # This host looks in the shared caches for the builder stage.
     local = msgspec.structs.replace(config, caches=[], signing_key="", allowed_signers="")
+    pip_lines = [f"{name} = {value}\n" for name, value in portable.items() if value]
     texts = {
-        "pip.conf": "".join(
-            ["[global]\n", *(f"{name} = {value}\n" for name, value in portable.items() if value)]
-        ),
-        "config.yaml": json.dumps(
-            {"format": config.format, **msgspec.to_builtins(local)}, ensure_ascii=False
-        ),
+        "pip.conf": "".join(["[global]\n", *pip_lines]),
+        "config.yaml": json.dumps(msgspec.to_builtins(local), ensure_ascii=False),
         "git-credentials": "".join(f"{each}\n" for each in logins),
         **credentials,
     }
@@ -81,13 +78,9 @@ def _portable_pip_settings(pip: Mapping[str, str], directory: Path) -> dict[str,
 
 def _git_logins(addresses: Iterable[str]) -> list[str]:
     """Asks git's credential helpers, which a container cannot reach."""
-    logins = []
-    for address in filter(_is_remote, dict.fromkeys(addresses)):
-        done = git.run(
-            ["credential", "fill"],
-            stdin=os.fsencode(f"url={address}\n"),
-            env={"GIT_ASKPASS": os.getenv("GIT_ASKPASS", "")},
-        )
+    logins, env = [], {"GIT_ASKPASS": os.getenv("GIT_ASKPASS", "")}  # an empty one opens no window
+    for address in filter(_is_remote, dict.fromkeys(addresses) if shutil.which("git") else ()):
+        done = git.run(["credential", "fill"], stdin=os.fsencode(f"url={address}\n"), env=env)
         if not done.status:
             told = dict(line.partition("=")[::2] for line in os.fsdecode(done.stdout).splitlines())
             user, password = (quote(os.fsencode(told[name]), safe="") for name in ("username", "password"))

@@ -1,11 +1,50 @@
-"""What tells a job's kit from other kits of its recipe, for a host that has no recipe."""
+"""The part of a manifest that comes from the request. Two requests for the same files can differ in it."""
 
 from __future__ import annotations
 
-from kitbuild.core.redaction import MASK
+import os
+
+from msgspec.structs import asdict, replace
+
+from kitbuild.core.redaction import MASK, redacted
 from kitbuild.engine import needs
 from kitbuild.engine.job import Job
-from kitbuild.kit.manifest import Selection
+from kitbuild.kit.kit import Kit
+from kitbuild.kit.manifest import Description, Overrides, Selection
+from kitbuild.kit.stored_recipe import StoredRecipe
+
+
+def description_of(job: Job) -> Description:
+    plan, sources, flags = job.plan, job.sources, job.own_flags
+    overrides = Overrides(
+        dict(sources.options.replaced),
+        dict(sources.options.refs),
+        sorted(set(flags.waive)),
+        [f"{source}={os.path.basename(file)}" for source, file in flags.patches],
+        dict(flags.env),
+        _changed_needs(job),
+    )
+    return Description(
+        name=plan.recipe.name,
+        version=plan.recipe.version,
+        summary=plan.recipe.summary,
+        license=plan.recipe.license,
+        options=plan.secrets.public_options(plan.options),
+        selection=selection_of(job),
+        overrides=redacted(overrides),
+        sources=[replace(each, license=plan.recipe.sources[each.name].license) for each in sources.records()],
+        verification=StoredRecipe.of(plan),
+        needs=job.need_records(),
+    )
+
+
+def described(kit: Kit, job: Job) -> Kit:
+    """Returns the same kit, with this job's name, options and source addresses in its manifest."""
+    wanted = description_of(job)
+    # The signature is worth more than this host's addresses for the same sources.
+    if kit.is_signed and wanted.is_like(kit.manifest):
+        return kit
+    return Kit(kit.path, replace(kit.manifest, **asdict(wanted)))
 
 
 def selection_of(job: Job) -> Selection:
@@ -24,7 +63,7 @@ def selection_of(job: Job) -> Selection:
     return Selection(chosen, free, paths)
 
 
-def changed_needs(job: Job) -> list[str]:
+def _changed_needs(job: Job) -> list[str]:
     """The flags, apart from options, that changed a need."""
     request, recipe = job.request, job.plan.loaded.recipe
     flags = {
