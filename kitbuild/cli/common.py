@@ -91,6 +91,7 @@ class Invocation:
     project: Path = Path()
     as_json: bool = False
     resume: str = ""  # the command that resumes an interrupted build
+    signal: int = 0  # the one that interrupted it
 
 
 class Terminated(KeyboardInterrupt):

@@ -76,8 +76,8 @@ def _start(
 
 
 def main() -> None:
-    _raise_on_signals()
     invocation = Invocation(as_json="--json" in sys.argv)
+    _raise_on_signals(invocation)
     try:
         sys.exit(_run(invocation))
     except KitbuildError as error:
@@ -105,10 +105,12 @@ def _run(invocation: Invocation) -> int:
         if invocation.as_json:
             print_json(failed(UsageError(error.format_message(), "See --help.")))
         return UsageError.exit_code
+    if code == 128 + signal.SIGINT and invocation.signal:  # typer takes every interruption for Ctrl-C
+        return 128 + invocation.signal
     return code if isinstance(code, int) else 0
 
 
-def _raise_on_signals() -> None:
+def _raise_on_signals(invocation: Invocation) -> None:
     ignore_until = 0.0
 
     def terminate(number: int, frame: Optional[FrameType]) -> None:
@@ -116,6 +118,7 @@ def _raise_on_signals() -> None:
         # A second Ctrl-C would interrupt the clean-up that lets the build resume.
         if time.monotonic() >= ignore_until:
             ignore_until = time.monotonic() + _CLEAN_UP_SECONDS
+            invocation.signal = number
             raise Terminated(number)
 
     def send_again(lost: "sys.UnraisableHookArgs") -> None:

@@ -32,7 +32,7 @@ def description_of(job: Job) -> Description:
         options=plan.secrets.public_options(plan.options),
         selection=selection_of(job),
         overrides=redacted(overrides),
-        sources=[replace(each, license=plan.recipe.sources[each.name].license) for each in sources.records()],
+        sources=sources.records(),
         verification=StoredRecipe.of(plan),
         needs=job.need_records(),
     )

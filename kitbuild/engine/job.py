@@ -258,6 +258,7 @@ class _Resolver:
             offline=request.offline,
             locked=request.locked,
             write_lock=request.write_lock,
+            licenses={name: each.license for name, each in plan.recipe.sources.items()},
         )
         return SourceSet.of(plan.recipe.sources, lock, options)
 

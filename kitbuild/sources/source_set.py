@@ -35,6 +35,7 @@ class SourceOptions(NamedTuple):
     offline: bool = False
     locked: bool = False
     write_lock: bool = True
+    licenses: Mapping[str, str] = {}  # only for the records
 
     def overrides(self, name: str) -> bool:
         return name in self.replaced or name in self.refs
@@ -158,6 +159,7 @@ class SourceSet:
                 sha256=pin.sha256,
                 file=secrets.public_part(origin.file or pin.file, origin.address),
                 version=pin.version,
+                license=self.options.licenses.get(name, ""),
                 id=content_id,
                 replaced=self.options.overrides(name),
             )

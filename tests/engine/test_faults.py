@@ -290,3 +290,13 @@ def test_a_step_that_ignores_sigterm_ends_if_kitbuild_is_killed_while_it_waits(p
     running.kill()
     running.communicate()
     wait_for(lambda: not alive(int((tmp_path / "pid").read_text())))
+
+
+def test_sigterm_while_the_report_is_printed_gives_its_own_exit_code():
+    script = """if True:
+        import os, time
+        from kitbuild.cli import main, reports
+        reports.cache_usage = lambda report: (os.kill(os.getpid(), 15), time.sleep(60))
+        main.main()
+    """
+    assert subprocess.run([sys.executable, "-c", script, "cache", "info"]).returncode == 128 + signal.SIGTERM

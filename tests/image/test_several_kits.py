@@ -38,7 +38,7 @@ def test_kits_with_different_libraries_of_one_name_are_refused(project, tmp_path
 
 @pytest.mark.full
 def test_an_image_holds_and_checks_every_kit(project, podman, base):
-    one, two, tag = kit(project, "one"), kit(project, "two", value=2), "localhost/kitbuild-test:1"
+    one, two, tag = kit(project, "one"), kit(project, "two", value=2), "localhost/kitbuild-several:1"
     report = project.run("image", "--kit", one, "--kit", two, "--base", base, "--tag", tag, "--json").json
     assert [each["kit"] for each in report["checks"]] == ["one", "one", "two", "two"]
     labelled = json.loads(podman.inspect(tag)["Labels"]["kitbuild.kits"])

@@ -18,6 +18,7 @@ from tests.support.containers import need
 
 # Whatever a Containerfile or a shell could take for its own.
 AWKWARD = "a 'b' \"c\" $HOME ${PATH} $(echo x) `echo y` \\n \\\\ <<END #鲲鹏 ; & \\"
+TAG = f"localhost/kitbuild-test:{os.getpid()}"  # tests in other processes share podman's store
 
 
 def emit(project, recipe="demo", *, to="context", warnings=None, order=None, **request):
@@ -43,13 +44,11 @@ def kit_of(project, recipe="demo", **flags):
     return Path(kitbuild.build(recipe, project=project.root, **flags)["kit"])
 
 
-def pack(kit, base, tag="localhost/kitbuild-test:1", **order):
+def pack(kit, base, tag=TAG, **order):
     return from_kit(kit, ImageOptions(tag=tag, base=base, pull="never", **order), Reporter())
 
 
-def build(
-    project, base, recipe="demo", tag="localhost/kitbuild-test:1", order=None, reporter=None, **request
-):
+def build(project, base, recipe="demo", tag=TAG, order=None, reporter=None, **request):
     wanted = ImageOptions(tag=tag, base=base, pull="never", **(order or {}))
     return from_recipe(Request(recipe, project.root, **request), wanted, reporter or Reporter())
 

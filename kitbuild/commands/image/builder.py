@@ -126,7 +126,7 @@ class ImageBuilder:
     def start_engine(self) -> ContainerEngine:
         engine = self.engine()
         engine.ensure_base(self._spec.base)
-        labels = (engine.inspect(self._spec.base) or {})["Config"].get("Labels") or {}
+        labels = (engine.inspect(self._spec.base) or {}).get("Config", {}).get("Labels") or {}
         # The new kits would come first on the search paths, and the base's kits would not be checked again.
         if ("kitbuild.key" if self._spec.members[1:] else "kitbuild.kits") in labels:
             raise UsageError(
