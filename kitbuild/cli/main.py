@@ -86,6 +86,10 @@ def main() -> None:
         failure = interrupted(interruption)
     except OSError as error:
         failure = from_os_error(error)
+    except RuntimeError as error:  # before 3.12, Python wraps what is raised while it creates a class
+        if not isinstance(error.__cause__, Terminated):
+            raise
+        failure = interrupted(error.__cause__)
     if failure.kind == "interrupted" and invocation.resume:
         failure.hint = f"Resume with: {invocation.resume}"
     print_error(failure, invocation.as_json)

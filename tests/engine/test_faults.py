@@ -292,11 +292,15 @@ def test_a_step_that_ignores_sigterm_ends_if_kitbuild_is_killed_while_it_waits(p
     wait_for(lambda: not alive(int((tmp_path / "pid").read_text())))
 
 
-def test_sigterm_while_the_report_is_printed_gives_its_own_exit_code():
-    script = """if True:
+@pytest.mark.parametrize(
+    "action", ["stop()", "type('C', (), {'x': type('D', (), {'__set_name__': stop})()})"]
+)
+def test_sigterm_in_a_report_or_a_new_class_gives_its_own_exit_code(action):
+    script = f"""if True:
         import os, time
         from kitbuild.cli import main, reports
-        reports.cache_usage = lambda report: (os.kill(os.getpid(), 15), time.sleep(60))
+        stop = lambda *arguments: (os.kill(os.getpid(), 15), time.sleep(60))
+        reports.cache_usage = lambda report: {action}
         main.main()
     """
     assert subprocess.run([sys.executable, "-c", script, "cache", "info"]).returncode == 128 + signal.SIGTERM
