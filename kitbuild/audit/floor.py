@@ -12,6 +12,15 @@ from kitbuild.audit.contents import Contents
 from kitbuild.audit.rule import Problem, Rule, Surroundings
 from kitbuild.host.facts import Tuning
 
+# Other symbol versions, each with the first GLIBC or GLIBCXX version of the releases that have it.
+_CAME_WITH = {
+    "GLIBC_ABI_DT_RELR": "GLIBC_2.36",
+    **{
+        f"CXXABI_1.3.{number}": f"GLIBCXX_3.4.{other}"
+        for number, other in enumerate((18, 20, 21, 22, 23, 26, 29, 31, 33), 7)
+    },
+}
+
 
 class Floor(msgspec.Struct, frozen=True, kw_only=True):
     """The least that a host must have. A value is None if the kit has no such need."""
@@ -46,7 +55,7 @@ class FloorRule(Rule):
 def measure(parts: Sequence[Contents], processor: Tuning | None) -> Floor:
     """The floor of a kit and its wheels. A library that they ship themselves sets no floor."""
     needed = [
-        version
+        _CAME_WITH.get(version, version)
         for part in parts
         for _, binary in part.dynamic()
         for library, versions in binary.needed_versions.items()

@@ -44,6 +44,17 @@ def test_the_manifest_has_the_floor(audited):
     assert floor["libstdc++"].startswith("3.4.")
 
 
+@pytest.mark.parametrize(
+    ("version", "floor"),
+    [("CXXABI_1.3.15", {"libstdc++": "3.4.33"}), ("GLIBC_ABI_DT_RELR", {"glibc": "2.36"})],
+)
+def test_other_symbol_versions_of_a_release_raise_the_floor(audited, tmp_path, version, floor):
+    audited.write({"versions": f"{version} {{ global: answer; }};"})
+    link = f"cc {SHARED} -o {tmp_path}/libhost.so -Wl,--version-script=src/versions"
+    audited.build(f"{link}; $CC src/caller.c -L{tmp_path} -lhost -Wl,-rpath,{tmp_path} -o $OUT/bin/main")
+    assert floor.items() <= audited.manifest["floor"].items()
+
+
 def test_verify_tests_the_libraries_first(audited, tmp_path):
     audited.write({version: f"{version} {{ global: answer; }};" for version in ("V1", "V2")})
     link = f"cc {SHARED} -o {tmp_path}/libhost.so -Wl,--version-script=src/"
