@@ -80,6 +80,16 @@ def test_a_path_of_this_host_reaches_the_modulefile_and_env(project, prefix):
     assert "=/moved/lib" in project.run("env", prefix / "demo/current", "-o", "vendor=/moved").stdout
 
 
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_env_gives_each_script_its_own_arguments(project, tmp_path, shell):
+    write(tmp_path, {"set up.sh": 'SEEN="$SEEN($*)"\n'})
+    script = tmp_path / "set up.sh"
+    project.recipe(f"activate: [{{script: {script}, args: [$x, a b]}}, {{script: {script}}}]")
+    lines = project.run("env", project.build()["kit"]).stdout
+    done = subprocess.run([shell, "-c", f'{lines}echo "$SEEN $1"', shell, "mine"], capture_output=True)
+    assert done.stdout == b"($x a b)() mine\n"
+
+
 def test_without_tests_the_files_are_still_verified(project, answer, prefix):
     whole = answer()
     kit = Path(install(whole, prefix, tests=False)["kit"])

@@ -20,6 +20,7 @@ from kitbuild.recipe.plan import Plan
 from kitbuild.trees.disk import parent_dirs
 
 MODULES = "modulefiles"
+_FUNCTION = "kitbuild_activate"
 
 
 def env(path: Path, options: Mapping[str, str], reporter: Reporter) -> Report:
@@ -31,11 +32,9 @@ def env(path: Path, options: Mapping[str, str], reporter: Reporter) -> Report:
         f'export {name}={shlex.quote(":".join(directories))}"${{{name}:+:${name}}}"'
         for name, directories in paths.items()
     ]
-    lines += [
-        f"[ ! -f {script} ] || . {' '.join([script, *map(shlex.quote, each.args)])}"
-        for each in _activations(plan)
-        for script in [shlex.quote(each.script)]
-    ]
+    for each in _activations(plan):  # dash's `.` takes no arguments, and `set --` would replace the caller's
+        script, call = shlex.quote(each.script), shlex.join([_FUNCTION, *each.args])
+        lines.append(f"{_FUNCTION}() {{ [ ! -f {script} ] || . {script}; }}; {call}; unset -f {_FUNCTION}")
     note_wheels(kit, kit.path, reporter)
     return {"kit": str(kit.path), "paths": paths, "script": "".join(f"{line}\n" for line in lines)}
 
