@@ -82,14 +82,12 @@ def main() -> None:
         sys.exit(_run(invocation))
     except KitbuildError as error:
         failure = error
-    except KeyboardInterrupt as interruption:
-        failure = interrupted(interruption)
     except OSError as error:
         failure = from_os_error(error)
-    except RuntimeError as error:  # before 3.12, Python wraps what is raised while it creates a class
-        if not isinstance(error.__cause__, Terminated):
+    except (KeyboardInterrupt, Exception):  # Python and libraries may turn a signal's exception into another
+        if not invocation.signal:
             raise
-        failure = interrupted(error.__cause__)
+        failure = interrupted(Terminated(invocation.signal))
     if failure.kind == "interrupted" and invocation.resume:
         failure.hint = f"Resume with: {invocation.resume}"
     print_error(failure, invocation.as_json)

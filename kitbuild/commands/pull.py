@@ -23,7 +23,7 @@ from kitbuild.kit import signature
 from kitbuild.kit.kit import Kit
 from kitbuild.kit.output import OutputDir
 from kitbuild.shared.cache import Entry, SharedCache
-from kitbuild.shared.caches import Origin, SharedCaches, rejection
+from kitbuild.shared.caches import SharedCaches, Supplier, rejection
 
 
 def pull(
@@ -40,11 +40,11 @@ def pull(
         unfit: set[str] = set()
         for cache, entry in (each for each in wanted.among(shared) if each[1].variant not in unfit):
             output = OutputDir(local, wanted.directory(entry), is_default=request.out is None)
-            kit, origin = output.inspect(), None
+            kit, supplier = output.inspect(), None
             with local.scratch() as scratch:
                 try:
                     if not kit or not entry.describes(kit.manifest) or not _is_trusted(kit, shared):
-                        kit, origin = shared.download(cache, entry.name, entry.key, scratch)
+                        kit, supplier = shared.download(cache, entry.name, entry.key, scratch)
                     if not entry.describes(kit.manifest):
                         raise VerifyError(
                             "the kit is not the one that the listing describes", "Push it again."
@@ -57,11 +57,11 @@ def pull(
                     failures.append(error)
                     unfit.update([entry.variant] if isinstance(error, HostError) else [])
                     continue
-                if origin:
+                if supplier:
                     output.require_writable()
                     output.remove_leftovers()
                     output.publish(kit)
-            return {**_report(kit, output.directory, origin, reporter), **outcome}
+            return {**_report(kit, output.directory, supplier, reporter), **outcome}
     failures[0].message = f"no kit of {request.recipe} can be used: {failures[0].message}"
     raise failures[0]
 
@@ -124,7 +124,7 @@ def _flags(arch: str, options: Mapping[str, str]) -> str:
     return " ".join([*(f"-o {name}={value}" for name, value in options.items()), f"--target {arch}"])
 
 
-def _report(kit: Kit, directory: Path, origin: Origin | None, reporter: Reporter) -> Report:
+def _report(kit: Kit, directory: Path, supplier: Supplier | None, reporter: Reporter) -> Report:
     manifest = kit.manifest
     if flags := manifest.overrides.flags:
         reporter.warn(f"this kit was built with {', '.join(flags)}")
@@ -132,9 +132,9 @@ def _report(kit: Kit, directory: Path, origin: Origin | None, reporter: Reporter
         reporter.warn(caveat)
     return {
         "kit": str(directory),
-        "action": "download" if origin else "nothing",
+        "action": "download" if supplier else "nothing",
         **{
             name: getattr(manifest, name) for name in ("name", "version", "key", "arch", "created", "options")
         },
-        "from": origin and origin._asdict(),
+        "from": supplier and supplier._asdict(),
     }

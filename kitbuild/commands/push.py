@@ -11,7 +11,7 @@ import msgspec
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import FlagError, KitbuildError
 from kitbuild.core.events import Reporter
-from kitbuild.core.report import Report
+from kitbuild.core.report import Report, utc_time
 from kitbuild.kit import tarball
 from kitbuild.kit.kit import Kit
 from kitbuild.shared.cache import Entry, SharedCache
@@ -71,8 +71,10 @@ def prune(address: str, reporter: Reporter, *, older_than_days: float, dry_run: 
 def _outdated(shared: SharedCaches, cache: SharedCache, entries: list[Entry], days: float) -> Iterator[Entry]:
     """The old kits that `pull` would not take, because it finds a later one."""
     cutoff = (time.time() - days * 86400) * 1e9
-    for variant in dict.fromkeys(each.variant for each in entries):
-        kits = [each for each in entries if each.variant == variant]
+    by_variant: dict[str, list[Entry]] = {}
+    for entry in entries:
+        by_variant.setdefault(entry.variant, []).append(entry)
+    for kits in by_variant.values():
         if old := [each for each in kits[1:] if each.pushed < cutoff]:
             usable = (
                 each for each in kits if not shared.config.allowed_signers or shared.trusted(cache, each)
@@ -87,5 +89,5 @@ def _described(cache: SharedCache, entry: Entry) -> Report:
         "cache": str(cache),
         **{name: msgspec.to_builtins(getattr(entry, name)) for name in names},
         "chosen": entry.selection.chosen,
-        "pushed": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(entry.pushed // 10**9)),
+        "pushed": utc_time(entry.pushed // 10**9),
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -41,6 +42,11 @@ def duration(seconds: float) -> str:
     if not minutes:
         return f"{seconds:.1f} s"
     return f"{minutes} min {whole} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def utc_time(seconds: float | None = None) -> str:
+    """As records and reports write a moment. The default is now."""
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def abbreviated(items: Sequence[str], most: int = 5) -> str:

@@ -14,7 +14,7 @@ import msgspec
 from kitbuild import audit, checks, steps
 from kitbuild._version import __version__
 from kitbuild.core.files import LockBusy, fresh_dir, key_of, locked, remove
-from kitbuild.core.report import Report
+from kitbuild.core.report import Report, utc_time
 from kitbuild.engine import keys
 from kitbuild.engine.decision import Decision, decide
 from kitbuild.engine.description import described, description_of
@@ -227,10 +227,10 @@ class Build:
                 kit = described(self._store.add(found.kit), self.job)
                 self._output.publish(kit)
         return {
-            **self._report(Decision("download", [f"{found.origin.cache} has this kit"]), kit),
+            **self._report(Decision("download", [f"{found.supplier.cache} has this kit"]), kit),
             "checks": msgspec.to_builtins(found.checks),
-            "checked": {"now": True, "on": os.uname().nodename, "at": _now()},
-            "from": found.origin._asdict(),
+            "checked": {"now": True, "on": os.uname().nodename, "at": utc_time()},
+            "from": found.supplier._asdict(),
         }
 
     def _decide(self, state: State | None, inputs: Inputs) -> Decision:
@@ -315,7 +315,7 @@ class Build:
             recipe_files=self._recipe_files,
             build_id=os.urandom(16).hex(),
             arch=self.job.plan.arch,
-            created=_now(),
+            created=utc_time(),
             mode=state.mode,
             forced=state.forced,
             inexact=list(dict.fromkeys(state.caveats)),
@@ -380,10 +380,6 @@ class Build:
 
 def _artifacts_key(artifacts: Iterable[Copy], from_host: Iterable[DirSnapshot | None]) -> str:
     return key_of([keys.key_fields(each) for each in artifacts], [each.index() for each in from_host if each])
-
-
-def _now() -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 def _review(work_dir: WorkDir) -> State | None:

@@ -18,7 +18,7 @@ from kitbuild.engine.keys import Input, Inputs
 from kitbuild.engine.launcher import HostLauncher
 from kitbuild.engine.verifier import Verifier
 from kitbuild.kit.kit import Kit
-from kitbuild.shared.caches import Origin, rejection
+from kitbuild.shared.caches import Supplier, rejection
 
 _NOTHING_YET = "nothing that is known before the fetch differs, so the build may download it"
 _OTHER_CAUSES = "the order of the patches or steps, or kitbuild's way to make keys, changed"
@@ -28,7 +28,7 @@ class Download(NamedTuple):
     """A kit that has passed its checks on this host."""
 
     kit: Kit
-    origin: Origin
+    supplier: Supplier
     checks: list[CheckResult]
 
 
@@ -39,8 +39,8 @@ def download(job: Job, host: HostInfo, inputs: Inputs) -> Iterator[Download | No
     for cache, key in shared.holders(name, inputs.kit_keys):
         with job.cache.scratch() as scratch:
             try:
-                kit, origin = shared.download(cache, name, key, scratch)
-                found = Download(kit, origin, _verify(job, host, kit, scratch / "checks"))
+                kit, supplier = shared.download(cache, name, key, scratch)
+                found = Download(kit, supplier, _verify(job, host, kit, scratch / "checks"))
             except KitbuildError as error:
                 job.reporter.warn(rejection(cache, name, key, error))
                 continue

@@ -20,7 +20,7 @@ from kitbuild.engine.packages import with_wheels_of_needs
 from kitbuild.engine.workdir import WorkDir
 from kitbuild.formats import elf, wheels
 from kitbuild.formats.source_files import HEADERS, SOURCES
-from kitbuild.kit.manifest import describe_files, is_shipped_wheel
+from kitbuild.kit.manifest import describe_files, is_shipped_wheel, is_test
 from kitbuild.runtime.wheelhouse import project_name
 
 _LICENCE = re.compile(r"(^|/|[_-])(licen[cs]es?|copying3?|copyright|notices?)([/._-]|$)", re.IGNORECASE)
@@ -143,7 +143,7 @@ class NeedFiles:
             path
             for path, record in self._kits[need].manifest.files.items()
             if record.sha256 and not record.executable and _LICENCE.search(path)
-            if not path.endswith(HEADERS + SOURCES) and not path.startswith("tests/")
+            if not path.endswith(HEADERS + SOURCES) and not is_test(path)
         ]
         for path in licences:
             self._copy(need, path, f"licenses/{need}/{path.removeprefix('licenses/')}")

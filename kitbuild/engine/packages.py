@@ -18,7 +18,7 @@ from kitbuild.engine.prepare import Preparer
 from kitbuild.formats import wheels
 from kitbuild.host import tools
 from kitbuild.host.toolchain import Toolchain
-from kitbuild.kit.manifest import PackageRecord
+from kitbuild.kit.manifest import PackageRecord, is_shipped_wheel
 from kitbuild.recipe.model import Recipe
 from kitbuild.recipe.variables import placeholders_in, strip_work_prefix
 from kitbuild.runtime import pyproject, venvs
@@ -58,7 +58,7 @@ def makes_wheels(recipe: Recipe) -> bool:
     ]
     copied = [f"{each.to}/{each.copy}".lstrip("/") for each in recipe.artifacts]
     return any(env and (env.project or env.wheel) for env in environments) or any(
-        name.endswith(".whl") and not name.startswith("tests/") for name in copied
+        map(is_shipped_wheel, copied)
     )
 
 
@@ -188,7 +188,7 @@ def with_wheels_of_needs(install: list[str], job: Job) -> tuple[list[str], list[
         project_name(os.path.basename(path).partition("-")[0]): (name, path)
         for name in reversed(job.plan.all_needs)  # so that the nearest need wins
         for path in (job.kits[name].manifest.files if name in job.kits else ())
-        if path.endswith(".whl") and not path.startswith("tests/")
+        if is_shipped_wheel(path)
     }
     waiting, requirements, used = list(install), [], []
     for requirement in waiting:

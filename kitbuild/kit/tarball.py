@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from kitbuild.core.errors import VerifyError
 from kitbuild.core.files import expand_user
@@ -37,7 +37,13 @@ _DAMAGE = (
     *(tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, gzip.BadGzipFile),
     *(KeyError, ValueError, FileExistsError, NotADirectoryError),  # from impossible names
 )
-_HINT = "Copy it again, or make it again with `kitbuild pack`."
+
+
+class Label(NamedTuple):
+    """What errors call a tarball, and what they say to do about it."""
+
+    name: str | Path
+    hint: str = "Name a kit's directory, or a whole tarball that `kitbuild pack` made."
 
 
 def write(kit: Kit, file: Path, signature: bytes = b"", suffix: str = SUFFIX) -> None:
@@ -73,41 +79,50 @@ def write(kit: Kit, file: Path, signature: bytes = b"", suffix: str = SUFFIX) ->
 
 def read_manifest(file: Path) -> Manifest:
     """Nothing is verified."""
-    with _reading(file) as archive:
+    with _reading(file, label := Label(file)) as archive:
         for info in archive:
             if info.name.partition("/")[2] == MANIFEST and info.isreg() and info.size < _MAX_RECORD_BYTES:
                 return manifests.parse(_content(archive, info).read(), f"{file}: {MANIFEST}")
-    raise NotAKit(f"{file} is not a kit: it has no {MANIFEST}", _HINT)
+    raise NotAKit(f"{file} is not a kit: it has no {MANIFEST}", label.hint)
 
 
-def unpack(file: Path, directory: Path, accept: Callable[[Kit], object] | None = None) -> Kit:
+def unpack(
+    file: Path, directory: Path, accept: Callable[[Kit], object] | None = None, label: Label | None = None
+) -> Kit:
     """Writes into a new directory, and never outside it. The caller must test that the kit is intact.
 
     `accept` gets the kit while it has only its records, and may raise.
     """
     directory.mkdir()
+    label = label or Label(file)
     sizes: dict[str | None, int] = {}
     links: set[str] = set()
     kit = None
     left = load_config().unpack_limit_gb * 2**30
-    with _reading(file) as archive:
+    with _reading(file, label) as archive:
         for info in archive:
             if (name := inside(info.name)) is None:
-                raise VerifyError(f"{file} would write outside its directory, to {info.name!r}", _HINT)
+                raise VerifyError(
+                    f"{label.name} would write outside its directory, to {info.name!r}", label.hint
+                )
             is_top = info.isdir() and "/" not in name
             if accept and not kit and not is_top and name.partition("/")[2] not in (SIGNATURE, *DOCUMENTS):
-                accept(kit := _top(file, directory))
+                accept(kit := _top(directory, label))
             if (left := left - (sizes.get(inside(info.linkname), 0) if info.islnk() else info.size)) < 0:
-                raise VerifyError(f"{file} unpacks to more than the `unpack_limit_gb` setting", "Raise it.")
+                raise VerifyError(
+                    f"{label.name} unpacks to more than the `unpack_limit_gb` setting", "Raise it."
+                )
             if not links.isdisjoint(parents(name)) or (name in sizes and not info.isdir()):
-                raise VerifyError(f"{file} would write twice, or through a link, to {info.name!r}", _HINT)
+                raise VerifyError(
+                    f"{label.name} would write twice, or through a link, to {info.name!r}", label.hint
+                )
             sizes[name] = info.size
             if info.issym():
                 links.add(name)
             _extract(archive, info, directory / name)
     if accept and not kit:
-        accept(kit := _top(file, directory))
-    return kit or _top(file, directory)
+        accept(kit := _top(directory, label))
+    return kit or _top(directory, label)
 
 
 @contextmanager
@@ -137,17 +152,17 @@ def _content(archive: tarfile.TarFile, info: tarfile.TarInfo) -> IO[bytes]:
     return archive.extractfile(info) or io.BytesIO()
 
 
-def _top(file: Path, directory: Path) -> Kit:
+def _top(directory: Path, label: Label) -> Kit:
     """A tarball that was made with tar may have no top directory."""
     places = [directory, *(each for each in directory.iterdir() if not each.is_symlink())]
     found = next((each for each in places if (each / MANIFEST).is_file()), None)
     if not found or any((found / name).is_symlink() for name in (SIGNATURE, *DOCUMENTS)):
-        raise NotAKit(f"{file} is not a kit: it does not start with a kit's records", _HINT)
+        raise NotAKit(f"{label.name} is not a kit: it does not start with a kit's records", label.hint)
     return Kit.open(found)
 
 
 @contextmanager
-def _reading(file: Path) -> Iterator[tarfile.TarFile]:
+def _reading(file: Path, label: Label) -> Iterator[tarfile.TarFile]:
     archive = None
     try:
         with open(file, "rb") as raw:
@@ -156,7 +171,5 @@ def _reading(file: Path) -> Iterator[tarfile.TarFile]:
                 yield archive
     except _DAMAGE as error:
         if archive is None:
-            raise NotAKit(
-                f"{file} is not a kit: it is not a tarball", "Name a kit's directory or tarball."
-            ) from None
-        raise VerifyError(f"{file} is damaged or truncated ({error})", _HINT) from None
+            raise NotAKit(f"{label.name} is not a kit: it is not a tarball", label.hint) from None
+        raise VerifyError(f"{label.name} is damaged or truncated ({error})", label.hint) from None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -25,10 +24,11 @@ from kitbuild.sources.addresses import local_path, resolve_address
 from kitbuild.sources.fetching import Fetch
 
 _REPOSITORY = re.compile(r"oci(\+http)?://[^/@]+(/[a-z0-9]+([._-]+[a-z0-9]+)*)+/*")
+_IN_A_CACHE = tarball.Label("the tarball", "Push the kit again.")
 
 
-class Origin(NamedTuple):
-    """Where a kit came from."""
+class Supplier(NamedTuple):
+    """Where a kit came from, and who signed it."""
 
     cache: str
     signer: str
@@ -64,6 +64,7 @@ class SharedCaches:
         self._secrets = Secrets(("", each) for each in written)
         self.all = [cache_at(each, Path() if address else config_path().parent) for each in written]
         self.unreachable: set[SharedCache] = set()
+        self._downloaded: dict[tuple[SharedCache, str], Manifest] = {}
 
     def holders(self, name: str, keys: Sequence[str]) -> Iterator[tuple[SharedCache, str]]:
         """Each cache that has a kit with one of the keys, and that key."""
@@ -89,9 +90,11 @@ class SharedCaches:
         if self.unreachable.issuperset(self.all):
             raise CacheError("no shared cache can be reached", "The warnings above give the causes.")
 
-    def download(self, cache: SharedCache, name: str, key: str, scratch: Path) -> tuple[Kit, Origin]:
+    def download(
+        self, cache: SharedCache, name: str, key: str, scratch: Path, *, quiet: bool = False
+    ) -> tuple[Kit, Supplier]:
         """Returns an intact kit in `scratch`. Only its records are unpacked before they are trusted."""
-        signers = []
+        reporter, signers = Reporter() if quiet else self._reporter, []
 
         def accept(kit: Kit) -> None:
             signers.append(signature.signer(kit, self.config))
@@ -103,24 +106,15 @@ class SharedCaches:
             if not kit.manifest.exact:
                 raise VerifyError(f"the kit {kit.manifest.why_inexact()}", "Push an exact kit.")
 
-        with self.using(cache, name) as fetch:
+        with self.using(cache, name, reporter) as fetch:
             file = cache.download(name, key, scratch, fetch)
-        with self._reporter.task(f"unpack {name}") as task:
-            try:
-                kit = tarball.unpack(file, scratch / "unpacked", accept)
-            except KitbuildError as error:
-                if str(file) in error.message:
-                    error.message, error.hint = (
-                        error.message.replace(str(file), "the tarball"),
-                        "Push it again.",
-                    )
-                raise
+        with reporter.task(f"unpack {name}") as task:
+            kit = tarball.unpack(file, scratch / "unpacked", accept, _IN_A_CACHE)
             if found := kit.modifications():
-                raise VerifyError(
-                    f"the kit was altered: {format_modifications(found)}", "Push the kit again."
-                )
+                raise VerifyError(f"the kit was altered: {format_modifications(found)}", _IN_A_CACHE.hint)
             task.outcome = f"signed by {signers[0]}"
-        return kit, Origin(str(cache), signers[0])
+        self._downloaded[cache, key] = kit.manifest
+        return kit, Supplier(str(cache), signers[0])
 
     def destination(self) -> SharedCache:
         """The first cache that can be written to. Raises for all that would stop a push to it."""
@@ -154,15 +148,15 @@ class SharedCaches:
             kit.require_intact()
             signed = signature.sign(kit.checksums(), self.config)
             cache.upload(manifest, lambda file: tarball.write(kit, file, signed), fetch)
+        self._downloaded.pop((cache, manifest.key), None)
         return True
 
     def trusted(self, cache: SharedCache, entry: Entry) -> Manifest | None:
         """Downloads the kit to find out whether it is whole and signed. Nothing of it runs."""
-        quiet = copy.copy(self)
-        quiet._reporter = Reporter()
-        with self._local.scratch() as scratch, suppress(KitbuildError):
-            return quiet.download(cache, entry.name, entry.key, scratch)[0].manifest
-        return None
+        if (cache, entry.key) not in self._downloaded:
+            with self._local.scratch() as scratch, suppress(KitbuildError):
+                self.download(cache, entry.name, entry.key, scratch, quiet=True)
+        return self._downloaded.get((cache, entry.key))
 
     def _serves(self, cache: SharedCache, manifest: Manifest) -> bool:
         """Not after a revert, a change of the signing key, or damage."""
@@ -175,9 +169,11 @@ class SharedCaches:
         return theirs is not None and theirs.is_like(manifest)
 
     @contextmanager
-    def using(self, cache: SharedCache, name: str = "") -> Iterator[Fetch]:
+    def using(self, cache: SharedCache, name: str = "", reporter: Reporter | None = None) -> Iterator[Fetch]:
         """Adds the cache's address to its errors."""
-        fetch = Fetch(name or "the list of kits", self._local, self._reporter, offline=self._offline)
+        fetch = Fetch(
+            name or "the list of kits", self._local, reporter or self._reporter, offline=self._offline
+        )
         try:
             with fetch.running():
                 yield fetch

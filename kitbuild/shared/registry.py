@@ -21,7 +21,7 @@ import msgspec
 
 from kitbuild.core import process
 from kitbuild.core.arch import DEBIAN_NAMES
-from kitbuild.core.files import sha256_file
+from kitbuild.formats import oci
 from kitbuild.kit.manifest import Manifest
 from kitbuild.shared.cache import STEM, CacheError, Entry, SharedCache, slug, stem
 from kitbuild.sources.fetching import Fetch
@@ -69,7 +69,7 @@ class RegistryCache(SharedCache):
         self._copy("src", self._reference(stem(name, key)), f"dir:{scratch}/image", layers[0]["size"], fetch)
         # The tag may have been pushed again since. skopeo has tested the digests in this copy.
         layers = json.loads((scratch / "image/manifest.json").read_bytes())["layers"]
-        return scratch / "image" / str(layers[0]["digest"]).rpartition(":")[2]
+        return oci.blob(scratch / "image", layers[0])
 
     def prepare_upload(self, fetch: Fetch) -> None:
         with suppress(_Absent):
@@ -150,9 +150,7 @@ class RegistryCache(SharedCache):
 
 
 def _blob(file: Path, kind: str) -> dict[str, Any]:
-    """Names the file by its checksum, as skopeo's `dir:` expects, and returns its descriptor."""
-    file = file.rename(file.with_name(sha256_file(file)))
-    return {"mediaType": _MEDIA_TYPE + kind, "digest": f"sha256:{file.name}", "size": file.stat().st_size}
+    return {"mediaType": _MEDIA_TYPE + kind, **oci.store(file)}
 
 
 def _unpacked_digest(layer: Path) -> str:

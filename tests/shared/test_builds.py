@@ -9,6 +9,7 @@ import pytest
 
 import kitbuild
 from kitbuild.kit.kit import Kit
+from kitbuild.shared.directory import DirectoryCache
 from tests.support import commit, python_project, write
 from tests.support.check_harness import make_wheel
 from tests.support.fleet import make_key, repacked
@@ -232,6 +233,13 @@ def test_only_an_exact_kit_is_pushed(fleet, first, build):
     assert build(first, push=True)["pushed"] is None
     write(first.kit, {"share/second": "edited"})
     first.run("push", first.kit, status=6)
+
+
+def test_a_downloaded_kit_is_neither_pushed_nor_downloaded_again(fleet, first, build, monkeypatch):
+    download, calls = DirectoryCache.download, []
+    monkeypatch.setattr(DirectoryCache, "download", lambda *args: calls.append(1) or download(*args))
+    report = build(fleet.host("second"), push=True)
+    assert (report["action"], report["pushed"], len(calls)) == ("download", None, 1)
 
 
 @pytest.mark.parametrize(

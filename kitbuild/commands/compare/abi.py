@@ -15,6 +15,7 @@ from kitbuild.audit.contents import Contents, WheelContents
 from kitbuild.core.report import Report
 from kitbuild.formats import elf
 from kitbuild.kit.kit import Kit
+from kitbuild.kit.manifest import is_test
 
 _LIBRARY = re.compile(r"\.(a|so)(\.\d[\w.]*)?$")
 _BUILD_TAG = re.compile(r"-[0-9a-f]{8}(?=[-.])|\.cpython-[\w-]+|\.abi3")  # auditwheel's, and Python's
@@ -86,7 +87,7 @@ def _only_in(one: _Library | None, other: _Library | None) -> list[dict[str, str
 
 def _libraries(part: Contents) -> Iterator[_Library]:
     links = {link: part.name_of(part.root / link) for link in part.links if link.endswith(".a")}
-    for path in (each for each in part.files if _LIBRARY.search(each) and not each.startswith("tests/")):
+    for path in (each for each in part.files if _LIBRARY.search(each) and not is_test(each)):
         binary = None
         if path in part.binaries:
             with open(part.root / path, "rb") as file:

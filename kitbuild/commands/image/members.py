@@ -71,15 +71,18 @@ def _claims(kit: Kit) -> Iterator[tuple[str, str]]:
     yield f"the directory {KITS}/{manifest.name}", str(kit.path)
     for name in manifest.files:
         directory, file = posixpath.split(name)
-        real = os.path.relpath((kit.path / name).resolve(), kit.path)
-        # A need's library gets another run path in each kit, but is the same code.
-        content = manifest.from_needs.get(real) or getattr(manifest.files.get(real), "sha256", real)
         if directory in ("lib", "lib64") and re.search(r"\.so(\.|$)", file):
-            yield f"the library {file}", content
+            yield f"the library {file}", _content(kit, name)
         elif directory == "bin":
-            yield f"the program {file}", content
+            yield f"the program {file}", _content(kit, name)
         elif is_shipped_wheel(name):
-            yield f"the wheel of {project_name(file.partition('-')[0])}", content
+            yield f"the wheel of {project_name(file.partition('-')[0])}", _content(kit, name)
+
+
+def _content(kit: Kit, name: str) -> str:
+    real = os.path.relpath((kit.path / name).resolve(), kit.path)
+    # A need's library gets another run path in each kit, but is the same code.
+    return kit.manifest.from_needs.get(real) or getattr(kit.manifest.files.get(real), "sha256", real)
 
 
 def _require_match(manifests: Sequence[Manifest], expected: Request) -> None:

@@ -8,9 +8,9 @@ import shutil
 import tarfile
 from pathlib import Path
 from tarfile import BLOCKSIZE
-from typing import IO, Any
+from typing import IO
 
-from kitbuild.core.files import sha256_file
+from kitbuild.formats import oci
 from kitbuild.trees.disk import CHUNK
 
 _MARK = "SCHILY.xattr.user.overlay."  # the kernel's notes on a rootless overlay mount
@@ -20,10 +20,10 @@ _MARK_RECORD = re.compile(rb"\d+ " + re.escape(_MARK.encode()))
 def normalize(directory: Path, base_layers: int) -> None:
     """Changes an image that has the `dir:` layout, with layers that are not compressed."""
     manifest = json.loads((directory / "manifest.json").read_bytes())
-    config = json.loads(_blob(directory, manifest["config"]).read_bytes())
+    config = json.loads(oci.blob(directory, manifest["config"]).read_bytes())
     for number, layer in list(enumerate(manifest["layers"]))[base_layers:]:
-        _copy_without_marks(_blob(directory, layer), directory / "new")
-        layer.update(_stored(directory / "new"))
+        _copy_without_marks(oci.blob(directory, layer), directory / "new")
+        layer.update(oci.store(directory / "new"))
         config["rootfs"]["diff_ids"][number] = layer["digest"]
     # These name the images of earlier steps, whose ids depend on the marks.
     for step in config.get("history", ()):
@@ -31,17 +31,8 @@ def normalize(directory: Path, base_layers: int) -> None:
             del step["comment"]
     manifest.get("annotations", {}).pop("org.opencontainers.image.base.digest", None)
     (directory / "new").write_text(json.dumps(config))
-    manifest["config"].update(_stored(directory / "new"))
+    manifest["config"].update(oci.store(directory / "new"))
     (directory / "manifest.json").write_text(json.dumps(manifest))
-
-
-def _blob(directory: Path, descriptor: dict[str, Any]) -> Path:
-    return directory / str(descriptor["digest"]).partition(":")[2]
-
-
-def _stored(file: Path) -> dict[str, Any]:
-    file = file.replace(file.with_name(sha256_file(file)))
-    return {"digest": f"sha256:{file.name}", "size": file.stat().st_size}
 
 
 def _copy_without_marks(layer: Path, copy: Path) -> None:
