@@ -26,7 +26,7 @@ from kitbuild.trees import disk
 from kitbuild.trees.copying import select_nodes
 from kitbuild.trees.hashing import hash_cache
 from kitbuild.trees.index import file_blob_id, inside, join, parents
-from kitbuild.trees.patterns import Pattern
+from kitbuild.trees.patterns import Pattern, matches
 from kitbuild.trees.tree import Node, Tree
 
 T = TypeVar("T")
@@ -95,8 +95,16 @@ class Preparer:
 
     def apply_all(self, tree: Tree) -> list[PatchRecord]:
         """Returns the manifest's record of the patches."""
-        records = [self.apply(tree, operation) for operation in self.operations]
-        return [record for record in records if record]
+        records = [(operation.entry, self.apply(tree, operation)) for operation in self.operations]
+        for entry in (each for each in self.job.plan.recipe.prepare if not isinstance(each, Copy)):
+            excluded = [
+                name for own, record in records if own is entry and record for name in record.excluded
+            ]
+            for pattern in entry.exclude:
+                if not any(matches(name, [pattern]) for name in excluded):
+                    name = for_display(getattr(entry, entry.kind))
+                    self.job.reporter.warn(f"`exclude: {pattern}` matches no file that {name} changes")
+        return [record for _, record in records if record]
 
     def apply(self, tree: Tree, operation: Operation) -> PatchRecord | None:
         entry = operation.entry
@@ -118,6 +126,7 @@ class Preparer:
             offset=applied.offset,
             fuzz=applied.fuzz,
             notes=applied.notes,
+            excluded=list(applied.excluded),
         )
 
     def patch_dir(self, tree: Tree, entry: Series | PatchFile) -> str:
@@ -140,22 +149,19 @@ class Preparer:
             raise PatchError(
                 f"the patch {name} is not in the sources, nor beside the recipe", _hint(tree, name)
             )
-        return Patch(name, tree.read(path), entry.strip, entry.fuzz, entry.keep_modes)
+        return Patch(name, tree.read(path), **entry.patch_options())
 
     def _operations(self, entry: AnyPreparation) -> list[Operation]:
         require_outside_needs(entry, self.job.plan.recipe)
         if isinstance(entry, Copy):
             return [self._copy_operation(entry)]
         if isinstance(entry, Series):
-            series = self.series_dir(entry)
-            patches = patching.read_series(
-                series, strip=entry.strip, fuzz=entry.fuzz, keep_modes=entry.keep_modes
-            )
+            patches = patching.read_series(self.series_dir(entry), **entry.patch_options())
             if not patches:
                 self.job.reporter.warn(f"the series {entry.series} lists no patches")
             patches = patches[: self.job.own_flags.patch_counts.get(entry.series)]
         elif file := self._host_patch(entry):
-            patches = [Patch(file.name, file.read_bytes(), entry.strip, entry.fuzz, entry.keep_modes, file)]
+            patches = [Patch(file.name, file.read_bytes(), path=file, **entry.patch_options())]
         else:
             return [Operation(entry, Input("patch", for_display(entry.patch), key_of(key_fields(entry))))]
         return [
@@ -217,22 +223,23 @@ def require_outside_needs(entry: AnyPreparation, recipe: Recipe) -> None:
         )
 
 
-def renamed(matches: dict[str, T], entry: Copy, error: type[KitbuildError]) -> dict[str, T]:
+def renamed(found: dict[str, T], entry: Copy, error: type[KitbuildError]) -> dict[str, T]:
     if not entry.rename:
-        return matches
+        return found
     pattern = Pattern(for_display(entry.copy))
     # What the pattern itself matched: each file, or the directory that contains it.
-    roots = {next(filter(pattern.selects, [*reversed([*parents(name)]), name]), name) for name in matches}
+    roots = {next(filter(pattern.selects, [*reversed([*parents(name)]), name]), name) for name in found}
     if len(roots) > 1:
         raise error(
             f"cannot rename {for_display(entry.copy)}: it has {len(roots)} matches", "Narrow the pattern."
         )
     [root] = roots
-    return {entry.rename + name[len(root) :]: match for name, match in matches.items()}
+    return {entry.rename + name[len(root) :]: match for name, match in found.items()}
 
 
 def _patch_key(where: str, patch: Patch) -> str:
-    return key_of(where, hashlib.sha256(patch.content).hexdigest(), patch.strip, patch.fuzz, patch.keep_modes)
+    options = (patch.strip, patch.fuzz, patch.keep_modes, *patch.exclude)
+    return key_of(where, hashlib.sha256(patch.content).hexdigest(), *options)
 
 
 def _hint(tree: Tree, path: str) -> str:

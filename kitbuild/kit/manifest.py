@@ -47,7 +47,7 @@ class FileRecord(msgspec.Struct, frozen=True, omit_defaults=True):
     is_directory: bool = msgspec.field(default=False, name="folder")
 
 
-class PatchRecord(msgspec.Struct, frozen=True, kw_only=True):
+class PatchRecord(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A patch, and how it applied."""
 
     name: str
@@ -58,6 +58,7 @@ class PatchRecord(msgspec.Struct, frozen=True, kw_only=True):
     offset: bool
     fuzz: int
     notes: list[str]
+    excluded: list[str] = []  # the files whose changes were left out
 
 
 class PackageRecord(msgspec.Struct, frozen=True):

@@ -13,6 +13,7 @@ from kitbuild.patching.hunks import MalformedPatch, split_lines
 from kitbuild.patching.matching import find_matches
 from kitbuild.patching.patch import Patch, PatchResult
 from kitbuild.patching.repeats import reject_repeats
+from kitbuild.patching.sections import files_of, is_selected
 from kitbuild.trees.index import IndexEntry, join
 from kitbuild.trees.tree import Tree
 
@@ -39,7 +40,7 @@ def _apply(
     tree: Tree, directory: str, patch: Patch, keep: bool
 ) -> tuple[PatchResult, dict[str, IndexEntry | None]]:
     directory = _real_dir(tree, directory, patch)
-    changes, submodules = _read(patch)
+    changes, submodules, excluded = _read(patch)
     _reject_ambiguous_strip(tree, directory, patch, changes)
     with attempted(tree, directory, patch, changes) as attempt:
         for edit in attempt.edits:
@@ -59,6 +60,7 @@ def _apply(
             *(f"{name}: a submodule's commit is left as it is" for name in submodules),
         ],
         hunks=hunks,
+        excluded=excluded,
     )
     return applied, differences
 
@@ -79,12 +81,22 @@ def _real_dir(tree: Tree, directory: str, patch: Patch) -> str:
     return real
 
 
-def _read(patch: Patch) -> tuple[list[Change], list[str]]:
-    """The changes to files, and the names of submodules, whose commits `git apply` also leaves alone."""
+def _read(patch: Patch) -> tuple[list[Change], list[str], list[str]]:
+    """The changes to make, the submodules, whose commits `git apply` also skips, and the excluded files."""
+    files, submodules, excluded = [], [], []
     try:
-        changes = parse(patch.content)
-        files = [change for change in changes if SUBMODULE not in (change.old_mode, change.new_mode)]
-        if not files:
+        for change in parse(patch.content):
+            if is_selected(change, patch.strip, patch.exclude):
+                excluded += files_of(change, patch.strip)
+            elif problem := change.problem:
+                name = files_of(change, patch.strip)[-1]
+                problem.hint += f" Or leave out this file with `exclude: [{name}]`."
+                raise problem
+            elif SUBMODULE in (change.old_mode, change.new_mode):
+                submodules.append(change.new)
+            else:
+                files.append(change)
+        if not files and not excluded:
             raise MalformedPatch(
                 "it only changes a submodule's commit", "Add that commit as a separate source."
             )
@@ -98,12 +110,12 @@ def _read(patch: Patch) -> tuple[list[Change], list[str]]:
             cause="malformed",
             line=error.line or None,
         ) from None
-    return files, [change.new for change in changes if SUBMODULE in (change.old_mode, change.new_mode)]
+    return files, submodules, sorted(set(excluded))
 
 
 def _reject_ambiguous_strip(tree: Tree, directory: str, patch: Patch, changes: list[Change]) -> None:
     """A -p0 patch for `s/f` may fit `f` too, and the default of -p1 would then edit the wrong file."""
-    if patch.strip != 1:
+    if patch.strip != 1 or not changes:
         return
     for change in changes:
         tops = {name.split("/")[0] for name in (change.old, change.new) if name}

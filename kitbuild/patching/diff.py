@@ -12,7 +12,9 @@ from kitbuild.trees.index import EXECUTABLE, FILE, LINK
 
 SUBMODULE = 0o160000
 _COMMIT = re.compile(rb"(From|commit) [0-9a-f]{40}\b")
-_BINARY_NOTICE = re.compile("(?:Binary files|Files) .* and .* differ\r?$|二进制文件 .* 不同".encode())
+_BINARY_NOTICE = re.compile(
+    "(?:Binary files|Files|二进制文件) (.*) (?:and|和) (.*) (?:differ\r?$|不同)".encode()
+)
 _BLOB_ID = re.compile("[0-9a-f]{4,40}")
 _GIT_FIELD = re.compile(
     rb"(old mode|new mode|deleted file mode|new file mode|(?:copy|rename) (?:from|to|old|new)"
@@ -28,6 +30,8 @@ class Change:
     commit: int = 0  # which commit it belongs to, if the patch file has several
     old: str = ""  # names as written, before -pN
     new: str = ""
+    end: int = 0  # its last line
+    problem: MalformedPatch | None = None  # it has no data, so it can only be excluded
     other: str = ""  # from an `Index:` line
     git: bool = False
     creates: bool = False
@@ -61,7 +65,7 @@ class Change:
 
 
 def parse(content: bytes) -> list[Change]:
-    """Raises MalformedPatch unless the file has at least one change and every change is complete."""
+    """Raises MalformedPatch unless the file has at least one change, and each has a clear end."""
     content = content.removeprefix(codecs.BOM_UTF8)
     if not content.strip():
         raise MalformedPatch(
@@ -100,6 +104,9 @@ def _changes(reader: Reader) -> list[Change]:
         elif index_name and NORMAL.match(line):
             reader.crlf = change.crlf = line.endswith(b"\r\n")
             change.hunks = reader.hunks()
+        elif notice := _BINARY_NOTICE.match(line):
+            change.old, change.new = (unquote(each) * (each != b"/dev/null") for each in notice.groups())
+            _read_binary_notice(reader, change)
         else:
             _reject_stray_line(reader, after_change=bool(changes))
             commit += bool(_COMMIT.match(line))
@@ -107,6 +114,7 @@ def _changes(reader: Reader) -> list[Change]:
                 index_name = unquote(line[len(b"Index: ") :].strip())
             reader.take()
             continue
+        change.end = reader.at
         changes.append(change)
         index_name = ""
     return changes
@@ -149,9 +157,8 @@ def _read_git(reader: Reader, change: Change) -> None:
         _read_hunks(reader, change)
     elif reader.peek().startswith(b"GIT binary patch"):
         _read_binary(reader, change)
-    elif change.deletes and _BINARY_NOTICE.match(reader.peek()) and _BLOB_ID.fullmatch(change.old_id):
-        change.by_id = True
-        reader.take()
+    elif _BINARY_NOTICE.match(reader.peek()):
+        _read_binary_notice(reader, change)
     else:
         _reject_stray_line(reader, after_change=True)
         empty = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
@@ -161,9 +168,13 @@ def _read_git(reader: Reader, change: Change) -> None:
         has_effect = change.move or change.creates or change.deletes or change.old_mode != change.new_mode
         if not has_effect or (ids and change.old_id != change.new_id):
             cause = "made with `git diff -D`" if change.deletes else "damaged"
-            raise reader.malformed(f"the patch is truncated or {cause}: a file's header has no hunk after it")
+            change.problem = reader.malformed(
+                f"the patch is truncated or {cause}: a file's header has no hunk after it"
+            )
     if not (change.old and change.new):
-        raise MalformedPatch("cannot determine the file names in this header", line=change.line)
+        raise change.problem or MalformedPatch(
+            "cannot determine the file names in this header", line=change.line
+        )
 
 
 def _set_field(reader: Reader, change: Change, name: str, value: bytes) -> None:
@@ -202,16 +213,20 @@ def _read_binary(reader: Reader, change: Change) -> None:
         raise reader.malformed("a binary change is truncated, or lacks the full ids on its index line")
 
 
+def _read_binary_notice(reader: Reader, change: Change) -> None:
+    change.by_id = change.deletes and bool(_BLOB_ID.fullmatch(change.old_id))
+    if not change.by_id:
+        notice = reader.peek().decode(errors="replace").strip()
+        change.problem = reader.malformed(
+            f"'{notice}' reports a change, but the patch has no data for it",
+            "Create the patch again with `git diff --binary` or `git format-patch`.",
+        )
+    reader.take()
+
+
 def _reject_stray_line(reader: Reader, after_change: bool) -> None:
     """Rejects a line that indicates a change which cannot be applied."""
     line = reader.peek()
-    if _BINARY_NOTICE.match(line):
-        problem = (
-            f"'{line.decode(errors='replace').strip()}' reports a change, but the patch has no data for it"
-        )
-        raise reader.malformed(
-            problem, "Create the patch again with `git diff --binary` or `git format-patch`."
-        )
     if line.startswith((b"diff --cc ", b"diff --combined ")):
         raise reader.malformed("a merge's combined diff cannot be applied", "Diff it against one parent.")
     if UNIFIED.match(line) or (after_change and line.startswith(b"@@ -")):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ class Patch(NamedTuple):
     fuzz: int = 0
     keep_modes: bool = False  # executable files stay executable
     path: Path | None = None
+    exclude: Sequence[str] = ()  # patterns of the files whose changes are left out
 
 
 class PatchResult(NamedTuple):
@@ -25,3 +27,4 @@ class PatchResult(NamedTuple):
     fuzz: int
     notes: list[str]  # one line per hunk that moved or needed fuzz
     hunks: tuple[dict[str, Any], ...] = ()  # the same hunks as data
+    excluded: Sequence[str] = ()  # below the patch's directory

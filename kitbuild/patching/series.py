@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kitbuild.core.errors import RecipeError, spelling_hint
 from kitbuild.patching.patch import Patch
@@ -20,14 +20,14 @@ class SeriesLine(NamedTuple):
     strip: int | None
 
 
-def read_series(directory: Path, *, strip: int = 1, fuzz: int = 0, keep_modes: bool = False) -> list[Patch]:
+def read_series(directory: Path, *, strip: int = 1, **options: Any) -> list[Patch]:
     """The patches that `directory`/series lists, in order. A line's own -pN overrides `strip`."""
     patches = []
     for line in read_lines(directory):
         if line.name:
             level = strip if line.strip is None else line.strip
             patches.append(
-                Patch(line.name, _content(directory, line), level, fuzz, keep_modes, directory / line.name)
+                Patch(line.name, _content(directory, line), level, path=directory / line.name, **options)
             )
     return patches
 

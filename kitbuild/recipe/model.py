@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Optional, TypeVar, Union
+from typing import Annotated, Any, ClassVar, Literal, Optional, TypeVar, Union
 
 from msgspec import Meta, Struct, field
 
@@ -320,6 +320,10 @@ class PatchEntry(Preparation, frozen=True, kw_only=True):
     strip: Count = 1
     fuzz: Count = 0
     keep_modes: bool = False  # executable files stay executable
+    exclude: list[str] = []
+
+    def patch_options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("strip", "fuzz", "keep_modes", "exclude")}
 
 
 class Series(PatchEntry, frozen=True, kw_only=True):

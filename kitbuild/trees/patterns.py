@@ -1,7 +1,8 @@
-"""Matches the glob patterns of `copy`: `*`, `?`, `[...]` and `**`."""
+"""Matches the glob patterns of copies and patches: `*`, `?`, `[...]` and `**`."""
 
 from __future__ import annotations
 
+import functools
 import posixpath
 import re
 from collections.abc import Sequence
@@ -35,6 +36,17 @@ class Pattern:
             if not re.match(_expression([part]), name + "/", re.DOTALL):
                 return False
         return True
+
+
+def matches(path: str, patterns: Sequence[str]) -> bool:
+    """As in .gitignore, a pattern with no slash before its end matches at any depth."""
+    return any(_compiled(each).match(path + "/") for each in patterns)
+
+
+@functools.cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    anywhere = ["**"] * ("/" not in pattern.rstrip("/"))
+    return re.compile(_expression([*anywhere, *posixpath.normpath(pattern).strip("/").split("/")]), re.DOTALL)
 
 
 def _expression(parts: Sequence[str]) -> str:

@@ -75,6 +75,7 @@ def _verdict(
         "in": step.directory,
         "fuzz": 0,
         "hunks": [],
+        "excluded": [],
         "cause": None,
         "message": "",
         "hint": "",
@@ -103,7 +104,8 @@ def _verdict(
         "verdict": "needs-fuzz" if applied.fuzz else "offset" if applied.offset else "applies",
         "fuzz": applied.fuzz,
         "hunks": list(applied.hunks),
-        "message": "\n".join(applied.notes),
+        "excluded": list(applied.excluded),
+        "message": "\n".join([*applied.notes, *(f"{name}: excluded" for name in applied.excluded)]),
         "hint": remedy if applied.fuzz > patch.fuzz else "",
     }, set()
 

@@ -14,14 +14,17 @@ from typing import NamedTuple
 from kitbuild.patching import Patch
 from kitbuild.patching.diff import parse
 from kitbuild.patching.hunks import split_lines
+from kitbuild.patching.sections import LEAD
 
 UNKNOWN_AUTHOR = "unknown <unknown@kitbuild.invalid>"
+# A fixed date gives the same commit ids each time, and cannot equal a new commit's date.
+_PLACEHOLDER_DATE = 946684800
 FIELD = re.compile(r"([A-Za-z][\w-]*):[ \t]*(.*(?:\n[ \t].*)*)\n")
 SUBJECT_TAG = re.compile(r"\[[^]]*\bPATCH\b[^]]*\]\s*")
 KNOWN_FIELDS = ("from", "author", "date", "subject", "description")
 _TRANSPORT = ("mime-version", "content-type", "content-transfer-encoding", "message-id", "in-reply-to")
 _DIFFSTAT = re.compile(r"^---\n(?:(?: .*)?\n)*\Z", re.MULTILINE)
-_DIFF_LEAD = re.compile(r"(?:^(?:diff |Index: |={20}|RCS file: |retrieving revision ).*\n)+\Z", re.MULTILINE)
+_DIFF_LEAD = re.compile(rf"(?:^(?:{LEAD}).*\n)+\Z", re.MULTILINE)
 _ENVELOPE = re.compile(r"\n*(?:(?:From|commit) ([0-9a-f]{40})\b.*\n)?")
 
 
@@ -123,6 +126,15 @@ def header_texts(content: bytes) -> list[str]:
             text = re.split(r"(?m)^(?=(?:From|commit) [0-9a-f]{40}\b)", text)[-1]
         found.append(_DIFF_LEAD.sub("", text))
     return found
+
+
+def placeholder_date(number: int) -> str:
+    """For the commit of a patch that has no date."""
+    return f"{_PLACEHOLDER_DATE + number} +0000"
+
+
+def is_placeholder(date: str) -> bool:
+    return 0 <= int(date.split()[0]) - _PLACEHOLDER_DATE < 86400
 
 
 def field_name(field: str) -> str:

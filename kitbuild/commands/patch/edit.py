@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import itertools
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from kitbuild import patching
-from kitbuild.commands.patch.descriptions import PatchHeader, describe
+from kitbuild.commands.patch.descriptions import PatchHeader, describe, placeholder_date
+from kitbuild.commands.patch.project_series import copy_into_project
 from kitbuild.commands.patch.repository import KITBUILD_AUTHOR, STATE_DIR, CommitDraft, EditRepository
 from kitbuild.commands.patch.selection import SelectedSeries, select_series
 from kitbuild.commands.patch.state import EditState, KnownPatch, digest, digest_of
 from kitbuild.commands.patch.upstream import Upstream
 from kitbuild.core.errors import PatchError, UsageError
 from kitbuild.core.events import Reporter
-from kitbuild.core.files import expand_user, remove, write_atomically
+from kitbuild.core.files import expand_user, remove
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
-from kitbuild.recipe import catalog, copies
 from kitbuild.trees.tree import Tree
 
-# A fixed date gives the same commit ids each time, and cannot equal a new commit's date.
-_PLACEHOLDER_DATE = 946684800
+_OTHER_SOURCE = (
+    "Start from the source that the series was made for: give it with --ref or --source, or to "
+    "`patch rebase` with --old-ref or --old-source."
+)
 
 
 class Base(NamedTuple):
@@ -33,6 +35,24 @@ class Base(NamedTuple):
     job: Job
     tree: Tree
     directory: str  # in which the series applies
+
+
+class History:
+    """The commits to write: the base, and one for each change that is then made to its tree."""
+
+    def __init__(self, repository: EditRepository, base: Base) -> None:
+        self._repository, self.base = repository, base
+        self.drafts = [base_draft(repository, base)]
+
+    def add_patch(self, patch: patching.Patch, description: PatchHeader | None = None) -> None:
+        _, tree, directory = self.base
+        changed = patching.apply(tree, directory, patch).files
+        self.add(description or describe(patch), [path[len(directory) :].lstrip("/") for path in changed])
+
+    def add(self, description: PatchHeader, changed: list[str]) -> None:
+        files = self._repository.store(self.base.tree, self.base.directory, changed)
+        date = _unused_date(description.date or placeholder_date(len(self.drafts)), self.drafts)
+        self.drafts.append(CommitDraft(description._replace(date=date), files))
 
 
 def edit(
@@ -46,8 +66,9 @@ def edit(
     selected = select_series(upstream, series, within)
     with new_repository(directory) as repository, reporter.task(f"create {directory}"):
         state = commit_series(repository, upstream, selected)
+        repository.repo.head.reset(working_tree=True)
         repository.repo.create_tag("upstream", state.base)
-        copy_into_project(selected, reporter)
+        copy_into_project(selected, upstream.job.project, reporter)
         state.write(repository)
     return {
         **summary(repository, state, selected),
@@ -80,29 +101,32 @@ def new_repository(directory: Path) -> Iterator[EditRepository]:
         raise
 
 
-def commit_series(repository: EditRepository, upstream: Upstream, selected: SelectedSeries) -> EditState:
+@contextmanager
+def temporary_repository(job: Job) -> Iterator[EditRepository]:
+    with job.cache.in_use(), job.cache.scratch() as scratch, new_repository(scratch / "series") as repository:
+        yield repository
+
+
+def commit_series(
+    repository: EditRepository,
+    upstream: Upstream,
+    selected: SelectedSeries,
+    add_more: Callable[[History], None] | None = None,
+) -> EditState:
+    """Writes the branch `main`, but checks out no file."""
     patches, step = selected.patches(), selected.step
-    descriptions = []
     with base_tree(upstream, selected) as start:
-        _, tree, directory = start
-        drafts = [base_draft(repository, start)]
-        for number, patch in enumerate(patches, 1):
+        history = History(repository, start)
+        for patch in patches:
             try:
-                changed = patching.apply(tree, directory, patch).files
+                history.add_patch(patch)
             except PatchError as error:
-                error.hint = (
-                    "Start from the source that the series was made for: give it with --ref or --source to "
-                    "`patch edit`, and with --old-ref or --old-source to `patch rebase`."
-                )
+                if error.details["cause"] != "malformed":
+                    error.hint = _OTHER_SOURCE
                 raise
-            descriptions.append(description := describe(patch))
-            files = repository.store(
-                tree, directory, [path[len(directory) :].lstrip("/") for path in changed]
-            )
-            date = _unused_date(description.date or _placeholder_date(number), drafts)
-            drafts.append(CommitDraft(description._replace(date=date), files))
-    base, *commits = repository.write_history("refs/heads/main", drafts)
-    repository.repo.head.reset(working_tree=True)
+        if add_more:
+            add_more(history)
+    base, *commits = repository.write_history("refs/heads/main", history.drafts)
     return EditState(
         recipe=upstream.recipe.name,
         series=step.series,
@@ -111,12 +135,11 @@ def commit_series(repository: EditRepository, upstream: Upstream, selected: Sele
         strip=step.strip,
         fuzz=step.fuzz,
         keep_modes=step.keep_modes,
+        exclude=step.exclude,
         listing=digest_of(selected.origin / "series") if selected.origin else None,
         patches=[
-            KnownPatch(
-                patch.name, digest(patch.content), commit.id, commit.description, bool(description.date)
-            )
-            for patch, commit, description in zip(patches, commits, descriptions)
+            KnownPatch(patch.name, digest(patch.content), commit.id, commit.description)
+            for patch, commit in zip(patches, commits)
         ],
         reminder=selected.reminder,
     )
@@ -140,30 +163,7 @@ def base_draft(repository: EditRepository, base: Base) -> CommitDraft:
     # An archive may contain a .git directory, which git cannot commit.
     paths = [path for path in tree.below(directory) if ".git" not in path.lower().split("/")]
     files = {path: entry for path, entry in repository.store(tree, directory, paths).items() if entry}
-    return CommitDraft(PatchHeader(KITBUILD_AUTHOR, _placeholder_date(0), message), dict(files))
-
-
-def copy_into_project(selected: SelectedSeries, reporter: Reporter) -> None:
-    """Copies a series from elsewhere, such as a shipped one, into the project."""
-    if selected.origin is None or selected.origin == selected.series_dir:
-        return
-    files = {selected.series_dir / patch.name: patch.content for patch in selected.patches()}
-    files[selected.series_dir / "series"] = (selected.origin / "series").read_bytes()
-    if taken := next(
-        (file for file, data in files.items() if digest_of(file) not in (None, digest(data))), None
-    ):
-        raise UsageError(
-            f"cannot copy the series into the project: {taken} exists with other contents",
-            "Move or delete that file.",
-        )
-    if catalog.is_shipped(selected.origin):
-        mark = copies.mark("series", selected.step.series)
-        files[selected.series_dir / copies.MARK_FILE] = f"{mark}\n".encode()
-    for file, content in files.items():
-        write_atomically(file, content)
-    reporter.note(
-        f"copied the series {selected.step.series} to {selected.series_dir}; builds now use that copy"
-    )
+    return CommitDraft(PatchHeader(KITBUILD_AUTHOR, placeholder_date(0), message), dict(files))
 
 
 def summary(repository: EditRepository, state: EditState, selected: SelectedSeries) -> dict[str, Any]:
@@ -186,7 +186,3 @@ def _unused_date(date: str, earlier: list[CommitDraft]) -> str:
     seconds, zone = date.split()
     used = {int(each.description.date.split()[0]) for each in earlier}
     return f"{next(each for each in itertools.count(int(seconds)) if each not in used)} {zone}"
-
-
-def _placeholder_date(number: int) -> str:
-    return f"{_PLACEHOLDER_DATE + number} +0000"

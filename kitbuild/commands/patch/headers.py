@@ -14,6 +14,7 @@ from kitbuild.commands.patch.descriptions import (
     HeaderText,
     PatchHeader,
     field_name,
+    is_placeholder,
     uncommented,
 )
 
@@ -27,7 +28,7 @@ def mail_header(description: PatchHeader) -> str:
     lines = [f"From {'0' * 40} Mon Sep 17 00:00:00 2001"]
     if description.author != UNKNOWN_AUTHOR:
         lines.append(f"From: {description.author}")
-    if description.date:
+    if description.date and not is_placeholder(description.date):
         lines.append(f"Date: {_mail_date(description.date)}")
     lines += [f"Subject: [PATCH] {description.subject}", ""]
     if body := description.message.partition("\n\n")[2].strip("\n"):

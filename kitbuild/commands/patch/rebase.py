@@ -3,102 +3,135 @@
 from __future__ import annotations
 
 import dataclasses
+import fnmatch
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from kitbuild.commands.patch import edit
+from kitbuild.commands.patch.adopted import adopted_commits
+from kitbuild.commands.patch.outcomes import conflict_sizes, outcomes
+from kitbuild.commands.patch.project_series import copy_into_project
 from kitbuild.commands.patch.repository import CommitDraft, EditRepository
 from kitbuild.commands.patch.save import save
-from kitbuild.commands.patch.selection import select_series
+from kitbuild.commands.patch.selection import named, select_series
 from kitbuild.commands.patch.state import EditState
 from kitbuild.commands.patch.upstream import Upstream
 from kitbuild.core.errors import PatchError, UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.redaction import redact
+from kitbuild.core.report import Report
 from kitbuild.engine.request import Request
 
 
 def rebase(
     request: Request,
     reporter: Reporter,
-    directory: Path,
+    directory: Path | None,
     series: str | None = None,
     within: str | None = None,
     *,
     old_sources: Mapping[str, str] | None = None,
     old_refs: Mapping[str, str] | None = None,
+    drop: Sequence[str] = (),
     then_save: bool = True,
 ) -> dict[str, Any]:
-    """The request's sources and refs name the new upstream. The old one is the recipe's, unless given."""
-    old_request = dataclasses.replace(request, sources=old_sources or {}, refs=old_refs or {})
-    if old_request == request:
-        raise UsageError(
-            "there is nothing to rebase onto", "Give --ref NAME=REF or --source NAME=PATH_OR_URL."
-        )
-    # A mirror of a repository serves the new ref as well as the old one.
-    mirrors = {name: where for name, where in old_request.sources.items() if name in request.refs}
-    request = dataclasses.replace(request, sources={**mirrors, **request.sources})
-    old, new = Upstream.of(old_request, reporter), Upstream.of(request, reporter)
+    """The request's sources and refs name the new upstream. The old one is the recipe's, unless given.
+
+    Without `directory`, it is a dry run: it skips each patch that conflicts, and writes nothing.
+    """
+    old, new = _ends(request, old_sources or {}, old_refs or {}, reporter)
     selected = select_series(old, series, within)
-    if selected.origin is None:
-        raise UsageError(f"there is no series '{selected.step.series}'", "`kitbuild patch edit` starts one.")
-    with edit.new_repository(directory) as repository, reporter.task(f"create {directory}"):
+    selected.require_existing()
+    listed = selected.patches()
+    dropped = {name: {"reason": "requested"} for name in _named_by(drop, [each.name for each in listed])}
+    opened = edit.new_repository(directory) if directory else edit.temporary_repository(new.job)
+    with opened as repository, reporter.task(f"create {directory}" if directory else "try the rebase"):
         # Fetch the new upstream first, so that a mistyped ref fails early.
         with edit.base_tree(new, selected) as base:
             state = edit.commit_series(repository, old, selected)
             draft = edit.base_draft(repository, base)
+        source = selected.step.directory.partition("/")[0]
+        for name, commit in adopted_commits(listed, source, old.job, new.job).items():
+            dropped.setdefault(name, {"reason": "commit", "commit": commit})
+        repository.repo.head.reset(working_tree=True)
         repository.repo.create_tag("old-upstream", state.base)
         repository.repo.create_tag("old-series", "main")
         state.base = repository.write_history("refs/tags/upstream", [draft])[0].id
-        state.reminder = " ".join(filter(None, [state.reminder, _reminder(request)]))
-        conflicts, deleted, notices = repository.rebase("main", since="old-upstream", onto="upstream")
-        for notice in notices:
-            reporter.warn(notice)
-        for path in deleted:
-            reporter.warn(
-                f"upstream has deleted {path}, which the patch changes: "
-                "`git rm` it, and make the change where the code is now if it is still needed"
-            )
-        edit.copy_into_project(selected, reporter)
-        state.write(repository)
+        state.reminder = " ".join(filter(None, [state.reminder, _reminder(new.job.own_flags)]))
+        picks = [each.commit for each in state.patches if each.name not in dropped]
+        stops = _run(repository, picks, reporter, to_the_end=not directory)
+        if directory:
+            copy_into_project(selected, new.job.project, reporter)
+            state.write(repository)
         _warn_of_duplicate_files(repository, state, draft, reporter)
-        patches = _outcomes(repository, state, conflicts)
+        patches = outcomes(repository, state, listed, dropped, stops)
     report = {
         **edit.summary(repository, state, selected),
         "patches": patches,
         "dropped": [each["name"] for each in patches if each["outcome"] == "dropped"],
-        "conflicts": conflicts,
+        "conflicts": sorted({each["file"] for conflicts in stops.values() for each in conflicts}),
         "saved": None,
-        "next": f"Review the result, then run: {edit.save_command(repository.root)}",
+        "dry_run": not directory,
+        "exit_code": PatchError.exit_code if stops else 0,
     }
-    if conflicts:
+    if not directory:
+        return {**report, "dir": None, "next": "Nothing was written."}
+    command = edit.save_command(repository.root)
+    if stops:
         steps = (
             f"Resolve the conflicts in {repository.root}, `git add` the files and run `git rebase --continue`"
         )
-        return {
-            **report,
-            "next": f"{steps}. Then: {edit.save_command(repository.root)}",
-            "exit_code": PatchError.exit_code,
-        }
-    if then_save:
-        saved = save(repository.root, reporter)
-        report |= {"saved": saved, "next": saved["next"]}
-    return report
+        return {**report, "next": f"{steps}. Then: {command}"}
+    saved = save(repository.root, reporter) if then_save else None
+    return {
+        **report,
+        "saved": saved,
+        "next": saved["next"] if saved else f"Review the result, then run: {command}",
+    }
 
 
-def _outcomes(repository: EditRepository, state: EditState, conflicts: list[str]) -> list[dict[str, str]]:
-    """Each patch's outcome. Git drops a commit that has become empty: upstream has adopted it."""
-    kept = {each.name for each in state.match(repository, repository.commits("upstream..HEAD")).values()}
-    stopped = repository.repo.git.rev_parse("REBASE_HEAD") if conflicts else ""
-    outcomes, reached = [], True
-    for patch in state.patches:
-        outcome = "waiting" if not reached else "rebased" if patch.name in kept else "dropped"
-        if patch.commit == stopped:
-            outcome, reached = "conflicts", False
-        outcomes.append({"name": patch.name, "outcome": outcome})
-    return outcomes
+def _ends(
+    request: Request, sources: Mapping[str, str], refs: Mapping[str, str], reporter: Reporter
+) -> tuple[Upstream, Upstream]:
+    old = dataclasses.replace(request, sources=sources, refs=refs)
+    if old == request:
+        raise UsageError(
+            "there is nothing to rebase onto", "Give --ref NAME=REF or --source NAME=PATH_OR_URL."
+        )
+    # A mirror of a repository serves the new ref as well as the old one.
+    mirrors = {name: where for name, where in sources.items() if name in request.refs}
+    new = dataclasses.replace(request, sources={**mirrors, **request.sources})
+    return Upstream.of(old, reporter), Upstream.of(new, reporter)
+
+
+def _named_by(values: Sequence[str], names: list[str]) -> Iterator[str]:
+    """Each value is a name or a pattern, or several with commas between them."""
+    for value in values:
+        for each in [value] if value in names else filter(None, map(str.strip, value.split(","))):
+            yield from [each] if each in names else fnmatch.filter(names, each) or [named(each, names)]
+
+
+def _run(
+    repository: EditRepository, picks: list[str], reporter: Reporter, *, to_the_end: bool
+) -> dict[str, list[Report]]:
+    """Returns the conflicts of each commit at which git stopped."""
+    result, stops = repository.rebase(picks, since="old-upstream", onto="upstream"), {}
+    while True:
+        for notice in result.notices:
+            reporter.warn(notice)
+        if result.conflicts:
+            stops[repository.repo.git.rev_parse("REBASE_HEAD")] = conflict_sizes(repository, result)
+        if not (result.conflicts and to_the_end):
+            break
+        result = repository.skip()
+    for path in result.deleted:
+        reporter.warn(
+            f"upstream has deleted {path}, which the patch changes: "
+            "`git rm` it, and make the change where the code is now if it is still needed"
+        )
+    return stops
 
 
 def _warn_of_duplicate_files(

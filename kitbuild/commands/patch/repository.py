@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import stat
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
@@ -170,12 +171,23 @@ class EditRepository:
         repo = self.repo
         return repo.is_valid_object(commit) and repo.is_ancestor(commit, "HEAD")  # type: ignore[arg-type]
 
-    def rebase(self, branch: str, *, since: str, onto: str) -> RebaseResult:
+    def rebase(self, picks: list[str], *, since: str, onto: str) -> RebaseResult:
+        """Rebases `main`, and drops the commits that are not among `picks`."""
         self.repo.git.config("merge.kitbuild.driver", merge_driver.command())
         self.repo.git.config("merge.default", "kitbuild")
-        status, _, stderr = self.repo.git.rebase(
-            "--merge", "--onto", onto, since, branch, with_exceptions=False, with_extended_output=True
-        )
+        subjects = {each.id: each.description.subject for each in self.commits(f"{since}..main")}
+        lines = [f"{'pick' if id in picks else 'drop'} {id} {subject}\n" for id, subject in subjects.items()]
+        write_atomically(todo := self.state_dir / "todo", os.fsencode("".join(lines) or "noop\n"))
+        editor = {"GIT_SEQUENCE_EDITOR": shlex.join(["mv", "-f", str(todo)])}
+        with self._open({**NO_GIT_CONFIG_ENV, **editor}) as repo:
+            return self._rebase(repo, "--interactive", "--empty=drop", "--onto", onto, since, "main")
+
+    def skip(self) -> RebaseResult:
+        """Continues a rebase without the commit at which it stopped."""
+        return self._rebase(self.repo, "--skip")
+
+    def _rebase(self, repo: Repo, *arguments: str) -> RebaseResult:
+        status, _, stderr = repo.git.rebase(*arguments, with_exceptions=False, with_extended_output=True)
         stages: dict[str, set[str]] = {}
         for line in _fields(self.repo.git.ls_files("--unmerged", "-z")):
             about, _, path = line.partition("\t")

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from kitbuild.commands.patch.repository import Commit, EditRepository
-from kitbuild.commands.patch.series_file import has_title, updated_lines
-from kitbuild.commands.patch.state import EditState, digest_of, find_edit_dir
-from kitbuild.commands.patch.transaction import replace_files, roll_back
+from kitbuild.commands.patch.series_file import has_title, listing_of, updated_lines
+from kitbuild.commands.patch.state import EditState, PendingSave, digest, digest_of, find_edit_dir
+from kitbuild.commands.patch.transaction import exclusive, replace_files
 from kitbuild.commands.patch.writer import PatchWriter
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import UsageError
@@ -24,10 +24,10 @@ def save(directory: Path, reporter: Reporter, *, refresh: bool = False) -> dict[
     root = find_edit_dir(directory)
     with EditRepository(root) as repository, locked(repository.state_dir / "lock"):
         state = EditState.read(repository)
-        if state.unfinished:
-            reporter.note("undoing an earlier save, which was interrupted")
-            roll_back(repository, state)
-        return _save(repository, state, reporter, refresh)
+        with exclusive(series_dir := Path(state.directory)):
+            if state.pending and not _changed_files(state.pending, series_dir):
+                state.listing, state.patches = state.pending.listing, state.pending.patches
+            return _save(repository, state, reporter, refresh)
 
 
 def _save(repository: EditRepository, state: EditState, reporter: Reporter, refresh: bool) -> dict[str, Any]:
@@ -45,9 +45,13 @@ def _save(repository: EditRepository, state: EditState, reporter: Reporter, refr
     lines = read_lines(series_dir) if state.listing else []
     listing = updated_lines(lines, names, files.keys(), state.strip)
     if listing != [line.text for line in lines] or not state.listing:
-        files["series"] = "".join(f"{line}\n" for line in listing).encode(errors="surrogateescape")
-    known = [each.known for each in saved]
-    backup = replace_files(repository, state, {**files, **dict.fromkeys(removed)}, known)
+        files["series"] = listing_of(listing)
+    checksum = digest(listing_of(listing)) if "series" in files else state.listing
+    state.pending = PendingSave(checksum, [each.known for each in saved])
+    state.write(repository)
+    backup = replace_files(series_dir, {**files, **dict.fromkeys(removed)}, repository.state_dir / "replaced")
+    state.listing, state.patches, state.pending = checksum, state.pending.patches, None
+    state.write(repository)
     first = next((line for line in lines if line.name), None)
     if first and first.name in removed and has_title(lines):
         reporter.warn(
@@ -99,9 +103,13 @@ def _finished_commits(repository: EditRepository, state: EditState) -> list[Comm
     return commits
 
 
+def _changed_files(known: EditState | PendingSave, series_dir: Path) -> list[str]:
+    expected = {"series": known.listing, **{each.name: each.sha256 for each in known.patches}}
+    return [name for name, sha256 in expected.items() if digest_of(series_dir / name) != sha256]
+
+
 def _require_unchanged(state: EditState, series_dir: Path) -> None:
-    expected = {"series": state.listing, **{each.name: each.sha256 for each in state.patches}}
-    if changed := [name for name, sha256 in expected.items() if digest_of(series_dir / name) != sha256]:
+    if changed := _changed_files(state, series_dir):
         raise UsageError(
             f"{series_dir} has changed since this directory was created from it, "
             f"so nothing was saved: {abbreviated(changed)}",

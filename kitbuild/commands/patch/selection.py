@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from kitbuild.commands.patch.transaction import exclusive
 from kitbuild.commands.patch.upstream import Upstream
 from kitbuild.core.errors import RecipeError, UsageError, spelling_hint
+from kitbuild.core.report import abbreviated
+from kitbuild.engine.job import Job
 from kitbuild.patching import Patch, read_series
 from kitbuild.recipe import catalog
 from kitbuild.recipe.model import AnyPreparation, Copy, Series
@@ -25,14 +30,19 @@ class SelectedSeries(NamedTuple):
     reminder: str
 
     def patches(self) -> list[Patch]:
-        step = self.step
-        if not self.origin:
-            return []
-        return read_series(self.origin, strip=step.strip, fuzz=step.fuzz, keep_modes=step.keep_modes)
+        return read_series(self.origin, **self.step.patch_options()) if self.origin else []
+
+    def require_existing(self) -> Path:
+        if self.origin is None:
+            hint = "`kitbuild patch edit` or `kitbuild patch import` starts one."
+            raise UsageError(f"there is no series '{self.step.series}'", hint)
+        return self.origin
 
 
-def select_series(upstream: Upstream, name: str | None, directory: str | None) -> SelectedSeries:
-    """A series that the recipe does not name goes after all of its steps."""
+def select_series(
+    upstream: Upstream, name: str | None, directory: str | None, *, is_new: bool = False
+) -> SelectedSeries:
+    """A series that the recipe does not name goes last. Unless `is_new`, its name may be a typo."""
     steps, job = upstream.recipe.prepare, upstream.job
     listed = {at: step for at, step in enumerate(steps) if isinstance(step, Series)}
     if directory is not None and (directory := inside(directory)) is None:
@@ -64,22 +74,45 @@ def select_series(upstream: Upstream, name: str | None, directory: str | None) -
         )
         earlier = steps
         reminder = f"Add to the recipe's `prepare`: - {{series: {step.series}, in: {step.directory or '.'}}}"
-        if names:
+        if names and not is_new:
             job.reporter.warn(
                 f"the recipe has no series '{step.series}' yet; it has {', '.join(sorted(names))}"
             )
-    base = step.base if matching else job.plan.loaded.file.parent
+    return located(job, step, earlier, step.base if matching else job.plan.loaded.file.parent, reminder)
+
+
+def located(
+    job: Job, step: Series, earlier: list[AnyPreparation], base: Path, reminder: str
+) -> SelectedSeries:
+    """`base` is the directory of the recipe that names the series."""
     try:
         origin: Path | None = catalog.find_series(step.series, job.project, base)
     except RecipeError:
         origin = None
     if origin and _belongs_to_project(origin, job.project):
-        return SelectedSeries(step, earlier, origin, origin, reminder)
+        with exclusive(origin):
+            return SelectedSeries(step, earlier, origin, origin, reminder)
     if not re.fullmatch(r"\w[\w.+-]*(/\w[\w.+-]*)*", step.series):
         raise UsageError(
             f"'{step.series}' is not a valid name for a project's series", "Use letters, digits and . _ + -"
         )
     return SelectedSeries(step, earlier, origin, job.project / "patches" / step.series, reminder)
+
+
+def named(wanted: str, names: Sequence[str]) -> str:
+    """The patch with that name, or the only one whose path ends with it. The suffix is optional."""
+    wanted = posixpath.normpath(wanted)
+    found = [name for name in names if name == wanted] or [
+        name
+        for name in names
+        if any(f"/{each}".endswith(f"/{wanted}") for each in (name, posixpath.splitext(name)[0]))
+        or wanted.endswith(f"/{name}")
+    ]
+    if not found:
+        raise UsageError(f"there is no patch '{wanted}'", spelling_hint(wanted, names))
+    if found[1:]:
+        raise UsageError(f"'{wanted}' could be {abbreviated(found)}", "Give its whole name, or --series.")
+    return found[0]
 
 
 def _belongs_to_project(series: Path, project: Path) -> bool:

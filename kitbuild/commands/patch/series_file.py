@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
 
 from kitbuild.patching.series import SeriesLine
@@ -39,6 +39,23 @@ def updated_lines(
     entries = [text for name in names for text in blocks.get(name, [_entry(name, strip)])]
     end = _joined(inherited, pending) if any(map(str.strip, inherited + pending)) else pending
     return [*top, *entries, *end]
+
+
+def with_names(listing: bytes, new: Mapping[str, Sequence[str]]) -> bytes:
+    """Puts new names, one or several, in the place of each old one. They get its -pN; all else stays."""
+    text, space = listing.decode(errors="surrogateescape"), r"[^\S\r\n]"
+    newline = "\r\n" if "\r\n" in text else "\n"
+    entry = rf"(?<![^\r\n])(\ufeff?{space}*)({'|'.join(map(re.escape, new))})((?:{space}+-p{space}*\d+)?)"
+
+    def replaced(found: re.Match[str]) -> str:
+        return found[1] + newline.join(name + found[3] for name in new[found[2]])
+
+    text = re.sub(rf"{entry}(?={space}+#|{space}*(?![^\r\n]))", replaced, text) if new else text
+    return text.encode(errors="surrogateescape")
+
+
+def listing_of(lines: Sequence[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode(errors="surrogateescape")
 
 
 def has_title(lines: Sequence[SeriesLine]) -> bool:

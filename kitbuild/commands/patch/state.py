@@ -23,14 +23,13 @@ class KnownPatch(msgspec.Struct):
     sha256: str
     commit: str
     description: PatchHeader
-    dated: bool  # False if the date is a placeholder, which only identifies the commit
 
 
-class UnfinishedSave(msgspec.Struct):
-    """What a save is about to write, so that it can be undone."""
+class PendingSave(msgspec.Struct):
+    """What a save is about to write. If that is found in the series, the save was complete."""
 
-    backup: str  # the name of the directory that has the earlier files
-    files: dict[str, Optional[str]]  # the sha256 of each new content; None for a file to delete
+    listing: Optional[str]
+    patches: list[KnownPatch]
 
 
 class EditState(msgspec.Struct, kw_only=True):
@@ -46,7 +45,8 @@ class EditState(msgspec.Struct, kw_only=True):
     listing: Optional[str]  # the series file's sha256; None while there is none
     patches: list[KnownPatch]
     reminder: str = ""  # what the recipe needs before it builds with the saved series
-    unfinished: Optional[UnfinishedSave] = None
+    exclude: list[str] = []
+    pending: Optional[PendingSave] = None
 
     @classmethod
     def read(cls, repository: EditRepository) -> EditState:

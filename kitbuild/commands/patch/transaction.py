@@ -1,60 +1,87 @@
-"""Replaces the files of a series completely or not at all, even if the process is killed."""
+"""Replaces the files of a series all at once, on any file system.
+
+The new patches are written to a hidden directory. One rename of `series` then makes it list them there, and
+only after that do they get their own names. So whenever the process is killed, the series is wholly old or
+wholly new, also for quilt. The next command tidies up.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
-from msgspec.structs import replace
+from kitbuild.commands.patch.series_file import with_names
+from kitbuild.core import files
+from kitbuild.patching.series import read_lines
+from kitbuild.trees.disk import walk
 
-from kitbuild.commands.patch.repository import EditRepository
-from kitbuild.commands.patch.state import EditState, KnownPatch, UnfinishedSave, digest, digest_of
-from kitbuild.core.files import replacing
+_STAGING = ".kitbuild-new"
+_NEW = f"{_STAGING}/files/"
+_OBSOLETE = f"{_STAGING}/obsolete.json"
 
 
-def replace_files(
-    repository: EditRepository, state: EditState, files: Mapping[str, bytes | None], patches: list[KnownPatch]
-) -> Path | None:
-    """Writes `files`, deletes those that are None, and records `patches`. Returns the backup, if any."""
-    series_dir, backups = Path(state.directory), repository.state_dir / "replaced"
-    backup = backups / f"{len(list(backups.glob('*'))) + 1}"
-    for name in files:
-        _write(backup / name, _read(series_dir / name))
-    digests = {name: None if content is None else digest(content) for name, content in files.items()}
-    state.unfinished = UnfinishedSave(backup.name, digests)
-    state.write(repository)
+@contextmanager
+def exclusive(series_dir: Path) -> Iterator[None]:
+    """Keeps other commands away from the series, and finishes a change that was killed."""
+    with files.locked(files.private_tmp_dir("locks") / files.key_of("series", str(series_dir.resolve()))):
+        _finish(series_dir)
+        yield
+
+
+def replace_files(series_dir: Path, new: Mapping[str, bytes | None], backups: Path) -> Path | None:
+    """Writes the files, and deletes those that are None. Returns the backup, if anything was replaced."""
+    changed = {name: content for name, content in new.items() if content != _read(series_dir / name)}
+    backup = back_up({name: series_dir / name for name in changed}, backups)
+    staged = {name: content for name, content in changed.items() if content is not None and name != "series"}
+    listing = new["series"] if "series" in new else _read(series_dir / "series")
+    assert listing is not None
     try:
-        for name, content in files.items():
-            _write(series_dir / name, content)
-    except BaseException:
-        roll_back(repository, state)
-        raise
-    # This one write completes the save. Until then, the next save undoes it.
-    replace(state, patches=patches, listing=digest_of(series_dir / "series"), unfinished=None).write(
-        repository
-    )
+        for name, content in staged.items():
+            _write(series_dir / _NEW / name, content)
+        files.write_json(series_dir / _OBSOLETE, [name for name in changed if changed[name] is None])
+        if changed:
+            _write_listing(series_dir, with_names(listing, {name: [_NEW + name] for name in staged}))
+    finally:
+        _finish(series_dir)
+    return backup
+
+
+def back_up(replaced: Mapping[str, Path], backups: Path) -> Path | None:
+    """Copies the files that exist to a new directory in `backups`, under the names that they are given."""
+    backup = next(each for number in itertools.count(1) if not (each := backups / str(number)).exists())
+    for name, file in replaced.items():
+        if file.exists():
+            _write(backup / name, file.read_bytes())
     return backup if backup.exists() else None
 
 
-def roll_back(repository: EditRepository, state: EditState) -> None:
-    """Undoes an unfinished save. A file that the user has changed since then is left alone."""
-    if not state.unfinished:
+def _finish(series_dir: Path) -> None:
+    if not (series_dir / _STAGING).exists():
         return
-    backup = repository.state_dir / "replaced" / state.unfinished.backup
-    for name, written in state.unfinished.files.items():
-        if digest_of(file := Path(state.directory, name)) == written:
-            _write(file, _read(backup / name))
-    state.unfinished = None
-    state.write(repository)
+    listing = _read(series_dir / "series") or b""
+    if _NEW.encode() in listing:
+        for name in walk(str(series_dir / _NEW)):
+            _write(series_dir / name, (series_dir / _NEW / name).read_bytes())
+        _write_listing(series_dir, listing.replace(_NEW.encode(), b""))
+    listed = {line.name for line in read_lines(series_dir)} if listing else ()
+    for name in files.read_cached_json(series_dir / _OBSOLETE) or ():
+        if name not in listed:
+            (series_dir / name).unlink(missing_ok=True)
+    files.remove(series_dir / _STAGING)
+
+
+def _write_listing(series_dir: Path, content: bytes) -> None:
+    _write(series_dir / _STAGING / "series", content)
+    os.replace(series_dir / _STAGING / "series", series_dir / "series")
 
 
 def _read(file: Path) -> bytes | None:
     return file.read_bytes() if file.exists() else None
 
 
-def _write(file: Path, content: bytes | None) -> None:
-    if content is None:
-        file.unlink(missing_ok=True)
-        return
-    with replacing(file, large=True) as partial:  # which also deletes what a killed write left
+def _write(file: Path, content: bytes) -> None:
+    with files.replacing(file, large=True) as partial:  # which also deletes what a killed write left
         partial.write_bytes(content)

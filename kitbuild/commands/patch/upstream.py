@@ -15,6 +15,7 @@ from kitbuild.core.events import Reporter
 from kitbuild.engine.job import Job
 from kitbuild.engine.prepare import Preparer
 from kitbuild.engine.request import Request
+from kitbuild.patching import Patch
 from kitbuild.recipe.model import AnyPreparation, Copy, PatchFile
 from kitbuild.recipe.variables import for_display, strip_work_prefix
 from kitbuild.sources.fetching import OnlyMatchesNothing
@@ -62,6 +63,17 @@ class Upstream:
                 widened.add(name)
             else:
                 return preparer, tree
+
+    def patches(self, at: int) -> list[Patch]:
+        """Those of one `prepare` entry. A source is fetched only if it has the patch."""
+        job, steps = self.job, self.recipe.prepare
+        operations = Preparer(job.with_plan(job.plan.with_recipe(prepare=[steps[at]]))).operations
+        if not isinstance(step := steps[at], PatchFile) or operations[0].patch:
+            return [each.patch for each in operations if each.patch]
+        with job.cache.in_use(), job.cache.scratch() as scratch:
+            preparer, tree = self.open(steps[:at], [strip_work_prefix(step.patch)], scratch)
+            preparer.apply_all(tree)
+            return [preparer.patch_of(tree, operations[0])]
 
     def left_out_at(self, path: str) -> Copy | None:
         """The skipped copy that would have put files at `path`."""

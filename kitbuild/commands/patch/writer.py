@@ -19,7 +19,9 @@ from kitbuild.core.events import Reporter
 from kitbuild.patching import Patch
 from kitbuild.patching.application import preview
 from kitbuild.patching.hunks import split_lines
+from kitbuild.patching.sections import is_selected, sections
 from kitbuild.trees.index import IndexEntry
+from kitbuild.trees.patterns import matches
 from kitbuild.trees.tree import Tree
 
 Changes = dict[str, Optional[IndexEntry]]
@@ -45,6 +47,7 @@ class PatchWriter:
             "strip": state.strip,
             "fuzz": state.fuzz,
             "keep_modes": state.keep_modes,
+            "exclude": state.exclude,
         }
         self._old = (
             {each.name: each for each in patching.read_series(self._series_dir, **options)}
@@ -59,7 +62,7 @@ class PatchWriter:
         matched, saved = self._state.match(self._repository, commits), []
         for commit in commits:
             changes, known = self._repository.changes(commit.id), matched.get(commit.id)
-            if changes or (known and known.commit == commit.id):
+            if changes or (known and self._outcome(self._old[known.name], changes)):
                 saved.append(self._patch(commit, changes, known))
             else:
                 self._reporter.warn(f"left out '{commit.description.subject}': the commit changes nothing")
@@ -68,14 +71,11 @@ class PatchWriter:
 
     def _patch(self, commit: Commit, changes: Changes, known: KnownPatch | None) -> SavedPatch:
         description = commit.description
-        dated = not known or known.dated or known.description.date != description.date
-        header = mail_header(description if dated else description._replace(date=""))
+        header = mail_header(description)
         name = known.name if known else self._new_name(description.subject)
 
         def result(content: bytes, status: str) -> SavedPatch:
-            return SavedPatch(
-                KnownPatch(name, digest(content), commit.id, description, dated), content, status
-            )
+            return SavedPatch(KnownPatch(name, digest(content), commit.id, description), content, status)
 
         old = self._old.get(name)
         reworded = not known or not _same_author_and_message(known.description, description)
@@ -83,12 +83,20 @@ class PatchWriter:
         keeps_diff = bool(applied and not (self._refresh and applied.hunks and changes))
         if old and keeps_diff and not reworded:
             return result(old.content, "unchanged")
-        diff = self._repository.diff(commit.id)
+        if excluded := [path for path in changes if matches(path, self._state.exclude)]:
+            raise PatchError(
+                f"commit {commit.id[:12]} ({description.subject}) changes {excluded[0]}, "
+                "which the recipe's `exclude` would leave out",
+                "Nothing was saved. Undo that change; or narrow `exclude`, and edit the series again.",
+                patch=name,
+            )
+        diff = self._repository.diff(commit.id) + (_excluded_sections(old) if old else b"")
         versions = [_encoded(header) + diff]
         if old and known:
             edit = (known.description, description) if reworded else None
             versions = [*_in_old_form(old, edit, diff, keeps_diff), *versions]
-        content = next((each for each in versions if self._outcome(Patch(name, each), changes)), None)
+        candidates = (Patch(name, each, exclude=self._state.exclude) for each in versions)
+        content = next((each.content for each in candidates if self._outcome(each, changes)), None)
         if content is None:
             raise PatchError(
                 f"commit {commit.id[:12]} ({description.subject}) cannot be saved as a patch "
@@ -136,6 +144,12 @@ def _in_old_form(
             ending = "\r\n" if lines[0].endswith(b"\r\n") else "\n"
             yield _encoded(header.replace("\n", ending)) + b"".join(lines[text.count("\n") :])
         yield _encoded(HeaderText.parse(header).without_diffstat().text) + diff
+
+
+def _excluded_sections(old: Patch) -> bytes:
+    """No commit has them. At another strip level they cannot join a new diff, and stay in the backup."""
+    found = sections(old.content) if old.strip == 1 else ()
+    return b"".join(text for change, text in found if is_selected(change, 1, old.exclude))
 
 
 def _encoded(text: str) -> bytes:

@@ -1,0 +1,221 @@
+"""`kitbuild patch split`: cuts a patch by paths. The sections keep their bytes."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import yaml
+
+from kitbuild import patching
+from kitbuild.commands.patch.descriptions import HeaderText, describe, header_texts
+from kitbuild.commands.patch.headers import edited_header
+from kitbuild.commands.patch.project_series import require_name, write_series
+from kitbuild.commands.patch.selection import SelectedSeries, located, named
+from kitbuild.commands.patch.series_file import listing_of, with_names
+from kitbuild.commands.patch.transaction import exclusive
+from kitbuild.commands.patch.upstream import Upstream
+from kitbuild.core.errors import FlagError, PatchError, UsageError
+from kitbuild.core.events import Reporter
+from kitbuild.core.report import Report, abbreviated
+from kitbuild.engine.prepare import Operation, Preparer
+from kitbuild.engine.request import Request
+from kitbuild.patching import Patch
+from kitbuild.patching.application import preview
+from kitbuild.patching.diff import Change
+from kitbuild.patching.sections import changes_only_mode, files_of, is_selected, sections
+from kitbuild.recipe.model import Copy, PatchFile, Series
+from kitbuild.recipe.reader import to_data
+from kitbuild.recipe.variables import for_display
+from kitbuild.trees.index import join
+from kitbuild.trees.tree import Tree
+
+MODES = ("keep", "apart", "drop")
+_MODES_PART = "modes"
+_REST, _DROPPED = "", "/dropped"  # no part can have these names
+
+Section = tuple[Change, bytes]
+
+
+class Cuts(NamedTuple):
+    """Where the sections go. `drop` counts first, then `modes`, then the parts in their order."""
+
+    parts: Mapping[str, Sequence[str]]  # the patterns of each
+    drop: Sequence[str] = ()
+    modes: str = "keep"  # for the sections that change only a mode
+
+    def part_of(self, change: Change, strip: int) -> str:
+        if is_selected(change, strip, self.drop):
+            return _DROPPED
+        if self.modes != "keep" and changes_only_mode(change):
+            return _MODES_PART
+        return next((name for name in self.parts if is_selected(change, strip, self.parts[name])), _REST)
+
+
+def split(request: Request, reporter: Reporter, wanted: str, cuts: Cuts, series: str | None = None) -> Report:
+    _require_valid(cuts)
+    upstream = Upstream.of(request, reporter)
+    step, name, selected = _select(upstream, wanted, series)
+    cache, steps = upstream.job.cache, upstream.recipe.prepare
+    with exclusive(selected.series_dir), cache.in_use(), cache.scratch() as scratch:
+        preparer, tree = upstream.open(steps, [step.directory], scratch)
+        operations = preparer.operations
+        at = next(at for at, each in enumerate(operations) if each.entry is step and _name(each) == name)
+        with reporter.task(f"split {name}") as task:
+            for earlier in operations[:at]:
+                preparer.apply(tree, earlier)
+            patch, directory = preparer.patch_of(tree, operations[at]), preparer.patch_dir(tree, step)
+            expected = preview(tree, directory, patch._replace(exclude=[*patch.exclude, *cuts.drop]))[1]
+            groups = _grouped(patch, cuts)
+            dropped = groups.pop(_DROPPED, [])
+            parts = {each: _part(patch, each, groups[each], isinstance(step, Series)) for each in groups}
+            _prove(tree, directory, list(parts.values()), {**tree.index(), **expected})
+            if cuts.modes == "drop" and _MODES_PART in parts:
+                del parts[_MODES_PART]
+                dropped += groups[_MODES_PART]
+            _require_unneeded(preparer, tree, operations[at + 1 :], _files(dropped, patch, directory))
+            task.outcome = f"the parts give the same tree{', but for what is dropped' * bool(dropped)}"
+        written = write_series(selected, upstream.job.project, reporter, _new_files(selected, name, parts))
+    return {
+        **written,
+        "patch": name,
+        "patches": [{"name": each.name, "files": _files(groups[key], patch)} for key, each in parts.items()],
+        "dropped": _files(dropped, patch),
+    }
+
+
+def _require_valid(cuts: Cuts) -> None:
+    if cuts.modes not in MODES:
+        raise FlagError("--modes", f"'{cuts.modes}' is not keep, apart or drop", "Choose one of them.")
+    if not cuts.parts and not cuts.drop and cuts.modes == "keep":
+        raise UsageError("there is nothing to split by", "Give --part NAME=PATTERN, --drop or --modes.")
+    if cuts.modes != "keep" and _MODES_PART in cuts.parts:
+        raise FlagError("--part", f"--modes needs the name '{_MODES_PART}'", "Choose another.")
+    for name in cuts.parts:
+        require_name(name)
+
+
+def _select(
+    upstream: Upstream, wanted: str, series: str | None
+) -> tuple[Series | PatchFile, str, SelectedSeries]:
+    """The patch's entry and name, and the series that gets the parts. A `patch` entry gets a new one."""
+    job, steps, found = upstream.job, upstream.recipe.prepare, []
+    for at, step in enumerate(steps):
+        if isinstance(step, PatchFile):
+            found.append((for_display(step.patch), at))
+        elif isinstance(step, Series) and series in (None, step.series):
+            found += [(each.name, at) for each in located(job, step, [], step.base, "").patches()]
+    name = named(wanted, [name for name, _ in found])
+    step = steps[at := dict(found)[name]]
+    assert not isinstance(step, Copy)
+    if isinstance(step, Series):
+        return step, name, located(job, step, steps[:at], step.base, "")
+    series = series or re.sub(r"^\d+[-_]", "", posixpath.splitext(posixpath.basename(name))[0])
+    entry = {"name": name, "series": series, **to_data(step)}
+    text = yaml.safe_dump(
+        {key: entry[key] for key in entry if key != "patch"},
+        default_flow_style=True,
+        sort_keys=False,
+        allow_unicode=True,
+        width=999,
+    ).strip()
+    reminder = (
+        f"Put this in `prepare` in place of the patch, or in a recipe that extends this:\n  - {text}"
+    )
+    new = Series(series=series, directory=step.directory, **step.patch_options())
+    selected = located(job, new, steps[:at], job.plan.loaded.file.parent, reminder)
+    if selected.origin:
+        raise UsageError(f"the series {series} exists already", "Name a new one with --series.")
+    return step, name, selected
+
+
+def _name(operation: Operation) -> str:
+    entry = operation.entry
+    return for_display(entry.patch) if isinstance(entry, PatchFile) else operation.input.name
+
+
+def _grouped(patch: Patch, cuts: Cuts) -> dict[str, list[Section]]:
+    """In the order of the new series. The modes come last, so that the rest can do without them."""
+    groups: dict[str, list[Section]] = {name: [] for name in (*cuts.parts, _REST, _MODES_PART, _DROPPED)}
+    for change, text in sections(patch.content):
+        groups[cuts.part_of(change, patch.strip)].append((change, text))
+    for name, patterns in (*cuts.parts.items(), (_DROPPED, cuts.drop)):
+        for pattern in patterns:
+            if not any(is_selected(change, patch.strip, [pattern]) for change, _ in groups[name]):
+                raise UsageError(
+                    f"'{pattern}' matches no file of {patch.name} that an earlier flag has not taken",
+                    "`kitbuild patch list RECIPE --files` shows the files.",
+                )
+    return {name: found for name, found in groups.items() if found}
+
+
+def _part(patch: Patch, part: str, own: list[Section], is_listed: bool) -> Patch:
+    """A part has the patch's directory and number, and the header of each commit that it has sections of."""
+    commits = list(dict.fromkeys(change.commit for change, _ in sections(patch.content)))
+    headers, content = dict(zip(commits, header_texts(patch.content))), b""
+    for change, text in own:
+        if (header := headers.pop(change.commit, None)) is not None:
+            header = HeaderText.parse(header).without_diffstat().text
+            header = _with_part_in_subject(patch, header, part) if part and not content else header
+            content += header.encode(errors="surrogateescape")
+        content += text
+    directory, file = posixpath.split(patch.name)
+    if part:
+        number = re.match(r"\d+[-_]" if not part[0].isdigit() else "$", file)
+        file = f"{number[0] if number else ''}{part}{'' if part.endswith(('.patch', '.diff')) else '.patch'}"
+    return patch._replace(name=join(directory * is_listed, file), content=content)
+
+
+def _with_part_in_subject(patch: Patch, header: str, part: str) -> str:
+    old = HeaderText.parse(header).read()
+    subject = f"{old.subject or describe(patch).subject} ({part})"
+    new = old._replace(message="\n\n".join([subject, *old.message.split("\n\n")[1:]]))
+    return edited_header(header, old, new) or f"{header}Subject: {subject}\n\n"
+
+
+def _prove(tree: Tree, directory: str, parts: list[Patch], expected: Mapping[str, object]) -> None:
+    """Applies the parts. In `expected`, a deleted file is None."""
+    hint = "Nothing was written. Put the files that it renames or copies in one part with those it makes."
+    for part in parts:
+        try:
+            patching.apply(tree, directory, part)
+        except PatchError as error:
+            error.hint = hint
+            raise
+    made = tree.index()
+    if wrong := sorted(path for path in {*made, *expected} if made.get(path) != expected.get(path)):
+        raise PatchError(f"the parts would not give the same {abbreviated(wrong)} as the patch", hint)
+
+
+def _require_unneeded(preparer: Preparer, tree: Tree, later: list[Operation], dropped: list[str]) -> None:
+    for operation in later if dropped else ():
+        try:
+            preparer.apply(tree, operation)
+        except PatchError as error:
+            file = join(getattr(operation.entry, "directory", ""), error.details.get("file") or "")
+            if file in dropped:
+                error.hint = f"Nothing was written: it needs the change to {file}, which would be dropped."
+                raise
+            preparer.job.reporter.warn(f"the later patches were not all tried: {error.message}")
+            return
+
+
+def _new_files(selected: SelectedSeries, old: str, parts: Mapping[str, Patch]) -> dict[str, bytes | None]:
+    names = [each.name for each in parts.values()]
+    if not names:
+        raise UsageError(
+            f"nothing would be left of {old}", "Remove it from the series or the recipe instead."
+        )
+    every = [*names, *(each.name for each in selected.patches() if each.name != old)]
+    if taken := next((name for name in names if every.count(name) > 1), None):
+        raise FlagError("--part", f"two patches would be named {taken}", "Choose another name.")
+    files = {each.name: each.content for each in parts.values()}
+    if not selected.origin:
+        return {**files, "series": listing_of(names)}
+    return {old: None, **files, "series": with_names((selected.origin / "series").read_bytes(), {old: names})}
+
+
+def _files(found: list[Section], patch: Patch, directory: str = "") -> list[str]:
+    return sorted({join(directory, name) for change, _ in found for name in files_of(change, patch.strip)})
