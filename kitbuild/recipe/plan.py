@@ -13,8 +13,8 @@ from kitbuild.core.files import key_of
 from kitbuild.core.redaction import Secrets
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.loader import LoadedRecipe
-from kitbuild.recipe.model import Command, Condition, Recipe, Requirement
-from kitbuild.recipe.reader import Scope, fields_of, mapping, read, scripts_in
+from kitbuild.recipe.model import Command, Condition, Preparation, Recipe, Requirement
+from kitbuild.recipe.reader import Scope, active_items, fields_of, mapping, read, scripts_in
 from kitbuild.recipe.variables import LATE_BUILTINS, Variables, placeholder, placeholders_in
 
 # The options that these sections use select the build's work directory.
@@ -53,6 +53,7 @@ class Plan(NamedTuple):
     missing_paths: list[MissingPath]
     script_variables: dict[str, dict[str, str]]  # by script
     secrets: Secrets
+    written_prepare: list[YamlNode]  # the entries of `recipe.prepare`, with their variables
     inherited: Sequence[Requirement] = ()  # the part of `requires` that comes from the needs
     indirect_needs: Sequence[str] = ()  # the needs of its needs, such as blas.zlib
 
@@ -162,6 +163,7 @@ def resolve(
         ) == given[name]
 
     chosen = {name: given[name] for name in options if name in given and not is_default(name)}
+    prepare = sections.get("prepare", YamlNode([], "", 0))
     return Plan(
         loaded=loaded,
         recipe=Recipe(**values),
@@ -179,6 +181,7 @@ def resolve(
         ],
         script_variables=scripts,
         secrets=secrets,
+        written_prepare=active_items(prepare, Preparation, _SectionScope("prepare", variables, scripts)),
     )
 
 

@@ -160,8 +160,12 @@ def _active(node: YamlNode, kind: Any, scope: Scope) -> bool:
     return True
 
 
+def active_items(node: YamlNode, kind: Any, scope: Scope) -> list[YamlNode]:
+    return [item for item in items(node) if _active(item, kind, scope)]
+
+
 def _read_list(node: YamlNode, kind: Any, scope: Scope) -> list[Any]:
-    values = ((item, read(item, kind, scope)) for item in items(node) if _active(item, kind, scope))
+    values = ((item, read(item, kind, scope)) for item in active_items(node, kind, scope))
     # An item that consists only of an empty variable is dropped.
     return [value for item, value in values if value != "" or item.value == ""]
 

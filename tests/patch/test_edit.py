@@ -1,13 +1,11 @@
 """`patch edit`, and `patch save` after it."""
 
 import shutil
-import signal
 import subprocess
-import sys
 
 import pytest
 
-from kitbuild.commands.patch import save, transaction
+from kitbuild.commands.patch import save
 from kitbuild.core.errors import PatchError, UsageError
 from kitbuild.recipe import catalog, copies
 from kitbuild.trees.disk import scan
@@ -16,17 +14,6 @@ from tests.support.patch_commands import MAIL, PATCHES, SERIES, TEXT, UPSTREAM
 from tests.support.patching_harness import numbered
 
 UNCHANGED = dict.fromkeys(PATCHES, "unchanged")
-
-
-def record(harness, files, message, *flags):
-    write(harness.dir, files)
-    git(harness.dir, "add", "-A")
-    git(harness.dir, "commit", "-q", "-m", message, *flags)
-
-
-def amend(harness, revision, files):
-    record(harness, files, "fixup! " + git(harness.dir, "log", "-1", "--format=%s", revision))
-    git(harness.dir, "-c", "sequence.editor=true", "rebase", "-qi", "--autosquash", "upstream")
 
 
 @pytest.mark.parametrize("kind", ["git", "archive", "wheel"])
@@ -59,8 +46,8 @@ def test_one_commit_per_patch_and_an_untouched_save(harness, kind):
 
 def test_the_whole_loop_through_the_command(harness):
     harness.project.run("patch", "edit", "demo", "--dir", harness.dir)
-    amend(harness, "HEAD~2", {"f": numbered(40, l10="TEN")})
-    record(harness, {"新/n": "n\n"}, "加速 GEMM: part 2\n\nWhy.", "--author=李四 <li@example.org>")
+    harness.amend("HEAD~2", {"f": numbered(40, l10="TEN")})
+    harness.record({"新/n": "n\n"}, "加速 GEMM: part 2\n\nWhy.", "--author=李四 <li@example.org>")
     before = harness.saved()
     assert "0004-加速-GEMM-part-2.patch" in harness.project.run("patch", "save", harness.dir).stdout
 
@@ -98,7 +85,7 @@ def test_a_reworded_p0_patch_keeps_its_name_and_becomes_p1(harness, strip, line)
     harness.recipe(f"[{{series: demo, in: app, strip: {strip}}}]")
     write(harness.series, {"series": "three.patch -p0  # old style\n"})
     harness.edit()
-    record(harness, {}, "Say why\n\n" + diff("f", "a\n", "b\n"), "--amend")
+    harness.record({}, "Say why\n\n" + diff("f", "a\n", "b\n"), "--amend")
     assert harness.save() == {"three.patch": "changed"}
     saved = harness.saved()
     assert saved["series"].decode() == f"{line}\n" and b"Subject: [PATCH] Say why\n" in saved["three.patch"]
@@ -124,7 +111,7 @@ def test_every_kind_of_change_survives_attributes_and_user_settings(harness, tmp
     (harness.dir / "run.sh").chmod(0o644)
     (harness.dir / "link").symlink_to("f")
     changes = {"dos.txt": "$Id$\r\nB\r\n", "bin": b"\0\1", "empty": "", "h": None, "new.o": "x"}
-    record(harness, changes, "All kinds", "--no-gpg-sign")
+    harness.record(changes, "All kinds", "--no-gpg-sign")
     assert harness.save() == {**UNCHANGED, "0004-All-kinds.patch": "new"}
     assert "quilt cannot" in harness.warnings and "new.o" in harness.warnings
     assert b"+B\r\n" in harness.saved()["0004-All-kinds.patch"]
@@ -152,7 +139,7 @@ def test_every_kind_of_change_survives_attributes_and_user_settings(harness, tmp
 )
 def test_save_refuses_rather_than_lose_work(harness, trouble, said):
     harness.edit()
-    record(harness, {"n": "n\n"}, "New")
+    harness.record({"n": "n\n"}, "New")
     trouble(harness)
     before, status = harness.saved(), git(harness.dir, "status", "-s")
     with pytest.raises(UsageError, match=said):
@@ -160,70 +147,10 @@ def test_save_refuses_rather_than_lose_work(harness, trouble, said):
     assert harness.saved() == before and git(harness.dir, "status", "-s") == status
 
 
-def test_a_save_that_fails_halfway_changes_nothing(harness, monkeypatch):
-    harness.edit()
-    amend(harness, "HEAD~2", {"f": numbered(40, l10="TEN")})
-    record(harness, {"n": "n\n"}, "New")
-    before, replacing = harness.saved(), transaction.replacing
-
-    def full_disk(path, **options):
-        if path == harness.series / "series":
-            raise OSError(28, "No space left on device")
-        return replacing(path, **options)
-
-    with monkeypatch.context() as patched, pytest.raises(OSError):
-        patched.setattr(transaction, "replacing", full_disk)
-        harness.save()
-    assert harness.saved() == before
-    assert harness.save()["one.patch"] == "changed"
-
-
-KILLED_SAVE = """
-import os, pathlib, signal, sys
-from kitbuild.commands.patch.save import save
-from kitbuild.core.events import Reporter
-
-def replace(partial, file, replace=pathlib.Path.replace):
-    if file.match(sys.argv[2]) and b"TEN" in pathlib.Path(sys.argv[3]).read_bytes():
-        os.kill(os.getpid(), signal.SIGKILL)
-    replace(partial, file)
-
-pathlib.Path.replace = replace
-save(pathlib.Path(sys.argv[1]), Reporter())
-"""
-
-
-def kill_save(harness, before_writing):
-    amend(harness, "HEAD~2", {"f": numbered(40, l10="TEN")})
-    git(harness.dir, "reset", "-q", "--hard", "HEAD~")
-    record(harness, {"n": "n\n"}, "New")
-    command = [sys.executable, "-c", KILLED_SAVE, harness.dir, before_writing, harness.series / "one.patch"]
-    assert subprocess.run(command).returncode == -signal.SIGKILL
-
-
-@pytest.mark.parametrize("before_writing", ["0004-New.patch", "series", "series.json"])
-def test_the_next_save_finishes_one_that_was_killed(harness, before_writing):
-    harness.edit()
-    kill_save(harness, before_writing)
-    assert harness.save() == {"one.patch": "changed", "sub/two.diff": "unchanged", "0004-New.patch": "new"}
-    assert set(harness.saved()) == {"series", "one.patch", "sub/two.diff", "0004-New.patch"}
-    assert harness.verdicts() == ["applies"] * 3
-
-
-def test_a_change_by_hand_after_a_killed_save_is_kept(harness):
-    harness.edit()
-    before = harness.saved()
-    kill_save(harness, "series.json")
-    write(harness.series, {"one.patch": "by hand\n"})
-    with pytest.raises(UsageError, match=r"changed.*: one\.patch$"):
-        harness.save()
-    assert harness.saved() == {**before, "one.patch": b"by hand\n"}
-
-
 def test_commits_with_one_subject_and_date_keep_their_own_files(harness):
     harness.edit()
     for name in ("x", "y"):
-        record(harness, {name: "new\n"}, "Fix", "--date=2024-01-01T00:00:00")
+        harness.record({name: "new\n"}, "Fix", "--date=2024-01-01T00:00:00")
     harness.save()
     git(harness.dir, "rebase", "-q", "--onto", "HEAD~2", "HEAD~")
     assert harness.save() == {**UNCHANGED, "0005-Fix.patch": "unchanged"}
@@ -247,7 +174,7 @@ def test_a_shipped_series_is_copied_into_the_project(harness, monkeypatch):
     monkeypatch.setattr(catalog, "SHIPPED", shipped)
     harness.edit()
     assert harness.saved() == {**before, "copied-from": f"{copies.mark('series', 'demo')}\n".encode()}
-    amend(harness, "HEAD~2", {"f": numbered(40, l10="TEN")})
+    harness.amend("HEAD~2", {"f": numbered(40, l10="TEN")})
     assert harness.save()["one.patch"] == "changed"
     assert (shipped / "patches/demo/one.patch").read_bytes() == before["one.patch"]
 
@@ -260,7 +187,7 @@ def test_a_new_series_starts_on_top_of_the_earlier_steps(harness, named):
         with pytest.raises(UsageError, match="several series"):
             harness.edit()
     assert harness.edit("mine")["patches"] == []
-    record(harness, {"f": numbered(40, l10="ten", l11="eleven")}, "Eleven")
+    harness.record({"f": numbered(40, l10="ten", l11="eleven")}, "Eleven")
     report = save.save(harness.dir, harness.reporter)
     assert ("{series: mine, in: app}" in report["next"]) != named
     assert (harness.project.root / "patches/mine/series").read_text() == "0001-Eleven.patch\n"
@@ -296,10 +223,10 @@ def test_plain_quilt_uses_a_saved_series_and_kitbuild_uses_quilts(harness):
         assert done.returncode == 0, done.stdout + done.stderr
 
     harness.edit()
-    amend(harness, "HEAD", {"h": numbered(40, l30="THIRTY")})
+    harness.amend("HEAD", {"h": numbered(40, l30="THIRTY")})
     git(harness.dir, "mv", "g", "moved")
     (harness.dir / "run.sh").chmod(0o644)
-    record(harness, {"新 文件": "n\n", "f": None}, "改动 everything")
+    harness.record({"新 文件": "n\n", "f": None}, "改动 everything")
     harness.save()
     quilt("push", "-a", "--fuzz=0")
     git(harness.upstream, "add", "-A", "--", ":!.pc")

@@ -2,8 +2,8 @@ import pytest
 
 from kitbuild.commands.patch.rebase import rebase
 from kitbuild.core.errors import SourceError, UsageError
-from tests.support import commit, git, write
-from tests.support.patch_commands import TEXT, UPSTREAM
+from tests.support import commit, diff, git, write
+from tests.support.patch_commands import SERIES, TEXT, UPSTREAM, files_in
 from tests.support.patching_harness import numbered
 
 V2 = {"app": "v2"}
@@ -89,3 +89,49 @@ def test_follows_a_file_that_left_the_recipes_only_list(harness):
 def test_says_when_a_moved_file_has_a_twin(harness):
     harness.rebase({"f": None, "one/f": TEXT + "more\n", "two/f": TEXT + "more\n"})
     assert "one/f" in harness.warnings and "two/f" in harness.warnings
+
+
+def test_a_dry_run_shows_every_outcome_and_writes_nothing(harness):
+    later = diff("f", numbered(40, l10="ten"), numbered(40, l10="TEN"))
+    write(harness.series, {"series": SERIES + "later\n", "later": f"Origin: upstream\n\n{later}"})
+    commit(harness.upstream, {"f": numbered(40, l10="theirs", l11="too"), "g": numbered(41), "h": None}, "v2")
+    before = files_in(harness.project.root)
+    one, two, three, four = harness.run("rebase", "--ref", "app=v2", "--dry-run", status=5)["patches"]
+    assert one["conflicts"] == [{"file": "f", "regions": 1, "lines": 4, "deleted": False}]
+    assert two["outcome"] == "rebased" and three["conflicts"][0]["deleted"]
+    assert (four["after"], four["from_upstream"], one["from_upstream"]) == (["one.patch"], True, False)
+    assert files_in(harness.project.root) == before
+
+
+@pytest.mark.parametrize("flags", [["--drop", "one, three"], ["--drop", "one.patch", "--drop", "th*"]])
+def test_several_patches_are_dropped_on_request(harness, flags):
+    commit(harness.upstream, {"f": "other\n", "h": None}, "v2")
+    rebase = ("rebase", "--ref", "app=v2", "--dir", harness.dir)
+    assert "no patch 'four'" in harness.refusal(*rebase, "--drop", "four")
+    assert harness.run(*rebase, *flags)["dropped"] == ["one.patch", "three.patch"]
+    assert harness.verdicts(refs=V2) == ["applies"]
+
+
+@pytest.mark.parametrize(
+    ("field", "then", "outcome"),
+    [
+        ("Origin: upstream, https://example.org/commit/?id={new}", "", "dropped"),
+        ("Applied-Upstream: 2.0, commit:{new:.10}", "", "dropped"),
+        ("Origin: upstream, commit:{new}", "revert", "rebased"),
+        ("Origin: backport, commit:{new}, commit:{absent}", "", "conflicts"),
+        ("Origin: vendor, commit:{old}", "", "conflicts"),
+        ("Bug: {new}", "", "conflicts"),
+    ],
+)
+def test_a_patch_is_dropped_if_upstream_gained_its_commit(harness, field, then, outcome):
+    old = git(harness.upstream, "rev-parse", "HEAD")
+    new = commit(harness.upstream, {"f": numbered(40, l10="the same fix, in other words")})
+    if then:
+        git(harness.upstream, "revert", "--no-edit", new)
+    header = field.format(old=old, new=new, absent="abcdef" * 2)
+    write(
+        harness.series,
+        {"one.patch": f"Description: A\n{header}\n\n" + diff("f", TEXT, numbered(40, l10="ten"))},
+    )
+    patch = harness.rebase({"later": "x\n"})["patches"][0]
+    assert (patch["outcome"], patch.get("commit")) == (outcome, new if outcome == "dropped" else None)

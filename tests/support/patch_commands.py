@@ -1,4 +1,4 @@
-"""A project with a patch series, for tests of `patch check`, `edit`, `save` and `rebase`."""
+"""A project with a patch series, for tests of the patch commands."""
 
 import io
 import tarfile
@@ -10,7 +10,8 @@ from kitbuild.commands.patch.rebase import rebase
 from kitbuild.commands.patch.save import save
 from kitbuild.core.events import Reporter
 from kitbuild.engine.request import Request
-from tests.support import commit, diff
+from kitbuild.trees.disk import scan
+from tests.support import commit, diff, git, write
 from tests.support.patching_harness import numbered
 
 TEXT = numbered(40)
@@ -25,6 +26,10 @@ PATCHES = {
     "three.patch": diff("h", TEXT, numbered(40, l30="thirty")).replace("a/h", "h").replace("b/h", "h"),
 }
 SERIES = "# About the series\none.patch\n\n# About two\nsub/two.diff\nthree.patch -p0  # old style\n"
+
+
+def files_in(directory):
+    return {path: entry for path, entry in scan(directory).index().items() if not path.startswith(".git/")}
 
 
 class PatchCommands:
@@ -71,6 +76,35 @@ class PatchCommands:
 
     def edit(self, series=None, within=None, **fields):
         return edit(self.request(**fields), self.reporter, self.dir, series, within)
+
+    def record(self, files, message, *flags):
+        write(self.dir, files)
+        git(self.dir, "add", "-A")
+        git(self.dir, "commit", "-q", "-m", message, *flags)
+
+    def amend(self, revision, files):
+        self.record(files, "fixup! " + git(self.dir, "log", "-1", "--format=%s", revision))
+        git(self.dir, "-c", "sequence.editor=true", "rebase", "-qi", "--autosquash", "upstream")
+
+    def run(self, command, *arguments, status=0):
+        """What the real command prints with --json."""
+        return self.project.run("patch", command, "demo", *arguments, "--json", status=status).json
+
+    def refusal(self, command, *arguments, status=2):
+        """The message and hint of a command that fails, and so must write nothing."""
+        before = scan(self.project.root).index()
+        error = self.run(command, *arguments, status=status)["error"]
+        assert scan(self.project.root).index() == before
+        return f"{error['message']} {error['hint']}"
+
+    def built(self, recipe="demo", *flags):
+        """The prepared files, with their modes."""
+        self.project.build("--out", self.root / "kit", *flags, recipe=recipe)
+        return files_in(self.root / "kit/app")
+
+    def fork(self):
+        git(self.root, "clone", "-q", self.upstream, "fork")
+        return self.root / "fork"
 
     def save(self, **options):
         report = save(self.dir, self.reporter, **options)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import yaml
 
@@ -27,7 +27,6 @@ from kitbuild.patching.application import preview
 from kitbuild.patching.diff import Change
 from kitbuild.patching.sections import changes_only_mode, files_of, is_selected, sections
 from kitbuild.recipe.model import Copy, PatchFile, Series
-from kitbuild.recipe.reader import to_data
 from kitbuild.recipe.variables import for_display
 from kitbuild.trees.index import join
 from kitbuild.trees.tree import Tree
@@ -113,22 +112,28 @@ def _select(
     if isinstance(step, Series):
         return step, name, located(job, step, steps[:at], step.base, "")
     series = series or re.sub(r"^\d+[-_]", "", posixpath.splitext(posixpath.basename(name))[0])
-    entry = {"name": name, "series": series, **to_data(step)}
-    text = yaml.safe_dump(
-        {key: entry[key] for key in entry if key != "patch"},
-        default_flow_style=True,
-        sort_keys=False,
-        allow_unicode=True,
-        width=999,
-    ).strip()
-    reminder = (
-        f"Put this in `prepare` in place of the patch, or in a recipe that extends this:\n  - {text}"
-    )
+    reminder = _replacement(job.plan.written_prepare[at].plain(), series)
     new = Series(series=series, directory=step.directory, **step.patch_options())
     selected = located(job, new, steps[:at], job.plan.loaded.file.parent, reminder)
     if selected.origin:
         raise UsageError(f"the series {series} exists already", "Name a new one with --series.")
     return step, name, selected
+
+
+class _TextDumper(yaml.SafeDumper):
+    """Every value in a recipe is read as text, so `true` needs no quotes."""
+
+    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {}  # type: ignore[misc]
+
+
+def _replacement(written: dict[str, Any], series: str) -> str:
+    entry = {"name": written.pop("patch"), "series": series, **written}
+    text = yaml.dump(
+        entry, Dumper=_TextDumper, default_flow_style=True, sort_keys=False, allow_unicode=True, width=999
+    )
+    return (
+        f"Put this in `prepare` in place of the patch, or in a recipe that extends this:\n  - {text.strip()}"
+    )
 
 
 def _name(operation: Operation) -> str:

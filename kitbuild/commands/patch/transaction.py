@@ -15,6 +15,7 @@ from pathlib import Path
 
 from kitbuild.commands.patch.series_file import with_names
 from kitbuild.core import files
+from kitbuild.core.errors import UsageError
 from kitbuild.patching.series import read_lines
 from kitbuild.trees.disk import walk
 
@@ -34,6 +35,9 @@ def exclusive(series_dir: Path) -> Iterator[None]:
 def replace_files(series_dir: Path, new: Mapping[str, bytes | None], backups: Path) -> Path | None:
     """Writes the files, and deletes those that are None. Returns the backup, if anything was replaced."""
     changed = {name: content for name, content in new.items() if content != _read(series_dir / name)}
+    for obstacle in filter(None, (files.unwritable_part((series_dir / name).parent) for name in changed)):
+        problem = f"{obstacle} is not a directory that you can write to; nothing was written"
+        raise UsageError(problem, "Choose another name, or correct the permissions.")
     backup = back_up({name: series_dir / name for name in changed}, backups)
     staged = {name: content for name, content in changed.items() if content is not None and name != "series"}
     listing = new["series"] if "series" in new else _read(series_dir / "series")
