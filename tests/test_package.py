@@ -110,8 +110,11 @@ def test_both_readmes_show_the_same_example():
     assert example_of("README.zh-CN.md") == example_of("README.md")
 
 
-@pytest.mark.parametrize("readme", ["README.md", "README.zh-CN.md"])
-def test_the_readme_links_to_every_page(readme):
+@pytest.mark.parametrize(("readme", "language"), [("README.md", "docs"), ("README.zh-CN.md", "docs/zh-CN")])
+def test_the_readme_links_to_every_page(readme, language):
     text = (ROOT / readme).read_text(encoding="utf-8")
-    pages = (page.relative_to(ROOT) for page in ROOT.glob("docs/**/*.md"))
+    names = (
+        page.relative_to(ROOT / "docs") for page in ROOT.glob("docs/**/*.md") if "zh-CN" not in page.parts
+    )
+    pages = (f"{language if (ROOT / language / name).exists() else 'docs'}/{name}" for name in names)
     assert [page for page in pages if f"]({page})" not in text] == []

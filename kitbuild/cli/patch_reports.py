@@ -21,7 +21,8 @@ def listing(report: Report, with_files: bool) -> None:
             if place != (place := (patch["series"], patch["in"])):
                 print(f"{f'series {place[0]}' if place[0] else 'patch'} in {place[1] or '.'}:")
             print(f"  {patch['name']}{_size(patch)}")
-            for line in filter(None, [*_details(patch), *patch["files"] * with_files]):
+            files = sorted(f"{kind:<9}{name}" for name, kind in patch["changes"].items() if with_files)
+            for line in filter(None, [*_details(patch), *files]):
                 print(f"      {line}")
         print(f"{each['recipe']}: {counted(len(each['patches']), 'patch', 'patches')}")
 

@@ -15,15 +15,15 @@ def test_a_series_at_a_glance_without_its_source(harness):
         "  one.patch (1 file, +1 -1)",
         "      Change line ten",
         "      by 张三 <zhang@example.org>; forwarded: no",
-        "      f",
+        "      changed  f",
         "  sub/two.diff (1 file, +1 -1)",
         "      第二个",
         "      forwarded: no",
-        "      g",
+        "      changed  g",
         "  three.patch (1 file, +1 -1)",
         "      three",
         "      forwarded: no",
-        "      h",
+        "      changed  h",
     ]
     assert "HTML" in harness.run("list")["patches"][3]["problem"]
 

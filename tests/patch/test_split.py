@@ -39,7 +39,9 @@ def test_the_parts_give_the_same_tree_and_keep_the_header(harness, fork):
     assert (harness.project.root / "patches/.replaced/demo/1/0001-all.patch").read_bytes() == before
 
 
-def test_noise_is_dropped_and_named(harness, fork):
+def test_noise_is_listed_dropped_and_named(harness, fork):
+    kinds = {"f": "changed", "g": "deleted", "kernel/k.c": "new", "kernel/k.h": "new", "run.sh": "mode"}
+    assert harness.run("list")["patches"][0]["changes"] == kinds
     report = harness.run("split", "0001-all.patch", "--modes", "drop", "--drop", "/g")
     assert report["dropped"] == ["g", "run.sh"]
     git(fork, "checkout", "v1", "g", "run.sh")

@@ -68,6 +68,17 @@ def unpack_packages(directory, suite, arch, *names):
     return directory
 
 
+def source_package(suite, name):
+    """Its .dsc file, with the archives beside it."""
+    state = TOOLS / f"apt-{suite}-source"
+    with one_worker_at_a_time("debian"):
+        if not any(state.glob(f"{name}_*.dsc")):
+            apt = _private_apt(state, suite, "amd64", "deb-src")
+            subprocess.run([*apt, "update"], check=True)
+            subprocess.run([*apt, "source", "--download-only", "--only-source", name], cwd=state, check=True)
+    return next(state.glob(f"{name}_*.dsc"))
+
+
 def arm_python(directory):
     """The command of Debian's Python 3.11 for aarch64, under qemu."""
     python = ["python3.11-minimal", "libpython3.11-minimal", "libpython3.11-stdlib"]
@@ -83,9 +94,9 @@ def arm_python(directory):
     ]
 
 
-def _private_apt(state, suite, arch):
+def _private_apt(state, suite, arch, kind="deb"):
     keyring = "/usr/share/keyrings/debian-archive-keyring.gpg"
-    write(state, {"sources.list": f"deb [signed-by={keyring}] {mirror()} {suite} main\n", "status": ""})
+    write(state, {"sources.list": f"{kind} [signed-by={keyring}] {mirror()} {suite} main\n", "status": ""})
     (state / "lists/partial").mkdir(parents=True, exist_ok=True)
     settings = {
         "Dir::Etc::SourceList": state / "sources.list",

@@ -12,7 +12,7 @@ from kitbuild.core.events import Reporter
 from kitbuild.core.report import Report
 from kitbuild.engine.request import Request
 from kitbuild.patching import Patch
-from kitbuild.patching.diff import parse
+from kitbuild.patching.diff import Change, parse
 from kitbuild.patching.hunks import MalformedPatch
 from kitbuild.patching.sections import changes_only_mode, files_of, is_selected
 from kitbuild.recipe.model import Copy, Series
@@ -22,6 +22,7 @@ _UNREAD = {
     **dict.fromkeys(("author", "subject", "origin", "forwarded", "applied_upstream", "problem")),
     **dict.fromkeys(("added", "removed", "modes"), 0),
     **dict.fromkeys(("files", "excluded"), ()),
+    "changes": {},
 }
 
 
@@ -52,9 +53,11 @@ def _about(patch: Patch) -> Report:
     header, description = header_texts(patch.content)[0], describe(patch)
     used = [each for each in changes if not is_selected(each, patch.strip, patch.exclude)]
     signs = Counter(sign for change in used for hunk in change.hunks for sign, _ in hunk.rows)
-    files, every = (
-        {name for each in part for name in files_of(each, patch.strip)} for part in (used, changes)
-    )
+    files: dict[str, str] = {}
+    for change in used:
+        for name in files_of(change, patch.strip):
+            files[name] = _kind(change) if files.get(name) in (None, _kind(change)) else "changed"
+    every = {name for change in changes for name in files_of(change, patch.strip)}
     return {
         "author": None if description.author == UNKNOWN_AUTHOR else description.author,
         "subject": description.subject,
@@ -62,9 +65,16 @@ def _about(patch: Patch) -> Report:
         "forwarded": dep3.forwarded(header),
         "applied_upstream": dep3.field(header, "Applied-Upstream") or None,
         "files": sorted(files),
-        "excluded": sorted(every - files),
+        "changes": files,
+        "excluded": sorted(every - files.keys()),
         "added": signs[b"+"],
         "removed": signs[b"-"],
         "modes": sum(map(changes_only_mode, used)),
         "problem": next((each.problem.problem for each in used if each.problem), None),
     }
+
+
+def _kind(change: Change) -> str:
+    if changes_only_mode(change):
+        return "mode"
+    return change.move or ("new" if change.creates else "deleted" if change.deletes else "changed")

@@ -131,9 +131,7 @@ def _replacement(written: dict[str, Any], series: str) -> str:
     text = yaml.dump(
         entry, Dumper=_TextDumper, default_flow_style=True, sort_keys=False, allow_unicode=True, width=999
     )
-    return (
-        f"Put this in `prepare` in place of the patch, or in a recipe that extends this:\n  - {text.strip()}"
-    )
+    return f"Put this in `prepare` in place of the patch, or in an extending recipe:\n  - {text.strip()}"
 
 
 def _name(operation: Operation) -> str:
