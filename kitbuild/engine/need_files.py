@@ -148,7 +148,10 @@ class NeedFiles:
         for path in licences:
             self._copy(need, path, f"licenses/{need}/{path.removeprefix('licenses/')}")
         if not licences and any(each.startswith(f"{self._work}/{need}/") for each in self.origins.values()):
-            self._job.reporter.warn(f"the kit holds libraries of need {need}, whose kit has no licence file")
+            self._job.reporter.warn(
+                f"the kit holds libraries of need {need}, whose kit has no licence file; "
+                "add one to that recipe's `artifacts`"
+            )
 
     def _copy(self, need: str, path: str, place: str) -> None:
         target = self._kit / place

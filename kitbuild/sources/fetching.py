@@ -177,7 +177,7 @@ class Fetch:
     def offline_error(self, what: str) -> SourceError:
         return self.error(
             f"{what} must be fetched (it is not pinned, or not fully cached), but this run is offline",
-            f"Run once without --offline, or use a local copy with --source {self.name}=PATH.",
+            f"Run once without --offline, or give --bundle, or a local copy with --source {self.name}=PATH.",
         )
 
     def disk_full(self) -> HostError:

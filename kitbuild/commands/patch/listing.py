@@ -18,7 +18,7 @@ from kitbuild.patching.sections import changes_only_mode, files_of, is_selected
 from kitbuild.recipe.model import Copy, Series
 from kitbuild.recipe.variables import for_display
 
-_UNREAD = {
+_UNREAD: Report = {
     **dict.fromkeys(("author", "subject", "origin", "forwarded", "applied_upstream", "problem")),
     **dict.fromkeys(("added", "removed", "modes"), 0),
     **dict.fromkeys(("files", "excluded"), ()),
