@@ -68,13 +68,14 @@ def test_a_copy_or_a_diff_is_one_patch(harness, fork, kind):
     assert harness.built() == files_in(fork)
 
 
-def test_a_fork_that_merged_and_an_upstream_that_moved_on(harness, fork):
+def test_a_merge_is_one_patch_that_names_its_commits(harness, fork):
     git(fork, "checkout", "-qb", "side", "v1")
-    commit(fork, {"h": numbered(41)})
+    side = commit(fork, {"h": numbered(41)}, "feature")
     git(fork, "checkout", "-q", "main")
     git(fork, "merge", "-q", "--no-commit", "side")
     commit(fork, {"only in the merge": "x\n"})
     assert len(harness.run("import", "--from", fork)["patches"]) == 3
+    assert f"holds:\n{side:.12} feature\n".encode() in harness.saved()["0003-change.patch"]
     assert harness.built() == files_in(fork)
 
 
@@ -82,6 +83,19 @@ def test_a_range_and_excluded_files(harness, fork):
     flags = ("--range", "HEAD~..HEAD", "--exclude", "*.txt", "--exclude", "binary")
     harness.run("import", "--from", fork, *flags)
     assert harness.run("list")["patches"][0]["files"] == ["empty", "g", "link", "moved g", "run.sh"]
+
+
+@pytest.mark.parametrize("name", ["g", "moved*"])
+def test_a_rename_is_excluded_whole(harness, fork, name):
+    harness.run("import", "--from", fork, "--exclude", name)
+    assert {"g", "moved g"} & harness.built().keys() == {"g"}
+
+
+def test_files_that_a_diff_only_names_give_a_warning(harness, fork):
+    write(harness.root, {"r.diff": "Only in b/src: k.c\n" + diff("f", TEXT, numbered(41))})
+    assert (
+        "no data for b/src: k.c" in harness.project.run("patch", "import", "demo", "--from=../r.diff").stderr
+    )
 
 
 def test_a_series_below_the_top_of_the_source(harness, fork):

@@ -64,7 +64,7 @@ def test_new_names_keep_contents_comments_and_levels(harness):
         ("one.pach", "a", "one.patch"),
         ("one", "three.patch", "already has"),
         ("one", "notes", "exists with other contents"),
-        ("one", "sub", "exists with other contents"),
+        ("one", "sub", "is a directory"),
         ("one", "three.patch/a", "three.patch"),
         ("one", "series", "cannot be the name"),
         ("one", "a b", "cannot be the name"),
@@ -73,3 +73,15 @@ def test_new_names_keep_contents_comments_and_levels(harness):
 def test_a_rename_loses_nothing(harness, old, new, said):
     write(harness.series, {"notes": "mine"})
     assert said in harness.refusal("rename", old, new)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("64-bit a b", "0001-64-bit 0002-a 0003-b"),
+        ("10_a 20_b 2023-05-01-c", "0001-a 0002-b 0003-2023-05-01-c"),
+    ],
+)
+def test_renumber_keeps_digits_that_are_no_position(harness, old, new):
+    write(harness.series, {"series": old.replace(" ", "\n"), **dict(zip(old.split(), PATCHES.values()))})
+    assert list(harness.run("renumber")["renamed"].values()) == new.split()

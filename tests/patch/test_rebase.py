@@ -117,7 +117,12 @@ def test_several_patches_are_dropped_on_request(harness, flags):
     [
         ("Origin: upstream, https://example.org/commit/?id={new}", "", "dropped"),
         ("Applied-Upstream: 2.0, commit:{new:.10}", "", "dropped"),
+        ("Origin: upstream commit {new}", "", "dropped"),
         ("Origin: upstream, commit:{new}", "revert", "rebased"),
+        ("Origin: upstream, commit:{new}", "revert by hand", "rebased"),
+        ("Origin: upstream, commit:{new}", "revert the merge", "rebased"),
+        ("Origin: vendor, fixes a regression from {new}", "", "conflicts"),
+        ("Applied-Upstream: no, see {new}", "", "conflicts"),
         ("Origin: backport, commit:{new}, commit:{absent}", "", "conflicts"),
         ("Origin: vendor, commit:{old}", "", "conflicts"),
         ("Bug: {new}", "", "conflicts"),
@@ -126,8 +131,15 @@ def test_several_patches_are_dropped_on_request(harness, flags):
 def test_a_patch_is_dropped_if_upstream_gained_its_commit(harness, field, then, outcome):
     old = git(harness.upstream, "rev-parse", "HEAD")
     new = commit(harness.upstream, {"f": numbered(40, l10="the same fix, in other words")})
-    if then:
-        git(harness.upstream, "revert", "--no-edit", new)
+    if then == "revert":
+        git(harness.upstream, "revert", "--no-edit", "--no-commit", new)
+        git(harness.upstream, "commit", "-m", f"This reverts commit {new:.7} (change, 2024-01-01).")
+    elif then == "revert the merge":
+        git(harness.upstream, "reset", "--hard", old)
+        git(harness.upstream, "merge", "--no-ff", "--no-edit", new)
+        git(harness.upstream, "revert", "--no-edit", "-m1", "HEAD")
+    if then:  # after a revert, the context changes too
+        commit(harness.upstream, {"f": TEXT if then == "revert by hand" else numbered(40, l8="near")})
     header = field.format(old=old, new=new, absent="abcdef" * 2)
     write(
         harness.series,

@@ -7,23 +7,34 @@ from collections.abc import Sequence
 
 from kitbuild.commands.patch import dep3
 from kitbuild.commands.patch.descriptions import header_texts
+from kitbuild.commands.patch.edit import Base
 from kitbuild.commands.patch.git_history import GitHistory
-from kitbuild.core.errors import SourceError
+from kitbuild.core.errors import PatchError, SourceError
 from kitbuild.engine.job import Job
 from kitbuild.patching import Patch
+from kitbuild.patching.application import preview
 from kitbuild.sources.git import GitOrigin
 
 
-def adopted_commits(patches: Sequence[Patch], source: str, old: Job, new: Job) -> dict[str, str]:
+def adopted_commits(patches: Sequence[Patch], old: Job, new: Base) -> dict[str, str]:
     """By patch, the commit. If a patch has several, upstream must have them all."""
     named = {patch.name: [dep3.commit_ids(text) for text in header_texts(patch.content)] for patch in patches}
-    if not any(map(all, named.values())):
+    source = new.directory.partition("/")[0]
+    if not any(map(all, named.values())) or not (history := _history(source, old, new.job)):
         return {}
-    gained, found = _gained(source, old, new), {}
+    gained, found = _gained(history), {}
+
+    def is_undone(commit: str) -> bool:
+        """Whatever the messages say, upstream lacks a change that can be made again."""
+        try:
+            preview(new.tree, source, Patch(commit, history.diff(f"{commit}^", commit)))
+        except (PatchError, SourceError):
+            return False
+        return True
 
     def whole(ids: list[str]) -> list[str]:
         matching = [next((each for each in gained if each.startswith(id)), "") for id in ids]
-        return matching if all(matching) else []
+        return matching if all(matching) and not any(map(is_undone, matching)) else []
 
     for name, headers in named.items():
         commits = [next(filter(None, map(whole, fields)), None) for fields in headers]
@@ -32,18 +43,24 @@ def adopted_commits(patches: Sequence[Patch], source: str, old: Job, new: Job) -
     return found
 
 
-def _gained(source: str, old: Job, new: Job) -> list[str]:
-    """A patch was needed in spite of the old upstream's commits, and is needed again after a revert."""
+def _history(source: str, old: Job, new: Job) -> GitHistory | None:
+    """Without the old upstream's commits: a patch was needed in spite of those."""
     if not all(isinstance(job.sources.origins.get(source), GitOrigin) for job in (old, new)):
-        return []
+        return None
     ends = [job.sources.subset([source]).records()[0].commit for job in (old, new)]
     try:
-        messages = GitHistory.fetched(new, new.sources.origins[source].location, *ends).messages()
+        return GitHistory.fetched(new, new.sources.origins[source].location, *ends)
     except SourceError as error:
         new.reporter.warn(f"cannot tell which patches upstream has adopted: {error.message}")
-        return []
-    reverted: set[str] = set()
+        return None
+
+
+def _gained(history: GitHistory) -> list[str]:
+    """The revert of a merge undoes all that it brought."""
+    messages, reverted = history.messages(history.start, history.end), set[str]()
     for commit, message in messages.items():  # the newest first, so a revert that was reverted does not count
-        if commit not in reverted:
-            reverted.update(re.findall(r"This reverts commit ([0-9a-f]{40})", message))
+        ids = tuple(re.findall(r"This reverts commit ([0-9a-f]{7,40})", message))
+        if ids and commit not in reverted:
+            for each in (each for each in messages if each.startswith(ids)):
+                reverted.update(history.messages(f"{each}^", each))
     return [commit for commit in messages if commit not in reverted]

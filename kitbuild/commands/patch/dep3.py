@@ -15,7 +15,7 @@ def field(header: str, name: str) -> str:
 
 def is_from_upstream(header: str) -> bool:
     is_copied = re.match(r"(?i)(upstream|backport)\b", field(header, "Origin"))
-    return bool(is_copied or field(header, "Applied-Upstream"))
+    return bool(is_copied or _applied(header))
 
 
 def forwarded(header: str) -> str:
@@ -25,6 +25,17 @@ def forwarded(header: str) -> str:
 
 
 def commit_ids(header: str) -> list[list[str]]:
-    """The ids in each field that names the commits of this change."""
-    found = (_COMMIT_ID.findall(field(header, name).lower()) for name in ("Origin", "Applied-Upstream"))
+    """The ids in each field that names the commits of this change. A sentence may be about another commit."""
+    values = (each.lower() for each in (field(header, "Origin"), _applied(header)))
+    found = (_COMMIT_ID.findall(each) for each in values if not any(map(_is_sentence, each.split(","))))
     return list(filter(None, found))
+
+
+def _applied(header: str) -> str:
+    value = field(header, "Applied-Upstream")
+    return "" if re.match(r"(?i)not?\b", value) else value
+
+
+def _is_sentence(text: str) -> bool:
+    others = [word for word in text.split() if not _COMMIT_ID.search(word)]
+    return bool(_COMMIT_ID.search(text) and others[2:])

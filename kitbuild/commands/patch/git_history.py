@@ -45,9 +45,9 @@ class GitHistory:
             repository.deepen(*ends)
         return cls(repository.directory, *ends)
 
-    def messages(self) -> dict[str, str]:
+    def messages(self, start: str, end: str) -> dict[str, str]:
         """By commit, the newest first."""
-        listed = self._text("rev-list", "--topo-order", "--format=%B%x00", f"{self.start}..{self.end}")
+        listed = self._text("rev-list", "--topo-order", "--format=%B%x00", f"{start}..{end}")
         return dict(re.findall(r"(?s)commit ([0-9a-f]{40})\n(.*?)\0", listed))
 
     def line(self) -> list[Step]:
@@ -65,10 +65,16 @@ class GitHistory:
     def description(self, commit: str) -> PatchHeader:
         form = ("--encoding=UTF-8", "--date=raw", "--format=%an <%ae>%n%ad%n%B")
         _, author, date, message = self._text("rev-list", "-1", *form, commit).split("\n", 3)
-        return PatchHeader(author, date, message.strip())
+        return PatchHeader(author, date, message.strip() or f"Commit {commit[:12]}")
 
-    def diff(self, step: Step) -> bytes:
-        return self._run("diff-tree", "--patch", "--binary", step.parent, step.commit)
+    def diff(self, parent: str, commit: str) -> bytes:
+        """A rename is a deletion and a new file, because the series may reach only one of them."""
+        return self._run("diff-tree", "--patch", "--binary", parent, commit)
+
+    def renames(self, parent: str, commit: str) -> list[tuple[str, str]]:
+        flags = ("-r", "-z", "--find-renames", "--diff-filter=R", "--name-status")
+        fields = self._text("diff-tree", *flags, parent, commit).split("\0")
+        return list(zip(fields[1::3], fields[2::3]))
 
     def _resolve(self, ref: str) -> str:
         try:

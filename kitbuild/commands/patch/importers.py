@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import dataclasses
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 from kitbuild.commands.patch import dep3
 from kitbuild.commands.patch.descriptions import UNKNOWN_AUTHOR, PatchHeader
 from kitbuild.commands.patch.edit import History
-from kitbuild.commands.patch.git_history import GitHistory
+from kitbuild.commands.patch.git_history import GitHistory, Step
 from kitbuild.commands.patch.mails import read_mails
 from kitbuild.commands.patch.upstream import Upstream
 from kitbuild.core import git
@@ -63,6 +64,10 @@ class Importer:
         return any((self._path / each).is_file() for each in (".git", ".git/HEAD", "HEAD"))
 
     def _add_file(self, content: bytes) -> None:
+        if lacking := [os.fsdecode(each) for each in re.findall(rb"(?m)^Only in (.*: [^\r\n]*)", content)]:
+            self._reporter.warn(
+                f"{self._name} has no data for {abbreviated(lacking)}; ask for one made with `diff -ruN`"
+            )
         if not content.startswith(b"From "):
             self._add(Patch(self._name, content), None)
             return
@@ -86,19 +91,32 @@ class Importer:
         if is_clone and git.run(["--no-optional-locks", "status", "--porcelain"], self._path).stdout:
             self._reporter.warn(f"{self._path} has uncommitted changes, which are not imported")
         for step in steps:
-            description, diff, wanted = fork.description(step.commit), fork.diff(step), b""
-            for change, text in sections(diff) if diff else ():
-                (name,) = files_of(change, 1)
-                if self._is_reachable(name) and SUBMODULE not in (change.old_mode, change.new_mode):
-                    wanted += text
-                else:
-                    self._left_out.add(name)
-            name = f"{step.commit[:12]} ({description.subject})"
-            if wanted:
-                self._add(Patch(name, wanted, 1 + len(Path(self._below).parts)), description, step.commit)
-            if wanted and step.is_merge:
-                self._reporter.note(f"the merge {name} is one patch, with all that it brought")
+            self._add_commit(fork, step)
         return True
+
+    def _add_commit(self, fork: GitHistory, step: Step) -> None:
+        renames = fork.renames(step.parent, step.commit) if self._exclude else []
+        excluded = {name for pair in renames if any(map(self._is_excluded, pair)) for name in pair}
+        diff, wanted = fork.diff(step.parent, step.commit), b""
+        for change, text in sections(diff) if diff else ():
+            (name,) = files_of(change, 1)
+            if not self._is_reachable(name) or SUBMODULE in (change.old_mode, change.new_mode):
+                self._left_out.add(name)
+            elif name not in excluded:
+                wanted += text
+        if not wanted:
+            return
+        description = fork.description(step.commit)
+        name = f"{step.commit[:12]} ({description.subject})"
+        if step.is_merge:
+            _, *joined = (
+                " ".join([commit[:12], *message.splitlines()[:1]])
+                for commit, message in fork.messages(step.parent, step.commit).items()
+            )
+            self._reporter.warn(f"the merge {name} becomes one patch, which holds {abbreviated(joined, 3)}")
+            message = "\n".join([description.message, "", "This patch holds:", *joined])
+            description = description._replace(message=message)
+        self._add(Patch(name, wanted, 1 + len(Path(self._below).parts)), description, step.commit)
 
     def _add_copy(self) -> None:
         (_, tree, directory), prefix = self._history.base, len(self._below) + bool(self._below)
@@ -150,6 +168,10 @@ class Importer:
         is_below = not self._below or path.startswith(f"{self._below}/")
         return is_below and (not only or matches(path, only))
 
+    def _is_excluded(self, path: str) -> bool:
+        """For a path from the top of the source."""
+        return matches(path.removeprefix(f"{self._below}/"), self._exclude)
+
     def _is_compared(self, path: str, node: Node) -> bool:
         return node.entry.mode != EMPTY_DIR and not matches(path, [".git", *self._exclude])
 
@@ -161,8 +183,6 @@ class Importer:
         try:
             self._history.add_patch(patch._replace(exclude=self._exclude), description)
         except PatchError as error:
-            error.hint = (
-                "Nothing was written. Give the source that it was made for with --ref or --source, "
-                "or leave out a file with --exclude."
-            )
+            if error.details["cause"] != "malformed":
+                error.hint = "Give the source that it was made for with --ref or --source, or use --exclude."
             raise

@@ -29,8 +29,9 @@ def write_series(
     new = {name: data for name, data in {**old, **changes}.items() if data is not None or not is_copy}
     for name, content in new.items():
         file = series_dir / name
-        is_taken = file.is_dir() or (content and digest_of(file) not in (None, digest(content)))
-        if is_taken and (is_copy or name not in old):
+        if file.is_dir():
+            raise UsageError(f"{file} is a directory; nothing was written", "Choose another name.")
+        if content and digest_of(file) not in (None, digest(content)) and (is_copy or name not in old):
             raise UsageError(f"{file} exists with other contents; nothing was written", "Move or delete it.")
     if is_copy and selected.origin and catalog.is_shipped(selected.origin):
         new[copies.MARK_FILE] = f"{copies.mark('series', selected.step.series)}\n".encode()

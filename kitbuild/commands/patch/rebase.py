@@ -52,9 +52,8 @@ def rebase(
         with edit.base_tree(new, selected) as base:
             state = edit.commit_series(repository, old, selected)
             draft = edit.base_draft(repository, base)
-        source = selected.step.directory.partition("/")[0]
-        for name, commit in adopted_commits(listed, source, old.job, new.job).items():
-            dropped.setdefault(name, {"reason": "commit", "commit": commit})
+            for name, commit in adopted_commits(listed, old.job, base).items():
+                dropped.setdefault(name, {"reason": "commit", "commit": commit})
         repository.repo.head.reset(working_tree=True)
         repository.repo.create_tag("old-upstream", state.base)
         repository.repo.create_tag("old-series", "main")

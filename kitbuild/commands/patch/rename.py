@@ -16,6 +16,8 @@ from kitbuild.core.events import Reporter
 from kitbuild.core.report import Report
 from kitbuild.engine.request import Request
 
+_NUMBER = re.compile(r"^(?!20\d\d-\d\d-)\d{1,4}[-_]")  # not a date
+
 
 def rename(
     request: Request,
@@ -38,13 +40,19 @@ def renumber(
     request: Request, reporter: Reporter, series: str | None = None, within: str | None = None
 ) -> Report:
     def choose(names: list[str]) -> dict[str, str]:
+        places = list(map(posixpath.split, names))
+        is_numbered = sum(bool(_NUMBER.match(file)) for _, file in places) * 2 > len(names)
         return {
-            name: posixpath.join(directory, f"{number:04}-" + re.sub(r"^\d{1,4}[-_]", "", file))
-            for number, name in enumerate(names, 1)
-            for directory, file in [posixpath.split(name)]
+            name: posixpath.join(directory, f"{at:04}-{_without_number(file, is_numbered)}")
+            for at, (name, (directory, file)) in enumerate(zip(names, places), 1)
         }
 
     return _rename(request, reporter, series, within, choose)
+
+
+def _without_number(file: str, is_numbered: bool) -> str:
+    """Among patches without numbers, that of 64-bit.patch is part of its name."""
+    return _NUMBER.sub("", file) if is_numbered or file.startswith("0") else file
 
 
 def _rename(
