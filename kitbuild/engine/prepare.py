@@ -160,7 +160,7 @@ class Preparer:
             if not patches:
                 self.job.reporter.warn(f"the series {entry.series} lists no patches")
             patches = patches[: self.job.own_flags.patch_counts.get(entry.series)]
-        elif file := self._host_patch(entry):
+        elif file := host_patch(entry, self.job.plan.recipe, self.job.project):
             patches = [Patch(file.name, file.read_bytes(), path=file, **entry.patch_options())]
         else:
             return [Operation(entry, Input("patch", for_display(entry.patch), key_of(key_fields(entry))))]
@@ -168,13 +168,6 @@ class Preparer:
             Operation(entry, Input("patch", each.name, _patch_key(entry.directory, each)), each)
             for each in patches
         ]
-
-    def _host_patch(self, entry: PatchFile) -> Path | None:
-        name, recipe = strip_work_prefix(entry.patch), self.job.plan.recipe
-        if name != entry.patch or name.partition("/")[0] in {*recipe.sources, *recipe.needs}:
-            return None
-        places = (entry.base / name, self.job.project / name)
-        return next((file for file in places if file.is_file()), None)
 
     def _copy_operation(self, entry: Copy) -> Operation:
         files = self.host_files(entry)
@@ -212,6 +205,13 @@ class Preparer:
             tree.put(path, node)
         except OSError as error:
             raise PatchError(f"cannot copy {text} to '{entry.to}': {error}", "Choose another `to`.") from None
+
+
+def host_patch(entry: PatchFile, recipe: Recipe, project: Path) -> Path | None:
+    name = strip_work_prefix(entry.patch)
+    if name != entry.patch or name.partition("/")[0] in {*recipe.sources, *recipe.needs}:
+        return None
+    return next((file for file in (entry.base / name, project / name) if file.is_file()), None)
 
 
 def require_outside_needs(entry: AnyPreparation, recipe: Recipe) -> None:

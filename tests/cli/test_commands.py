@@ -124,6 +124,16 @@ def test_lint_finds_what_the_default_build_would_not(project, body, says):
     assert says in project.run("lint", status=2).stderr
 
 
+def test_lint_warns_of_a_patch_that_is_nowhere(project):
+    patches = ", ".join(f"{{patch: {name}, in: app}}" for name in ("app/a", "beside", "typo"))
+    project.recipe(
+        f"summary: x\nsources: {{app: {{git: /app}}}}\nprepare: [{patches}]\nverify: [run: 'true']"
+    )
+    project.write({"recipes/demo/beside": ""})
+    [recipe] = project.run("lint", "demo", "--json").json["recipes"]
+    assert recipe["warnings"] == ["the patch typo is not in a source, nor beside the recipe"]
+
+
 def test_lock_shows_old_against_new(project, tmp_path):
     old = commit(tmp_path / "upstream", {"a": "1"})
     project.recipe(f"sources: {{app: {{git: 'file://{tmp_path}/upstream'}}}}")
