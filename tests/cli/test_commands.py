@@ -126,9 +126,7 @@ def test_lint_finds_what_the_default_build_would_not(project, body, says):
 
 def test_lint_warns_of_a_patch_that_is_nowhere(project):
     patches = ", ".join(f"{{patch: {name}, in: app}}" for name in ("app/a", "beside", "typo"))
-    project.recipe(
-        f"summary: x\nsources: {{app: {{git: /app}}}}\nprepare: [{patches}]\nverify: [run: 'true']"
-    )
+    project.recipe(f"summary: x\nsources: {{app: {{git: /a}}}}\nprepare: [{patches}]\nverify: [run: 'true']")
     project.write({"recipes/demo/beside": ""})
     [recipe] = project.run("lint", "demo", "--json").json["recipes"]
     assert recipe["warnings"] == ["the patch typo is not in a source, nor beside the recipe"]
