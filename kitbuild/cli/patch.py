@@ -273,6 +273,7 @@ def split(
         Optional[str],
         typer.Option("--series", metavar="S", help="The patch's series; or the new one, if it is in none."),
     ] = None,
+    within: PatchDir = None,
     options: Options = None,
     sources: Sources = None,
     refs: Refs = None,
@@ -291,7 +292,7 @@ def split(
     for name, pattern in (pair for text in parts or () for pair in common.pairs("--part", [text]).items()):
         patterns.setdefault(name, []).append(pattern)
     cuts = Cuts(patterns, drop or (), modes)
-    common.report(as_json, lambda reporter: split(request, reporter, patch, cuts, series), show.split)
+    common.report(as_json, lambda reporter: split(request, reporter, patch, cuts, series, within), show.split)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """`patch import`, and its inverse `patch export`."""
 
+import re
 import shutil
 
 import pytest
@@ -80,8 +81,9 @@ def test_a_merge_is_one_patch_that_names_its_commits(harness, fork):
 
 
 def test_a_range_and_excluded_files(harness, fork):
-    flags = ("--range", "HEAD~..HEAD", "--exclude", "*.txt", "--exclude", "binary")
-    harness.run("import", "--from", fork, *flags)
+    flags = ("--range", "HEAD~..HEAD", "--exclude", "*.txt", "--exclude", "binary", "--exclude", "typo")
+    said = harness.project.run("patch", "import", "demo", "--from", fork, *flags).stderr
+    assert re.findall(r"(\S+) matches no file", said) == ["typo"]
     assert harness.run("list")["patches"][0]["files"] == ["empty", "g", "link", "moved g", "run.sh"]
 
 

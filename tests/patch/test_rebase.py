@@ -147,3 +147,18 @@ def test_a_patch_is_dropped_if_upstream_gained_its_commit(harness, field, then, 
     )
     patch = harness.rebase({"later": "x\n"})["patches"][0]
     assert (patch["outcome"], patch.get("commit")) == (outcome, new if outcome == "dropped" else None)
+
+
+@pytest.mark.parametrize(
+    ("taken", "later", "outcome", "warning"),
+    [
+        ("fg", {"f": numbered(40, l8="near")}, "rebased", "has undone its change to f"),
+        ("g", {}, "dropped", "does not change f"),
+    ],
+)
+def test_a_commit_that_gives_only_a_part_of_its_patch(harness, taken, later, outcome, warning):
+    fixed = numbered(40, l10="ten")
+    new = commit(harness.upstream, dict.fromkeys(taken, fixed))
+    patch = f"Origin: backport, commit:{new}\n\n" + diff("f", TEXT, fixed) + diff("g", TEXT, fixed)
+    write(harness.series, {"series": "a\n", "a": patch})
+    assert harness.rebase(later)["patches"][0]["outcome"] == outcome and warning in harness.warnings

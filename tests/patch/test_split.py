@@ -125,3 +125,10 @@ def test_a_patch_in_a_source_becomes_a_series_of_the_project(harness, fork, exte
     recipe = "ours" if extends else "demo"
     assert harness.built(recipe) == before
     assert harness.built(recipe, "-o", "set=none") == files_in(harness.upstream)
+
+
+def test_a_patch_that_applies_in_two_places_is_chosen_with_in(harness):
+    harness.project.write({"both.patch": diff("f", TEXT, numbered(41)) + diff("g", TEXT, numbered(41))})
+    harness.recipe("[{copy: 'app/*', to: two}, {patch: both.patch, in: app}, {patch: both.patch, in: two}]")
+    assert "--in" in harness.refusal("split", "both", "--part", "a=f")
+    assert "in: two" in harness.run("split", "both", "--part", "a=f", "--in", "two")["next"]

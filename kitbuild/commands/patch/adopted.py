@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain
+from posixpath import basename
 
 from kitbuild.commands.patch import dep3
 from kitbuild.commands.patch.descriptions import header_texts
 from kitbuild.commands.patch.edit import Base
 from kitbuild.commands.patch.git_history import GitHistory
 from kitbuild.core.errors import PatchError, SourceError
+from kitbuild.core.report import abbreviated
 from kitbuild.engine.job import Job
 from kitbuild.patching import Patch
 from kitbuild.patching.application import preview
+from kitbuild.patching.diff import parse
+from kitbuild.patching.sections import files_of, sections
 from kitbuild.sources.git import GitOrigin
+from kitbuild.trees.patterns import matches
 
 
 def adopted_commits(patches: Sequence[Patch], old: Job, new: Base) -> dict[str, str]:
@@ -24,23 +31,35 @@ def adopted_commits(patches: Sequence[Patch], old: Job, new: Base) -> dict[str, 
         return {}
     gained, found = _gained(history), {}
 
-    def is_undone(commit: str) -> bool:
-        """Whatever the messages say, upstream lacks a change that can be made again."""
-        try:
-            preview(new.tree, source, Patch(commit, history.diff(f"{commit}^", commit)))
-        except (PatchError, SourceError):
-            return False
-        return True
-
     def whole(ids: list[str]) -> list[str]:
         matching = [next((each for each in gained if each.startswith(id)), "") for id in ids]
-        return matching if all(matching) and not any(map(is_undone, matching)) else []
+        return matching if all(matching) else []
 
-    for name, headers in named.items():
-        commits = [next(filter(None, map(whole, fields)), None) for fields in headers]
-        if all(commits) and commits[-1]:
-            found[name] = commits[-1][-1]
+    for patch in patches:
+        headers = [next(filter(None, map(whole, fields)), []) for fields in named[patch.name]]
+        if all(headers) and _is_replaced(patch, list(chain(*headers)), history, new):
+            found[patch.name] = headers[-1][-1]
     return found
+
+
+def _is_replaced(patch: Patch, commits: list[str], history: GitHistory, new: Base) -> bool:
+    """Whatever the messages say, upstream lacks a change that can be made again."""
+    own = {name for change in parse(patch.content) for name in files_of(change, patch.strip)}
+    own = {basename(name) for name in own if not matches(name, patch.exclude)}  # upstream may have moved them
+    diffs = filter(None, (history.diff(f"{each}^", each) for each in commits))
+    theirs = [
+        (basename(files_of(change, 1)[0]), change, text) for diff in diffs for change, text in sections(diff)
+    ]
+    shared = [(name, text) for name, change, text in theirs if name in own and not change.creates]
+    about = f"{patch.name} names the commit {commits[-1][:12]}"
+    for name, text in shared or [(name, text) for name, _, text in theirs if name in own]:
+        with suppress(PatchError):
+            preview(new.tree, new.directory.partition("/")[0], Patch(name, text, fuzz=2))
+            new.job.reporter.warn(f"{about}, but is not dropped: upstream has undone its change to {name}")
+            return False
+    if more := sorted(own - {name for name, _, _ in theirs}):
+        new.job.reporter.warn(f"{about} and is dropped, but that commit does not change {abbreviated(more)}")
+    return True
 
 
 def _history(source: str, old: Job, new: Job) -> GitHistory | None:
@@ -59,7 +78,7 @@ def _gained(history: GitHistory) -> list[str]:
     """The revert of a merge undoes all that it brought."""
     messages, reverted = history.messages(history.start, history.end), set[str]()
     for commit, message in messages.items():  # the newest first, so a revert that was reverted does not count
-        ids = tuple(re.findall(r"This reverts commit ([0-9a-f]{7,40})", message))
+        ids = tuple(re.findall(r"This reverts (?:commit )?([0-9a-f]{7,40})", message))
         if ids and commit not in reverted:
             for each in (each for each in messages if each.startswith(ids)):
                 reverted.update(history.messages(f"{each}^", each))

@@ -44,10 +44,14 @@ class History:
         self._repository, self.base = repository, base
         self.drafts = [base_draft(repository, base)]
 
-    def add_patch(self, patch: patching.Patch, description: PatchHeader | None = None) -> None:
+    def add_patch(
+        self, patch: patching.Patch, description: PatchHeader | None = None
+    ) -> patching.PatchResult:
         _, tree, directory = self.base
-        changed = patching.apply(tree, directory, patch).files
-        self.add(description or describe(patch), [path[len(directory) :].lstrip("/") for path in changed])
+        applied = patching.apply(tree, directory, patch)
+        changed = [path[len(directory) :].lstrip("/") for path in applied.files]
+        self.add(description or describe(patch), changed)
+        return applied
 
     def add(self, description: PatchHeader, changed: list[str]) -> None:
         files = self._repository.store(self.base.tree, self.base.directory, changed)

@@ -35,6 +35,7 @@ class Importer:
         self._upstream, self._reporter, self._exclude = upstream, upstream.job.reporter, exclude
         self._address = resolve_address(origin, Path.cwd())
         self._path = Path(local) if (local := local_path(self._address)) else None
+        self.excluded: set[str] = set()
         self._name, self._commits = file_name(self._address), commits
         if self._path and not self._path.exists():
             raise FlagError("--from", f"there is no {self._path}", "Correct the path.")
@@ -56,7 +57,7 @@ class Importer:
             self._add_copy()
         if self._left_out:
             names = abbreviated(sorted(self._left_out))
-            self._reporter.warn(f"left out submodules, and files that the series cannot reach: {names}")
+            self._reporter.warn(f"left out what a patch of this series cannot reach: {names}")
 
     def _is_repository(self) -> bool:
         if not self._path:
@@ -97,6 +98,7 @@ class Importer:
     def _add_commit(self, fork: GitHistory, step: Step) -> None:
         renames = fork.renames(step.parent, step.commit) if self._exclude else []
         excluded = {name for pair in renames if any(map(self._is_excluded, pair)) for name in pair}
+        self.excluded.update(name.removeprefix(f"{self._below}/") for name in excluded)
         diff, wanted = fork.diff(step.parent, step.commit), b""
         for change, text in sections(diff) if diff else ():
             (name,) = files_of(change, 1)
@@ -126,9 +128,10 @@ class Importer:
             for path, each in snapshot.index().items()
             if self._is_reachable(path)
         }
+        both = (tree.below(directory), theirs)
+        self.excluded = {path for nodes in both for path in nodes if matches(path, self._exclude)}
         old, new = (
-            {path: node for path, node in nodes.items() if self._is_compared(path, node)}
-            for nodes in (tree.below(directory), theirs)
+            {path: node for path, node in nodes.items() if self._is_compared(path, node)} for nodes in both
         )
         if len(old.keys() & new.keys()) * 2 < len(old):
             problem = f"{self._name} lacks most files of the source {self._source}, so it is not a copy of it"
@@ -173,7 +176,7 @@ class Importer:
         return matches(path.removeprefix(f"{self._below}/"), self._exclude)
 
     def _is_compared(self, path: str, node: Node) -> bool:
-        return node.entry.mode != EMPTY_DIR and not matches(path, [".git", *self._exclude])
+        return node.entry.mode != EMPTY_DIR and path not in self.excluded and not matches(path, [".git"])
 
     def _add(self, patch: Patch, description: PatchHeader | None, commit: str = "") -> None:
         if description and commit.strip("0") and not dep3.field(description.message, "Origin"):
@@ -181,8 +184,9 @@ class Importer:
                 message=f"{description.message}\n\nOrigin: vendor, commit:{commit}"
             )
         try:
-            self._history.add_patch(patch._replace(exclude=self._exclude), description)
+            applied = self._history.add_patch(patch._replace(exclude=self._exclude), description)
         except PatchError as error:
             if error.details["cause"] != "malformed":
                 error.hint = "Give the source that it was made for with --ref or --source, or use --exclude."
             raise
+        self.excluded.update(applied.excluded)

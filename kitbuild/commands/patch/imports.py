@@ -15,9 +15,10 @@ from kitbuild.commands.patch.writer import PatchWriter
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.redaction import redact
-from kitbuild.core.report import Report, counted
+from kitbuild.core.report import Report, abbreviated, counted
 from kitbuild.engine.request import Request
 from kitbuild.patching.series import read_lines
+from kitbuild.trees.patterns import matches
 from kitbuild.trees.tree import Tree
 
 
@@ -51,6 +52,13 @@ def import_series(
             state.directory = str(start.origin or scratch)  # where the writer finds the earlier patches
             writer = PatchWriter(repository, state, reporter, Tree(scratch), refresh=False)
             saved = writer.patches(repository.commits(f"{state.base}..main"))
+        if importer.excluded:
+            reporter.note(f"excluded {abbreviated(sorted(importer.excluded))}")
+        for pattern in exclude:
+            if not any(matches(path, [pattern]) for path in importer.excluded):
+                reporter.warn(
+                    f"--exclude {pattern} matches no file; paths start at {selected.step.directory}"
+                )
         new = {each.known.name: each for each in saved if each.status == "new"}
         if not new:
             raise UsageError(

@@ -52,8 +52,9 @@ def rebase(
         with edit.base_tree(new, selected) as base:
             state = edit.commit_series(repository, old, selected)
             draft = edit.base_draft(repository, base)
-            for name, commit in adopted_commits(listed, old.job, base).items():
-                dropped.setdefault(name, {"reason": "commit", "commit": commit})
+            kept = [each for each in listed if each.name not in dropped]
+            for name, commit in adopted_commits(kept, old.job, base).items():
+                dropped[name] = {"reason": "commit", "commit": commit}
         repository.repo.head.reset(working_tree=True)
         repository.repo.create_tag("old-upstream", state.base)
         repository.repo.create_tag("old-series", "main")

@@ -111,7 +111,9 @@ def named(wanted: str, names: Sequence[str]) -> str:
     if not found:
         raise UsageError(f"there is no patch '{wanted}'", spelling_hint(wanted, names))
     if found[1:]:
-        raise UsageError(f"'{wanted}' could be {abbreviated(found)}", "Give its whole name, or --series.")
+        raise UsageError(
+            f"'{wanted}' could be {abbreviated(found)}", "Give its whole name, --series or --in."
+        )
     return found[0]
 
 

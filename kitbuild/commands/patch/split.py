@@ -28,7 +28,7 @@ from kitbuild.patching.diff import Change
 from kitbuild.patching.sections import changes_only_mode, files_of, is_selected, sections
 from kitbuild.recipe.model import Copy, PatchFile, Series
 from kitbuild.recipe.variables import for_display
-from kitbuild.trees.index import join
+from kitbuild.trees.index import inside, join
 from kitbuild.trees.tree import Tree
 
 MODES = ("keep", "apart", "drop")
@@ -53,10 +53,17 @@ class Cuts(NamedTuple):
         return next((name for name in self.parts if is_selected(change, strip, self.parts[name])), _REST)
 
 
-def split(request: Request, reporter: Reporter, wanted: str, cuts: Cuts, series: str | None = None) -> Report:
+def split(
+    request: Request,
+    reporter: Reporter,
+    wanted: str,
+    cuts: Cuts,
+    series: str | None = None,
+    within: str | None = None,
+) -> Report:
     _require_valid(cuts)
     upstream = Upstream.of(request, reporter)
-    step, name, selected = _select(upstream, wanted, series)
+    step, name, selected = _select(upstream, wanted, series, within)
     cache, steps = upstream.job.cache, upstream.recipe.prepare
     with exclusive(selected.series_dir), cache.in_use(), cache.scratch() as scratch:
         preparer, tree = upstream.open(steps, [step.directory], scratch)
@@ -97,14 +104,16 @@ def _require_valid(cuts: Cuts) -> None:
 
 
 def _select(
-    upstream: Upstream, wanted: str, series: str | None
+    upstream: Upstream, wanted: str, series: str | None, within: str | None
 ) -> tuple[Series | PatchFile, str, SelectedSeries]:
     """The patch's entry and name, and the series that gets the parts. A `patch` entry gets a new one."""
     job, steps, found = upstream.job, upstream.recipe.prepare, []
     for at, step in enumerate(steps):
+        if isinstance(step, Copy) or (within is not None and inside(within) != inside(step.directory)):
+            continue
         if isinstance(step, PatchFile):
             found.append((for_display(step.patch), at))
-        elif isinstance(step, Series) and series in (None, step.series):
+        elif series in (None, step.series):
             found += [(each.name, at) for each in located(job, step, [], step.base, "").patches()]
     name = named(wanted, [name for name, _ in found])
     step = steps[at := dict(found)[name]]
