@@ -10,6 +10,7 @@ import subprocess
 import tarfile
 import tempfile
 import threading
+import time
 import zipfile
 from pathlib import Path
 from urllib.parse import unquote
@@ -218,11 +219,16 @@ class _Handler(http.server.BaseHTTPRequestHandler):
 
 
 def processes_naming(text):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        with contextlib.suppress(OSError):
-            if text.encode() in path.read_bytes():
-                found.append(path.parent.name)
+    """Those that stay. On a busy host, a killed process is listed until it gets the processor again."""
+    for _ in range(50):
+        found = []
+        for path in Path("/proc").glob("[0-9]*/cmdline"):
+            with contextlib.suppress(OSError):
+                if text.encode() in path.read_bytes():
+                    found.append(path.parent.name)
+        if not found:
+            break
+        time.sleep(0.1)
     return found
 
 
