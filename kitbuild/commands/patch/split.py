@@ -116,7 +116,8 @@ def _select(
         elif series in (None, step.series):
             found += [(each.name, at) for each in located(job, step, [], step.base, "").patches()]
     name = named(wanted, [name for name, _ in found])
-    step = steps[at := dict(found)[name]]
+    at = dict(found)[name]
+    step = steps[at]
     assert not isinstance(step, Copy)
     if isinstance(step, Series):
         return step, name, located(job, step, steps[:at], step.base, "")
