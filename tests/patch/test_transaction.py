@@ -109,3 +109,27 @@ def test_a_change_by_hand_after_a_killed_save_is_kept(harness):
     with pytest.raises(UsageError, match=r"changed.*one\.patch"):
         harness.save()
     assert harness.saved() == before and "0004-New.patch" in before
+
+
+def killed_once_the_series_is_new(harness, action):
+    for number in itertools.count(1):
+        assert stopped(action, harness.series, number, kill)
+        if ".kitbuild-new" in (harness.series / "series").read_text():
+            return
+
+
+def test_an_edit_of_a_file_that_a_killed_command_was_to_replace_is_kept(harness):
+    killed_once_the_series_is_new(harness, splitting(harness))
+    write(harness.series, {"one.patch": "by hand\n"})
+    assert "Builds use .kitbuild-new/files/one.patch" in harness.refusal("renumber")
+    (harness.series / "one.patch").unlink()
+    write(harness.series, {".kitbuild-new/files/one.patch": "# by hand\n" + PATCHES["one.patch"]})
+    harness.run("rename", "one", "first")
+    assert harness.saved()["first"].startswith(b"# by hand") and "part.patch" in harness.saved()
+
+
+def test_an_edit_of_a_file_that_a_killed_command_was_to_delete_is_kept(harness):
+    killed_once_the_series_is_new(harness, lambda: rename.renumber(harness.request(), harness.reporter))
+    write(harness.series, {"one.patch": "by hand\n"})
+    harness.run("renumber")
+    assert harness.saved()["one.patch"] == b"by hand\n" and "three.patch" not in harness.saved()

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from kitbuild.commands.patch.series_file import with_names
+from kitbuild.commands.patch.state import digest, digest_of
 from kitbuild.core import files
 from kitbuild.core.errors import UsageError
 from kitbuild.patching.series import read_lines
@@ -21,7 +22,7 @@ from kitbuild.trees.disk import walk
 
 _STAGING = ".kitbuild-new"
 _NEW = f"{_STAGING}/files/"
-_OBSOLETE = f"{_STAGING}/obsolete.json"
+_JOURNAL = f"{_STAGING}/journal.json"  # the old and new checksum of each file; null if there is no file
 
 
 @contextmanager
@@ -45,7 +46,11 @@ def replace_files(series_dir: Path, new: Mapping[str, bytes | None], backups: Pa
     try:
         for name, content in staged.items():
             _write(series_dir / _NEW / name, content)
-        files.write_json(series_dir / _OBSOLETE, [name for name in changed if changed[name] is None])
+        journal = {
+            name: [digest_of(series_dir / name), None if content is None else digest(content)]
+            for name, content in changed.items()
+        }
+        files.write_json(series_dir / _JOURNAL, journal)
         if changed:
             _write_listing(series_dir, with_names(listing, {name: [_NEW + name] for name in staged}))
     finally:
@@ -66,13 +71,24 @@ def _finish(series_dir: Path) -> None:
     if not (series_dir / _STAGING).exists():
         return
     listing = _read(series_dir / "series") or b""
+    journal = files.read_cached_json(series_dir / _JOURNAL) or {}
+
+    def is_edited(name: str) -> bool:
+        return digest_of(series_dir / name) not in (None, *journal.get(name, ()))
+
     if _NEW.encode() in listing:
-        for name in walk(str(series_dir / _NEW)):
+        staged = list(walk(str(series_dir / _NEW)))
+        if edited := next(filter(is_edited, staged), None):
+            raise UsageError(
+                f"{series_dir / edited} was edited after a patch command was killed; nothing was written",
+                f"Builds use {_NEW}{edited} in its place. Make your change there, and delete {edited}.",
+            )
+        for name in staged:
             _write(series_dir / name, (series_dir / _NEW / name).read_bytes())
         _write_listing(series_dir, listing.replace(_NEW.encode(), b""))
     listed = {line.name for line in read_lines(series_dir)} if listing else ()
-    for name in files.read_cached_json(series_dir / _OBSOLETE) or ():
-        if name not in listed:
+    for name, (_, new) in journal.items():
+        if new is None and name not in listed and not is_edited(name):
             (series_dir / name).unlink(missing_ok=True)
     files.remove(series_dir / _STAGING)
 
