@@ -106,7 +106,7 @@ def rebase(report: Report) -> None:
             print(f"    It may just need {abbreviated(patch['after'], 3)}.")
         if patch.get("from_upstream"):
             print("    Its header says that upstream has it. If this version does, use --drop.")
-    counts = Counter(patch["outcome"] for patch in report["patches"])
+    counts = Counter(patch["outcome"].replace("conflicts", "with conflicts") for patch in report["patches"])
     print(", ".join(f"{count} {name}" for name, count in counts.items()))
     if report["saved"]:
         print()

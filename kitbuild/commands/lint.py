@@ -13,14 +13,13 @@ from kitbuild.core.arch import ARCHES
 from kitbuild.core.errors import KitbuildError, RecipeError, spelling_hint
 from kitbuild.engine.hostinfo import check_allowed_rules
 from kitbuild.engine.job import Job
-from kitbuild.engine.prepare import host_patch, require_outside_needs
+from kitbuild.engine.prepare import missing_patches, require_outside_needs
 from kitbuild.engine.request import Request
 from kitbuild.recipe import catalog, copies, loader
 from kitbuild.recipe.document import YamlNode
 from kitbuild.recipe.loader import LoadedRecipe
 from kitbuild.recipe.model import Copy, PatchFile, PathSource, Series
 from kitbuild.recipe.plan import Plan, resolve
-from kitbuild.recipe.variables import strip_work_prefix
 
 _MAX_COMBINATIONS = 64
 
@@ -71,7 +70,7 @@ def _check_syntax(script: YamlNode) -> None:
 def _check_plan(plan: Plan, project: Path) -> list[str]:
     recipe = plan.recipe
     check_allowed_rules(plan)
-    top_dirs, warnings = set(recipe.sources), []
+    top_dirs, warnings = set(recipe.sources), missing_patches(recipe, project)
     for entry in recipe.prepare:
         require_outside_needs(entry, recipe)
         if isinstance(entry, Series):
@@ -85,10 +84,6 @@ def _check_plan(plan: Plan, project: Path) -> list[str]:
                     f"{entry.defined_in}: patches apply in '{top}', which is not a source",
                     spelling_hint(top, top_dirs),
                 )
-            if isinstance(entry, PatchFile) and not host_patch(entry, recipe, project):
-                name = strip_work_prefix(entry.patch)
-                if name.partition("/")[0] not in {"", *top_dirs, *recipe.needs}:
-                    warnings.append(f"the patch {name} is not in a source, nor beside the recipe")
     warnings += [
         f"the source '{name}' is {source.path}, which is not beside the recipe"
         for name, source in recipe.sources.items()

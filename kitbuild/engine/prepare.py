@@ -26,7 +26,7 @@ from kitbuild.trees import disk
 from kitbuild.trees.copying import select_nodes
 from kitbuild.trees.hashing import hash_cache
 from kitbuild.trees.index import file_blob_id, inside, join, parents
-from kitbuild.trees.patterns import Pattern, matches
+from kitbuild.trees.patterns import Pattern, unmatched
 from kitbuild.trees.tree import Node, Tree
 
 T = TypeVar("T")
@@ -100,10 +100,9 @@ class Preparer:
             excluded = [
                 name for own, record in records if own is entry and record for name in record.excluded
             ]
-            for pattern in entry.exclude:
-                if not any(matches(name, [pattern]) for name in excluded):
-                    name = for_display(getattr(entry, entry.kind))
-                    self.job.reporter.warn(f"`exclude: {pattern}` matches no file that {name} changes")
+            for pattern in unmatched(entry.exclude, excluded):
+                name = for_display(getattr(entry, entry.kind))
+                self.job.reporter.warn(f"`exclude: {pattern}` matches no file that {name} changes")
         return [record for _, record in records if record]
 
     def apply(self, tree: Tree, operation: Operation) -> PatchRecord | None:
@@ -160,7 +159,7 @@ class Preparer:
             if not patches:
                 self.job.reporter.warn(f"the series {entry.series} lists no patches")
             patches = patches[: self.job.own_flags.patch_counts.get(entry.series)]
-        elif file := host_patch(entry, self.job.plan.recipe, self.job.project):
+        elif file := _host_patch(entry, self.job.plan.recipe, self.job.project):
             patches = [Patch(file.name, file.read_bytes(), path=file, **entry.patch_options())]
         else:
             return [Operation(entry, Input("patch", for_display(entry.patch), key_of(key_fields(entry))))]
@@ -207,11 +206,26 @@ class Preparer:
             raise PatchError(f"cannot copy {text} to '{entry.to}': {error}", "Choose another `to`.") from None
 
 
-def host_patch(entry: PatchFile, recipe: Recipe, project: Path) -> Path | None:
+def _host_patch(entry: PatchFile, recipe: Recipe, project: Path) -> Path | None:
     name = strip_work_prefix(entry.patch)
     if name != entry.patch or name.partition("/")[0] in {*recipe.sources, *recipe.needs}:
         return None
     return next((file for file in (entry.base / name, project / name) if file.is_file()), None)
+
+
+def missing_patches(recipe: Recipe, project: Path) -> list[str]:
+    """A message for each `patch` entry that no source or copy can supply, and that is not on the host."""
+    copied = {each.to.partition("/")[0] for each in recipe.prepare if isinstance(each, Copy)}
+    names = (
+        strip_work_prefix(each.patch)
+        for each in recipe.prepare
+        if isinstance(each, PatchFile) and "" not in copied and not _host_patch(each, recipe, project)
+    )
+    return [
+        f"the patch {name} is not in a source, nor beside the recipe"
+        for name in names
+        if name.partition("/")[0] not in {"", *recipe.sources, *recipe.needs, *copied}
+    ]
 
 
 def require_outside_needs(entry: AnyPreparation, recipe: Recipe) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from kitbuild.patching.diff import Change, parse
 from kitbuild.patching.hunks import split_lines
 from kitbuild.patching.names import stripped
+from kitbuild.patching.patch import Patch
 from kitbuild.trees.patterns import matches
 
 LEAD = "diff |Index: |={20}|RCS file: |retrieving revision "  # the lines that come before a file's names
@@ -27,6 +28,10 @@ def files_of(change: Change, strip: int) -> list[str]:
 
 def is_selected(change: Change, strip: int, patterns: Sequence[str]) -> bool:
     return any(matches(name, patterns) for name in files_of(change, strip))
+
+
+def not_excluded(patch: Patch) -> list[Change]:
+    return [each for each in parse(patch.content) if not is_selected(each, patch.strip, patch.exclude)]
 
 
 def changes_only_mode(change: Change) -> bool:

@@ -313,6 +313,9 @@ class Preparation(NamedEntry, frozen=True, kw_only=True):
     """An entry of `prepare` or `artifacts`."""
 
 
+PATCH_OPTIONS = ("strip", "fuzz", "keep_modes", "exclude")
+
+
 class PatchEntry(Preparation, frozen=True, kw_only=True):
     """The base class of the `prepare` entries that apply patches."""
 
@@ -323,7 +326,7 @@ class PatchEntry(Preparation, frozen=True, kw_only=True):
     exclude: list[str] = []
 
     def patch_options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("strip", "fuzz", "keep_modes", "exclude")}
+        return {name: getattr(self, name) for name in PATCH_OPTIONS}
 
 
 class Series(PatchEntry, frozen=True, kw_only=True):

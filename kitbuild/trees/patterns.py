@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 _WILDCARD = re.compile(r"[*?[]")
 _TOKEN = re.compile(r"\[!?[^\]/]+\]|\*+|.", re.DOTALL)
@@ -41,6 +41,10 @@ class Pattern:
 def matches(path: str, patterns: Sequence[str]) -> bool:
     """As in .gitignore, a pattern with no slash before its end matches at any depth."""
     return any(_compiled(each).match(path + "/") for each in patterns)
+
+
+def unmatched(patterns: Sequence[str], paths: Collection[str]) -> list[str]:
+    return [pattern for pattern in patterns if not any(matches(path, [pattern]) for path in paths)]
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import pytest
 
 from kitbuild.core.errors import PatchError
 from kitbuild.trees.patterns import matches
-from tests.support import diff, write
+from tests.support import commit, diff, git, write
 from tests.support.patch_commands import TEXT
 from tests.support.patching_harness import numbered
 
@@ -65,3 +65,11 @@ def test_a_saved_patch_keeps_its_excluded_sections(harness):
 )
 def test_patterns(pattern, selected):
     assert [path for path in ("a", "b/a", "a.d/a/c.c") if matches(path, [pattern])] == selected
+
+
+def test_a_dry_run_foresees_that_a_file_was_moved_to_an_excluded_name(harness):
+    git(harness.upstream, "mv", "f", "f.png")
+    commit(harness.upstream, {}, "v2")
+    report = harness.run("rebase", "--ref", "app=v2", "--dry-run", status=5)
+    assert "The save would fail" in report["next"] and "changes f.png" in report["next"]
+    assert [each["outcome"] for each in report["patches"]] == ["rebased"]

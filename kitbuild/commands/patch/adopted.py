@@ -17,10 +17,8 @@ from kitbuild.core.report import abbreviated
 from kitbuild.engine.job import Job
 from kitbuild.patching import Patch
 from kitbuild.patching.application import preview
-from kitbuild.patching.diff import parse
-from kitbuild.patching.sections import files_of, sections
+from kitbuild.patching.sections import files_of, not_excluded, sections
 from kitbuild.sources.git import GitOrigin
-from kitbuild.trees.patterns import matches
 
 
 def adopted_commits(patches: Sequence[Patch], old: Job, new: Base) -> dict[str, str]:
@@ -44,8 +42,8 @@ def adopted_commits(patches: Sequence[Patch], old: Job, new: Base) -> dict[str, 
 
 def _is_replaced(patch: Patch, commits: list[str], history: GitHistory, new: Base) -> bool:
     """Whatever the messages say, upstream lacks a change that can be made again."""
-    own = {name for change in parse(patch.content) for name in files_of(change, patch.strip)}
-    own = {basename(name) for name in own if not matches(name, patch.exclude)}  # upstream may have moved them
+    # Files are compared by base name, because upstream may have moved them.
+    own = {basename(name) for change in not_excluded(patch) for name in files_of(change, patch.strip)}
     diffs = filter(None, (history.diff(f"{each}^", each) for each in commits))
     theirs = [
         (basename(files_of(change, 1)[0]), change, text) for diff in diffs for change, text in sections(diff)

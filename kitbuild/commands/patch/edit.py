@@ -136,10 +136,7 @@ def commit_series(
         series=step.series,
         directory=str(selected.series_dir),
         base=base.id,
-        strip=step.strip,
-        fuzz=step.fuzz,
-        keep_modes=step.keep_modes,
-        exclude=step.exclude,
+        **step.patch_options(),
         listing=digest_of(selected.origin / "series") if selected.origin else None,
         patches=[
             KnownPatch(patch.name, digest(patch.content), commit.id, commit.description)

@@ -11,15 +11,14 @@ from kitbuild.commands.patch.selection import select_series
 from kitbuild.commands.patch.series_file import listing_of, updated_lines
 from kitbuild.commands.patch.transaction import exclusive
 from kitbuild.commands.patch.upstream import Upstream
-from kitbuild.commands.patch.writer import PatchWriter
+from kitbuild.commands.patch.writer import patches_to_save
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.redaction import redact
 from kitbuild.core.report import Report, abbreviated, counted
 from kitbuild.engine.request import Request
 from kitbuild.patching.series import read_lines
-from kitbuild.trees.patterns import matches
-from kitbuild.trees.tree import Tree
+from kitbuild.trees.patterns import unmatched
 
 
 def import_series(
@@ -46,19 +45,14 @@ def import_series(
                 "Give --append or --replace, or name a new series with --series.",
             )
         importer = Importer(upstream, origin, commits, [*selected.step.exclude, *exclude])
-        with reporter.task(f"import {redact(origin)}"), upstream.job.cache.scratch() as scratch:
+        with reporter.task(f"import {redact(origin)}"):
             start = selected if append else selected._replace(origin=None)
             state = edit.commit_series(repository, upstream, start, importer.add_to)
-            state.directory = str(start.origin or scratch)  # where the writer finds the earlier patches
-            writer = PatchWriter(repository, state, reporter, Tree(scratch), refresh=False)
-            saved = writer.patches(repository.commits(f"{state.base}..main"))
+            saved = patches_to_save(repository, state, start.origin, reporter)
         if importer.excluded:
             reporter.note(f"excluded {abbreviated(sorted(importer.excluded))}")
-        for pattern in exclude:
-            if not any(matches(path, [pattern]) for path in importer.excluded):
-                reporter.warn(
-                    f"--exclude {pattern} matches no file; paths start at {selected.step.directory}"
-                )
+        for pattern in unmatched(exclude, importer.excluded):
+            reporter.warn(f"--exclude {pattern} matches no file; paths start at {selected.step.directory}")
         new = {each.known.name: each for each in saved if each.status == "new"}
         if not new:
             raise UsageError(

@@ -18,6 +18,7 @@ from kitbuild.commands.patch.save import save
 from kitbuild.commands.patch.selection import named, select_series
 from kitbuild.commands.patch.state import EditState
 from kitbuild.commands.patch.upstream import Upstream
+from kitbuild.commands.patch.writer import patches_to_save
 from kitbuild.core.errors import PatchError, UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.redaction import redact
@@ -67,6 +68,7 @@ def rebase(
             state.write(repository)
         _warn_of_duplicate_files(repository, state, draft, reporter)
         patches = outcomes(repository, state, listed, dropped, stops)
+        refusal = None if directory else _try_to_save(repository, state, selected.origin)
     report = {
         **edit.summary(repository, state, selected),
         "patches": patches,
@@ -74,10 +76,11 @@ def rebase(
         "conflicts": sorted({each["file"] for conflicts in stops.values() for each in conflicts}),
         "saved": None,
         "dry_run": not directory,
-        "exit_code": PatchError.exit_code if stops else 0,
+        "exit_code": PatchError.exit_code if stops or refusal else 0,
     }
     if not directory:
-        return {**report, "dir": None, "next": "Nothing was written."}
+        outlook = f"The save would fail: {refusal}.\n" if refusal else ""
+        return {**report, "dir": None, "next": f"{outlook}Nothing was written."}
     command = edit.save_command(repository.root)
     if stops:
         steps = (
@@ -132,6 +135,15 @@ def _run(
             "`git rm` it, and make the change where the code is now if it is still needed"
         )
     return stops
+
+
+def _try_to_save(repository: EditRepository, state: EditState, earlier: Path | None) -> str | None:
+    """Returns why `patch save` would refuse."""
+    try:
+        patches_to_save(repository, state, earlier, Reporter())
+    except PatchError as error:
+        return error.message
+    return None
 
 
 def _warn_of_duplicate_files(

@@ -5,18 +5,16 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from kitbuild.commands.patch.repository import Commit, EditRepository
+from kitbuild.commands.patch.repository import EditRepository
 from kitbuild.commands.patch.series_file import has_title, listing_of, updated_lines
 from kitbuild.commands.patch.state import EditState, PendingSave, digest, digest_of, find_edit_dir
 from kitbuild.commands.patch.transaction import exclusive, replace_files
-from kitbuild.commands.patch.writer import PatchWriter
-from kitbuild.core.cache import Cache
+from kitbuild.commands.patch.writer import patches_to_save
 from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Reporter
 from kitbuild.core.files import locked
 from kitbuild.core.report import abbreviated
 from kitbuild.patching.series import read_lines
-from kitbuild.trees.tree import Tree
 
 
 def save(directory: Path, reporter: Reporter, *, refresh: bool = False) -> dict[str, Any]:
@@ -31,12 +29,10 @@ def save(directory: Path, reporter: Reporter, *, refresh: bool = False) -> dict[
 
 
 def _save(repository: EditRepository, state: EditState, reporter: Reporter, refresh: bool) -> dict[str, Any]:
-    commits = _finished_commits(repository, state)
+    _require_finished(repository, state)
     series_dir = Path(state.directory)
     _require_unchanged(state, series_dir)
-    cache = Cache.default()
-    with cache.in_use(), cache.scratch() as scratch:
-        saved = PatchWriter(repository, state, reporter, Tree(scratch), refresh).patches(commits)
+    saved = patches_to_save(repository, state, series_dir, reporter, refresh=refresh)
     names = [each.known.name for each in saved]
     removed = [each.name for each in state.patches if each.name not in names]
     files: dict[str, bytes | None] = {
@@ -74,7 +70,7 @@ def _save(repository: EditRepository, state: EditState, reporter: Reporter, refr
     }
 
 
-def _finished_commits(repository: EditRepository, state: EditState) -> list[Commit]:
+def _require_finished(repository: EditRepository, state: EditState) -> None:
     root = repository.root
     if command := repository.unfinished():
         hint = f"Finish it with `git {command} --continue`, then save again."
@@ -100,7 +96,6 @@ def _finished_commits(repository: EditRepository, state: EditState) -> list[Comm
             f"commit {merge.id[:12]} is a merge, which cannot be saved as a patch",
             "Run `git rebase upstream`.",
         )
-    return commits
 
 
 def _changed_files(known: EditState | PendingSave, series_dir: Path) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -29,6 +29,7 @@ from kitbuild.patching.sections import changes_only_mode, files_of, is_selected,
 from kitbuild.recipe.model import Copy, PatchFile, Series
 from kitbuild.recipe.variables import for_display
 from kitbuild.trees.index import inside, join
+from kitbuild.trees.patterns import unmatched
 from kitbuild.trees.tree import Tree
 
 MODES = ("keep", "apart", "drop")
@@ -74,9 +75,12 @@ def split(
                 preparer.apply(tree, earlier)
             patch, directory = preparer.patch_of(tree, operations[at]), preparer.patch_dir(tree, step)
             expected = preview(tree, directory, patch._replace(exclude=[*patch.exclude, *cuts.drop]))[1]
-            groups = _grouped(patch, cuts)
+            found = sections(patch.content)
+            groups, headers = _grouped(patch, found, cuts), _headers(patch, found)
             dropped = groups.pop(_DROPPED, [])
-            parts = {each: _part(patch, each, groups[each], isinstance(step, Series)) for each in groups}
+            parts = {
+                each: _part(patch, each, groups[each], headers, isinstance(step, Series)) for each in groups
+            }
             _prove(tree, directory, list(parts.values()), {**tree.index(), **expected})
             if cuts.modes == "drop" and _MODES_PART in parts:
                 del parts[_MODES_PART]
@@ -133,7 +137,8 @@ def _select(
 class _TextDumper(yaml.SafeDumper):
     """Every value in a recipe is read as text, so `true` needs no quotes."""
 
-    yaml_implicit_resolvers: ClassVar[dict[str, Any]] = {}  # type: ignore[misc]
+
+_TextDumper.yaml_implicit_resolvers = {}
 
 
 def _replacement(written: dict[str, Any], series: str) -> str:
@@ -149,27 +154,29 @@ def _name(operation: Operation) -> str:
     return for_display(entry.patch) if isinstance(entry, PatchFile) else operation.input.name
 
 
-def _grouped(patch: Patch, cuts: Cuts) -> dict[str, list[Section]]:
+def _grouped(patch: Patch, found: list[Section], cuts: Cuts) -> dict[str, list[Section]]:
     """In the order of the new series. The modes come last, so that the rest can do without them."""
     groups: dict[str, list[Section]] = {name: [] for name in (*cuts.parts, _REST, _MODES_PART, _DROPPED)}
-    for change, text in sections(patch.content):
+    for change, text in found:
         groups[cuts.part_of(change, patch.strip)].append((change, text))
     for name, patterns in (*cuts.parts.items(), (_DROPPED, cuts.drop)):
-        for pattern in patterns:
-            if not any(is_selected(change, patch.strip, [pattern]) for change, _ in groups[name]):
-                raise UsageError(
-                    f"'{pattern}' matches no file of {patch.name} that an earlier flag has not taken",
-                    "`kitbuild patch list RECIPE --files` shows the files.",
-                )
-    return {name: found for name, found in groups.items() if found}
+        if useless := unmatched(patterns, _files(groups[name], patch)):
+            raise UsageError(
+                f"'{useless[0]}' matches no file of {patch.name} that an earlier flag has not taken",
+                "`kitbuild patch list RECIPE --files` shows the files.",
+            )
+    return {name: own for name, own in groups.items() if own}
 
 
-def _part(patch: Patch, part: str, own: list[Section], is_listed: bool) -> Patch:
+def _headers(patch: Patch, found: list[Section]) -> dict[int, str]:
+    return dict(zip(dict.fromkeys(change.commit for change, _ in found), header_texts(patch.content)))
+
+
+def _part(patch: Patch, part: str, own: list[Section], headers: dict[int, str], is_listed: bool) -> Patch:
     """A part has the patch's directory and number, and the header of each commit that it has sections of."""
-    commits = list(dict.fromkeys(change.commit for change, _ in sections(patch.content)))
-    headers, content = dict(zip(commits, header_texts(patch.content))), b""
+    unwritten, content = dict(headers), b""
     for change, text in own:
-        if (header := headers.pop(change.commit, None)) is not None:
+        if (header := unwritten.pop(change.commit, None)) is not None:
             header = HeaderText.parse(header).without_diffstat().text
             header = _with_part_in_subject(patch, header, part) if part and not content else header
             content += header.encode(errors="surrogateescape")

@@ -6,7 +6,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, Optional
+from typing import NamedTuple, Optional
 
 from kitbuild import patching
 from kitbuild.commands.patch.descriptions import HeaderText, PatchHeader, header_texts
@@ -14,12 +14,14 @@ from kitbuild.commands.patch.headers import edited_header, mail_header
 from kitbuild.commands.patch.mailbox import with_new_diff
 from kitbuild.commands.patch.repository import BlobSnapshot, Commit, EditRepository
 from kitbuild.commands.patch.state import EditState, KnownPatch, digest
+from kitbuild.core.cache import Cache
 from kitbuild.core.errors import PatchError
 from kitbuild.core.events import Reporter
 from kitbuild.patching import Patch
 from kitbuild.patching.application import preview
 from kitbuild.patching.hunks import split_lines
 from kitbuild.patching.sections import is_selected, sections
+from kitbuild.recipe.model import PATCH_OPTIONS
 from kitbuild.trees.index import IndexEntry
 from kitbuild.trees.patterns import matches
 from kitbuild.trees.tree import Tree
@@ -35,25 +37,38 @@ class SavedPatch(NamedTuple):
     status: str  # unchanged, changed or new
 
 
-class PatchWriter:
+def patches_to_save(
+    repository: EditRepository,
+    state: EditState,
+    earlier: Path | None,
+    reporter: Reporter,
+    *,
+    refresh: bool = False,
+) -> list[SavedPatch]:
+    """A patch for each commit. `earlier` is the directory with the patches of `state`. Nothing is written."""
+    cache = Cache.default()
+    with cache.in_use(), cache.scratch() as scratch:
+        writer = _PatchWriter(repository, state, earlier or scratch, reporter, Tree(scratch), refresh)
+        return writer.patches(repository.commits(f"{state.base}..HEAD"))
+
+
+class _PatchWriter:
     """Turns commits into patches, and verifies each by applying it as a build would."""
 
     def __init__(
-        self, repository: EditRepository, state: EditState, reporter: Reporter, tree: Tree, refresh: bool
+        self,
+        repository: EditRepository,
+        state: EditState,
+        series_dir: Path,
+        reporter: Reporter,
+        tree: Tree,
+        refresh: bool,
     ) -> None:
         self._repository, self._state, self._reporter = repository, state, reporter
-        self._tree, self._refresh, self._series_dir = tree, refresh, Path(state.directory)
-        options: dict[str, Any] = {
-            "strip": state.strip,
-            "fuzz": state.fuzz,
-            "keep_modes": state.keep_modes,
-            "exclude": state.exclude,
-        }
-        self._old = (
-            {each.name: each for each in patching.read_series(self._series_dir, **options)}
-            if state.listing
-            else {}
-        )
+        self._tree, self._refresh, self._series_dir = tree, refresh, series_dir
+        options = {name: getattr(state, name) for name in PATCH_OPTIONS}
+        old = patching.read_series(series_dir, **options) if state.listing else []
+        self._old = {each.name: each for each in old}
         numbers = (re.match(r"\d{1,6}", Path(name).name) for name in self._old)
         self._number = max([len(self._old), *(int(number[0]) for number in numbers if number)])
 
