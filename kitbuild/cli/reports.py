@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import json
 import os
 import sys
 from collections import Counter
@@ -128,7 +127,8 @@ def doctor(report: Report) -> None:
         if has_needs:
             print(f"{kit}:")
         for each in requirements:
-            print(f"  {each['status']:8} {each['wanted']}: {each['found']}")
+            found = f": {each['found']}" if each["found"] != each["wanted"] else ""
+            print(f"  {each['status']:8} {each['wanted']}{found}")
             if each["status"] == "missing" and each["hint"]:
                 print(f"  {'':8} {each['hint']}")
     if report["install"]:
@@ -284,16 +284,24 @@ def _option_help(option: Report) -> str:
 
 
 def _entry(entry: Report) -> str:
-    script = entry.get("run", "").rstrip()
+    """YAML that can be pasted into a recipe."""
     rest = {key: value for key, value in entry.items() if key not in (*CONDITIONS, "run")}
-    lines = [", ".join(f"{key}: {_inline(value)}" for key, value in rest.items())] if rest else []
-    return "\n      ".join([*lines, *script.splitlines()])
+    if "run" not in entry:
+        return _inline(rest)
+    script = (f"  {line}" for line in entry["run"].strip("\n").splitlines())
+    return "\n    ".join([*(f"{key}: {_inline(value)}" for key, value in rest.items()), "run: |", *script])
 
 
 def _inline(value: Any) -> str:
+    import yaml
+
+    text = yaml.safe_dump(
+        [_unconditional(value)], default_flow_style=True, sort_keys=False, allow_unicode=True, width=1 << 30
+    )
+    return text.strip()[1:-1]
+
+
+def _unconditional(value: Any) -> Any:
     if isinstance(value, dict):
-        pairs = (f"{key}: {_inline(item)}" for key, item in value.items() if key not in CONDITIONS)
-        return f"{{{', '.join(pairs)}}}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_inline, value))}]"
-    return value if isinstance(value, str) else json.dumps(value)
+        return {key: _unconditional(item) for key, item in value.items() if key not in CONDITIONS}
+    return [_unconditional(item) for item in value] if isinstance(value, list) else value

@@ -12,6 +12,10 @@ from kitbuild.engine.hostinfo import inspect_host
 from kitbuild.engine.job import Job
 from kitbuild.engine.request import Request
 from kitbuild.host import facts, requirements
+from kitbuild.host.probes import ProbeResult
+from kitbuild.host.requirements import Finding
+from kitbuild.recipe.model import FileRequirement
+from kitbuild.recipe.plan import Plan
 
 
 def doctor(request: Request | None, reporter: Reporter) -> Report:
@@ -30,6 +34,7 @@ def doctor(request: Request | None, reporter: Reporter) -> Report:
         with naming(each, len(stack)):
             found = inspect_host(each).findings
         findings += found
+        found = [*_found_paths(each.plan), *found]
         listed += [{**finding.report(), "kit": each.kit_name} for finding in found]
     return {
         "host": host,
@@ -39,3 +44,13 @@ def doctor(request: Request | None, reporter: Reporter) -> Report:
         "install": requirements.install_line(findings),
         "exit_code": HostError.exit_code if any(finding.missing for finding in findings) else 0,
     }
+
+
+def _found_paths(plan: Plan) -> list[Finding]:
+    """What the `find` options chose. Those without a match are among the requirements."""
+    unfound = {each.option for each in plan.missing_paths}
+    return [
+        Finding(FileRequirement(file=path), ProbeResult(True, f"option {name}", path), waived=False)
+        for name, path in plan.options.items()
+        if plan.recipe.options[name].find and path and name not in {*unfound, *plan.given}
+    ]

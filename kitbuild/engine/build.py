@@ -22,7 +22,7 @@ from kitbuild.engine.hostinfo import check_host
 from kitbuild.engine.job import Job
 from kitbuild.engine.keys import Input, Inputs
 from kitbuild.engine.packages import StepPackages, installers, waits_for_wheels
-from kitbuild.engine.prepare import Preparer
+from kitbuild.engine.prepare import Preparer, missing_patches
 from kitbuild.engine.workdir import State, WorkDir
 from kitbuild.host import facts
 from kitbuild.kit.kit import Kit
@@ -99,6 +99,7 @@ class Build:
             artifacts=_artifacts_key(recipe.artifacts, map(self._preparer.host_files, recipe.artifacts)),
             checks=key_of([keys.command_key(plan, check) for check in recipe.verify], for_checks),
             audit=key_of(sorted(audit.RULES.keys() - set(recipe.audit.allow)), self.host.audit_inputs()),
+            variables=self.host.variable_inputs(),
         )
 
     def _used_by(self, index: int, packages: list[str]) -> list[object]:
@@ -109,6 +110,8 @@ class Build:
 
     def explain(self) -> Report:
         """Reports what `run` would do, and why. It asks the shared caches, but fetches nothing."""
+        for message in missing_patches(self.job.plan.recipe, self.job.project):
+            self.job.reporter.warn(f"{message}, so the build would fail")
         inputs, nearest = self.inputs(fetch=False), None
         stored = (kit for kit in map(self._store.find, inputs.kit_keys) if self._is_usable(kit, inputs))
         if self._is_usable(existing := self._output.inspect(), inputs):

@@ -80,6 +80,14 @@ class HostInfo:
             *self.required_inputs("build"),
         ]
 
+    def variable_inputs(self) -> list[Input]:
+        """Secrets are masked first, because a kit records these and a short one could be guessed."""
+        recipe = self.plan.recipe
+        path = os.pathsep.join([*(each.directory for each in recipe.path), *self.toolchain.path])
+        env = {**self.toolchain.activated, "PATH": path, **recipe.env}
+        secrets = self.plan.secrets.including(env.items())
+        return [Input("variable", name, key_of(secrets.mask(secrets.public(env[name])))) for name in env]
+
     def step_inputs(self, index: int) -> list[Input]:
         """The programs that one step runs, apart from those in `build_inputs`."""
         step = self.plan.recipe.build[index]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from kitbuild.core.files import key_of
+from kitbuild.core.report import abbreviated
 from kitbuild.recipe.model import Command, Part
 from kitbuild.recipe.plan import Plan
 from kitbuild.recipe.reader import to_data
@@ -34,7 +35,7 @@ _LABELS = {
 class Input(NamedTuple):
     """One thing that a kit depends on."""
 
-    kind: str  # source, need, patch, copy, a requirement's kind, or a key of _LABELS
+    kind: str  # source, need, patch, copy, variable, a requirement's kind, or a key of _LABELS
     name: str
     key: str  # empty for a source that only a fetch can identify, and for a need that is not built yet
 
@@ -55,6 +56,7 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
     artifacts: str
     checks: str
     audit: str  # so that a new rule also reaches the kits that are already built
+    variables: list[Input] = []  # only to name what differs in the environment, whose key covers them
 
     @property
     def target(self) -> str:
@@ -97,7 +99,7 @@ class Inputs(msgspec.Struct, frozen=True, kw_only=True):
     def recorded(self, plan: Plan, *, is_tuned: bool) -> list[Input]:
         """What a manifest keeps, so that another host can tell why its own key differs."""
         rest = [Input(kind, "", getattr(self, kind)) for kind in ("artifacts", "checks", "audit")]
-        rest += [Input("processor", "", self.processor)] * is_tuned
+        rest += [Input("processor", "", self.processor)] * is_tuned + self.variables
         return [
             Input(kind, plan.secrets.public(name), key and key_of(key)[:12])
             for kind, name, key in (*self.host, *self.tree, *self.programs, *self.steps, *rest)
@@ -124,12 +126,18 @@ def describe_change(old: object, new: object) -> str:
 
 def changes(old: Sequence[Input], new: Sequence[Input]) -> list[str]:
     """One sentence for each input that differs."""
-    return [
-        f"{each.label} {'is built first' if each.kind == 'need' else 'has no pin'}, so it may have changed"
-        if before and after == ""
-        else f"{each.label} {describe_change(before, after)}"
-        for each, before, after in diff_mappings(_by_name(old), _by_name(new))
-    ]
+    differing = list(diff_mappings(_by_name(old), _by_name(new)))
+    variables = sorted(each.name for each, _, _ in differing if each.kind == "variable")
+    are_named = variables and any(each.kind == "variable" for each in old)  # older records have none
+
+    def sentence(each: Input, before: str | None, after: str | None) -> str:
+        if before and after == "":
+            why = "is built first" if each.kind == "need" else "has no pin"
+            return f"{each.label} {why}, so it may have changed"
+        detail = f": {abbreviated(variables)}" if each.kind == "environment" and are_named else ""
+        return f"{each.label} {describe_change(before, after)}{detail}"
+
+    return [sentence(*each) for each in differing if each[0].kind != "variable"]
 
 
 def tree_changes(old: Sequence[Input], new: Sequence[Input]) -> list[str]:

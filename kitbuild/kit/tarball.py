@@ -129,6 +129,8 @@ def unpack(
 def opened(path: Path) -> Iterator[Kit]:
     """The kit in a directory, or a temporary copy of the kit in a tarball."""
     path = expand_user(path).resolve()
+    if not path.exists():
+        raise NotAKit(f"{path} is not a kit: it does not exist", Label(path).hint)
     if not path.is_file():
         yield Kit.open(path)
         return

@@ -2,6 +2,7 @@ import os
 import re
 
 import pytest
+import yaml
 
 import kitbuild
 from kitbuild.engine.logs import first_error
@@ -124,12 +125,13 @@ def test_lint_finds_what_the_default_build_would_not(project, body, says):
     assert says in project.run("lint", status=2).stderr
 
 
-def test_lint_warns_of_a_patch_that_is_nowhere(project):
+def test_lint_and_why_warn_of_a_patch_that_is_nowhere(project):
     patches = ", ".join(f"{{patch: {name}, in: app}}" for name in ("app/a", "beside", "typo"))
     project.recipe(f"summary: x\nsources: {{app: {{git: /a}}}}\nprepare: [{patches}]\nverify: [run: 'true']")
     project.write({"recipes/demo/beside": ""})
     [recipe] = project.run("lint", "demo", "--json").json["recipes"]
     assert recipe["warnings"] == ["the patch typo is not in a source, nor beside the recipe"]
+    assert "typo is not in a source, nor beside the recipe, so" in project.run("why", "demo").stderr
 
 
 def test_lock_shows_old_against_new(project, tmp_path):
@@ -214,3 +216,21 @@ def test_an_option_that_is_set_and_not_used_gets_a_warning(project, fast, warns)
     project.recipe("options: {fast: off, level: 1}\nbuild: [{run: 'echo $level', when: {fast: on}}]")
     said = project.run("show", "demo", "-o", f"fast={fast}", "-o", "level=2").stderr
     assert ("option level is not used" in said) == warns
+
+
+def test_doctor_shows_what_a_find_option_found(project, tmp_path):
+    uses = "requires: [file: /bin/sh]\nenv: {A: '${sdk}'}"
+    project.recipe(f"options: {{sdk: {{find: [/nowhere, {tmp_path}]}}}}\n{uses}")
+    lines = project.run("doctor", "demo").stdout.splitlines()
+    assert f"  ok       option sdk: {tmp_path}" in lines and "  ok       /bin/sh" in lines
+
+
+@pytest.mark.parametrize("recipe", ["sgemm", "onednn", "tensorflow-kdnn"])
+def test_show_prints_the_plan_as_yaml(project, recipe):
+    text, plan = project.run("show", recipe).stdout, project.run("show", recipe, "--json").json["plan"]
+    shown = yaml.safe_load(text[text.index("\nrequires:") :])
+    for section in ("prepare", "build", "verify"):
+        assert len(shown[section]) == len(plan[section])
+        for entry, expected in zip(shown[section], plan[section]):
+            assert entry.pop("run", "").strip() == expected.pop("run", "").strip()
+            assert entry == {key: value for key, value in expected.items() if key not in ("when", "unless")}

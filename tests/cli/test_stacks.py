@@ -24,7 +24,7 @@ def test_show_says_which_file_wrote_an_entry(stack):
     stack.recipe("extends: lower\nenv: {A: b}", "ours")
     lines = stack.project.run("show", "ours").stdout.splitlines()
     assert "  A: b" in lines
-    assert "  - in: src, series: fixes  # recipes/lower/recipe.yaml" in lines
+    assert "  - {in: src, series: fixes}  # recipes/lower/recipe.yaml" in lines
 
 
 def test_doctor(stack):

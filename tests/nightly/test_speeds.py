@@ -46,7 +46,11 @@ def test_a_slowdown_reaches_junit_and_by_option_the_exit_code(harness):
     measurements = harness.json("history.json")["builds"]["demo"]["measurements"]
     assert [each["figures"] for each in measurements] == [{"speed: gflops": 80}]
 
-    assert night.run(harness.load(), harness.report, Reporter(), pin=["demo"])["exit_code"] == 0
+    assert (
+        night.run(harness.load(), harness.report, Reporter(harness.events.append), pin=["demo"])["exit_code"]
+        == 0
+    )
+    assert [event for event in harness.events if event.text.endswith("as the baseline of demo")]
     assert harness.build()["regressions"] == []
 
 

@@ -142,7 +142,8 @@ class _Search:
         self._reporter.note(f"trying the bad end, {commits.name(commits.bad)}")
         bad = judge.built(commits.bad)
         if why := judge.start(bad):
-            hint = "Choose another --bad. --figure searches for a slowdown, and without it for a failure."
+            hint = "Choose another --bad. " * bool(self._question.bad)
+            hint += "--figure searches for a slowdown; without it, the search is for a failure."
             raise wrong_end(f"the bad end, {commits.name(commits.bad)}, {why}", bad, hint)
         self.failure = bad.failure
         for good in commits.starts:

@@ -149,6 +149,10 @@ class _Run:
             self._dir.link_latest(result)
         if result.failure:
             self._reporter.warn(f"{variant.name} failed: {result.failure.headline}")
+        if variant.name in self._pin and result.good and result.baseline:
+            self._reporter.note(f"pinned {result.baseline} as the baseline of {variant.name}")
+        elif variant.name in self._pin:
+            self._reporter.warn(f"{variant.name} was not pinned: that needs a good kit with figures")
         self._dir.save(self._history)
         for change in result.changes:
             self._upstreams.add_commits(variant, change)
