@@ -162,3 +162,17 @@ def test_a_commit_that_gives_only_a_part_of_its_patch(harness, taken, later, out
     patch = f"Origin: backport, commit:{new}\n\n" + diff("f", TEXT, fixed) + diff("g", TEXT, fixed)
     write(harness.series, {"series": "a\n", "a": patch})
     assert harness.rebase(later)["patches"][0]["outcome"] == outcome and warning in harness.warnings
+
+
+@pytest.mark.parametrize("place", ["f", "src/新 name"])
+@pytest.mark.parametrize(
+    ("kept", "outcome"),
+    [({}, "rebased"), ({"l10": "ten"}, "rebased"), ({"l10": "TEN", "l30": "thirty"}, "dropped")],
+)
+def test_a_hunk_that_upstream_backed_out_is_kept_wherever_its_file_is(harness, place, kept, outcome):
+    fixed = numbered(40, l10="ten", l30="thirty")
+    new = commit(harness.upstream, {"f": fixed})
+    write(harness.series, {"series": "a\n", "a": f"Origin: commit:{new}\n\n" + diff("f", TEXT, fixed)})
+    git(harness.upstream, "rm", "-q", "f")
+    assert harness.rebase({place: numbered(40, **kept)})["patches"][0]["outcome"] == outcome
+    assert (harness.dir / place).read_text() == (fixed if outcome == "rebased" else numbered(40, **kept))

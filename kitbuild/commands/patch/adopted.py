@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
 from posixpath import basename
+from typing import NamedTuple
 
 from kitbuild.commands.patch import dep3
 from kitbuild.commands.patch.descriptions import header_texts
@@ -19,6 +21,16 @@ from kitbuild.patching import Patch
 from kitbuild.patching.application import preview
 from kitbuild.patching.sections import files_of, not_excluded, sections
 from kitbuild.sources.git import GitOrigin
+from kitbuild.trees.index import join
+
+
+class _Section(NamedTuple):
+    """What an upstream commit did to one file."""
+
+    commit: str
+    path: str
+    creates: bool
+    text: bytes
 
 
 def adopted_commits(patches: Sequence[Patch], old: Job, new: Base) -> dict[str, str]:
@@ -44,20 +56,39 @@ def _is_replaced(patch: Patch, commits: list[str], history: GitHistory, new: Bas
     """Whatever the messages say, upstream lacks a change that can be made again."""
     # Files are compared by base name, because upstream may have moved them.
     own = {basename(name) for change in not_excluded(patch) for name in files_of(change, patch.strip)}
-    diffs = filter(None, (history.diff(f"{each}^", each) for each in commits))
     theirs = [
-        (basename(files_of(change, 1)[0]), change, text) for diff in diffs for change, text in sections(diff)
+        _Section(commit, files_of(change, 1)[0], change.creates, text)
+        for commit in commits
+        if (diff := history.diff(f"{commit}^", commit))
+        for change, text in sections(diff)
     ]
-    shared = [(name, text) for name, change, text in theirs if name in own and not change.creates]
+    shared = [each for each in theirs if basename(each.path) in own]
     about = f"{patch.name} names the commit {commits[-1][:12]}"
-    for name, text in shared or [(name, text) for name, _, text in theirs if name in own]:
-        with suppress(PatchError):
-            preview(new.tree, new.directory.partition("/")[0], Patch(name, text, fuzz=2))
-            new.job.reporter.warn(f"{about}, but is not dropped: upstream has undone its change to {name}")
+    for each in [each for each in shared if not each.creates] or shared:
+        if _is_undone(each, history, new):
+            new.job.reporter.warn(
+                f"{about}, but is not dropped: upstream has undone its change to {each.path}"
+            )
             return False
-    if more := sorted(own - {name for name, _, _ in theirs}):
+    if more := sorted(own - {basename(each.path) for each in theirs}):
         new.job.reporter.warn(f"{about} and is dropped, but that commit does not change {abbreviated(more)}")
     return True
+
+
+def _is_undone(section: _Section, history: GitHistory, new: Base) -> bool:
+    """Whether the section, or one of its hunks, applies to the file where it is now."""
+    source, path = new.directory.partition("/")[0], section.path
+    if join(source, path) not in new.tree.nodes:
+        path = dict(history.renames(section.commit, history.end)).get(path, path)
+    header = os.fsencode(f"--- a/{path}\t\n+++ b/{path}\t\n")
+    hunks = [] if section.creates else re.split(rb"(?m)^(?=@@ )", section.text)[1:]
+    whole = section.text if path == section.path else header + b"".join(hunks)
+    # With more fuzz, one hunk could fit anywhere.
+    for attempt in (Patch(path, whole, fuzz=2), *(Patch(path, header + each, fuzz=1) for each in hunks)):
+        with suppress(PatchError):
+            preview(new.tree, source, attempt)
+            return True
+    return False
 
 
 def _history(source: str, old: Job, new: Job) -> GitHistory | None:

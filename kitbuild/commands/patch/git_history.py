@@ -72,7 +72,7 @@ class GitHistory:
         return self._run("diff-tree", "--patch", "--binary", parent, commit)
 
     def renames(self, parent: str, commit: str) -> list[tuple[str, str]]:
-        flags = ("-r", "-z", "--find-renames", "--diff-filter=R", "--name-status")
+        flags = ("-r", "-z", "--find-renames", "-l50000", "--diff-filter=R", "--name-status")
         fields = self._text("diff-tree", *flags, parent, commit).split("\0")
         return list(zip(fields[1::3], fields[2::3]))
 
