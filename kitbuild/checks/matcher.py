@@ -18,6 +18,7 @@ from io import TextIOBase
 WINDOW = 1 << 20
 LONGEST_MATCH = 1 << 18  # a longer match is found only when it lies within one window
 _MARGIN = 1 << 13  # the text around a match, in which its line and any secret that it cuts are found
+_WITH_EXPONENT = re.compile(r"(?<![\w.])(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
 
 _CHARACTER_SET = r"\[\^?\]?(?:\\.|[^\]\\])*\]"
 _LEADING_REPEAT = re.compile(rf"((?:\((?:\?:|\?P<\w+>)?)*)({_CHARACTER_SET}|\\[dDsSwW]|\.)[+*]")
@@ -88,8 +89,16 @@ def _search(path: str, start: int, expression: str, which: str) -> tuple[str, in
         return None
     left = max(match.start() - _MARGIN, 0)
     end = min(match.end(), match.start() + _MARGIN)
-    group = match.group(1 if match.re.groups else 0) or ""
-    return match.string[left : end + _MARGIN], match.start() - left, end - left, group
+    return match.string[left : end + _MARGIN], match.start() - left, end - left, _group(match)
+
+
+def _group(match: re.Match[str]) -> str:
+    """A part of a number with an exponent stands for all of it: `[0-9.]+` would read 1.5e+03 as 3."""
+    start, end = match.span(1 if match.re.groups else 0)
+    for number in _WITH_EXPONENT.finditer(match.string, max(start - 64, 0), end + 64):
+        if number.start() < end and start < number.end():
+            start, end = min(start, number.start()), max(end, number.end())
+    return match.string[start:end]
 
 
 def _main() -> None:

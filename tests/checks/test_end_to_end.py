@@ -89,3 +89,19 @@ def test_a_venv_step_and_a_wheel_check(project, index, options, monkeypatch):
     project.build(*options)
     shutil.rmtree(index)
     project.build("--clean", "--offline", *options)
+
+
+@pytest.mark.parametrize(
+    ("printed", "pattern", "value"),
+    [
+        ("1.5e+03 GFLOPS", "([0-9.]+) GFLOPS", 1500),
+        ("time -2E-3s", "time (-?[0-9.]+)", -0.002),
+        ("1e3 rows: 7 GFLOPS", "([0-9.]+) GFLOPS", 7),
+        ("case1e5", "([0-9]+)$", 5),
+    ],
+)
+def test_a_figure_with_an_exponent_is_read_whole(project, printed, pattern, value):
+    project.recipe(
+        f"build: [run: touch $OUT/f]\nverify: [{{run: 'echo {printed}', figures: {{f: '{pattern}'}}}}]"
+    )
+    assert project.build()["checks"][0]["figures"] == {"f": value}
