@@ -30,11 +30,14 @@ def texts_of(data: Any) -> Iterator[str]:
 
 
 def named_programs(settings: Any, variables: Mapping[str, str], toolchain: Toolchain) -> dict[str, Tool]:
-    """Compilers that are named anywhere, and any program that is named by an absolute path."""
+    """Compilers that are named anywhere, and programs with an absolute path or on the recipe's own PATH."""
     known = {**toolchain.env, **toolchain.plan.recipe.env, **variables}
     text = Template("\n".join(texts_of([settings, variables]))).safe_substitute(known)
     words = _WORD.findall(re.sub(r"""(?<=\w)["'](?=/)""", "", text))  # as in "$toolkit"/bin/nvcc
     names = [*_CHOICE.findall(text), *(word for word in words if word[0] == "/" or is_compiler(word))]
+    names += (
+        word for word in words if any(os.path.isfile(f"{each}/{word}") for each in toolchain.added_path)
+    )
     on_host = (name for name in names if "\0" not in name and (name[0] == "/" or "/" not in name))
     found = {name: toolchain.find_for_step(name) for name in on_host}
     return {name: tool for name, tool in found.items() if tool}

@@ -42,8 +42,9 @@ class Toolchain:
         self.path = self.env["PATH"].split(os.pathsep)
         added = [directory for directory in self.path if directory not in environment.SYSTEM_PATH]
         named = [entry.directory for entry in plan.recipe.path if os.path.isabs(entry.directory)]
+        self.added_path = [*named, *added]  # by the recipe's `path` and `activate`
         self._step_path = [*named, *self.path]
-        self._search = [*named, *added, *filter(None, os.get_exec_path()), *environment.SYSTEM_PATH]
+        self._search = [*self.added_path, *filter(None, os.get_exec_path()), *environment.SYSTEM_PATH]
         self.find = functools.cache(self._find)
         self._known = known or tools.KnownTools({}, {})
 
