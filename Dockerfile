@@ -31,6 +31,7 @@ ARG PIP_CERT=
 COPY . /src/
 RUN { [ ! -f /src/ca-bundle.crt ] || export PIP_CERT=/src/ca-bundle.crt; } \
     && python3 -m venv /opt/kitbuild \
+    && /opt/kitbuild/bin/pip install --no-cache-dir "pip>=23.2" \
     && /opt/kitbuild/bin/pip install --no-cache-dir /src
 
 

@@ -21,6 +21,7 @@ jobs:
       - name: Install kitbuild
         run: |
           python3 -m venv "$RUNNER_TEMP/kitbuild"
+          "$RUNNER_TEMP/kitbuild/bin/pip" install "pip>=23.2"
           "$RUNNER_TEMP/kitbuild/bin/pip" install {{ install }}
           echo "$RUNNER_TEMP/kitbuild/bin" >> "$GITHUB_PATH"
 {% endif %}
