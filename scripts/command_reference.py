@@ -21,13 +21,14 @@ the command fails.
 | exit code | meaning |
 |---|---|
 | 0 | The command succeeded, or the kit was already up to date. |
-| 1 | A build step failed, or an artifact is missing. |
+| 1 | A build step failed, an artifact is missing, an image's push failed, or `bisect` found no culprit. |
 | 2 | The command line or the recipe is invalid. |
 | 3 | The host does not meet a requirement, or a disk is full. |
-| 4 | A source cannot be fetched, or does not match its pin. |
+| 4 | A source cannot be fetched, or does not match its pin; or a shared cache cannot be written. |
 | 5 | A patch or copy cannot be applied. |
 | 6 | Verification failed. |
 | 129, 130, 143 | The command was stopped by SIGHUP, Ctrl-C or SIGTERM. |
+| 141 | The command succeeded, but the program that read its output had ended. |
 
 [Troubleshooting](../troubleshooting.md) lists the causes and fixes for each code.
 

@@ -54,9 +54,7 @@ def pull(
     ] = None,
     out: common.Out = None,
     origin: Annotated[str, typer.Option("--from", metavar="CACHE", help="Default: all of `caches`.")] = "",
-    no_checks: Annotated[
-        bool, typer.Option("--no-checks", help="Test only its signature, its files and its floor.")
-    ] = False,
+    no_checks: Annotated[bool, typer.Option("--no-checks", help="Do not run the kit's checks.")] = False,
     waive: Waive = None,
     verbose: Verbose = False,
     as_json: AsJson = False,
@@ -91,7 +89,7 @@ def pack(
         ),
     ] = None,
     maintainer: Annotated[
-        str, typer.Option("--maintainer", metavar="TEXT", help="Who answers for the RPM or deb.")
+        str, typer.Option("--maintainer", metavar="TEXT", help="The maintainer of the RPM or deb.")
     ] = "",
     no_tests: NoTests = False,
     as_json: AsJson = False,

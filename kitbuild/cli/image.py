@@ -56,7 +56,7 @@ def image(
     locked: Annotated[bool, typer.Option("--locked", help="Require a pin for every source.")] = False,
     engine: Annotated[
         Optional[str],
-        typer.Option("--engine", metavar="NAME", help="podman or docker; default: the first found."),
+        typer.Option("--engine", metavar="NAME", help="podman or docker; default: the first that works."),
     ] = None,
     pull: Annotated[
         str,
