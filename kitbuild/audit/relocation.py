@@ -15,6 +15,8 @@ from kitbuild.audit.build_paths import BuildPaths
 Relative = Callable[[str], "str | None"]
 
 _OWN_DIRECTORY = {".pc": "${pcfiledir}", ".cmake": "${CMAKE_CURRENT_LIST_DIR}"}
+# In a function or macro, that variable is the caller's directory. In [[brackets]], it is not expanded.
+_CMAKE_FIXED = re.compile(r"(?ims)^[ \t]*(function|macro)\s*\(.*?\bend\1\s*\(|\[(=*)\[.*?\]\2\]")
 DESCRIBES_A_LIBRARY = re.compile(  # the group is the directory of the installation
     r"((?:.*/)?)(?:(?:lib(?:64)?(?:/[^/]+-linux-gnu)?|share)/pkgconfig/[^/]+\.pc|bin/[^/]+-config)"
 )
@@ -30,7 +32,15 @@ def relocated(text: str, name: str, kit: Path | None, paths: BuildPaths) -> str:
 
     suffix = posixpath.splitext(name)[1]
     if own_directory := _OWN_DIRECTORY.get(suffix):
-        text = paths.pattern.sub(lambda path: _below(own_directory, relative, path[0]), text)
+        fixed = [range(*each.span()) for each in _CMAKE_FIXED.finditer(text) if suffix == ".cmake"]
+        text = paths.pattern.sub(
+            lambda path: (
+                path[0]
+                if any(path.start() in each for each in fixed)
+                else _below(own_directory, relative, path[0])
+            ),
+            text,
+        )
         if suffix == ".pc" and kit:
             return _with_own_prefix(text, name, kit, lambda way: f"{own_directory}/{way}")
         return text

@@ -18,7 +18,7 @@ from io import TextIOBase
 WINDOW = 1 << 20
 LONGEST_MATCH = 1 << 18  # a longer match is found only when it lies within one window
 _MARGIN = 1 << 13  # the text around a match, in which its line and any secret that it cuts are found
-_WITH_EXPONENT = re.compile(r"(?<![\w.])(\d+\.?\d*|\.\d+)[eE][-+]?\d+")
+_WITH_EXPONENT = re.compile(r"(?<![\w.])(\d+\.?\d*|\.\d+)([eE][-+]?|D[-+])\d+")
 
 _CHARACTER_SET = r"\[\^?\]?(?:\\.|[^\]\\])*\]"
 _LEADING_REPEAT = re.compile(rf"((?:\((?:\?:|\?P<\w+>)?)*)({_CHARACTER_SET}|\\[dDsSwW]|\.)[+*]")
@@ -93,10 +93,11 @@ def _search(path: str, start: int, expression: str, which: str) -> tuple[str, in
 
 
 def _group(match: re.Match[str]) -> str:
-    """A part of a number with an exponent stands for all of it: `[0-9.]+` would read 1.5e+03 as 3."""
+    """A number with an exponent stays whole if the match cuts it: `[0-9.]+ ms` would read 1.5e+03 ms as 3."""
     start, end = match.span(1 if match.re.groups else 0)
     for number in _WITH_EXPONENT.finditer(match.string, max(start - 64, 0), end + 64):
-        if number.start() < end and start < number.end():
+        is_cut = number.start() < match.start() or match.end() < number.end()
+        if is_cut and number.start() < end and start < number.end():
             start, end = min(start, number.start()), max(end, number.end())
     return match.string[start:end]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import signal
 from abc import ABC
 from collections.abc import Callable, Mapping, Sequence
@@ -103,6 +104,11 @@ def _check_output(check: ProgramCheck, output: Output, context: StepContext, fin
             )
         elif math.isfinite(value := _number(match.group)):
             findings.figures[name] = value
+            if _cuts_a_number(match):
+                line = _quote(_line_of(match), context.secrets)
+                context.task.warn(
+                    f"the figure '{name}' is {value:g}, which may be only a part of a number: {line}"
+                )
         else:
             start = max(match.text.find(match.group[:_MAX_QUOTE_LENGTH], match.start), match.start)
             text = _quote(match._replace(start=start, end=start + len(match.group)), context.secrets)
@@ -111,9 +117,16 @@ def _check_output(check: ProgramCheck, output: Output, context: StepContext, fin
 
 def _number(text: str) -> float:
     try:
-        return float(text)
+        return float(text.replace("D", "e"))  # as Fortran writes an exponent
     except ValueError:
         return math.nan
+
+
+def _cuts_a_number(match: Found) -> bool:
+    """As in 1,234.5. That is no error, because the comma may separate two numbers."""
+    text, start, end, group = match
+    cuts_left = text.startswith(group, start) and re.search(r"\d[,._]$", text[:start][-2:])
+    return bool(cuts_left or (text.endswith(group, 0, end) and re.match(r"[,._]\d", text[end:])))
 
 
 def _line_of(match: Found) -> Found:

@@ -1,11 +1,13 @@
 """The arguments of `kitbuild cache`."""
 
+import math
 from typing import Annotated, Optional
 
 import typer
 
 from kitbuild.cli import common, reports
 from kitbuild.cli.common import AsJson
+from kitbuild.core.errors import FlagError
 from kitbuild.core.events import Reporter
 from kitbuild.core.report import Report
 
@@ -56,6 +58,8 @@ def prune(
     from kitbuild.core.cache import Cache
 
     def work(reporter: Reporter) -> Report:
+        if math.isnan(older_than):
+            raise FlagError("--older-than", "nan is not a number of days", "Write it like 30.")
         days = -1 if everything else older_than
         if address is not None:
             return push.prune(address, reporter, older_than_days=days, dry_run=dry_run)

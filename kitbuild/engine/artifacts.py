@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from kitbuild.core.errors import BuildError
+from kitbuild.core.events import Reporter
 from kitbuild.core.files import fresh_dir, remove
+from kitbuild.core.report import abbreviated
 from kitbuild.engine.prepare import renamed
 from kitbuild.engine.workdir import WorkDir
 from kitbuild.kit.manifest import DOCUMENTS, SIGNATURE
@@ -20,7 +22,7 @@ from kitbuild.trees.tree import Node, Tree
 
 
 def collect(
-    artifacts: Iterable[Copy], from_host: Iterable[DirSnapshot | None], work_dir: WorkDir
+    artifacts: Iterable[Copy], from_host: Iterable[DirSnapshot | None], work_dir: WorkDir, reporter: Reporter
 ) -> dict[str, str]:
     """Fills `work_dir.kit` with what the steps left in ${OUT}, and with the artifacts.
 
@@ -49,6 +51,7 @@ def collect(
     installed = select(work_dir.out, hasher=_no_digest)
     for path in installed.index():
         add(path, installed, path)
+    _warn_of_host_files(origins, work_dir, reporter)
     for artifact, host_files in zip(artifacts, from_host):
         matches = host_files or _matches(artifact, work_dir)
         if not matches.index():
@@ -58,6 +61,13 @@ def collect(
             add(join(artifact.to, name), matches, path)
     kit.write(kit.nodes, fresh_dir(work_dir.kit))
     return origins
+
+
+def _warn_of_host_files(origins: dict[str, str], work_dir: WorkDir, reporter: Reporter) -> None:
+    inside = os.path.realpath(work_dir.build_root) + "/"
+    targets = {name: os.path.realpath(origin) for name, origin in origins.items()}
+    if outside := [f"{name} ({target})" for name, target in targets.items() if not target.startswith(inside)]:
+        reporter.warn(f"links in $OUT leave the build, so the kit has copies: {abbreviated(outside, 3)}")
 
 
 def delete_leftovers(work_dir: WorkDir, keep: Collection[str]) -> None:

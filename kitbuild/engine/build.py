@@ -296,7 +296,7 @@ class Build:
             from_host = list(map(self._preparer.host_files, wanted))  # they may have changed by now
             inputs = msgspec.structs.replace(state.inputs, artifacts=_artifacts_key(wanted, from_host))
             needed.require_unchanged()
-            origins = artifacts.collect(wanted, from_host, work_dir)
+            origins = artifacts.collect(wanted, from_host, work_dir, self.job.reporter)
             needed.add_to_kit()
         scratch = fresh_dir(work_dir.root / "checks")
         launcher = HostLauncher(

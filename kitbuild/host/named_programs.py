@@ -33,6 +33,7 @@ def named_programs(settings: Any, variables: Mapping[str, str], toolchain: Toolc
     """Compilers that are named anywhere, and programs with an absolute path or on the recipe's own PATH."""
     known = {**toolchain.env, **toolchain.plan.recipe.env, **variables}
     text = Template("\n".join(texts_of([settings, variables]))).safe_substitute(known)
+    text = re.sub(r"\$\{\w+:?[-=]([^}]*)\}", r"\1", text)  # the default in ${TOOL:-tool}
     words = _WORD.findall(re.sub(r"""(?<=\w)["'](?=/)""", "", text))  # as in "$toolkit"/bin/nvcc
     names = [*_CHOICE.findall(text), *(word for word in words if word[0] == "/" or is_compiler(word))]
     names += (

@@ -145,3 +145,12 @@ def test_a_path_is_found_across_two_pieces_of_a_large_file(tmp_path, shift):
     write(tmp_path, {"kit/large": bytes(CHUNK - shift) + path.encode() + bytes(10)})
     (finding,) = audit_path(tmp_path / "kit")["findings"]
     assert f"has the path {path} compiled in" in finding["message"]
+
+
+@pytest.mark.parametrize("text", ['function(f)\n  set(A "PATH")\nendfunction()', "set(A [=[PATH]=])"])
+def test_a_cmake_path_that_has_no_relative_form_is_left_and_reported(audited, text):
+    audited.write({"a.cmake": f'{text}\nset(B "PATH")\n'})
+    found = audited.build(LIBRARY + 'sed "s,PATH,$OUT/lib," src/a.cmake >$OUT/a.cmake')
+    assert found == {"repaired paths a.cmake", "warning paths a.cmake"}
+    before, last = (audited.kit / "a.cmake").read_text().split("set(B")
+    assert "CMAKE_CURRENT_LIST_DIR" in last and "CMAKE_CURRENT_LIST_DIR" not in before

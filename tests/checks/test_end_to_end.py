@@ -97,6 +97,8 @@ def test_a_venv_step_and_a_wheel_check(project, index, options, monkeypatch):
         ("1.5e+03 GFLOPS", "([0-9.]+) GFLOPS", 1500),
         ("time -2E-3s", "time (-?[0-9.]+)", -0.002),
         ("1e3 rows: 7 GFLOPS", "([0-9.]+) GFLOPS", 7),
+        ("1.5D+03 GFLOPS", "([0-9.]+) GFLOPS", 1500),
+        ("1.5e9", "([0-9.]+)e9", 1.5),
         ("case1e5", "([0-9]+)$", 5),
     ],
 )
@@ -105,3 +107,12 @@ def test_a_figure_with_an_exponent_is_read_whole(project, printed, pattern, valu
         f"build: [run: touch $OUT/f]\nverify: [{{run: 'echo {printed}', figures: {{f: '{pattern}'}}}}]"
     )
     assert project.build()["checks"][0]["figures"] == {"f": value}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "warns"), [("([0-9.]+) G", True), ("t=([0-9.]+)", True), ("t=([0-9.]+),", False)]
+)
+def test_a_figure_that_is_cut_at_a_separator_gives_a_warning(project, pattern, warns):
+    check = f"{{run: 'echo t=1,234.5 G', figures: {{f: '{pattern}'}}}}"
+    project.recipe(f"build: [run: touch $OUT/f]\nverify: [{check}]")
+    assert ("only a part of a number: t=1,234.5 G" in project.run("build", "demo").stderr) == warns

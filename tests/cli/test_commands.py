@@ -234,3 +234,7 @@ def test_show_prints_the_plan_as_yaml(project, recipe):
         for entry, expected in zip(shown[section], plan[section]):
             assert entry.pop("run", "").strip() == expected.pop("run", "").strip()
             assert entry == {key: value for key, value in expected.items() if key not in ("when", "unless")}
+
+
+def test_prune_refuses_an_age_that_is_no_number(project):
+    assert "not a number of days" in project.run("cache", "prune", "--older-than", "nan", status=2).stderr

@@ -246,9 +246,12 @@ def test_a_compiler_that_one_step_names_is_keyed(project, tmp_path):
         assert Path(project.build()["kit"], "made").read_text() == f"{release}\n"
 
 
-@pytest.mark.parametrize("entry", ["path: [{}]", "activate: [{}/setup.sh]"])
-def test_a_program_on_the_recipes_own_path_is_keyed(project, tmp_path, entry):
-    project.recipe(f"{entry.format(tmp_path)}\nbuild: [run: generate > $OUT/made]")
+@pytest.mark.parametrize(
+    ("entry", "program"),
+    [("path: [{}]", "generate"), ("activate: [{}/setup.sh]", "generate"), ("path: [{}]", "${G:-generate}")],
+)
+def test_a_program_on_the_recipes_own_path_is_keyed(project, tmp_path, entry, program):
+    project.recipe(f"{entry.format(tmp_path)}\nbuild: [run: '{program} > $OUT/made']")
     for release in ("one", "two"):
         write(tmp_path, {"generate": f"#!/bin/sh\necho {release}\n", "setup.sh": f"PATH={tmp_path}:$PATH\n"})
         assert Path(project.build()["kit"], "made").read_text() == f"{release}\n"

@@ -232,3 +232,10 @@ def test_no_credential_is_written_or_printed(demo, tmp_path):
     written = [path for root in (demo.cache, demo.root / "out") for path in root.rglob("*") if path.is_file()]
     assert any(b"https_proxy=http://me:***@" in path.read_bytes() for path in written)
     assert [path for path in written if b"hunter2" in path.read_bytes() or "hunter2" in str(path)] == []
+
+
+def test_a_link_to_a_file_of_the_host_becomes_a_copy_with_a_warning(project, tmp_path):
+    (tmp_path / "conf").write_text("host")
+    project.recipe(f"build: [run: 'touch f; ln -s $PWD/f $OUT/own; ln -s {tmp_path}/conf $OUT/conf']")
+    assert f"the kit has copies: conf ({tmp_path}/conf)\n" in project.run("build", "demo").stderr
+    assert not (project.root / "out/demo/conf").is_symlink()
