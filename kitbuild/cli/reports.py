@@ -284,7 +284,7 @@ def _option_help(option: Report) -> str:
 
 
 def _entry(entry: Report) -> str:
-    """YAML that can be pasted into a recipe."""
+    """As YAML."""
     rest = {key: value for key, value in entry.items() if key not in (*CONDITIONS, "run")}
     if "run" not in entry:
         return _inline(rest)

@@ -115,14 +115,15 @@ def _read(patch: Patch) -> tuple[list[Change], list[str], list[str]]:
 
 def _reject_ambiguous_strip(tree: Tree, directory: str, patch: Patch, changes: list[Change]) -> None:
     """A -p0 patch for `s/f` may fit `f` too, and the default of -p1 would then edit the wrong file."""
-    if patch.strip != 1 or not changes:
+    named = [change for change in changes if not change.move]  # a rename's names never have a prefix
+    if patch.strip != 1 or not named:
         return
-    for change in changes:
+    for change in named:
         tops = {name.split("/")[0] for name in (change.old, change.new) if name}
         if len(tops) != 1 or tops & {"", ".", "a", "b"} or not tree.is_dir(join(directory, *tops)):
             return
     if all(diagnosis.applies(tree, directory, patch._replace(strip=level), changes) for level in (0, 1)):
-        name = changes[0].new or changes[0].old
+        name = named[0].new or named[0].old
         raise PatchError(
             f"{patch.name} seems to need strip level 0: it names {name}, "
             f"but level 1 would change {name.partition('/')[2]}",

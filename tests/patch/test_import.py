@@ -83,7 +83,7 @@ def test_a_merge_is_one_patch_that_names_its_commits(harness, fork):
 def test_a_range_and_excluded_files(harness, fork):
     flags = ("--range", "HEAD~..HEAD", "--exclude", "*.txt", "--exclude", "binary", "--exclude", "typo")
     said = harness.project.run("patch", "import", "demo", "--from", fork, *flags).stderr
-    assert re.findall(r"(\S+) matches no file", said) == ["typo"]
+    assert re.findall(r"(\S+) matches no changed file", said) == ["typo"]
     assert harness.run("list")["patches"][0]["files"] == ["empty", "g", "link", "moved g", "run.sh"]
 
 

@@ -176,3 +176,18 @@ def test_a_hunk_that_upstream_backed_out_is_kept_wherever_its_file_is(harness, p
     git(harness.upstream, "rm", "-q", "f")
     assert harness.rebase({place: numbered(40, **kept)})["patches"][0]["outcome"] == outcome
     assert (harness.dir / place).read_text() == (fixed if outcome == "rebased" else numbered(40, **kept))
+
+
+def test_neighbouring_commits_that_were_all_backed_out_are_kept(harness):
+    versions = [TEXT, numbered(40, l10="ten"), numbered(40, l10="ten", l11="eleven")]
+    for name, old, new in zip("ab", versions, versions[1:]):
+        header = f"Origin: commit:{commit(harness.upstream, {'f': new})}\n\n"
+        write(harness.series, {"series": "a\nb\n", name: header + diff("f", old, new)})
+    assert harness.rebase({"f": TEXT})["dropped"] == []
+    assert (harness.dir / "f").read_text() == versions[-1]
+
+
+def test_a_commit_that_was_backed_out_before_the_file_was_indented_is_not_dropped(harness):
+    new = commit(harness.upstream, {"f": (fixed := numbered(40, l10="ten"))})
+    write(harness.series, {"series": "a\n", "a": f"Origin: commit:{new}\n\n" + diff("f", TEXT, fixed)})
+    assert harness.rebase({"f": TEXT.replace("\n", "\n  ")})["patches"][0]["outcome"] == "conflicts"

@@ -130,5 +130,19 @@ def test_a_patch_in_a_source_becomes_a_series_of_the_project(harness, fork, exte
 def test_a_patch_that_applies_in_two_places_is_chosen_with_in(harness):
     harness.project.write({"both.patch": diff("f", TEXT, numbered(41)) + diff("g", TEXT, numbered(41))})
     harness.recipe("[{copy: 'app/*', to: two}, {patch: both.patch, in: app}, {patch: both.patch, in: two}]")
-    assert "--in" in harness.refusal("split", "both", "--part", "a=f")
-    assert "in: two" in harness.run("split", "both", "--part", "a=f", "--in", "two")["next"]
+    assert "in app and two Choose one with --in" in harness.refusal("split", "both", "--part", "a=f")
+    assert "no patch applies in typo" in harness.refusal("split", "both", "--part", "a=f", "--in", "typo")
+    advice = harness.run("split", "both", "--part", "a=f", "--in", "two")["next"]
+    assert "in: two" in advice and "extending" not in advice
+
+
+def test_a_series_that_applies_in_two_places_is_tried_in_both(harness):
+    write(
+        harness.series, {"series": "a\n", "a": diff("f", TEXT, numbered(41)) + diff("g", TEXT, numbered(41))}
+    )
+    harness.project.write({"later.patch": diff("g", numbered(41), numbered(42))})
+    uses = "{series: demo, in: app}, {series: demo, in: two}, {patch: later.patch, in: two}"
+    harness.recipe(f"[{{copy: 'app/*', to: two}}, {uses}]")
+    assert "needs the change to two/g" in harness.refusal(
+        "split", "a", "--in", "app", "--drop", "g", status=5
+    )

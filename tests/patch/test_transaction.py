@@ -131,5 +131,8 @@ def test_an_edit_of_a_file_that_a_killed_command_was_to_replace_is_kept(harness)
 def test_an_edit_of_a_file_that_a_killed_command_was_to_delete_is_kept(harness):
     killed_once_the_series_is_new(harness, lambda: rename.renumber(harness.request(), harness.reporter))
     write(harness.series, {"one.patch": "by hand\n"})
+    assert "one.patch was edited" in harness.run("renumber", status=2)["error"]["message"]
+    assert harness.saved()["one.patch"] == b"by hand\n"
+    (harness.series / "one.patch").unlink()
     harness.run("renumber")
-    assert harness.saved()["one.patch"] == b"by hand\n" and "three.patch" not in harness.saved()
+    assert set(harness.saved()) == {"series", "0001-one.patch", "sub/0002-two.diff", "0003-three.patch"}

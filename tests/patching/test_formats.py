@@ -278,3 +278,10 @@ def test_random_histories_give_gits_own_tree_once(harness, seed):
     wanted = {name: entry for name, entry in scan(last[0]).index().items() if not name.startswith(".git/")}
     assert {name: node.entry for name, node in harness.tree.below("app").items()} == wanted
     harness.refuse(patch, "already-applied")
+
+
+@pytest.mark.parametrize("text", [numbered(20), numbered(21)])
+def test_a_rename_inside_one_directory(harness, text):
+    old = {"src/from": numbered(20)}
+    harness.load(old).apply(harness.git_patch(old, {"src/from": None, "src/to": text}, flags=["-M"]))
+    assert harness.files == {"src/to": text}

@@ -10,6 +10,7 @@ from itertools import chain
 from posixpath import basename
 from typing import NamedTuple
 
+from kitbuild import patching
 from kitbuild.commands.patch import dep3
 from kitbuild.commands.patch.descriptions import header_texts
 from kitbuild.commands.patch.edit import Base
@@ -19,6 +20,9 @@ from kitbuild.core.report import abbreviated
 from kitbuild.engine.job import Job
 from kitbuild.patching import Patch
 from kitbuild.patching.application import preview
+from kitbuild.patching.diff import Change
+from kitbuild.patching.hunks import split_lines
+from kitbuild.patching.matching import find_matches
 from kitbuild.patching.sections import files_of, not_excluded, sections
 from kitbuild.sources.git import GitOrigin
 from kitbuild.trees.index import join
@@ -27,14 +31,13 @@ from kitbuild.trees.index import join
 class _Section(NamedTuple):
     """What an upstream commit did to one file."""
 
-    commit: str
-    path: str
-    creates: bool
+    path: str  # in the new upstream
+    change: Change
     text: bytes
 
 
 def adopted_commits(patches: Sequence[Patch], old: Job, new: Base) -> dict[str, str]:
-    """By patch, the commit. If a patch has several, upstream must have them all."""
+    """By patch, the commit. If a patch has several, upstream must have them all. Changes the new tree."""
     named = {patch.name: [dep3.commit_ids(text) for text in header_texts(patch.content)] for patch in patches}
     source = new.directory.partition("/")[0]
     if not any(map(all, named.values())) or not (history := _history(source, old, new.job)):
@@ -47,48 +50,74 @@ def adopted_commits(patches: Sequence[Patch], old: Job, new: Base) -> dict[str, 
 
     for patch in patches:
         headers = [next(filter(None, map(whole, fields)), []) for fields in named[patch.name]]
-        if all(headers) and _is_replaced(patch, list(chain(*headers)), history, new):
-            found[patch.name] = headers[-1][-1]
-    return found
+        if all(headers):
+            found[patch.name] = _Adoption(patch, list(chain(*headers)), history, new)
+    # A commit's context may come from an earlier one that was undone too. So the kept patches are applied.
+    for patch in patches:
+        if patch.name not in found or not found[patch.name].stands():
+            found.pop(patch.name, None)
+            with suppress(PatchError):
+                patching.apply(new.tree, new.directory, patch._replace(fuzz=2))
+    return {name: each.commit for name, each in found.items()}
 
 
-def _is_replaced(patch: Patch, commits: list[str], history: GitHistory, new: Base) -> bool:
-    """Whatever the messages say, upstream lacks a change that can be made again."""
-    # Files are compared by base name, because upstream may have moved them.
-    own = {basename(name) for change in not_excluded(patch) for name in files_of(change, patch.strip)}
-    theirs = [
-        _Section(commit, files_of(change, 1)[0], change.creates, text)
-        for commit in commits
-        if (diff := history.diff(f"{commit}^", commit))
-        for change, text in sections(diff)
-    ]
-    shared = [each for each in theirs if basename(each.path) in own]
-    about = f"{patch.name} names the commit {commits[-1][:12]}"
-    for each in [each for each in shared if not each.creates] or shared:
-        if _is_undone(each, history, new):
-            new.job.reporter.warn(
-                f"{about}, but is not dropped: upstream has undone its change to {each.path}"
-            )
+class _Adoption:
+    """The upstream commits that a patch names. A change that fits again counts as undone."""
+
+    def __init__(self, patch: Patch, commits: list[str], history: GitHistory, new: Base) -> None:
+        self.commit, self._name = commits[-1], patch.name
+        self._tree, self._source, self._reporter = new.tree, new.directory.partition("/")[0], new.job.reporter
+        # Files are compared by base name, because upstream may have moved them.
+        own = {basename(name) for change in not_excluded(patch) for name in files_of(change, patch.strip)}
+        self._unchanged, shared = set(own), []
+        for commit in commits:
+            diff = history.diff(f"{commit}^", commit)
+            for change, text in sections(diff) if diff else ():
+                if basename(path := files_of(change, 1)[0]) in own:
+                    self._unchanged.discard(basename(path))
+                    if join(self._source, path) not in new.tree.nodes and not change.deletes:
+                        path = dict(history.renames(commit, history.end)).get(path, path)
+                    shared.append(_Section(path, change, text))
+        self._sections = [each for each in shared if not each.change.creates] or shared
+        self._undone_upstream = self._undone()
+
+    def stands(self) -> bool:
+        about = f"{self._name} names the commit {self.commit[:12]}"
+        if path := self._undone_upstream or self._undone():
+            self._reporter.warn(f"{about}, but is not dropped: upstream has undone its change to {path}")
+        elif self._unchanged:
+            names = abbreviated(sorted(self._unchanged))
+            self._reporter.warn(f"{about} and is dropped, but that commit does not change {names}")
+        return not path
+
+    def _undone(self) -> str:
+        return next((each.path for each in self._sections if self._applies(each) or self._fits(each)), "")
+
+    def _applies(self, section: _Section) -> bool:
+        path, change, text = section
+        if change.hunks and path != files_of(change, 1)[0]:
+            text = os.fsencode(f"--- a/{path}\t\n+++ b/{path}\t") + text[text.index(b"\n@@ ") :]
+        try:
+            preview(self._tree, self._source, Patch(path, text, fuzz=2))
+        except PatchError:
             return False
-    if more := sorted(own - {basename(each.path) for each in theirs}):
-        new.job.reporter.warn(f"{about} and is dropped, but that commit does not change {abbreviated(more)}")
-    return True
+        return True
+
+    def _fits(self, section: _Section) -> bool:
+        """Whether the file has some hunk's old lines and not its new ones, whatever their spaces."""
+        file = join(self._source, section.path)
+        if file not in self._tree.nodes:
+            return False
+        lines = _without_spaces(split_lines(self._tree.read(file)))
+        return any(
+            find_matches(lines, _without_spaces(hunk.old))
+            and not find_matches(lines, _without_spaces(hunk.new))
+            for hunk in section.change.hunks
+        )
 
 
-def _is_undone(section: _Section, history: GitHistory, new: Base) -> bool:
-    """Whether the section, or one of its hunks, applies to the file where it is now."""
-    source, path = new.directory.partition("/")[0], section.path
-    if join(source, path) not in new.tree.nodes:
-        path = dict(history.renames(section.commit, history.end)).get(path, path)
-    header = os.fsencode(f"--- a/{path}\t\n+++ b/{path}\t\n")
-    hunks = [] if section.creates else re.split(rb"(?m)^(?=@@ )", section.text)[1:]
-    whole = section.text if path == section.path else header + b"".join(hunks)
-    # With more fuzz, one hunk could fit anywhere.
-    for attempt in (Patch(path, whole, fuzz=2), *(Patch(path, header + each, fuzz=1) for each in hunks)):
-        with suppress(PatchError):
-            preview(new.tree, source, attempt)
-            return True
-    return False
+def _without_spaces(lines: list[bytes]) -> list[bytes]:
+    return [b"".join(line.split()) for line in lines]
 
 
 def _history(source: str, old: Job, new: Job) -> GitHistory | None:

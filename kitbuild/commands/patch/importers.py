@@ -128,12 +128,12 @@ class Importer:
             for path, each in snapshot.index().items()
             if self._is_reachable(path)
         }
-        both = (tree.below(directory), theirs)
-        self.excluded = {path for nodes in both for path in nodes if matches(path, self._exclude)}
         old, new = (
-            {path: node for path, node in nodes.items() if self._is_compared(path, node)} for nodes in both
+            {path: node for path, node in nodes.items() if _is_compared(path, node)}
+            for nodes in (tree.below(directory), theirs)
         )
-        if len(old.keys() & new.keys()) * 2 < len(old):
+        wanted = {path for path in old if not matches(path, self._exclude)}
+        if len(wanted & new.keys()) * 2 < len(wanted):
             problem = f"{self._name} lacks most files of the source {self._source}, so it is not a copy of it"
             raise FlagError(
                 "--from", problem, "Name the copy's top directory. Join patch files into one mbox."
@@ -143,6 +143,8 @@ class Importer:
             for path in {*old, *new}
             if path not in old or path not in new or old[path].entry != new[path].entry
         ]
+        self.excluded = {path for path in changed if matches(path, self._exclude)}
+        changed = [path for path in changed if path not in self.excluded]
         if undone := sorted(path for path in changed if join(directory, path) in tree.changed_in):
             self._reporter.warn(
                 f"the copy differs from what earlier `prepare` entries made of {abbreviated(undone)}"
@@ -175,9 +177,6 @@ class Importer:
         """For a path from the top of the source."""
         return matches(path.removeprefix(f"{self._below}/"), self._exclude)
 
-    def _is_compared(self, path: str, node: Node) -> bool:
-        return node.entry.mode != EMPTY_DIR and path not in self.excluded and not matches(path, [".git"])
-
     def _add(self, patch: Patch, description: PatchHeader | None, commit: str = "") -> None:
         if description and commit.strip("0") and not dep3.field(description.message, "Origin"):
             description = description._replace(
@@ -190,3 +189,10 @@ class Importer:
                 error.hint = "Give the source that it was made for with --ref or --source, or use --exclude."
             raise
         self.excluded.update(applied.excluded)
+        if applied.excluded and not applied.files:
+            self._history.drafts.pop()
+            self._reporter.note(f"left out {patch.name}, which changes only excluded files")
+
+
+def _is_compared(path: str, node: Node) -> bool:
+    return node.entry.mode != EMPTY_DIR and not matches(path, [".git"])

@@ -52,7 +52,9 @@ def import_series(
         if importer.excluded:
             reporter.note(f"excluded {abbreviated(sorted(importer.excluded))}")
         for pattern in unmatched(exclude, importer.excluded):
-            reporter.warn(f"--exclude {pattern} matches no file; paths start at {selected.step.directory}")
+            reporter.warn(
+                f"--exclude {pattern} matches no changed file; paths start at {selected.step.directory}"
+            )
         new = {each.known.name: each for each in saved if each.status == "new"}
         if not new:
             raise UsageError(

@@ -26,7 +26,7 @@ from kitbuild.patching import Patch
 from kitbuild.patching.application import preview
 from kitbuild.patching.diff import Change
 from kitbuild.patching.sections import changes_only_mode, files_of, is_selected, sections
-from kitbuild.recipe.model import Copy, PatchFile, Series
+from kitbuild.recipe.model import AnyPreparation, Copy, PatchFile, Series
 from kitbuild.recipe.variables import for_display
 from kitbuild.trees.index import inside, join
 from kitbuild.trees.patterns import unmatched
@@ -65,35 +65,54 @@ def split(
     _require_valid(cuts)
     upstream = Upstream.of(request, reporter)
     step, name, selected = _select(upstream, wanted, series, within)
-    cache, steps = upstream.job.cache, upstream.recipe.prepare
-    with exclusive(selected.series_dir), cache.in_use(), cache.scratch() as scratch:
-        preparer, tree = upstream.open(steps, [step.directory], scratch)
-        operations = preparer.operations
-        at = next(at for at, each in enumerate(operations) if each.entry is step and _name(each) == name)
+    with exclusive(selected.series_dir):
         with reporter.task(f"split {name}") as task:
-            for earlier in operations[:at]:
-                preparer.apply(tree, earlier)
-            patch, directory = preparer.patch_of(tree, operations[at]), preparer.patch_dir(tree, step)
-            expected = preview(tree, directory, patch._replace(exclude=[*patch.exclude, *cuts.drop]))[1]
-            found = sections(patch.content)
-            groups, headers = _grouped(patch, found, cuts), _headers(patch, found)
-            dropped = groups.pop(_DROPPED, [])
-            parts = {
-                each: _part(patch, each, groups[each], headers, isinstance(step, Series)) for each in groups
-            }
-            _prove(tree, directory, list(parts.values()), {**tree.index(), **expected})
-            if cuts.modes == "drop" and _MODES_PART in parts:
-                del parts[_MODES_PART]
-                dropped += groups[_MODES_PART]
-            _require_unneeded(preparer, tree, operations[at + 1 :], _files(dropped, patch, directory))
+            for other in _other_uses(upstream, step):
+                if isinstance(other, Series):  # it gets the parts too
+                    _cut(upstream, other, name, cuts)
+            parts, files, dropped = _cut(upstream, step, name, cuts)
             task.outcome = f"the parts give the same tree{', but for what is dropped' * bool(dropped)}"
         written = write_series(selected, upstream.job.project, reporter, _new_files(selected, name, parts))
     return {
         **written,
         "patch": name,
-        "patches": [{"name": each.name, "files": _files(groups[key], patch)} for key, each in parts.items()],
-        "dropped": _files(dropped, patch),
+        "patches": [{"name": each.name, "files": files[key]} for key, each in parts.items()],
+        "dropped": dropped,
     }
+
+
+def _cut(
+    upstream: Upstream, step: Series | PatchFile, name: str, cuts: Cuts
+) -> tuple[dict[str, Patch], dict[str, list[str]], list[str]]:
+    """The parts, the files of each, and the dropped files. Raises unless they fit where `step` applies."""
+    with upstream.job.cache.in_use(), upstream.job.cache.scratch() as scratch:
+        preparer, tree = upstream.open(upstream.recipe.prepare, [step.directory], scratch)
+        operations = preparer.operations
+        at = next(at for at, each in enumerate(operations) if each.entry is step and _name(each) == name)
+        for earlier in operations[:at]:
+            preparer.apply(tree, earlier)
+        patch, directory = preparer.patch_of(tree, operations[at]), preparer.patch_dir(tree, step)
+        try:
+            expected = preview(tree, directory, patch._replace(exclude=[*patch.exclude, *cuts.drop]))[1]
+        except PatchError as error:
+            error.hint += " Or --drop takes a section that a later one needs." * bool(cuts.drop)
+            raise
+        found = sections(patch.content)
+        groups, headers = _grouped(patch, found, cuts), _headers(patch, found)
+        dropped = groups.pop(_DROPPED, [])
+        parts = {each: _part(patch, each, groups[each], headers, isinstance(step, Series)) for each in groups}
+        _prove(tree, directory, list(parts.values()), {**tree.index(), **expected})
+        if cuts.modes == "drop" and _MODES_PART in parts:
+            del parts[_MODES_PART]
+            dropped += groups[_MODES_PART]
+        _require_unneeded(preparer, tree, operations[at + 1 :], _files(dropped, patch, directory))
+    return parts, {each: _files(groups[each], patch) for each in parts}, _files(dropped, patch)
+
+
+def _other_uses(upstream: Upstream, step: Series | PatchFile) -> list[AnyPreparation]:
+    """The other entries that apply the same series or file."""
+    others = (each for each in upstream.recipe.prepare if each is not step)
+    return [each for each in others if getattr(each, step.kind, None) == getattr(step, step.kind)]
 
 
 def _require_valid(cuts: Cuts) -> None:
@@ -119,14 +138,21 @@ def _select(
             found.append((for_display(step.patch), at))
         elif series in (None, step.series):
             found += [(each.name, at) for each in located(job, step, [], step.base, "").patches()]
-    name = named(wanted, [name for name, _ in found])
-    at = dict(found)[name]
+    if not found and within is not None:
+        raise FlagError(
+            "--in", f"no patch applies in {within}", "`kitbuild patch list` shows where each does."
+        )
+    name = named(wanted, list(dict(found)))
+    at, *more = (at for each, at in found if each == name)
+    if more:
+        places = " and ".join(getattr(steps[each], "directory", "") or "." for each in (at, *more))
+        raise UsageError(f"'{wanted}' names patches in {places}", "Choose one with --in or --series.")
     step = steps[at]
     assert not isinstance(step, Copy)
     if isinstance(step, Series):
         return step, name, located(job, step, steps[:at], step.base, "")
     series = series or re.sub(r"^\d+[-_]", "", posixpath.splitext(posixpath.basename(name))[0])
-    reminder = _replacement(job.plan.written_prepare[at].plain(), series)
+    reminder = _replacement(job.plan.written_prepare[at].plain(), series, not _other_uses(upstream, step))
     new = Series(series=series, directory=step.directory, **step.patch_options())
     selected = located(job, new, steps[:at], job.plan.loaded.file.parent, reminder)
     if selected.origin:
@@ -141,12 +167,14 @@ class _TextDumper(yaml.SafeDumper):
 _TextDumper.yaml_implicit_resolvers = {}
 
 
-def _replacement(written: dict[str, Any], series: str) -> str:
+def _replacement(written: dict[str, Any], series: str, is_only_use: bool) -> str:
+    """An extending recipe would replace every use of the patch."""
     entry = {"name": written.pop("patch"), "series": series, **written}
     text = yaml.dump(
         entry, Dumper=_TextDumper, default_flow_style=True, sort_keys=False, allow_unicode=True, width=999
     )
-    return f"Put this in `prepare` in place of the patch, or in an extending recipe:\n  - {text.strip()}"
+    where = f"in place of the patch{', or in an extending recipe' * is_only_use}"
+    return f"Put this in `prepare` {where}:\n  - {text.strip()}"
 
 
 def _name(operation: Operation) -> str:

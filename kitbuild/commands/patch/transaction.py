@@ -73,22 +73,22 @@ def _finish(series_dir: Path) -> None:
     listing = _read(series_dir / "series") or b""
     journal = files.read_cached_json(series_dir / _JOURNAL) or {}
 
-    def is_edited(name: str) -> bool:
-        return digest_of(series_dir / name) not in (None, *journal.get(name, ()))
+    def require_unedited(name: str, advice: str) -> None:
+        if digest_of(series_dir / name) not in (None, *journal.get(name, ())):
+            problem = f"{series_dir / name} was edited after a patch command was killed"
+            raise UsageError(problem, f"{advice}, and delete {name}.")
 
     if _NEW.encode() in listing:
         staged = list(walk(str(series_dir / _NEW)))
-        if edited := next(filter(is_edited, staged), None):
-            raise UsageError(
-                f"{series_dir / edited} was edited after a patch command was killed; nothing was written",
-                f"Builds use {_NEW}{edited} in its place. Make your change there, and delete {edited}.",
-            )
+        for name in staged:
+            require_unedited(name, f"Builds use {_NEW}{name} in its place. Make your change there")
         for name in staged:
             _write(series_dir / name, (series_dir / _NEW / name).read_bytes())
         _write_listing(series_dir, listing.replace(_NEW.encode(), b""))
     listed = {line.name for line in read_lines(series_dir)} if listing else ()
     for name, (_, new) in journal.items():
-        if new is None and name not in listed and not is_edited(name):
+        if new is None and name not in listed:
+            require_unedited(name, "The series no longer lists it. Move your change to a patch that it lists")
             (series_dir / name).unlink(missing_ok=True)
     files.remove(series_dir / _STAGING)
 
