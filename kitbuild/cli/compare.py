@@ -55,7 +55,7 @@ def compare(
     given = common.pairs("-o", options)
     gates = [gate for text in fail_on or () for gate in text.split(",")]
     if file := html and expand_user(html):
-        page.require_writable(file)
+        page.require_writable(file, [a, b])
 
     def work(reporter: Reporter) -> Report:
         report = comparison.compare([a, b], reporter, limits, options=given, waive=waive or (), fail_on=gates)

@@ -67,6 +67,14 @@ class Kit(NamedTuple):
         files = {name: record for name, record in self.manifest.files.items() if not is_test(name)}
         return Kit(self.path, msgspec.structs.replace(self.manifest, files=files))
 
+    def links_into_tests(self) -> list[str]:
+        """A message for each link that `without_tests` breaks."""
+        return [
+            f"{name} is a link into tests/, which is left out"
+            for name, record in self.without_tests().manifest.files.items()
+            if record.link and is_test(os.path.normpath(os.path.join(os.path.dirname(name), record.link)))
+        ]
+
     def as_present(self) -> Kit:
         return self.without_tests() if self.lacks_tests else self
 

@@ -153,3 +153,8 @@ def test_a_kit_of_the_first_release(project, tmp_path, monkeypatch):
     assert not [each for each in report["inputs"] if each["kind"] in ("source", "patch")]
     assert not any(report["abi"].values())
     assert [(each["name"], each["speedup"]) for each in report["figures"]] == [("gflops", 0.5)]
+
+
+def test_the_page_is_not_written_into_a_kit(project, kits):
+    run = project.run("compare", *kits, "--runs", 0, "--html", kits[1] / "manifest.json", status=2)
+    assert "would change a kit" in run.stderr

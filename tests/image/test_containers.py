@@ -10,12 +10,12 @@ import time
 
 import pytest
 
-from kitbuild.commands.image import network, pack_kit
+from kitbuild.commands.image import ImageOptions, from_kit, network, pack_kit
 from kitbuild.core.errors import BuildError, HostError, SourceError, VerifyError
 from kitbuild.core.events import Reporter
 from tests.support import commit
 from tests.support.containers import need
-from tests.support.images import AWKWARD, build, emit, kit_of, make_wheel, pack
+from tests.support.images import AWKWARD, TAG, build, emit, kit_of, make_wheel, pack
 
 pytestmark = pytest.mark.full
 
@@ -148,6 +148,24 @@ def test_a_missing_runtime_package_fails_the_checks_and_leaves_no_tag(project, p
         pack(kit_of(project), base, "localhost/kitbuild-rejected:1")
     assert "bin/threads needs libgomp.so.1, which the image lacks" in failure.value.message
     assert not podman.has("localhost/kitbuild-rejected:1")
+
+
+def test_a_link_into_the_tests_fails_although_its_check_would_pass(project, podman, base):
+    project.recipe("""
+        build: [run: 'cd $OUT; mkdir bin tests; echo a > tests/data; ln -s ../tests/data bin/data']
+        verify: [run: 'cat $OUT/bin/data']
+    """)
+    with pytest.raises(VerifyError, match="bin/data is a link into tests/"):
+        pack(kit_of(project), base, "localhost/kitbuild-rejected:1")
+    assert not podman.has("localhost/kitbuild-rejected:1")
+    assert "bin/data is a link" in project.run("install", "out/demo", "--prefix", "ai", "--no-tests").stderr
+
+
+def test_a_variable_that_only_the_checks_get_is_named(project, podman, base):
+    project.recipe("env: {BACKEND: fast, CFLAGS: -O1}\nbuild: [run: touch $OUT/f]\nverify: [run: 'true']")
+    events, options = [], ImageOptions(tag=TAG, base=base, pull="never")
+    from_kit(kit_of(project), options, Reporter(events.append))
+    assert [each for each in events if each.text.startswith("the checks get BACKEND from")]
 
 
 def test_checks_get_their_tools_settings_and_limits_but_the_image_does_not(project, podman, base):

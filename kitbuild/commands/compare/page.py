@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from kitbuild._version import __version__
 from kitbuild.commands.compare import wording
 from kitbuild.core import templates
 from kitbuild.core.errors import FlagError
-from kitbuild.core.files import unwritable_part, write_atomically
+from kitbuild.core.files import expand_user, unwritable_part, write_atomically
 from kitbuild.core.report import Report
 
 _STEPS = (1.05, 1.1, 1.25, 1.5, 2, 4, 10, 100, 1e4)  # the factor between two ticks
@@ -41,10 +42,12 @@ class Axis(NamedTuple):
         return f"{100 * math.log(min(max(value, low), high) / low, high / low):.2f}%"
 
 
-def require_writable(file: Path) -> None:
+def require_writable(file: Path, kits: Iterable[Path]) -> None:
     """Fails before the measurements, which take minutes."""
     if file.is_dir() or unwritable_part(file.parent):
         raise FlagError("--html", f"cannot write {file}", "Name a file in a directory that you can write to.")
+    if any(file.resolve().is_relative_to(expand_user(kit).resolve()) for kit in kits):
+        raise FlagError("--html", f"writing {file} would change a kit", "Name a file outside both kits.")
 
 
 def write(report: Report, file: Path) -> None:

@@ -21,19 +21,20 @@ from kitbuild.core.cache import Cache
 from kitbuild.core.errors import VerifyError
 from kitbuild.core.events import Reporter, Task
 from kitbuild.core.process import ExitStatus
-from kitbuild.core.report import counted
+from kitbuild.core.report import abbreviated, counted
 from kitbuild.engine.check_runner import CheckRunner
 from kitbuild.engine.launcher import Launcher
 from kitbuild.host import environment, facts
 from kitbuild.host.buildenv import DEFAULT_PROGRAMS
 from kitbuild.kit.kit import Kit, format_modifications
 from kitbuild.kit.manifest import is_test
-from kitbuild.recipe.model import Command
+from kitbuild.recipe.model import Command, Recipe
 from kitbuild.recipe.variables import bind, placeholder
 from kitbuild.runtime.context import Launch, StepContext
 
 _CALL_COUNTS_FILE = "/tmp/.kitbuild-calls"
 _SET_BY_IMAGE = ("PATH", "LD_LIBRARY_PATH", "HOME")
+_FOR_COMPILERS = re.compile(r"CC|CXX|FC|AR|(C|CXX|CPP|F|LD)FLAGS|PKG_CONFIG_PATH")
 _MISSING = re.compile(r"^\s+(\S+) => not found|(version `.*' not found)")
 _LIST_LIBRARIES = """
 shopt -s globstar nullglob; command -v ldd >/dev/null
@@ -42,6 +43,14 @@ for file in "$OUT"/**; do
     echo "file: $file"; ldd "$file" 2>&1 || true
   fi
 done"""
+
+
+def _only_in_checks(recipe: Recipe) -> dict[str, str]:
+    return {
+        name: text
+        for name, text in recipe.env.items()
+        if placeholder("WORK") not in text and name not in _SET_BY_IMAGE
+    }
 
 
 class ContainerLauncher(Launcher):
@@ -62,12 +71,8 @@ class ContainerLauncher(Launcher):
         return replace(super().context(command, cwd, log, task), kit_installed=True)
 
     def environment(self, command: Command) -> dict[str, str]:
-        from_recipe = {
-            name: text
-            for name, text in self.plan.recipe.env.items()
-            if placeholder("WORK") not in text and name not in _SET_BY_IMAGE
-        }
-        env = {**environment.FIXED, **self.values, **bind(from_recipe, self.values), **command.env}
+        from_recipe = bind(_only_in_checks(self.plan.recipe), self.values)
+        env = {**environment.FIXED, **self.values, **from_recipe, **command.env}
         if "LD_LIBRARY_PATH" in env:
             env["LD_LIBRARY_PATH"] = f"{self._root}/lib:{self._root}/lib64:{env['LD_LIBRARY_PATH']}"
         return {**env, "ARCH": self.plan.arch, "HOST_ARCH": self.plan.arch}
@@ -124,7 +129,22 @@ class ImageVerifier:
             "Give what the kit needs `runtime: true`, `dnf` and `apt`, or choose another --base. "
             f"The image was not tagged. To inspect it, run: {self._engine.name} run --rm -it {short_id}"
         )
+        if links := self._kit.links_into_tests():  # the checks would follow them, because they get tests/
+            raise VerifyError(
+                "\n".join(links), "Put the file itself outside tests/. The image was not tagged."
+            )
+        self._warn_of_variables()
         return runner.require_passed([*results, *runner.run_all()], hint)
+
+    def _warn_of_variables(self) -> None:
+        """Such a variable may select the fast kernel, and the image would then fall back unnoticed."""
+        recipe = self._member.plan.recipe
+        names = [name for name in _only_in_checks(recipe) if not _FOR_COMPILERS.fullmatch(name)]
+        if names and recipe.verify:
+            self._reporter.warn(
+                f"the checks get {abbreviated(names)} from the recipe's `env`, but the image does not; "
+                "give the container any that the kit needs to run"
+            )
 
     def _runner(self, image: str, flags: Sequence[str]) -> CheckRunner:
         launcher = ContainerLauncher(self._member, self._engine, image, self._installed, flags)
