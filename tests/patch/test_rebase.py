@@ -175,6 +175,7 @@ def test_a_hunk_that_upstream_backed_out_is_kept_wherever_its_file_is(harness, p
     write(harness.series, {"series": "a\n", "a": f"Origin: commit:{new}\n\n" + diff("f", TEXT, fixed)})
     git(harness.upstream, "rm", "-q", "f")
     assert harness.rebase({place: numbered(40, **kept)})["patches"][0]["outcome"] == outcome
+    assert "rewritten" not in harness.warnings
     assert (harness.dir / place).read_text() == (fixed if outcome == "rebased" else numbered(40, **kept))
 
 
@@ -191,3 +192,10 @@ def test_a_commit_that_was_backed_out_before_the_file_was_indented_is_not_droppe
     new = commit(harness.upstream, {"f": (fixed := numbered(40, l10="ten"))})
     write(harness.series, {"series": "a\n", "a": f"Origin: commit:{new}\n\n" + diff("f", TEXT, fixed)})
     assert harness.rebase({"f": TEXT.replace("\n", "\n  ")})["patches"][0]["outcome"] == "conflicts"
+
+
+def test_dropping_a_patch_whose_lines_upstream_has_rewritten_gives_a_warning(harness):
+    new = commit(harness.upstream, {"f": (fixed := numbered(40, l10="ten"))})
+    write(harness.series, {"series": "a\n", "a": f"Origin: commit:{new}\n\n" + diff("f", TEXT, fixed)})
+    assert harness.rebase({"f": numbered(40, l10="other")})["dropped"] == ["a"]
+    assert "rewritten or removed that in f" in harness.warnings

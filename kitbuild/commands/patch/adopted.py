@@ -85,10 +85,14 @@ class _Adoption:
         about = f"{self._name} names the commit {self.commit[:12]}"
         if path := self._undone_upstream or self._undone():
             self._reporter.warn(f"{about}, but is not dropped: upstream has undone its change to {path}")
-        elif self._unchanged:
-            names = abbreviated(sorted(self._unchanged))
+            return False
+        if names := abbreviated(sorted(self._unchanged)):
             self._reporter.warn(f"{about} and is dropped, but that commit does not change {names}")
-        return not path
+        if names := abbreviated([each.path for each in self._sections if self._is_gone(each)]):
+            self._reporter.warn(
+                f"{about} and is dropped, but upstream has rewritten or removed that in {names}"
+            )
+        return True
 
     def _undone(self) -> str:
         return next((each.path for each in self._sections if self._applies(each) or self._fits(each)), "")
@@ -105,15 +109,22 @@ class _Adoption:
 
     def _fits(self, section: _Section) -> bool:
         """Whether the file has some hunk's old lines and not its new ones, whatever their spaces."""
-        file = join(self._source, section.path)
-        if file not in self._tree.nodes:
-            return False
-        lines = _without_spaces(split_lines(self._tree.read(file)))
+        lines = self._lines(section)
         return any(
             find_matches(lines, _without_spaces(hunk.old))
             and not find_matches(lines, _without_spaces(hunk.new))
             for hunk in section.change.hunks
         )
+
+    def _is_gone(self, section: _Section) -> bool:
+        """Whether the file lacks most of the added lines. They were either improved or given up."""
+        rows = (row for hunk in section.change.hunks for row in hunk.rows)
+        added = set(filter(None, _without_spaces([text for sign, text in rows if sign == b"+"])))
+        return len(added.difference(self._lines(section))) * 2 > len(added)
+
+    def _lines(self, section: _Section) -> list[bytes]:
+        file = join(self._source, section.path)
+        return _without_spaces(split_lines(self._tree.read(file))) if file in self._tree.nodes else []
 
 
 def _without_spaces(lines: list[bytes]) -> list[bytes]:
