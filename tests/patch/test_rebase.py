@@ -199,3 +199,15 @@ def test_dropping_a_patch_whose_lines_upstream_has_rewritten_gives_a_warning(har
     write(harness.series, {"series": "a\n", "a": f"Origin: commit:{new}\n\n" + diff("f", TEXT, fixed)})
     assert harness.rebase({"f": numbered(40, l10="other")})["dropped"] == ["a"]
     assert "rewritten or removed that in f" in harness.warnings
+
+
+@pytest.mark.parametrize("is_moved", [False, True], ids=["deleted", "moved"])
+@pytest.mark.parametrize("is_undone", [False, True])
+def test_an_undone_change_that_adds_no_new_line_gives_a_warning(harness, is_moved, is_undone):
+    lines = TEXT.splitlines(keepends=True)
+    fixed = "".join([*lines[:9], *lines[10:30], *lines[9:10] * is_moved, *lines[30:]])
+    new = commit(harness.upstream, {"f": fixed})
+    write(harness.series, {"series": "a\n", "a": f"Origin: commit:{new}\n\n" + diff("f", TEXT, fixed)})
+    rewritten = TEXT.replace("\n", "\nmore\n")
+    assert harness.rebase({"f": rewritten if is_undone else fixed + "more\n"})["dropped"] == ["a"]
+    assert ("rewritten or removed that in f" in harness.warnings) == is_undone

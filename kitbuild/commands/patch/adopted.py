@@ -53,12 +53,14 @@ def adopted_commits(patches: Sequence[Patch], old: Job, new: Base) -> dict[str, 
         if all(headers):
             found[patch.name] = _Adoption(patch, list(chain(*headers)), history, new)
     # A commit's context may come from an earlier one that was undone too. So the kept patches are applied.
+    adopted = {}
     for patch in patches:
-        if patch.name not in found or not found[patch.name].stands():
-            found.pop(patch.name, None)
+        if (adoption := found.pop(patch.name, None)) and adoption.stands():
+            adopted[patch.name] = adoption.commit
+        elif found:
             with suppress(PatchError):
                 patching.apply(new.tree, new.directory, patch._replace(fuzz=2))
-    return {name: each.commit for name, each in found.items()}
+    return adopted
 
 
 class _Adoption:
@@ -71,12 +73,13 @@ class _Adoption:
         own = {basename(name) for change in not_excluded(patch) for name in files_of(change, patch.strip)}
         self._unchanged, shared = set(own), []
         for commit in commits:
-            diff = history.diff(f"{commit}^", commit)
+            diff, moved = history.diff(f"{commit}^", commit), None
             for change, text in sections(diff) if diff else ():
                 if basename(path := files_of(change, 1)[0]) in own:
                     self._unchanged.discard(basename(path))
                     if join(self._source, path) not in new.tree.nodes and not change.deletes:
-                        path = dict(history.renames(commit, history.end)).get(path, path)
+                        moved = dict(history.renames(commit, history.end)) if moved is None else moved
+                        path = moved.get(path, path)
                     shared.append(_Section(path, change, text))
         self._sections = [each for each in shared if not each.change.creates] or shared
         self._undone_upstream = self._undone()
@@ -109,7 +112,7 @@ class _Adoption:
 
     def _fits(self, section: _Section) -> bool:
         """Whether the file has some hunk's old lines and not its new ones, whatever their spaces."""
-        lines = self._lines(section)
+        lines = _without_spaces(self._lines(section))
         return any(
             find_matches(lines, _without_spaces(hunk.old))
             and not find_matches(lines, _without_spaces(hunk.new))
@@ -117,18 +120,25 @@ class _Adoption:
         )
 
     def _is_gone(self, section: _Section) -> bool:
-        """Whether the file lacks most of the added lines. They were either improved or given up."""
-        rows = (row for hunk in section.change.hunks for row in hunk.rows)
-        added = set(filter(None, _without_spaces([text for sign, text in rows if sign == b"+"])))
-        return len(added.difference(self._lines(section))) * 2 > len(added)
+        """Whether the file lacks most of what the change brought. It was either improved or given up."""
+        hunks = section.change.hunks
+        brought = {each for hunk in hunks for each in _traces(hunk.new)}
+        brought -= {each for hunk in hunks for each in _traces(hunk.old)}
+        return len(brought - _traces(self._lines(section))) * 2 > len(brought)
 
     def _lines(self, section: _Section) -> list[bytes]:
         file = join(self._source, section.path)
-        return _without_spaces(split_lines(self._tree.read(file))) if file in self._tree.nodes else []
+        return split_lines(self._tree.read(file)) if file in self._tree.nodes else []
 
 
 def _without_spaces(lines: list[bytes]) -> list[bytes]:
     return [b"".join(line.split()) for line in lines]
+
+
+def _traces(lines: list[bytes]) -> set[tuple[bytes, ...]]:
+    """Each line, and each pair of neighbours: moving or deleting lines makes only new pairs."""
+    kept = list(filter(None, _without_spaces(lines)))
+    return {*zip(kept), *zip(kept, kept[1:])}
 
 
 def _history(source: str, old: Job, new: Job) -> GitHistory | None:
