@@ -109,13 +109,19 @@ def dry_run(report: Report) -> None:
     for each in builds:
         is_unique = [other["recipe"] for other in builds].count(each["recipe"]) == 1
         print(f"{each['recipe'] if is_unique else short_path(each['kit'])}: {HEADLINES[each['action']]}")
-        for reason in each["reasons"]:
-            print(f"  {reason}")
+        _print_causes(each["reasons"], each["variables"])
         if nearest := each["nearest"]:
             print(f"against the nearest kit in {nearest['cache']}, {nearest['key'][:12]}:")
-            print(*(f"  {line}" for line in nearest["differences"]), sep="\n")
+            _print_causes(nearest["differences"], nearest["variables"])
         if each["steps"]:
             print(f"steps that would run: {', '.join(each['steps'])}")
+
+
+def _print_causes(causes: list[str], variables: list[str]) -> None:
+    for cause in causes:
+        print(f"  {cause}")
+    if variables:
+        print(f"  variables that differ: {', '.join(variables)}")
 
 
 def doctor(report: Report) -> None:
@@ -285,10 +291,10 @@ def _option_help(option: Report) -> str:
 
 def _entry(entry: Report) -> str:
     """As YAML."""
-    rest = {key: value for key, value in entry.items() if key not in (*CONDITIONS, "run")}
     if "run" not in entry:
-        return _inline(rest)
-    script = (f"  {line}" for line in entry["run"].strip("\n").splitlines())
+        return _inline(entry)
+    rest = _unconditional(entry)
+    script = (f"  {line}" for line in rest.pop("run").strip("\n").splitlines())
     return "\n    ".join([*(f"{key}: {_inline(value)}" for key, value in rest.items()), "run: |", *script])
 
 

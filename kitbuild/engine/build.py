@@ -20,7 +20,7 @@ from kitbuild.engine.decision import Decision, decide
 from kitbuild.engine.description import described, description_of
 from kitbuild.engine.hostinfo import check_host
 from kitbuild.engine.job import Job
-from kitbuild.engine.keys import Input, Inputs
+from kitbuild.engine.keys import Input, Inputs, changed_variables
 from kitbuild.engine.packages import StepPackages, installers, waits_for_wheels
 from kitbuild.engine.prepare import Preparer, missing_patches
 from kitbuild.engine.workdir import State, WorkDir
@@ -112,7 +112,7 @@ class Build:
         """Reports what `run` would do, and why. It asks the shared caches, but fetches nothing."""
         for message in missing_patches(self.job.plan.recipe, self.job.project):
             self.job.reporter.warn(f"{message}, so the build would fail")
-        inputs, nearest = self.inputs(fetch=False), None
+        inputs, nearest, variables = self.inputs(fetch=False), None, []
         stored = (kit for kit in map(self._store.find, inputs.kit_keys) if self._is_usable(kit, inputs))
         if self._is_usable(existing := self._output.inspect(), inputs):
             self.kit = existing
@@ -123,7 +123,8 @@ class Build:
         elif cache := self._holder(inputs):
             decision = Decision("download", [f"{cache} has this kit"], len(inputs.steps))
         else:
-            decision = self._decide(_review(self._choose_work_dir(inputs)), inputs)
+            decision = self._decide(state := _review(self._choose_work_dir(inputs)), inputs)
+            variables = changed_variables(state.inputs.variables, inputs.variables) if state else []
             if self._may_download():
                 from kitbuild.engine import downloads
 
@@ -133,6 +134,7 @@ class Build:
             "kit": str(self.job.out),
             "action": decision.action,
             "reasons": decision.reasons,
+            "variables": variables,
             "steps": [step.name for step in inputs.steps[decision.first_step :]],
             "keys": list(inputs.kit_keys) if inputs.are_known else [],
             "nearest": nearest,

@@ -98,8 +98,7 @@ def _host_changes(state: State, inputs: Inputs) -> tuple[list[str], list[str]]:
         # Only additions, such as a tool that the unfinished step lacked. Earlier steps might have used it.
         added = changes(old.host, inputs.host) if state.reached else []
         return found, [f"{each}, and steps had already run without it" for each in added]
-    in_host = changes(old.host + old.variables, inputs.host + inputs.variables)
-    return list(dict.fromkeys([*in_host, *found])), []
+    return list(dict.fromkeys([*changes(old.host, inputs.host), *found])), []
 
 
 def _edited_steps(state: State, inputs: Inputs) -> list[int]:

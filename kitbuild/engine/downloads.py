@@ -57,11 +57,14 @@ def nearest(job: Job, inputs: Inputs) -> Report | None:
             theirs = [Input(*each) for each in entry.inputs]
             ours = inputs.recorded(job.plan, is_tuned=any(each.kind == "processor" for each in theirs))
             unknown = {each[:2] for each in ours if not each.key}
+            sides = [[each for each in side if each[:2] not in unknown] for side in (theirs, ours)]
+            variables = [[each for each in side if each.kind == "variable"] for side in sides]
             differences = keys.changes(
-                *([each for each in side if each[:2] not in unknown] for side in (theirs, ours))
+                *([each for each in side if each.kind != "variable"] for side in sides)
             )
             report: Report = {"cache": str(cache), "key": entry.key, "created": entry.created}
             report["differences"] = differences or [_NOTHING_YET if unknown else _OTHER_CAUSES]
+            report["variables"] = keys.changed_variables(*variables)
             found.append((len(differences), entry.selection.chosen != chosen, report))
     return min(found, key=lambda each: each[:2])[2] if found else None
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from kitbuild.core.files import key_of
-from kitbuild.core.report import abbreviated
 from kitbuild.recipe.model import Command, Part
 from kitbuild.recipe.plan import Plan
 from kitbuild.recipe.reader import to_data
@@ -126,18 +125,17 @@ def describe_change(old: object, new: object) -> str:
 
 def changes(old: Sequence[Input], new: Sequence[Input]) -> list[str]:
     """One sentence for each input that differs."""
-    differing = list(diff_mappings(_by_name(old), _by_name(new)))
-    variables = sorted(each.name for each, _, _ in differing if each.kind == "variable")
-    are_named = variables and any(each.kind == "variable" for each in old)  # older records have none
+    return [
+        f"{each.label} {'is built first' if each.kind == 'need' else 'has no pin'}, so it may have changed"
+        if before and after == ""
+        else f"{each.label} {describe_change(before, after)}"
+        for each, before, after in diff_mappings(_by_name(old), _by_name(new))
+    ]
 
-    def sentence(each: Input, before: str | None, after: str | None) -> str:
-        if before and after == "":
-            why = "is built first" if each.kind == "need" else "has no pin"
-            return f"{each.label} {why}, so it may have changed"
-        detail = f": {abbreviated(variables)}" if each.kind == "environment" and are_named else ""
-        return f"{each.label} {describe_change(before, after)}{detail}"
 
-    return [sentence(*each) for each in differing if each[0].kind != "variable"]
+def changed_variables(old: Sequence[Input], new: Sequence[Input]) -> list[str]:
+    """A record from an earlier release has no variables, so it names none."""
+    return sorted(each.name for each, _, _ in diff_mappings(_by_name(old), _by_name(new))) if old else []
 
 
 def tree_changes(old: Sequence[Input], new: Sequence[Input]) -> list[str]:

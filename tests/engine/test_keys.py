@@ -56,7 +56,7 @@ def test_the_manifest_follows_the_description_without_a_build(built):
         (lambda demo: (demo.root / "app/text").chmod(0o755), "source app changed"),
         (lambda demo: demo.patch("patched again"), "patch fix.patch changed"),
         (lambda demo: demo.edit("in: app", "in: app\n    fuzz: 1"), "patch fix.patch changed"),
-        (lambda demo: demo.edit("mild", "hot"), "the environment changed: FLAVOUR"),
+        (lambda demo: demo.edit("mild", "hot"), "the environment changed"),
         (lambda demo: demo.edit("cp first", "cp -p first"), "step 'two' changed"),
         (lambda demo: demo.edit("build:", "build:\n  - {name: zero, run: ls}"), "step 'zero' is new"),
     ],
@@ -283,6 +283,10 @@ def test_a_compiler_in_cmakes_defines_is_keyed(project, tmp_path):
         assert subprocess.run([Path(project.build()["kit"], "bin/m")]).returncode == release
 
 
+def test_why_names_the_variables_that_differ(built):
+    built.edit("mild", "hot")
+    assert built.make(dry_run=True)["variables"] == ["FLAVOUR"]
+
+
 def test_a_record_without_variables_names_none():
-    old, new = (keys.Input("environment", "", key) for key in "ab")
-    assert keys.changes([old], [new, keys.Input("variable", "PATH", "c")]) == ["the environment changed"]
+    assert keys.changed_variables([], [keys.Input("variable", "PATH", "c")]) == []

@@ -220,7 +220,10 @@ def test_why_names_what_differs_from_the_nearest_kit(fleet, first, build):
     second = fleet.host("second")
     nearest = second.json("why", "demo")["nearest"]
     assert (nearest["key"], nearest["differences"]) == (key, ["patch fix.patch changed"])
-    assert "  the environment changed: CFLAGS\n" in second.run("why", "demo", "--env", "CFLAGS=-O3").stdout
+    assert (
+        "changed\n  variables that differ: CFLAGS\n"
+        in second.run("why", "demo", "--env", "CFLAGS=-O3").stdout
+    )
 
 
 def test_only_an_exact_kit_is_pushed(fleet, first, build):
