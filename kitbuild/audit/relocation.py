@@ -32,7 +32,7 @@ def relocated(text: str, name: str, kit: Path | None, paths: BuildPaths) -> str:
 
     suffix = posixpath.splitext(name)[1]
     if own_directory := _OWN_DIRECTORY.get(suffix):
-        fixed = [range(*each.span()) for each in _CMAKE_FIXED.finditer(text) if suffix == ".cmake"]
+        fixed = [range(*each.span()) for each in _CMAKE_FIXED.finditer(text)] if suffix == ".cmake" else []
         text = paths.pattern.sub(
             lambda path: (
                 path[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable
+from functools import cache
 from pathlib import Path
 
 from kitbuild.core.errors import BuildError
@@ -64,8 +65,12 @@ def collect(
 
 
 def _warn_of_host_files(origins: dict[str, str], work_dir: WorkDir, reporter: Reporter) -> None:
-    inside = os.path.realpath(work_dir.build_root) + "/"
-    targets = {name: os.path.realpath(origin) for name, origin in origins.items()}
+    inside, real_dir = os.path.realpath(work_dir.build_root) + "/", cache(os.path.realpath)
+    targets = {
+        name: os.path.realpath(origin)
+        for name, origin in origins.items()
+        if os.path.islink(origin) or not f"{real_dir(os.path.dirname(origin))}/".startswith(inside)
+    }
     if outside := [f"{name} ({target})" for name, target in targets.items() if not target.startswith(inside)]:
         reporter.warn(f"links in $OUT leave the build, so the kit has copies: {abbreviated(outside, 3)}")
 

@@ -13,6 +13,7 @@ import msgspec
 from kitbuild.core.arch import host_arch
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import UsageError, VerifyError
+from kitbuild.core.events import Reporter
 from kitbuild.core.files import sha256_file, write_json
 from kitbuild.core.report import abbreviated
 from kitbuild.kit import manifest as manifests
@@ -74,6 +75,12 @@ class Kit(NamedTuple):
             for name, record in self.without_tests().manifest.files.items()
             if record.link and is_test(os.path.normpath(os.path.join(os.path.dirname(name), record.link)))
         ]
+
+    def for_shipping(self, reporter: Reporter) -> Kit:
+        """Without tests/, and with a warning for each link that this breaks."""
+        for message in self.links_into_tests():
+            reporter.warn(message)
+        return self.without_tests()
 
     def as_present(self) -> Kit:
         return self.without_tests() if self.lacks_tests else self

@@ -45,9 +45,7 @@ def pack(path: Path, options: PackOptions, reporter: Reporter) -> Report:
         kit, manifest = whole.as_present(), whole.manifest
         options = options._replace(name=require_name(options.name or manifest.name))
         kit.require_intact()
-        for message in () if options.tests else kit.links_into_tests():
-            reporter.warn(message)
-        kit = kit if options.tests else kit.without_tests()
+        kit = kit if options.tests else kit.for_shipping(reporter)
         write = _tar if options.kind == "tar" else _system_package
         with reporter.task(f"pack {manifest.name}"):
             report = write(kit, options, Path(scratch), reporter)

@@ -46,10 +46,8 @@ def install(
             raise HostError(f"the kit is for {manifest.arch}, and this host is {host_arch()}", hint)
         if manifest.arch == host_arch():
             run_checks(whole, request, reporter, checks=False)
-        for message in () if tests else kit.links_into_tests():
-            reporter.warn(message)
         with home.locked():
-            version = home.add(kit if tests else kit.without_tests())
+            version = home.add(kit if tests else kit.for_shipping(reporter))
             home.write_modulefiles(version, request.options)
             home.record(version)
             report = home.activate(version)

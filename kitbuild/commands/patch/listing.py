@@ -14,7 +14,7 @@ from kitbuild.engine.request import Request
 from kitbuild.patching import Patch
 from kitbuild.patching.diff import Change, parse
 from kitbuild.patching.hunks import MalformedPatch
-from kitbuild.patching.sections import changes_only_mode, files_of, not_excluded
+from kitbuild.patching.sections import changes_only_mode, files_of, is_selected
 from kitbuild.recipe.model import Copy, Series
 from kitbuild.recipe.variables import for_display
 
@@ -51,7 +51,7 @@ def _about(patch: Patch) -> Report:
     except MalformedPatch as error:
         return {**_UNREAD, "problem": error.problem}
     header, description = header_texts(patch.content)[0], describe(patch)
-    used = not_excluded(patch)
+    used = [each for each in changes if not is_selected(each, patch.strip, patch.exclude)]
     signs = Counter(sign for change in used for hunk in change.hunks for sign, _ in hunk.rows)
     files: dict[str, str] = {}
     for change in used:

@@ -54,6 +54,11 @@ class Cuts(NamedTuple):
         return next((name for name in self.parts if is_selected(change, strip, self.parts[name])), _REST)
 
 
+class _Part(NamedTuple):
+    patch: Patch
+    files: list[str]
+
+
 def split(
     request: Request,
     reporter: Reporter,
@@ -70,21 +75,21 @@ def split(
             for other in _other_uses(upstream, step):
                 if isinstance(other, Series):  # it gets the parts too
                     _cut(upstream, other, name, cuts)
-            parts, files, dropped = _cut(upstream, step, name, cuts)
+            parts, dropped = _cut(upstream, step, name, cuts)
             task.outcome = f"the parts give the same tree{', but for what is dropped' * bool(dropped)}"
         written = write_series(selected, upstream.job.project, reporter, _new_files(selected, name, parts))
     return {
         **written,
         "patch": name,
-        "patches": [{"name": each.name, "files": files[key]} for key, each in parts.items()],
+        "patches": [{"name": each.patch.name, "files": each.files} for each in parts],
         "dropped": dropped,
     }
 
 
 def _cut(
     upstream: Upstream, step: Series | PatchFile, name: str, cuts: Cuts
-) -> tuple[dict[str, Patch], dict[str, list[str]], list[str]]:
-    """The parts, the files of each, and the dropped files. Raises unless they fit where `step` applies."""
+) -> tuple[list[_Part], list[str]]:
+    """The parts and the dropped files. Raises unless they fit where `step` applies."""
     with upstream.job.cache.in_use(), upstream.job.cache.scratch() as scratch:
         preparer, tree = upstream.open(upstream.recipe.prepare, [step.directory], scratch)
         operations = preparer.operations
@@ -106,7 +111,7 @@ def _cut(
             del parts[_MODES_PART]
             dropped += groups[_MODES_PART]
         _require_unneeded(preparer, tree, operations[at + 1 :], _files(dropped, patch, directory))
-    return parts, {each: _files(groups[each], patch) for each in parts}, _files(dropped, patch)
+    return [_Part(part, _files(groups[each], patch)) for each, part in parts.items()], _files(dropped, patch)
 
 
 def _other_uses(upstream: Upstream, step: Series | PatchFile) -> list[AnyPreparation]:
@@ -250,8 +255,8 @@ def _require_unneeded(preparer: Preparer, tree: Tree, later: list[Operation], dr
             return
 
 
-def _new_files(selected: SelectedSeries, old: str, parts: Mapping[str, Patch]) -> dict[str, bytes | None]:
-    names = [each.name for each in parts.values()]
+def _new_files(selected: SelectedSeries, old: str, parts: list[_Part]) -> dict[str, bytes | None]:
+    names = [each.patch.name for each in parts]
     if not names:
         raise UsageError(
             f"nothing would be left of {old}", "Remove it from the series or the recipe instead."
@@ -259,7 +264,7 @@ def _new_files(selected: SelectedSeries, old: str, parts: Mapping[str, Patch]) -
     every = [*names, *(each.name for each in selected.patches() if each.name != old)]
     if taken := next((name for name in names if every.count(name) > 1), None):
         raise FlagError("--part", f"two patches would be named {taken}", "Choose another name.")
-    files = {each.name: each.content for each in parts.values()}
+    files = {each.patch.name: each.patch.content for each in parts}
     if not selected.origin:
         return {**files, "series": listing_of(names)}
     return {old: None, **files, "series": with_names((selected.origin / "series").read_bytes(), {old: names})}
