@@ -152,8 +152,8 @@ def test_a_patch_is_dropped_if_upstream_gained_its_commit(harness, field, then, 
 @pytest.mark.parametrize(
     ("taken", "later", "outcome", "warning"),
     [
-        ("fg", {"f": numbered(40, l8="near")}, "rebased", "has undone its change to f"),
-        ("g", {}, "dropped", "does not change f"),
+        ("fg", {"f": numbered(40, l8="near")}, "rebased", "has undone or moved its change to f"),
+        ("g", {}, "dropped", "lacks some of its changes to f"),
     ],
 )
 def test_a_commit_that_gives_only_a_part_of_its_patch(harness, taken, later, outcome, warning):
@@ -211,3 +211,48 @@ def test_an_undone_change_that_adds_no_new_line_gives_a_warning(harness, is_move
     rewritten = TEXT.replace("\n", "\nmore\n")
     assert harness.rebase({"f": rewritten if is_undone else fixed + "more\n"})["dropped"] == ["a"]
     assert ("rewritten or removed that in f" in harness.warnings) == is_undone
+
+
+def backport(harness, *versions):
+    """A commit for each version of the files, and a series of patches that name them."""
+    old = {"f": TEXT, "g": TEXT}
+    write(harness.series, {"series": "".join(f"p{at}\n" for at in range(len(versions)))})
+    for at, files in enumerate(versions):
+        diffs = "".join(diff(name, old.get(name, ""), text) for name, text in files.items())
+        write(harness.series, {f"p{at}": f"Origin: commit:{commit(harness.upstream, files)}\n\n{diffs}"})
+        old.update(files)
+
+
+@pytest.mark.parametrize("other", [{"g": numbered(40, l10="ten")}, {}], ids=["two files", "one file"])
+def test_a_partial_back_out_stays_with_the_commit_that_it_backs_out(harness, other):
+    backed_out = numbered(40, l30="thirty")
+    backport(harness, {"f": numbered(40, l10="ten", l30="thirty"), **other}, {"f": backed_out})
+    harness.rebase({"later": "x\n"})
+    assert (harness.dir / "f").read_text() == backed_out
+
+
+def test_an_appended_block_that_upstream_improved_is_dropped(harness):
+    block = "int a(void)\n{\n  prepare();\n  return %d;\n}\n"
+    backport(harness, {"f": TEXT + block % 1})
+    assert harness.rebase({"f": TEXT + block % 2})["dropped"] == ["p0"]
+    assert "names the commit" not in harness.warnings
+
+
+def test_a_backed_out_copy_of_other_lines_is_kept(harness):
+    lines = TEXT.splitlines(keepends=True)
+    backport(harness, {"f": "".join([*lines[:10], *lines[30:36], *lines[10:]])})
+    assert harness.rebase({"f": TEXT})["dropped"] == []
+
+
+def test_a_new_file_that_upstream_removed_gives_a_warning(harness):
+    backport(harness, {"f": numbered(40, l10="ten"), "new.h": "int a(void);\n"})
+    assert harness.rebase({"new.h": None})["dropped"] == ["p0"]
+    assert "rewritten or removed that in new.h" in harness.warnings
+
+
+def test_lines_that_only_the_patch_has_give_a_warning(harness):
+    new = commit(harness.upstream, {"f": numbered(40, l10="ten")})
+    patch = f"Origin: backport, commit:{new}\n\n" + diff("f", TEXT, numbered(40, l10="ten", l30="ours"))
+    write(harness.series, {"series": "a\n", "a": patch})
+    assert harness.rebase({"later": "x\n"})["dropped"] == ["a"]
+    assert "lacks some of its changes to f" in harness.warnings

@@ -2,38 +2,26 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from posixpath import basename
-from typing import NamedTuple
 
 from kitbuild import patching
 from kitbuild.commands.patch import dep3
 from kitbuild.commands.patch.descriptions import header_texts
 from kitbuild.commands.patch.edit import Base
 from kitbuild.commands.patch.git_history import GitHistory
+from kitbuild.commands.patch.upstream_change import UpstreamChange, without_spaces
 from kitbuild.core.errors import PatchError, SourceError
 from kitbuild.core.report import abbreviated
 from kitbuild.engine.job import Job
 from kitbuild.patching import Patch
-from kitbuild.patching.application import preview
 from kitbuild.patching.diff import Change
-from kitbuild.patching.hunks import split_lines
-from kitbuild.patching.matching import find_matches
 from kitbuild.patching.sections import files_of, not_excluded, sections
 from kitbuild.sources.git import GitOrigin
 from kitbuild.trees.index import join
-
-
-class _Section(NamedTuple):
-    """What an upstream commit did to one file."""
-
-    path: str  # in the new upstream
-    change: Change
-    text: bytes
 
 
 def adopted_commits(patches: Sequence[Patch], old: Job, new: Base) -> dict[str, str]:
@@ -58,87 +46,72 @@ def adopted_commits(patches: Sequence[Patch], old: Job, new: Base) -> dict[str, 
         if (adoption := found.pop(patch.name, None)) and adoption.stands():
             adopted[patch.name] = adoption.commit
         elif found:
-            with suppress(PatchError):
-                patching.apply(new.tree, new.directory, patch._replace(fuzz=2))
+            _apply_what_fits(patch, {name for each in found.values() for name in each.files}, new)
     return adopted
 
 
 class _Adoption:
-    """The upstream commits that a patch names. A change that fits again counts as undone."""
+    """The upstream commits that a patch names. Files go by base name, because upstream may move them."""
 
     def __init__(self, patch: Patch, commits: list[str], history: GitHistory, new: Base) -> None:
-        self.commit, self._name = commits[-1], patch.name
-        self._tree, self._source, self._reporter = new.tree, new.directory.partition("/")[0], new.job.reporter
-        # Files are compared by base name, because upstream may have moved them.
-        own = {basename(name) for change in not_excluded(patch) for name in files_of(change, patch.strip)}
-        self._unchanged, shared = set(own), []
-        for commit in commits:
-            diff, moved = history.diff(f"{commit}^", commit), None
-            for change, text in sections(diff) if diff else ():
-                if basename(path := files_of(change, 1)[0]) in own:
-                    self._unchanged.discard(basename(path))
-                    if join(self._source, path) not in new.tree.nodes and not change.deletes:
-                        moved = dict(history.renames(commit, history.end)) if moved is None else moved
-                        path = moved.get(path, path)
-                    shared.append(_Section(path, change, text))
-        self._sections = [each for each in shared if not each.change.creates] or shared
+        self.commit, self._name, self._reporter = commits[-1], patch.name, new.job.reporter
+        own = not_excluded(patch)
+        self.files = {basename(name) for change in own for name in files_of(change, patch.strip)}
+        self._changes = [each for commit in commits for each in self._read(commit, history, new)]
+        extra = _edits(own, patch.strip) - _edits((each.change for each in self._changes), 1)
+        self._files_with_more = sorted({edit[0] for edit in extra})
         self._undone_upstream = self._undone()
 
     def stands(self) -> bool:
-        about = f"{self._name} names the commit {self.commit[:12]}"
+        about, warn = f"{self._name} names the commit {self.commit[:12]}", self._reporter.warn
         if path := self._undone_upstream or self._undone():
-            self._reporter.warn(f"{about}, but is not dropped: upstream has undone its change to {path}")
+            who = "upstream" if self._undone_upstream else "upstream or an earlier patch"
+            warn(f"{about}, but is not dropped: {who} has undone or moved its change to {path}")
             return False
-        if names := abbreviated(sorted(self._unchanged)):
-            self._reporter.warn(f"{about} and is dropped, but that commit does not change {names}")
-        if names := abbreviated([each.path for each in self._sections if self._is_gone(each)]):
-            self._reporter.warn(
-                f"{about} and is dropped, but upstream has rewritten or removed that in {names}"
-            )
+        if names := abbreviated(self._files_with_more):
+            warn(f"{about} and is dropped, but that commit lacks some of its changes to {names}")
+        if names := abbreviated([each.path for each in self._changes if each.is_gone()]):
+            warn(f"{about} and is dropped, but upstream has rewritten or removed that in {names}")
         return True
+
+    def _read(self, commit: str, history: GitHistory, new: Base) -> Iterator[UpstreamChange]:
+        source, diff, moved = new.directory.partition("/")[0], history.diff(f"{commit}^", commit), None
+        for change, text in sections(diff) if diff else ():
+            if basename(path := files_of(change, 1)[0]) in self.files:
+                before = history.file(f"{commit}^", path) if change.hunks and not change.creates else b""
+                if join(source, path) not in new.tree.nodes and not change.deletes:
+                    moved = dict(history.renames(commit, history.end)) if moved is None else moved
+                    path = moved.get(path, path)
+                yield UpstreamChange(change, text, before, new.tree, source, path)
 
     def _undone(self) -> str:
-        return next((each.path for each in self._sections if self._applies(each) or self._fits(each)), "")
-
-    def _applies(self, section: _Section) -> bool:
-        path, change, text = section
-        if change.hunks and path != files_of(change, 1)[0]:
-            text = os.fsencode(f"--- a/{path}\t\n+++ b/{path}\t") + text[text.index(b"\n@@ ") :]
-        try:
-            preview(self._tree, self._source, Patch(path, text, fuzz=2))
-        except PatchError:
-            return False
-        return True
-
-    def _fits(self, section: _Section) -> bool:
-        """Whether the file has some hunk's old lines and not its new ones, whatever their spaces."""
-        lines = _without_spaces(self._lines(section))
-        return any(
-            find_matches(lines, _without_spaces(hunk.old))
-            and not find_matches(lines, _without_spaces(hunk.new))
-            for hunk in section.change.hunks
-        )
-
-    def _is_gone(self, section: _Section) -> bool:
-        """Whether the file lacks most of what the change brought. It was either improved or given up."""
-        hunks = section.change.hunks
-        brought = {each for hunk in hunks for each in _traces(hunk.new)}
-        brought -= {each for hunk in hunks for each in _traces(hunk.old)}
-        return len(brought - _traces(self._lines(section))) * 2 > len(brought)
-
-    def _lines(self, section: _Section) -> list[bytes]:
-        file = join(self._source, section.path)
-        return split_lines(self._tree.read(file)) if file in self._tree.nodes else []
+        # A new file is missing too if upstream merged it into another, so the other changes decide.
+        deciding = [each for each in self._changes if not each.change.creates] or self._changes
+        return next((each.path for each in deciding if each.is_undone()), "")
 
 
-def _without_spaces(lines: list[bytes]) -> list[bytes]:
-    return [b"".join(line.split()) for line in lines]
+def _edits(changes: Iterable[Change], strip: int) -> set[tuple[str, bytes]]:
+    """Each file's name with its added and removed lines, and once with none."""
+    return {
+        (basename(files_of(change, strip)[-1]), line)
+        for change in changes
+        for line in (b"", *_changed_lines(change))
+    }
 
 
-def _traces(lines: list[bytes]) -> set[tuple[bytes, ...]]:
-    """Each line, and each pair of neighbours: moving or deleting lines makes only new pairs."""
-    kept = list(filter(None, _without_spaces(lines)))
-    return {*zip(kept), *zip(kept, kept[1:])}
+def _changed_lines(change: Change) -> list[bytes]:
+    rows = [(sign, without_spaces(text)) for hunk in change.hunks for sign, text in hunk.rows]
+    return [sign + text for sign, text in rows if sign != b" " and text]
+
+
+def _apply_what_fits(patch: Patch, files: set[str], new: Base) -> None:
+    """Hunk by hunk, because a rebase also keeps the hunks that upstream lacks and skips the others."""
+    for change, text in sections(patch.content):
+        if files & set(map(basename, files_of(change, patch.strip))):
+            header, *hunks = re.split(rb"(?m)^(?=@@ )", text)
+            for hunk in hunks or [b""]:
+                with suppress(PatchError):
+                    patching.apply(new.tree, new.directory, patch._replace(content=header + hunk, fuzz=2))
 
 
 def _history(source: str, old: Job, new: Job) -> GitHistory | None:

@@ -71,6 +71,11 @@ class GitHistory:
         """A rename is a deletion and a new file, because the series may reach only one of them."""
         return self._run("diff-tree", "--patch", "--binary", parent, commit)
 
+    def file(self, commit: str, path: str) -> bytes:
+        """Empty for a submodule."""
+        answer = git.run(("cat-file", "blob", f"{commit}:{path}"), self._directory)
+        return b"" if answer.status else answer.stdout
+
     def renames(self, parent: str, commit: str) -> list[tuple[str, str]]:
         flags = ("-r", "-z", "--find-renames", "-l50000", "--diff-filter=R", "--name-status")
         fields = self._text("diff-tree", *flags, parent, commit).split("\0")
