@@ -58,8 +58,12 @@ class Contents:
     def remove(self, name: str) -> None:
         """Deletes a text file, and the links to it."""
         for each in [name, *(link for link in self.links if self.name_of(self.root / link) == name)]:
-            (self.root / each).unlink()
-            (self.files if each == name else self.links).remove(each)
+            self.unlink(each)
+
+    def unlink(self, name: str) -> None:
+        (self.root / name).unlink()
+        (self.links if name in self.links else self.files).remove(name)
+        self._by_file_name[posixpath.basename(name)].remove(name)
 
     def _add(self, name: str) -> None:
         path = f"{self.root}/{name}"

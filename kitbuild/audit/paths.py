@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from functools import partial
+from posixpath import dirname
 
 from kitbuild.audit.contents import Contents, WheelContents
 from kitbuild.audit.relocation import DESCRIBES_A_LIBRARY, relocated
@@ -54,6 +55,9 @@ def _link_problems(contents: Contents, name: str, around: Surroundings) -> Itera
     elif place is None or not path.exists():
         where = "in a build directory" if is_built else "outside the kit" if place is None else "missing"
         yield Problem(name, f"is a link to {target}, which is {where}", is_error=is_built)
+    elif name.endswith((".pc", ".cmake")) and path.is_file() and dirname(place) != dirname(name):
+        # pkg-config and CMake start at the link's directory, so the link needs a repaired copy of its own.
+        yield from _text_problems(contents, name, path.read_bytes(), around)
 
 
 def _text_problems(contents: Contents, name: str, content: bytes, around: Surroundings) -> Iterator[Problem]:
@@ -70,6 +74,8 @@ def _text_problems(contents: Contents, name: str, content: bytes, around: Surrou
     )
 
     def rewrite() -> None:
+        if name in contents.links:
+            contents.unlink(name)
         (contents.root / name).write_bytes(os.fsencode(new))
         contents.update(name)
 

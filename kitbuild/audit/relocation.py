@@ -20,6 +20,8 @@ _CMAKE_FIXED = re.compile(r"(?ims)^[ \t]*(function|macro)\s*\(.*?\bend\1\s*\(|\[
 DESCRIBES_A_LIBRARY = re.compile(  # the group is the directory of the installation
     r"((?:.*/)?)(?:(?:lib(?:64)?(?:/[^/]+-linux-gnu)?|share)/pkgconfig/[^/]+\.pc|bin/[^/]+-config)"
 )
+_PREFIX = re.compile(r"""(?m)^prefix *= *["']?(/[^\s"']*?)/?["']?$""")
+_PREFIX_OF_LIBDIR = re.compile(r"""(?m)(?:^libdir *= *["']?| -L)(/[^\s"']*?)/lib(?:64)?(?![^\s"'/])""")
 _SHELL = re.compile(r"#!.*[/ ](ba|da|k|z)?sh\b")
 
 
@@ -63,15 +65,22 @@ def _with_own_prefix(text: str, name: str, kit: Path, below: Callable[[str], str
     `below` gives the expression for a path that is relative to the file's directory.
     """
     place = DESCRIBES_A_LIBRARY.fullmatch(name)
-    prefix = re.search(r"""^prefix=["']?(/[^\s"']*?)/?["']?$""", text, re.MULTILINE)
+    prefix = _PREFIX.search(text) or _PREFIX_OF_LIBDIR.search(text)
     if not place or not prefix:
         return text
     libraries = re.findall(r"""(?<![^\s"'])-l([\w.+-]+)""", text)[:1]
     if not any(any((kit / place[1]).glob(f"lib*/**/lib{each}.*")) for each in libraries):
         return text  # it may describe a library of the host
     own = below(posixpath.relpath(f"/{place[1]}", f"/{posixpath.dirname(name)}"))
-    assignment = rf"""^(\w+=)(["']?){re.escape(prefix[1])}((?:/[^\s"']*)?)\2$"""
-    return re.sub(assignment, lambda line: line[1] + own + line[3], text, flags=re.MULTILINE)
+    assignment = rf"""^(\w+ *= *)(["']?){re.escape(prefix[1])}((?:/[^\s"']*)?)\2$"""
+    text = re.sub(assignment, lambda line: line[1] + own + line[3], text, flags=re.MULTILINE)
+    return re.sub(  # a flag for a directory that the kit lacks is for a library of the host
+        rf"""(?<=\s-[IL]){re.escape(prefix[1])}/([^\s"']+)""",
+        lambda flag: (
+            f"{own}/{flag[1]}" if name.endswith(".pc") and (kit / place[1] / flag[1]).is_dir() else flag[0]
+        ),
+        text,
+    )
 
 
 def _from_script(way: str) -> str:

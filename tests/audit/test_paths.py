@@ -20,6 +20,8 @@ cc caller.c $(pkg-config --libs answer) -o user; LD_LIBRARY_PATH=$KIT/lib ./user
         "prefix=$OUT\nlibdir=\\${prefix}/lib",
         "prefix=$OUT/\nlibdir=$OUT/lib",
         "prefix=/usr/local\nlibdir=/usr/local/lib",  # as after `make install DESTDIR=...`
+        "prefix = /usr/local\nlibdir = \\${prefix}/lib",
+        "libdir=/usr/local/lib",
     ],
 )
 def test_a_pkg_config_file(audited, start):
@@ -27,6 +29,28 @@ def test_a_pkg_config_file(audited, start):
     script = f'mkdir $OUT/lib/pkgconfig; echo "{start}" | cat - src/rest.pc >$OUT/lib/pkgconfig/answer.pc'
     assert audited.build(LIBRARY + script) == {"repaired paths lib/pkgconfig/answer.pc"}
     assert audited.elsewhere(LINK_WITH_PC) == "42"
+
+
+def test_flags_with_the_prefix_written_out(audited):
+    flags = "Cflags: -I/usr/local/include/other\n" + PC.replace("${libdir}", "/usr/local/lib")
+    audited.write({"answer.pc": f"prefix=/usr/local\n{flags}"})
+    audited.build(f"{LIBRARY}mkdir $OUT/lib/pkgconfig; cp src/answer.pc $OUT/lib/pkgconfig")
+    assert audited.elsewhere(LINK_WITH_PC) == "42"
+    assert "-I/usr/local/include/other" in audited.elsewhere("cat $KIT/lib/pkgconfig/answer.pc")
+
+
+def test_a_link_to_a_pkg_config_file_in_another_directory(audited):
+    audited.write({"rest.pc": PC})
+    script = """
+        mkdir -p $OUT/lib/pkgconfig $OUT/lib/a/b; ln -s ../a/b/real.pc $OUT/lib/pkgconfig/answer.pc
+        echo "libdir=$OUT/lib" | cat - src/rest.pc >$OUT/lib/a/b/real.pc
+    """
+    repaired = {"repaired paths lib/pkgconfig/answer.pc", "repaired paths lib/a/b/real.pc"}
+    assert audited.build(LIBRARY + script) == repaired
+    assert audited.elsewhere(LINK_WITH_PC) == "42"
+    assert audited.elsewhere("ls $(pkg-config --variable=libdir $KIT/lib/a/b/real.pc)/*.so").endswith(
+        "answer.so"
+    )
 
 
 def test_a_pkg_config_file_that_is_copied_from_a_staging_directory(audited):
