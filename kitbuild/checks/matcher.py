@@ -18,7 +18,7 @@ from io import TextIOBase
 WINDOW = 1 << 20
 LONGEST_MATCH = 1 << 18  # a longer match is found only when it lies within one window
 _MARGIN = 1 << 13  # the text around a match, in which its line and any secret that it cuts are found
-_WITH_EXPONENT = re.compile(r"(?<![\w.])(\d+\.?\d*|\.\d+)([eE][-+]?|D[-+])\d+")
+_WITH_EXPONENT = re.compile(r"(?<![\w.])-?(\d+\.?\d*|\.\d+)([eE][-+]?|D[-+])\d+")
 
 _CHARACTER_SET = r"\[\^?\]?(?:\\.|[^\]\\])*\]"
 _LEADING_REPEAT = re.compile(rf"((?:\((?:\?:|\?P<\w+>)?)*)({_CHARACTER_SET}|\\[dDsSwW]|\.)[+*]")

@@ -96,6 +96,9 @@ def test_a_venv_step_and_a_wheel_check(project, index, options, monkeypatch):
     [
         ("1.5e+03 GFLOPS", "([0-9.]+) GFLOPS", 1500),
         ("time -2E-3s", "time (-?[0-9.]+)", -0.002),
+        ("x -1.5e+03 dB", "(-?[0-9.]+) dB", -1500),
+        ("x -1.5e-03 dB", "([-0-9.]+) dB", -0.0015),
+        ("sgemm-1.5e3 dB", "([0-9.]+) dB", 1500),
         ("1e3 rows: 7 GFLOPS", "([0-9.]+) GFLOPS", 7),
         ("1.5D+03 GFLOPS", "([0-9.]+) GFLOPS", 1500),
         ("1.5e9", "([0-9.]+)e9", 1.5),
