@@ -282,7 +282,8 @@ def require_same(job: Job, request: Request, plan: Plan) -> None:
     if one != other:
         raise UsageError(
             f"{job.kit_name} is needed twice, with different --source, --ref, --patch, --env or --use",
-            "Give the same flags for each way to it. `kitbuild show` draws them.",
+            "Give the same flags for each way to it, as in `--env low.X=1 --env up.low.X=1`. "
+            "`kitbuild show` draws the ways.",
         )
 
 

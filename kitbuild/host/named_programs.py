@@ -36,11 +36,10 @@ def named_programs(settings: Any, variables: Mapping[str, str], toolchain: Toolc
     text = re.sub(r"\$\{\w+:?[-=]([^}]*)\}", r"\1", text)  # the default in ${TOOL:-tool}
     words = _WORD.findall(re.sub(r"""(?<=\w)["'](?=/)""", "", text))  # as in "$toolkit"/bin/nvcc
     names = [*_CHOICE.findall(text), *(word for word in words if word[0] == "/" or is_compiler(word))]
-    names += (
-        word for word in words if any(os.path.isfile(f"{each}/{word}") for each in toolchain.added_path)
-    )
+    added = toolchain.added_to(path := toolchain.step_path(variables))
+    names += (word for word in words if any(os.path.isfile(f"{each}/{word}") for each in added))
     on_host = (name for name in names if "\0" not in name and (name[0] == "/" or "/" not in name))
-    found = {name: toolchain.find_for_step(name) for name in on_host}
+    found = {name: toolchain.find_for_step(name, path) for name in on_host}
     return {name: tool for name, tool in found.items() if tool}
 
 

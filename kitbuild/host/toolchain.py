@@ -6,7 +6,7 @@ import functools
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from kitbuild.core.arch import host_arch
@@ -41,10 +41,8 @@ class Toolchain:
             self._activate(activation)
         self.path = self.env["PATH"].split(os.pathsep)
         added = [directory for directory in self.path if directory not in environment.SYSTEM_PATH]
-        named = [entry.directory for entry in plan.recipe.path if os.path.isabs(entry.directory)]
-        self.added_path = [*named, *added]  # by the recipe's `path` and `activate`
-        self._step_path = [*named, *self.path]
-        self._search = [*self.added_path, *filter(None, os.get_exec_path()), *environment.SYSTEM_PATH]
+        self._named = [entry.directory for entry in plan.recipe.path if os.path.isabs(entry.directory)]
+        self._search = [*self._named, *added, *filter(None, os.get_exec_path()), *environment.SYSTEM_PATH]
         self.find = functools.cache(self._find)
         self._known = known or tools.KnownTools({}, {})
 
@@ -97,9 +95,18 @@ class Toolchain:
             **self._found(_program_of(each) for each in own if not placeholders_in(each)),
         }
 
-    def find_for_step(self, name: str) -> Tool | None:
+    def step_path(self, own_env: Mapping[str, str]) -> list[str]:
+        """The host's directories on the PATH of a step that has this `env`."""
+        inherited = [*self._named, {**self.env, **self.plan.recipe.env}["PATH"]]
+        return list(filter(os.path.isabs, own_env.get("PATH", os.pathsep.join(inherited)).split(os.pathsep)))
+
+    def added_to(self, path: list[str]) -> list[str]:
+        """The directories that the recipe put there."""
+        return [each for each in path if each in self._named or each not in environment.SYSTEM_PATH]
+
+    def find_for_step(self, name: str, path: list[str]) -> Tool | None:
         """The readable program that a step runs by this name. It sees only a part of the user's PATH."""
-        tool = self.compilers.get(name) or tools.find(name, self._step_path)
+        tool = self.compilers.get(name) or tools.find(name, path)
         return tool if tool and os.access(tool.path, os.R_OK) else None
 
     def ignored_variables(self) -> Iterator[str]:

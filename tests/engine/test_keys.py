@@ -248,12 +248,24 @@ def test_a_compiler_that_one_step_names_is_keyed(project, tmp_path):
 
 @pytest.mark.parametrize(
     ("entry", "program"),
-    [("path: [{}]", "generate"), ("activate: [{}/setup.sh]", "generate"), ("path: [{}]", "${G:-generate}")],
+    [
+        ("path: [{}]", "generate"),
+        ("activate: [{}/setup.sh]", "generate"),
+        ("path: [{}]", "${G:-generate}"),
+        ("env: {{PATH: '{}:/usr/bin:/bin'}}", "generate"),
+    ],
 )
 def test_a_program_on_the_recipes_own_path_is_keyed(project, tmp_path, entry, program):
     project.recipe(f"{entry.format(tmp_path)}\nbuild: [run: '{program} > $OUT/made']")
     for release in ("one", "two"):
         write(tmp_path, {"generate": f"#!/bin/sh\necho {release}\n", "setup.sh": f"PATH={tmp_path}:$PATH\n"})
+        assert Path(project.build()["kit"], "made").read_text() == f"{release}\n"
+
+
+def test_a_program_on_a_steps_own_path_is_keyed(project, tmp_path):
+    project.recipe(f"build: [{{run: generate > $OUT/made, env: {{PATH: '{tmp_path}:/usr/bin:/bin'}}}}]")
+    for release in ("one", "two"):
+        write(tmp_path, {"generate": f"#!/bin/sh\necho {release}\n"})
         assert Path(project.build()["kit"], "made").read_text() == f"{release}\n"
 
 
