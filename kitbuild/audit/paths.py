@@ -9,7 +9,8 @@ from functools import partial
 from posixpath import dirname
 
 from kitbuild.audit.contents import Contents, WheelContents
-from kitbuild.audit.relocation import DESCRIBES_A_LIBRARY, relocated
+from kitbuild.audit.prefixes import DESCRIBES_A_LIBRARY
+from kitbuild.audit.relocation import relocated
 from kitbuild.audit.rule import Problem, Rule, Surroundings
 from kitbuild.formats.source_files import HEADERS, SOURCES
 from kitbuild.trees.disk import CHUNK

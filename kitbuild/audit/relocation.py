@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from kitbuild.audit.build_paths import BuildPaths
+from kitbuild.audit.prefixes import with_own_prefix
 
 # Gives the way from the file's directory to the kit's copy of a build path, or None.
 Relative = Callable[[str], "str | None"]
@@ -17,11 +18,6 @@ Relative = Callable[[str], "str | None"]
 _OWN_DIRECTORY = {".pc": "${pcfiledir}", ".cmake": "${CMAKE_CURRENT_LIST_DIR}"}
 # In a function or macro, that variable is the caller's directory. In [[brackets]], it is not expanded.
 _CMAKE_FIXED = re.compile(r"(?ims)^[ \t]*(function|macro)\s*\(.*?\bend\1\s*\(|\[(=*)\[.*?\]\2\]")
-DESCRIBES_A_LIBRARY = re.compile(  # the group is the directory of the installation
-    r"((?:.*/)?)(?:(?:lib(?:64)?(?:/[^/]+-linux-gnu)?|share)/pkgconfig/[^/]+\.pc|bin/[^/]+-config)"
-)
-_PREFIX = re.compile(r"""(?m)^prefix *= *["']?(/[^\s"']*?)/?["']?$""")
-_PREFIX_OF_LIBDIR = re.compile(r"""(?m)(?:^libdir *= *["']?| -L)(/[^\s"']*?)/lib(?:64)?(?![^\s"'/])""")
 _SHELL = re.compile(r"#!.*[/ ](ba|da|k|z)?sh\b")
 
 
@@ -44,43 +40,19 @@ def relocated(text: str, name: str, kit: Path | None, paths: BuildPaths) -> str:
             text,
         )
         if suffix == ".pc" and kit:
-            return _with_own_prefix(text, name, kit, lambda way: f"{own_directory}/{way}")
+            return with_own_prefix(text, name, kit, lambda way: f"{own_directory}/{way}")
         return text
     if suffix == ".la":
         return _libtool_archive(text, paths)
     if _SHELL.match(text):
         text = _shell_assignments(text, relative, paths)
-        text = _with_own_prefix(text, name, kit, _from_script) if kit else text
+        text = with_own_prefix(text, name, kit, _from_script) if kit else text
     return _interpreter_line(text, relative, paths) if text.startswith("#!") else text
 
 
 def _below(directory: str, relative: Relative, path: str) -> str:
     way = relative(path)
     return path if way is None else f"{directory}/{way}{'/' if path.endswith('/') else ''}"
-
-
-def _with_own_prefix(text: str, name: str, kit: Path, below: Callable[[str], str]) -> str:
-    """After an install with DESTDIR, the prefix is one like /usr/local, where the host's copy would be.
-
-    `below` gives the expression for a path that is relative to the file's directory.
-    """
-    place = DESCRIBES_A_LIBRARY.fullmatch(name)
-    prefix = _PREFIX.search(text) or _PREFIX_OF_LIBDIR.search(text)
-    if not place or not prefix:
-        return text
-    libraries = re.findall(r"""(?<![^\s"'])-l([\w.+-]+)""", text)[:1]
-    if not any(any((kit / place[1]).glob(f"lib*/**/lib{each}.*")) for each in libraries):
-        return text  # it may describe a library of the host
-    own = below(posixpath.relpath(f"/{place[1]}", f"/{posixpath.dirname(name)}"))
-    assignment = rf"""^(\w+ *= *)(["']?){re.escape(prefix[1])}((?:/[^\s"']*)?)\2$"""
-    text = re.sub(assignment, lambda line: line[1] + own + line[3], text, flags=re.MULTILINE)
-    return re.sub(  # a flag for a directory that the kit lacks is for a library of the host
-        rf"""(?<=\s-[IL]){re.escape(prefix[1])}/([^\s"']+)""",
-        lambda flag: (
-            f"{own}/{flag[1]}" if name.endswith(".pc") and (kit / place[1] / flag[1]).is_dir() else flag[0]
-        ),
-        text,
-    )
 
 
 def _from_script(way: str) -> str:

@@ -21,7 +21,11 @@ cc caller.c $(pkg-config --libs answer) -o user; LD_LIBRARY_PATH=$KIT/lib ./user
         "prefix=$OUT/\nlibdir=$OUT/lib",
         "prefix=/usr/local\nlibdir=/usr/local/lib",  # as after `make install DESTDIR=...`
         "prefix = /usr/local\nlibdir = \\${prefix}/lib",
+        "prefix=/\nlibdir=/lib",
         "libdir=/usr/local/lib",
+        "libdir=/usr/local/lib\nextralib=-lm -lpthread",  # as OpenBLAS's
+        "prefix=/usr\nlibdir=\\${prefix}/lib/other-linux-gnu",
+        "prefix=/usr/local\r\nlibdir=/usr/local/lib\r",
     ],
 )
 def test_a_pkg_config_file(audited, start):
@@ -31,12 +35,27 @@ def test_a_pkg_config_file(audited, start):
     assert audited.elsewhere(LINK_WITH_PC) == "42"
 
 
-def test_flags_with_the_prefix_written_out(audited):
-    flags = "Cflags: -I/usr/local/include/other\n" + PC.replace("${libdir}", "/usr/local/lib")
-    audited.write({"answer.pc": f"prefix=/usr/local\n{flags}"})
+@pytest.mark.parametrize("libdir", ["/usr/local/lib", "/usr/local/lib64"])
+def test_flags_with_the_prefix_written_out(audited, libdir):
+    flags = "Cflags: -I/usr/local/include/other\n" + PC.replace("${libdir}", libdir)
+    audited.write({"answer.pc": f"prefix=/usr/local\nlibdir={libdir}\n{flags}"})
     audited.build(f"{LIBRARY}mkdir $OUT/lib/pkgconfig; cp src/answer.pc $OUT/lib/pkgconfig")
     assert audited.elsewhere(LINK_WITH_PC) == "42"
     assert "-I/usr/local/include/other" in audited.elsewhere("cat $KIT/lib/pkgconfig/answer.pc")
+
+
+def test_a_library_below_libdir(audited):
+    audited.write({"answer.pc": "prefix=/usr\nlibdir=/usr/lib\n" + PC.replace("${libdir}", "${libdir}/sub")})
+    script = "cd $OUT/lib; mkdir pkgconfig sub; mv libanswer.so sub; cp $WORK/src/answer.pc pkgconfig"
+    audited.build(LIBRARY + script)
+    assert audited.elsewhere(LINK_WITH_PC.replace("$KIT/lib ", "$KIT/lib/sub ")) == "42"
+
+
+def test_the_directory_of_another_library_is_no_prefix(audited):
+    audited.write(
+        {"answer.pc": "libdir=${pcfiledir}/..\n" + PC.replace("-lanswer", "-lanswer -L/opt/a/lib -la")}
+    )
+    assert audited.build(f"{LIBRARY}mkdir $OUT/lib/pkgconfig; cp src/answer.pc $OUT/lib/pkgconfig") == set()
 
 
 def test_a_link_to_a_pkg_config_file_in_another_directory(audited):
