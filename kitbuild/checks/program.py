@@ -110,10 +110,10 @@ def _check_output(check: ProgramCheck, output: Output, context: StepContext, fin
                     f"the figure '{name}' is {value:g}, which may be only a part of a number: {line}"
                 )
         else:
-            earliest = max(
-                match.start - len(match.group) + 1, 0
-            )  # an exponent's number starts before the match
-            start = match.text.find(match.group[:_MAX_QUOTE_LENGTH], earliest)
+            # A number with an exponent may start before the match.
+            start = match.text.find(
+                match.group[:_MAX_QUOTE_LENGTH], max(match.start - len(match.group) + 1, 0)
+            )
             start = match.start if start < 0 else start
             text = _quote(match._replace(start=start, end=start + len(match.group)), context.secrets)
             findings.problems.append(f"the figure '{name}' is not a number: '{text}'")

@@ -250,9 +250,29 @@ def test_a_new_file_that_upstream_removed_gives_a_warning(harness):
     assert "rewritten or removed that in new.h" in harness.warnings
 
 
-def test_lines_that_only_the_patch_has_give_a_warning(harness):
+@pytest.mark.parametrize("extra", ["ours", "ten"])
+def test_lines_that_only_the_patch_has_give_a_warning(harness, extra):
     new = commit(harness.upstream, {"f": numbered(40, l10="ten")})
-    patch = f"Origin: backport, commit:{new}\n\n" + diff("f", TEXT, numbered(40, l10="ten", l30="ours"))
+    patch = f"Origin: backport, commit:{new}\n\n" + diff("f", TEXT, numbered(40, l10="ten", l30=extra))
     write(harness.series, {"series": "a\n", "a": patch})
     assert harness.rebase({"later": "x\n"})["dropped"] == ["a"]
     assert "lacks some of its changes to f" in harness.warnings
+
+
+def test_a_binary_file_that_differs_from_the_commits_gives_a_warning(harness):
+    commit(harness.upstream, {"x.bin": "a\0ours"})
+    patch = git(harness.upstream, "diff", "--binary", "HEAD^") + "\n\n"
+    git(harness.upstream, "reset", "--hard", "HEAD^")
+    new = commit(harness.upstream, {"x.bin": "a\0theirs"})
+    write(harness.series, {"series": "a\n", "a": f"Origin: backport, commit:{new}\n\n{patch}"})
+    assert harness.rebase({"later": "x\n"})["dropped"] == ["a"]
+    assert "lacks some of its changes to x.bin" in harness.warnings
+
+
+def test_a_mode_that_upstream_backed_out_is_kept(harness):
+    (harness.upstream / "f").chmod(0o755)
+    new = commit(harness.upstream, {"f": numbered(40, l10="ten")})
+    patch = git(harness.upstream, "diff", "HEAD^") + "\n"
+    write(harness.series, {"series": "a\n", "a": f"Origin: commit:{new}\n\n{patch}"})
+    (harness.upstream / "f").chmod(0o644)
+    assert harness.rebase({"later": "x\n"})["dropped"] == []

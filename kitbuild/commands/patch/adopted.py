@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -90,18 +91,15 @@ class _Adoption:
         return next((each.path for each in deciding if each.is_undone()), "")
 
 
-def _edits(changes: Iterable[Change], strip: int) -> set[tuple[str, bytes]]:
-    """Each file's name with its added and removed lines, and once with none."""
-    return {
-        (basename(files_of(change, strip)[-1]), line)
-        for change in changes
-        for line in (b"", *_changed_lines(change))
-    }
-
-
-def _changed_lines(change: Change) -> list[bytes]:
-    rows = [(sign, without_spaces(text)) for hunk in change.hunks for sign, text in hunk.rows]
-    return [sign + text for sign, text in rows if sign != b" " and text]
+def _edits(changes: Iterable[Change], strip: int) -> Counter[tuple[str, bytes]]:
+    """By file, each added or removed line, and the start of a binary result's id."""
+    edits: Counter[tuple[str, bytes]] = Counter()
+    for change in changes:
+        name = basename(files_of(change, strip)[-1])
+        rows = [(sign, without_spaces(text)) for hunk in change.hunks for sign, text in hunk.rows]
+        edits.update((name, sign + text) for sign, text in rows if sign != b" " and text)
+        edits[name, change.new_id[:7].encode() if change.binary else b""] = 1
+    return edits
 
 
 def _apply_what_fits(patch: Patch, files: set[str], new: Base) -> None:

@@ -31,6 +31,9 @@ class UpstreamChange(NamedTuple):
 
     def is_undone(self) -> bool:
         """Whether a hunk is gone and fits again. Fitting alone says little: an appended block always does."""
+        node, change = self.tree.nodes.get(join(self.source, self.path)), self.change
+        if node and change.new_mode and node.entry.mode == change.old_mode != change.new_mode:
+            return True
         lines, before = self._lines(), _traces(split_lines(self.before))
         now = _traces(lines)
         lacking = [hunk for hunk in self.change.hunks if _share_lacking([hunk], before, now, 1) > 0.5]
