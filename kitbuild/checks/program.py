@@ -89,6 +89,8 @@ def _check_output(check: ProgramCheck, output: Output, context: StepContext, fin
     figures = {name: Search(check.figure(name).match, "last") for name in check.figures}
     found = output.search([*map(Search, (*check.expect, *check.reject)), *figures.values()], context.deadline)
     for expression in check.expect:
+        if _matches_anything(expression):
+            context.task.warn(f"the expected '{expression}' seems to match any output, even an empty one")
         if match := found[Search(expression)]:
             findings.proved.append(_quote(match, context.secrets) or f"matches '{expression}'")
         else:
@@ -117,6 +119,11 @@ def _check_output(check: ProgramCheck, output: Output, context: StepContext, fin
             start = match.start if start < 0 else start
             text = _quote(match._replace(start=start, end=start + len(match.group)), context.secrets)
             findings.problems.append(f"the figure '{name}' is not a number: '{text}'")
+
+
+def _matches_anything(expression: str) -> bool:
+    """As `KDNN|` does. `^$` does not, though it matches an empty output."""
+    return all(re.search(expression, output) for output in ("", "\0"))
 
 
 def _number(text: str) -> float:

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sys
 
@@ -119,3 +120,10 @@ def test_a_figure_that_is_cut_at_a_separator_gives_a_warning(project, pattern, w
     check = f"{{run: 'echo t=1,234.5 G', figures: {{f: '{pattern}'}}}}"
     project.recipe(f"build: [run: touch $OUT/f]\nverify: [{check}]")
     assert ("only a part of a number: t=1,234.5 G" in project.run("build", "demo").stderr) == warns
+
+
+def test_an_expectation_that_any_output_meets_gives_a_warning(project):
+    check = "{run: 'echo slow; echo', expect: ['', 'fast|', '(fast)?', '^$', 'slow|fast', '.+']}"
+    project.recipe(f"build: [run: touch $OUT/f]\nverify: [{check}]")
+    warned = re.findall("the expected '(.*)' seems to match any output", project.run("build", "demo").stderr)
+    assert warned == ["", "fast|", "(fast)?"]
