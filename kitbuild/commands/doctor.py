@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from kitbuild.core.arch import host_arch
 from kitbuild.core.cache import Cache
 from kitbuild.core.errors import HostError
@@ -16,9 +18,12 @@ from kitbuild.host.probes import ProbeResult
 from kitbuild.host.requirements import Finding
 from kitbuild.recipe.model import FileRequirement
 from kitbuild.recipe.plan import Plan
+from kitbuild.runtime.config import config_path
 
 
 def doctor(request: Request | None, reporter: Reporter) -> Report:
+    if os.environ.get("KITBUILD_CONFIG") and not os.path.exists(config_path()):
+        reporter.warn(f"$KITBUILD_CONFIG is {config_path()}, which does not exist, so the defaults apply")
     host = {
         "arch": host_arch(),
         "cpu": facts.processor().name,

@@ -218,6 +218,12 @@ def test_an_option_that_is_set_and_not_used_gets_a_warning(project, fast, warns)
     assert ("option level is not used" in said) == warns
 
 
+def test_doctor_warns_of_a_chosen_configuration_that_is_missing(project, tmp_path):
+    assert f"{tmp_path}/config.yaml, which does not exist" in project.run("doctor").stderr
+    (tmp_path / "config.yaml").write_text("retries: 1")
+    assert not project.run("doctor").stderr
+
+
 def test_doctor_shows_what_a_find_option_found(project, tmp_path):
     uses = "requires: [file: /bin/sh]\nenv: {A: '${sdk}'}"
     project.recipe(f"options: {{sdk: {{find: [/nowhere, {tmp_path}]}}}}\n{uses}")
