@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Union
+from typing import Any, TypeVar, Union
 
 from kitbuild.commands.build import build as run_build
+from kitbuild.core.errors import UsageError
 from kitbuild.core.events import Listener
 from kitbuild.core.report import Report, finished, run_command
 from kitbuild.engine.request import Request
 
 PathLike = Union[str, "os.PathLike[str]"]
+T = TypeVar("T")
 
 
 def build(
@@ -22,6 +24,8 @@ def build(
     options: Mapping[str, str] | None = None,
     out: PathLike | None = None,
     sources: Mapping[str, PathLike] | None = None,
+    refs: Mapping[str, str] | None = None,
+    waive: Sequence[str] = (),
     dry_run: bool = False,
     on_event: Listener | None = None,
     **flags: Any,
@@ -32,7 +36,9 @@ def build(
         project=Path(project),
         options=_as_text(options),
         out=None if out is None else Path(out),
-        sources={name: os.fspath(where) for name, where in (sources or {}).items()},
+        sources={name: os.fspath(where) for name, where in _dictionary("sources", sources).items()},
+        refs=_dictionary("refs", refs),
+        waive=_as_list(waive),
         **flags,
     )
     return run_command(lambda reporter: run_build(request, reporter, dry_run=dry_run), on_event)
@@ -49,7 +55,7 @@ def verify(
     from kitbuild.commands.verify import verify
 
     return run_command(
-        lambda reporter: verify(Path(kit), reporter, _as_text(options), waive, signer), on_event
+        lambda reporter: verify(Path(kit), reporter, _as_text(options), _as_list(waive), signer), on_event
     )
 
 
@@ -73,4 +79,15 @@ def list_recipes(project: PathLike = ".") -> Report:
 
 
 def _as_text(options: Mapping[str, object] | None) -> dict[str, str]:
-    return {name: str(value) for name, value in (options or {}).items()}
+    return {name: str(value) for name, value in _dictionary("options", options).items()}
+
+
+def _dictionary(keyword: str, given: Mapping[str, T] | None) -> Mapping[str, T]:
+    if given and not hasattr(given, "items"):
+        raise UsageError(f"`{keyword}` must be a dictionary", f'Write {keyword}={{"NAME": "VALUE"}}.')
+    return given or {}
+
+
+def _as_list(given: Sequence[str]) -> Sequence[str]:
+    """Python would take one text as a list of its letters."""
+    return [given] if given and isinstance(given, str) else given or ()

@@ -103,6 +103,18 @@ def test_a_library_must_be_one_and_for_the_target(project, tmp_path, name, conte
     assert (found["status"] == "ok", f"is not a library for {target}" in found["found"]) == (ok, not ok)
 
 
+def test_the_api_takes_one_kind_to_waive(project):
+    project.recipe("requires: [tool: no-such-tool]\nbuild: [run: touch $OUT/f]")
+    kit = kitbuild.build("demo", project=project.root, waive="tool")["kit"]
+    assert kitbuild.verify(kit, waive="tool")["ok"]
+
+
+@pytest.mark.parametrize("keyword", ["options", "sources", "refs"])
+def test_the_api_refuses_pairs_that_are_written_as_flags(project, keyword):
+    with pytest.raises(kitbuild.KitbuildError, match=f"`{keyword}` must be a dictionary"):
+        kitbuild.build("demo", project=project.root, **{keyword: ["a=b"]})
+
+
 def test_the_api_takes_options_that_are_not_text(project):
     project.recipe(
         "options: {python: {default: 3.11, choices: [3.9, 3.11]}}\nrequires: [{tool: 'no-${python}'}]"
