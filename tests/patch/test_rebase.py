@@ -244,6 +244,24 @@ def test_a_backed_out_copy_of_other_lines_is_kept(harness):
     assert harness.rebase({"f": TEXT})["dropped"] == []
 
 
+def test_one_of_two_equal_hunks_that_upstream_backed_out_is_kept(harness):
+    commit(harness.upstream, {"f": TEXT * 2})
+    fixed = numbered(40, l10="ten")
+    new = commit(harness.upstream, {"f": fixed * 2})
+    write(harness.series, {"series": "a\n", "a": f"Origin: commit:{new}\n\n" + diff("f", TEXT, fixed)})
+    assert harness.rebase({"f": TEXT + fixed})["dropped"] == []
+    assert "has undone or moved its change to f" in harness.warnings
+
+
+def test_the_same_lines_in_another_place_than_the_commits_give_a_warning(harness):
+    lines = TEXT.splitlines(keepends=True)
+    theirs, ours = ("".join([*lines[:at], "guard\n", *lines[at:]]) for at in (10, 30))
+    new, patch = commit(harness.upstream, {"f": theirs}), diff("f", TEXT, ours)
+    write(harness.series, {"series": "a\n", "a": f"Origin: backport, commit:{new}\n\n{patch}"})
+    assert harness.rebase({"later": "x\n"})["dropped"] == ["a"]
+    assert "lacks some of its changes to f" in harness.warnings
+
+
 def test_a_new_file_that_upstream_removed_gives_a_warning(harness):
     backport(harness, {"f": numbered(40, l10="ten"), "new.h": "int a(void);\n"})
     assert harness.rebase({"new.h": None})["dropped"] == ["p0"]

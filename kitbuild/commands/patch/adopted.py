@@ -14,7 +14,7 @@ from kitbuild.commands.patch import dep3
 from kitbuild.commands.patch.descriptions import header_texts
 from kitbuild.commands.patch.edit import Base
 from kitbuild.commands.patch.git_history import GitHistory
-from kitbuild.commands.patch.upstream_change import UpstreamChange, without_spaces
+from kitbuild.commands.patch.upstream_change import UpstreamChange, fits, lines_of, without_spaces
 from kitbuild.core.errors import PatchError, SourceError
 from kitbuild.core.report import abbreviated
 from kitbuild.engine.job import Job
@@ -60,7 +60,7 @@ class _Adoption:
         self.files = {basename(name) for change in own for name in files_of(change, patch.strip)}
         self._changes = [each for commit in commits for each in self._read(commit, history, new)]
         extra = _edits(own, patch.strip) - _edits((each.change for each in self._changes), 1)
-        self._files_with_more = sorted({edit[0] for edit in extra})
+        self._files_with_more = sorted({*(edit[0] for edit in extra), *_still_fitting(own, patch.strip, new)})
         self._undone_upstream = self._undone()
 
     def stands(self) -> bool:
@@ -80,10 +80,13 @@ class _Adoption:
         for change, text in sections(diff) if diff else ():
             if basename(path := files_of(change, 1)[0]) in self.files:
                 before = history.file(f"{commit}^", path) if change.hunks and not change.creates else b""
+                after = (
+                    history.file(commit, files_of(change, 1)[-1]) if before and not change.deletes else b""
+                )
                 if join(source, path) not in new.tree.nodes and not change.deletes:
                     moved = dict(history.renames(commit, history.end)) if moved is None else moved
                     path = moved.get(path, path)
-                yield UpstreamChange(change, text, before, new.tree, source, path)
+                yield UpstreamChange(change, text, before, after, new.tree, source, path)
 
     def _undone(self) -> str:
         # A new file is missing too if upstream merged it into another, so the other changes decide.
@@ -100,6 +103,15 @@ def _edits(changes: Iterable[Change], strip: int) -> Counter[tuple[str, bytes]]:
         edits.update((name, sign + text) for sign, text in rows if sign != b" " and text)
         edits[name, change.new_id[:7].encode() if change.binary else b""] = 1
     return edits
+
+
+def _still_fitting(changes: Iterable[Change], strip: int, new: Base) -> Iterator[str]:
+    """The files in which a hunk is still to be made: the commit may have its lines in another place."""
+    for change in changes:
+        lines = lines_of(new.tree, join(new.directory, name := files_of(change, strip)[0]))
+        # A block at an end of the file always fits.
+        if any(all(hunk.context) and fits(hunk, lines) for hunk in change.hunks):
+            yield basename(name)
 
 
 def _apply_what_fits(patch: Patch, files: set[str], new: Base) -> None:

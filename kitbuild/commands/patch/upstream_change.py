@@ -25,6 +25,7 @@ class UpstreamChange(NamedTuple):
     change: Change
     text: bytes
     before: bytes  # the file in the commit's parent
+    after: bytes  # and in the commit
     tree: Tree
     source: str
     path: str
@@ -35,11 +36,13 @@ class UpstreamChange(NamedTuple):
         if node and change.new_mode and node.entry.mode == change.old_mode != change.new_mode:
             return True
         lines, before = self._lines(), _traces(split_lines(self.before))
+        if any(_is_back(hunk, split_lines(self.after), lines) for hunk in self.change.hunks):
+            return True
         now = _traces(lines)
         lacking = [hunk for hunk in self.change.hunks if _share_lacking([hunk], before, now, 1) > 0.5]
         if self.change.hunks and not lacking:
             return False
-        return any(_fits(hunk, lines) for hunk in lacking) or self._applies()
+        return any(fits(hunk, lines) for hunk in lacking) or self._applies()
 
     def is_gone(self) -> bool:
         """Whether the file lacks most of what the change brought. It was either improved or given up."""
@@ -57,18 +60,33 @@ class UpstreamChange(NamedTuple):
         return True
 
     def _lines(self) -> list[bytes]:
-        file = join(self.source, self.path)
-        return split_lines(self.tree.read(file)) if file in self.tree.nodes else []
+        return lines_of(self.tree, join(self.source, self.path))
+
+
+def lines_of(tree: Tree, file: str) -> list[bytes]:
+    return split_lines(tree.read(file)) if file in tree.nodes else []
 
 
 def without_spaces(line: bytes) -> bytes:
     return b"".join(line.split())
 
 
-def _fits(hunk: Hunk, lines: list[bytes]) -> bool:
-    """Whether the file has the hunk's old lines and not its new ones, whatever their spaces."""
+def fits(hunk: Hunk, lines: list[bytes]) -> bool:
+    """Whether the file has the hunk's old lines and not its new ones."""
+    old, new = _occurrences(hunk, lines)
+    return bool(old) and not new
+
+
+def _is_back(hunk: Hunk, then: list[bytes], now: list[bytes]) -> bool:
+    """Whether its old lines took the place of its new ones. Another hunk may have brought the same lines."""
+    (old_then, new_then), (old_now, new_now) = _occurrences(hunk, then), _occurrences(hunk, now)
+    return old_now > old_then and new_now < new_then
+
+
+def _occurrences(hunk: Hunk, lines: list[bytes]) -> tuple[int, int]:
+    """How often the file has the hunk's old lines and its new ones, whatever their spaces."""
     file, old, new = (list(map(without_spaces, each)) for each in (lines, hunk.old, hunk.new))
-    return bool(find_matches(file, old)) and not find_matches(file, new)
+    return len(find_matches(file, old)), len(find_matches(file, new))
 
 
 def _share_lacking(hunks: Sequence[Hunk], before: Traces, now: Traces, if_traceless: float) -> float:
