@@ -18,7 +18,13 @@ from io import TextIOBase
 WINDOW = 1 << 20
 LONGEST_MATCH = 1 << 18  # a longer match is found only when it lies within one window
 _MARGIN = 1 << 13  # the text around a match, in which its line and any secret that it cuts are found
-_WITH_EXPONENT = re.compile(r"(?<![\w.])-?(\d+\.?\d*|\.\d+)([eE][-+]?|D[-+])\d+")
+
+_WORD_START = r"((?<![\w.])|(?<=\dm)|(?<=\.\.))"  # also after a colour code, and after a row of dots
+_MANTISSA = r"-?(\d+\.?\d*|(?<!\.)\.\d+)"
+_MANTISSA_IN_A_WORD = r"(?<![\d.])\d+(\.\d+|(?=[eE]\+))"  # x1.5e3 and x1e+3 end in a number; case1e5 does not
+_WITH_EXPONENT = re.compile(
+    rf"({_WORD_START}{_MANTISSA}|{_MANTISSA_IN_A_WORD})([eE][-+]?|D[-+])\d+", re.ASCII
+)
 
 _CHARACTER_SET = r"\[\^?\]?(?:\\.|[^\]\\])*\]"
 _LEADING_REPEAT = re.compile(rf"((?:\((?:\?:|\?P<\w+>)?)*)({_CHARACTER_SET}|\\[dDsSwW]|\.)[+*]")

@@ -122,8 +122,8 @@ def _check_output(check: ProgramCheck, output: Output, context: StepContext, fin
 
 
 def _matches_anything(expression: str) -> bool:
-    """As `KDNN|` does. `^$` does not, though it matches an empty output."""
-    return all(re.search(expression, output) for output in ("", "\0"))
+    """As `KDNN|` does, and `^(KDNN)?$`, which matches after the last line."""
+    return all(re.search(expression, output, re.MULTILINE) for output in ("", "\0\n"))
 
 
 def _number(text: str) -> float:

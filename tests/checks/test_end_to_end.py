@@ -103,12 +103,17 @@ def test_a_venv_step_and_a_wheel_check(project, index, options, monkeypatch):
         ("1e3 rows: 7 GFLOPS", "([0-9.]+) GFLOPS", 7),
         ("1.5D+03 GFLOPS", "([0-9.]+) GFLOPS", 1500),
         ("1.5e9", "([0-9.]+)e9", 1.5),
+        ("性能-2e3 dB", "([-0-9.]+) dB", -2000),
+        ("\\e[32m-2e-3 dB", "([-0-9.]+) dB", -0.002),
+        ("running...2e3 GFLOPS", "([0-9.]+) GFLOPS", 2000),
+        ("x1.5e3", "x([0-9.]+)", 1500),
+        ("x2e+03 GFLOPS", "([0-9.]+) GFLOPS", 2000),
         ("case1e5", "([0-9]+)$", 5),
     ],
 )
 def test_a_figure_with_an_exponent_is_read_whole(project, printed, pattern, value):
     project.recipe(
-        f"build: [run: touch $OUT/f]\nverify: [{{run: 'echo {printed}', figures: {{f: '{pattern}'}}}}]"
+        f"build: [run: touch $OUT/f]\nverify: [{{run: 'echo -e \"{printed}\"', figures: {{f: '{pattern}'}}}}]"
     )
     assert project.build()["checks"][0]["figures"] == {"f": value}
 
@@ -123,7 +128,7 @@ def test_a_figure_that_is_cut_at_a_separator_gives_a_warning(project, pattern, w
 
 
 def test_an_expectation_that_any_output_meets_gives_a_warning(project):
-    check = "{run: 'echo slow; echo', expect: ['', 'fast|', '(fast)?', '^$', 'slow|fast', '.+']}"
+    check = "{run: echo slow, expect: ['', 'fast|', '^(fast)?$', 'slow|fast', '.+']}"
     project.recipe(f"build: [run: touch $OUT/f]\nverify: [{check}]")
     warned = re.findall("the expected '(.*)' seems to match any output", project.run("build", "demo").stderr)
-    assert warned == ["", "fast|", "(fast)?"]
+    assert warned == ["", "fast|", "^(fast)?$"]
