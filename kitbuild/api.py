@@ -79,7 +79,11 @@ def list_recipes(project: PathLike = ".") -> Report:
 
 
 def _as_text(options: Mapping[str, object] | None) -> dict[str, str]:
-    return {name: str(value) for name, value in _dictionary("options", options).items()}
+    given = _dictionary("options", options)
+    for name, value in given.items():
+        if value is None or isinstance(value, (list, tuple, set, dict)):
+            raise UsageError(f"the option '{name}' must be a text or a number", "Correct or remove it.")
+    return {name: str(value) for name, value in given.items()}
 
 
 def _dictionary(keyword: str, given: Mapping[str, T] | None) -> Mapping[str, T]:
@@ -90,4 +94,4 @@ def _dictionary(keyword: str, given: Mapping[str, T] | None) -> Mapping[str, T]:
 
 def _as_list(given: Sequence[str]) -> Sequence[str]:
     """Python would take one text as a list of its letters."""
-    return [given] if given and isinstance(given, str) else given or ()
+    return [given] if given and isinstance(given, str) else list(given or ())

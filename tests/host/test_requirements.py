@@ -115,6 +115,12 @@ def test_the_api_refuses_pairs_that_are_written_as_flags(project, keyword):
         kitbuild.build("demo", project=project.root, **{keyword: ["a=b"]})
 
 
+@pytest.mark.parametrize("value", [None, ["a", "b"]])
+def test_the_api_refuses_an_option_that_has_no_one_value(project, value):
+    with pytest.raises(kitbuild.KitbuildError, match="'blas' must be a text or a number"):
+        kitbuild.build("demo", project=project.root, options={"blas": value})
+
+
 def test_the_api_takes_options_that_are_not_text(project):
     project.recipe(
         "options: {python: {default: 3.11, choices: [3.9, 3.11]}}\nrequires: [{tool: 'no-${python}'}]"
